@@ -1,0 +1,1 @@
+"""stepscope: why a training run is slow, which line is to blame, and proof of the fix."""
