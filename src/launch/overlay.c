@@ -1,0 +1,375 @@
+#include "launch/overlay.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/xattr.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "launch/overlay_layout.h"
+
+struct sc_overlay {
+    sc_arena *arena;
+    const char *folder, *started;
+    const char *link_folder; /* made outside `folder` to give the library a plain name, or NULL */
+    sc_strings arranged;     /* real paths that were placed or hidden */
+};
+
+static const char *inside(const sc_overlay *overlay, const char *name) {
+    return sc_path_join(overlay->arena, overlay->folder, name);
+}
+
+static const char *keyed(const sc_overlay *overlay, const char *part, const char *key) {
+    return sc_format(overlay->arena, "%s/%s/%s", overlay->folder, part, key);
+}
+
+/* NULL unless `path` is a symbolic link. */
+static const char *link_text(sc_arena *arena, const char *path) {
+    char text[PATH_MAX];
+    ssize_t length = readlink(path, text, sizeof text);
+    return length < 0 ? NULL : sc_copy_bytes(arena, text, length);
+}
+
+sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folder, sc_error *err) {
+    if (folder[0] != '/')
+        return sc_fail(err, SC_ERR_USAGE, "%s: the overlay's folder must be an absolute path", folder);
+    sc_status status = sc_file_make_folders(folder, err);
+    if (status)
+        return status;
+    if (sc_file_list(arena, folder).count)
+        return sc_fail(err, SC_ERR_USAGE, "%s: the overlay needs an empty folder, since it is deleted afterwards",
+                       folder);
+    /* It will hold copies of files that their own folders keep private. */
+    (void)chmod(folder, 0700);
+
+    sc_overlay *overlay = SC_NEW(arena, sc_overlay);
+    *overlay = (sc_overlay){.arena = arena, .folder = sc_path_absolute(arena, folder)};
+    overlay->started = inside(overlay, "started");
+    static const char *const parts[] = SC_OVERLAY_FOLDERS;
+    for (size_t i = 0; i < SC_COUNT(parts) && !status; i++)
+        status = sc_file_make_folders(inside(overlay, parts[i]), err);
+    if (!status)
+        status =
+            sc_file_write(inside(overlay, "filter"), SC_NEW(arena, sc_overlay_filter), SC_OVERLAY_FILTER_BYTES, err);
+    if (status)
+        sc_file_remove_tree(overlay->folder);
+    else
+        *out = overlay;
+    return status;
+}
+
+/* Tells the library that `key` stands for `real`, and that `name` and `inode` need a closer look. */
+static sc_status announce(sc_overlay *overlay, const char *key, const char *real, const char *name, ino_t inode,
+                          bool relinked, sc_error *err) {
+    const char *note = keyed(overlay, "paths", key);
+    if (symlink(real, note) != 0 && errno != EEXIST)
+        return sc_fail_errno(err, "cannot write %s", note);
+    sc_bytes stored;
+    sc_status status = sc_file_read(overlay->arena, inside(overlay, "filter"), SC_OVERLAY_FILTER_BYTES, &stored, err);
+    if (status)
+        return status;
+    sc_overlay_filter *filter = SC_NEW(overlay->arena, sc_overlay_filter);
+    memcpy(filter, stored.bytes, stored.length);
+    sc_overlay_filter_add(filter, sc_overlay_name_hash(name, strlen(name)));
+    sc_overlay_filter_add(filter, sc_overlay_inode_hash(inode));
+    filter->relinked |= relinked;
+    return sc_file_write(inside(overlay, "filter"), filter, sizeof *filter, err);
+}
+
+/* Makes room for an entry that overrides `path` in its real folder, and says where that entry goes. */
+static sc_status override_name(sc_overlay *overlay, const char *path, bool relinked, const char **entry,
+                               sc_error *err) {
+    sc_arena *arena = overlay->arena;
+    const char *parent = sc_path_absolute(arena, sc_path_parent(arena, path)), *name = sc_path_name(path);
+    struct stat found;
+    if (stat(parent, &found) != 0)
+        return sc_fail_errno(err, "cannot find the folder of %s", path);
+    if (!S_ISDIR(found.st_mode) || !*name || sc_equal(name, ".") || sc_equal(name, ".."))
+        return sc_fail(err, SC_ERR_USAGE, "%s: not the name of a file in a folder", path);
+    sc_overlay_key key = sc_overlay_path_key(parent, parent[1] ? strlen(parent) : 0);
+    const char *names = keyed(overlay, "names", key.text);
+    *entry = sc_path_join(arena, names, name);
+    (void)unlink(*entry);
+    sc_strings_add_once(arena, &overlay->arranged, sc_path_join(arena, parent, name));
+    sc_status status = sc_file_make_folders(names, err);
+    return status ? status : announce(overlay, key.text, parent, name, found.st_ino, relinked, err);
+}
+
+sc_status sc_overlay_place(sc_overlay *overlay, const char *path, const char *bytes, size_t length, sc_error *err) {
+    if (path[0] != '/')
+        return sc_fail(err, SC_ERR_USAGE, "%s: only an absolute path can be placed in the overlay", path);
+    struct stat found;
+    if (stat(path, &found) != 0) {
+        const char *entry = NULL;
+        sc_status status = override_name(overlay, path, link_text(overlay->arena, path) != NULL, &entry, err);
+        return status ? status : sc_file_write(entry, bytes, length, err);
+    }
+    if (!S_ISREG(found.st_mode))
+        return sc_fail(err, SC_ERR_USAGE, "%s: only a regular file can be replaced in the overlay", path);
+    const char *real = sc_path_absolute(overlay->arena, path);
+    sc_overlay_key key = sc_overlay_copy_key(real, &found);
+    const char *copy = keyed(overlay, "copies", key.text);
+    sc_status status = sc_file_write(copy, bytes, length, err);
+    if (status)
+        return status;
+    if (chmod(copy, (found.st_mode & 0777) | S_IRUSR) != 0)
+        return sc_fail_errno(err, "cannot set the permissions of %s", copy);
+    sc_strings_add_once(overlay->arena, &overlay->arranged, real);
+    return announce(overlay, key.text, real, sc_path_name(real), found.st_ino, false, err);
+}
+
+sc_status sc_overlay_hide(sc_overlay *overlay, const char *path, sc_error *err) {
+    if (path[0] != '/')
+        return sc_fail(err, SC_ERR_USAGE, "%s: only an absolute path can be hidden in the overlay", path);
+    const char *entry = NULL;
+    /* Links may lead anywhere below a hidden folder, so every path gets the closer look. */
+    sc_status status = override_name(overlay, path, true, &entry, err);
+    if (!status && symlink(SC_OVERLAY_REMOVED, entry) != 0)
+        return sc_fail_errno(err, "cannot write %s", entry);
+    return status;
+}
+
+/* The dynamic loader splits LD_PRELOAD at spaces and colons, and expands words that start with a dollar sign. */
+static bool loader_accepts(const char *path) {
+    return !strpbrk(path, " :$");
+}
+
+static sc_status name_for_loader(sc_overlay *overlay, const char **library, sc_error *err) {
+    if (loader_accepts(*library))
+        return SC_OK;
+    if (!loader_accepts(overlay->folder) && !overlay->link_folder) {
+        const char *temporary = getenv("TMPDIR");
+        if (!temporary || temporary[0] != '/' || !loader_accepts(temporary))
+            temporary = "/tmp";
+        overlay->link_folder = mkdtemp(sc_format(overlay->arena, "%s/stepscope-XXXXXX", temporary));
+        if (!overlay->link_folder)
+            return sc_fail_errno(err, "cannot make a folder in %s for a link to %s", temporary, *library);
+    }
+    const char *folder = overlay->link_folder ? overlay->link_folder : overlay->folder;
+    const char *link = sc_path_join(overlay->arena, folder, "libstepscope_overlay.so");
+    (void)unlink(link);
+    if (symlink(*library, link) != 0)
+        return sc_fail_errno(err, "cannot make the link %s", link);
+    *library = link;
+    return SC_OK;
+}
+
+static const char *pass_list(sc_arena *arena, const sc_strings *folders) {
+    sc_text list = {.arena = arena};
+    for (size_t i = 0; folders && i < folders->count; i++) {
+        sc_text_add(&list, i ? ":" : "");
+        for (const char *at = sc_path_absolute(arena, folders->items[i]); *at; at++)
+            sc_text_format(&list, *at == ':' || *at == '%' ? "%%%02X" : "%c", *at);
+    }
+    return sc_text_string(&list);
+}
+
+sc_status sc_overlay_environment(sc_overlay *overlay, const char *library, const sc_strings *pass_through,
+                                 sc_strings *out, sc_error *err) {
+    sc_arena *arena = overlay->arena;
+    /* The loader would only warn about a missing library, and then run the command unprotected. */
+    if (access(library, R_OK) != 0)
+        return sc_fail_errno(err, "reinstall stepscope: cannot read its overlay library %s", library);
+    library = sc_path_absolute(arena, library);
+    sc_status status = name_for_loader(overlay, &library, err);
+    if (status)
+        return status;
+    /* Ours goes last: it calls the kernel itself, so a library after it would be skipped. */
+    const char *theirs = getenv("LD_PRELOAD");
+    const char *preload = theirs && *theirs ? sc_format(arena, "%s:%s", theirs, library) : library;
+    *SC_PUSH(arena, out) = sc_format(arena, "LD_PRELOAD=%s", preload);
+    *SC_PUSH(arena, out) = sc_format(arena, SC_OVERLAY_VARIABLE "=%s", overlay->folder);
+    *SC_PUSH(arena, out) = sc_format(arena, SC_OVERLAY_PASS_VARIABLE "=%s", pass_list(arena, pass_through));
+    return SC_OK;
+}
+
+const char *sc_overlay_started_path(const sc_overlay *overlay) {
+    return overlay->started;
+}
+
+void sc_overlay_start(sc_overlay *overlay) {
+    int fd = open(overlay->started, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        close(fd);
+}
+
+bool sc_overlay_was_loaded(const sc_overlay *overlay) {
+    return sc_file_exists(inside(overlay, "loaded"));
+}
+
+static const char *elf_escapes(int fd) {
+    Elf64_Ehdr header;
+    if (pread(fd, &header, sizeof header, 0) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    if (header.e_ident[EI_CLASS] != ELFCLASS64)
+        return "is a 32-bit program";
+    for (uint64_t i = 0; i < header.e_phnum; i++) {
+        Elf64_Phdr segment;
+        if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * header.e_phentsize)) != sizeof segment)
+            return NULL; /* damaged: it will not start at all */
+        if (segment.p_type != PT_INTERP)
+            continue;
+        char loader[256] = "";
+        size_t length = segment.p_filesz < sizeof loader ? segment.p_filesz : sizeof loader - 1;
+        bool musl = pread(fd, loader, length, (off_t)segment.p_offset) > 0 && strstr(loader, "ld-musl");
+        return musl ? "is built on musl, not glibc" : NULL;
+    }
+    return "is statically linked";
+}
+
+/* The loader ignores LD_PRELOAD for a program that gains privileges as it starts. */
+static const char *privilege_escapes(const char *path, const struct stat *status) {
+    if ((status->st_mode & S_ISUID) && status->st_uid != getuid())
+        return "is setuid";
+    if ((status->st_mode & S_ISGID) && (status->st_mode & S_IXGRP) && status->st_gid != getgid())
+        return "is setgid";
+    return getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0 ? "has file capabilities" : NULL;
+}
+
+const char *sc_overlay_uncovered(sc_arena *arena, const char *path) {
+    for (int depth = 0; depth < 5; depth++) {
+        struct stat status;
+        if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            return NULL;
+        char line[256] = "";
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        bool script = fd >= 0 && read(fd, line, sizeof line - 1) > 2 && sc_starts_with(line, "#!");
+        const char *reason = script ? NULL : privilege_escapes(path, &status);
+        if (fd >= 0) {
+            reason = reason ? reason : elf_escapes(fd);
+            close(fd);
+        }
+        if (reason)
+            return depth ? sc_format(arena, "its interpreter %s %s", path, reason) : sc_format(arena, "it %s", reason);
+        if (!script)
+            return NULL;
+        const char *interpreter = line + 2 + strspn(line + 2, " \t");
+        path = sc_copy_bytes(arena, interpreter, strcspn(interpreter, " \t\n"));
+    }
+    return NULL;
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool sorted_have(const sc_strings *sorted, const char *path) {
+    return sorted->count && bsearch(&path, sorted->items, sorted->count, sizeof *sorted->items, by_text);
+}
+
+/* Sorted, each once, and only those worth telling the user about. */
+static sc_strings for_report(const sc_overlay *overlay, sc_strings paths) {
+    sc_strings kept = {0};
+    SC_SORT(&paths, by_text);
+    SC_EACH (path, &paths) {
+        bool repeated = kept.count && sc_equal(kept.items[kept.count - 1], *path);
+        bool cache = sc_overlay_is_scratch(*path) || sc_overlay_bytecode_tag(*path) ||
+                     sc_equal(sc_path_name(*path), "__pycache__");
+        if (!repeated && !cache && !sc_strings_have(&overlay->arranged, *path))
+            *SC_PUSH(overlay->arena, &kept) = *path;
+    }
+    return kept;
+}
+
+/* Sorts the entries of `folder`, which the run sees at `seen_at`, into written and removed. */
+static void collect_names(sc_arena *arena, const char *folder, const char *seen_at, sc_diverted *found) {
+    sc_strings names = sc_file_list(arena, folder);
+    SC_EACH (name, &names) {
+        const char *entry = sc_path_join(arena, folder, *name), *path = sc_path_join(arena, seen_at, *name);
+        const char *text = link_text(arena, entry);
+        if (sc_equal(text, SC_OVERLAY_REMOVED))
+            *SC_PUSH(arena, &found->removed) = path;
+        else if (text || !sc_file_is_folder(entry))
+            *SC_PUSH(arena, &found->written) = path;
+        else
+            collect_names(arena, entry, path, found);
+    }
+}
+
+/* What the run made for real and is still there, sorted. With `same_inode`, only what is certainly that very file. */
+static sc_strings made_for_real(const sc_overlay *overlay, bool same_inode) {
+    sc_strings keys = sc_file_list(overlay->arena, inside(overlay, "made")), paths = {0};
+    SC_EACH (key, &keys) {
+        const char *text = link_text(overlay->arena, keyed(overlay, "made", *key));
+        const char *space = text ? strchr(text, ' ') : NULL;
+        struct stat status;
+        if (space && lstat(space + 1, &status) == 0 && (!same_inode || status.st_ino == strtoull(text, NULL, 10)))
+            *SC_PUSH(overlay->arena, &paths) = space + 1;
+    }
+    SC_SORT(&paths, by_text);
+    return paths;
+}
+
+static bool holds_a_file(sc_arena *arena, const char *path) {
+    if (link_text(arena, path) || !sc_file_is_folder(path))
+        return true;
+    sc_strings names = sc_file_list(arena, path);
+    SC_EACH (name, &names) {
+        if (holds_a_file(arena, sc_path_join(arena, path, *name)))
+            return true;
+    }
+    return false;
+}
+
+sc_diverted sc_overlay_diverted(sc_overlay *overlay) {
+    sc_arena *arena = overlay->arena;
+    sc_diverted found = {0};
+    sc_strings keys = sc_file_list(arena, inside(overlay, "names"));
+    SC_EACH (key, &keys) {
+        const char *real = link_text(arena, keyed(overlay, "paths", *key));
+        if (real)
+            collect_names(arena, keyed(overlay, "names", *key), real, &found);
+    }
+    found.removed = for_report(overlay, found.removed);
+
+    keys = sc_file_list(arena, inside(overlay, "copies"));
+    SC_EACH (key, &keys) {
+        const char *real = link_text(arena, keyed(overlay, "paths", *key));
+        if (real && !sorted_have(&found.removed, real))
+            *SC_PUSH(arena, &found.written) = real;
+    }
+    found.written = for_report(overlay, found.written);
+
+    sc_strings made = for_report(overlay, made_for_real(overlay, false));
+    SC_EACH (path, &made) {
+        if (holds_a_file(arena, *path))
+            *SC_PUSH(arena, &found.created) = *path;
+    }
+    return found;
+}
+
+/* The run may have left read-only folders in the overlay, which could not be emptied. */
+static void unlock_folders(int parent, const char *name) {
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
+        return;
+    if ((status.st_mode & S_IRWXU) != S_IRWXU)
+        (void)fchmodat(parent, name, S_IRWXU, 0);
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    DIR *folder = fdopendir(fd);
+    if (!folder) {
+        close(fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!sc_equal(entry->d_name, ".") && !sc_equal(entry->d_name, ".."))
+            unlock_folders(fd, entry->d_name);
+    closedir(folder);
+}
+
+void sc_overlay_remove(sc_overlay *overlay) {
+    sc_strings made = made_for_real(overlay, true);
+    for (size_t i = made.count; i-- > 0;) /* a folder sorts before what it holds */
+        if (!sc_overlay_is_scratch(made.items[i]))
+            (void)rmdir(made.items[i]);
+    unlock_folders(AT_FDCWD, overlay->folder);
+    sc_file_remove_tree(overlay->folder);
+    if (overlay->link_folder)
+        sc_file_remove_tree(overlay->link_folder);
+    overlay->link_folder = NULL;
+}
