@@ -34,8 +34,7 @@ static inline void *sc_vector_reserve(sc_arena *arena, void *items, size_t count
 
 /* Loops with `item` pointing at each item in turn. */
 #define SC_EACH(item, vector)                                                                                          \
-    for (__typeof__(&(vector)->items[0]) item = (vector)->items; item && item < (vector)->items + (vector)->count;     \
-         item++)
+    for (__typeof__(*(vector)->items) *item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
 
 #define SC_SORT(vector, compare)                                                                                       \
     ((vector)->count > 1 ? qsort((vector)->items, (vector)->count, sizeof *(vector)->items, (compare)) : (void)0)

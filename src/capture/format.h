@@ -1,0 +1,195 @@
+/* The capture format, version 1. docs/capture-format.md describes it for other readers.
+ *
+ * A segment is a header and then records, each a multiple of 8 bytes. A reader skips types that it does not know, and
+ * takes fields missing from the end of a record as zero, so both can be added without a new version. */
+#ifndef SC_CAPTURE_FORMAT_H
+#define SC_CAPTURE_FORMAT_H
+
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "captures are written as they lie in memory");
+
+#define SC_CAPTURE_MAGIC "STEPSCAP"
+#define SC_CAPTURE_SUFFIX ".capture"
+enum { SC_CAPTURE_VERSION = 1, SC_RECORD_MAX_BYTES = 64 * 1024 };
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t segment; /* from 0 */
+    int32_t pid, parent_pid;
+    int64_t opened_ns;
+} sc_segment_header;
+
+typedef struct {
+    uint32_t type;  /* stored last; 0 where nothing has been written yet */
+    uint32_t bytes; /* of the payload, without its padding */
+} sc_record_header;
+
+typedef enum {
+    SC_RECORD_STEP = 1,
+    SC_RECORD_WINDOW = 2,
+    SC_RECORD_LOSS = 3,
+    SC_RECORD_FACT = 4,
+    SC_RECORD_FUNCTION = 5,
+    SC_RECORD_FRAME = 6,
+    SC_RECORD_SAMPLE = 7,
+    SC_RECORD_SPAN = 8,
+    SC_RECORD_CLOCKS = 9,
+    SC_RECORD_FINGERPRINTS = 10,
+    SC_RECORD_RESOURCES = 11,
+    SC_RECORD_LOGGED_LOSS = 12,
+} sc_record_type;
+
+typedef enum {
+    SC_PHASE_DATA,
+    SC_PHASE_FORWARD,
+    SC_PHASE_BACKWARD,
+    SC_PHASE_OPTIMIZER,
+    SC_PHASE_COMMUNICATION,
+    SC_PHASE_HOST_SYNC,
+    SC_PHASE_EVALUATION,
+    SC_PHASE_CHECKPOINT,
+    SC_PHASE_LOGGING,
+    SC_PHASE_GC,
+    SC_PHASE_COMPILE,
+    SC_PHASE_OTHER,
+    SC_PHASE_COUNT
+} sc_phase;
+
+/* What a step counts. */
+typedef enum {
+    SC_TALLY_BATCHES,
+    SC_TALLY_BACKWARDS,
+    SC_TALLY_ACCUMULATED,      /* backward passes before the step's first optimizer step */
+    SC_TALLY_SYNCED_BACKWARDS, /* those of them that DDP all-reduced */
+    SC_TALLY_OPTIMIZER_STEPS,
+    SC_TALLY_SKIPPED_STEPS, /* by GradScaler */
+    SC_TALLY_SYNCS,
+    SC_TALLY_SAVES,
+    SC_TALLY_LOG_CALLS,
+    SC_TALLY_LOG_LINES,
+    SC_TALLY_FORCED_COLLECTIONS,
+    SC_TALLY_EMPTY_CACHES,
+    SC_TALLY_COMPILED_CALLS,
+    SC_TALLY_EVALUATIONS, /* passes, not batches */
+    SC_TALLY_EPOCH_ENDS,
+    SC_TALLY_HOOKS, /* calls that the recorder timed, from which its cost is estimated */
+    SC_TALLY_COUNT
+} sc_tally;
+
+typedef enum { SC_BOUNDARY_OPTIMIZER, SC_BOUNDARY_MARKER, SC_BOUNDARY_BACKWARD, SC_BOUNDARY_LOG_LINE } sc_boundary;
+typedef enum { SC_SAMPLES_UNKNOWN, SC_SAMPLES_LOADER, SC_SAMPLES_MODEL_INPUT, SC_SAMPLES_MARKER } sc_samples_source;
+
+/* Its phases sum to end_ns - start_ns. A step starts where the last ended, unless the process was held between them. */
+typedef struct {
+    int64_t number; /* from 1; starts again when the first stepscope.step() takes over from the optimizer */
+    int64_t start_ns, end_ns;
+    int64_t samples;
+    uint8_t boundary, samples_source;
+    uint16_t loader; /* of its batches, from 1 */
+    uint32_t reserved;
+    int64_t phase_ns[SC_PHASE_COUNT];
+    int64_t fetch_ns; /* the part of the data phase spent in this process's dataset and collate function */
+    uint32_t tally[SC_TALLY_COUNT];
+} sc_step_record;
+
+typedef struct {
+    int64_t after_step;
+    uint32_t is_end, reserved;
+} sc_window_record;
+
+enum {
+    SC_LOSS_SCALED = 1,    /* it was divided or multiplied last, as a micro-batch's share is */
+    SC_LOSS_SECONDARY = 2, /* an optimizer had already stepped in this step */
+    SC_LOSS_MARKER = 4,    /* given to stepscope.step() */
+};
+
+/* Belongs to the step that holds `at_ns`. A loss on a device is written later than that. */
+typedef struct {
+    int64_t at_ns;
+    double value;
+    uint32_t flags, reserved;
+} sc_loss_record;
+
+/* Followed by a JSON object with a "topic". */
+typedef struct {
+    int64_t at_ns;
+    uint32_t frame, reserved;
+} sc_fact_record;
+
+/* Followed by its name and its file, each ended by a NUL. Ids count from 1, as do those of frames. */
+typedef struct {
+    uint32_t id, first_line;
+} sc_function_record;
+
+/* A line of a function, called from an earlier frame or (0) from nothing. So a frame's id stands for a whole stack. */
+typedef struct {
+    uint32_t id, caller, function, line;
+} sc_frame_record;
+
+typedef struct {
+    int64_t at_ns;
+    uint32_t frame;
+    uint16_t running_ticks, waiting_ticks;
+    uint32_t phase;
+    uint32_t cost_ns; /* of taking it */
+} sc_sample_record;
+
+/* The calls that the recorder times. */
+typedef enum {
+    SC_SPAN_BATCH,
+    SC_SPAN_LOADER_START,
+    SC_SPAN_FETCH,
+    SC_SPAN_FORWARD,
+    SC_SPAN_BACKWARD,
+    SC_SPAN_OPTIMIZER,
+    SC_SPAN_CLOSURE,
+    SC_SPAN_COLLECTIVE,
+    SC_SPAN_SYNC,
+    SC_SPAN_EVALUATION,
+    SC_SPAN_SAVE,
+    SC_SPAN_LOG,
+    SC_SPAN_GC,
+    SC_SPAN_FORCED_GC,
+    SC_SPAN_EMPTY_CACHE,
+    SC_SPAN_COMPILE,
+    SC_SPAN_EPOCH_EDGE, /* starting a pass over a loader, its first batch, or its end */
+    SC_SPAN_COUNT
+} sc_span_kind;
+
+/* One such call, with the stack that made it. Frequent short ones are only counted in their step. */
+typedef struct {
+    int64_t end_ns, duration_ns;
+    uint32_t frame;
+    uint16_t kind;
+    uint16_t detail; /* for an epoch edge, the loader */
+} sc_span_record;
+
+/* Running totals for the sampled thread. */
+typedef struct {
+    int64_t at_ns, cpu_ns, run_queue_ns;
+} sc_clocks_record;
+
+/* Followed by a 64-bit hash of each of a training batch's samples. */
+typedef struct {
+    int64_t at_ns;
+} sc_fingerprints_record;
+
+/* The whole process tree, as the launcher sees it. Times are running totals. */
+typedef struct {
+    int64_t at_ns, tree_cpu_ns, machine_busy_ns;
+    int64_t tree_rss_bytes, largest_rss_bytes;
+    uint32_t processes, reserved;
+} sc_resources_record;
+
+/* A loss that the command printed. */
+typedef struct {
+    int64_t at_ns;
+    double value;
+    int64_t step; /* the step number on the same line, or -1 */
+} sc_logged_loss_record;
+
+const char *sc_phase_name(sc_phase phase);
+
+#endif

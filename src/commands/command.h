@@ -1,0 +1,72 @@
+/* A command, described once. The CLI's parser, its help and the MCP tools are all made from these descriptions. */
+#ifndef SC_COMMANDS_COMMAND_H
+#define SC_COMMANDS_COMMAND_H
+
+#include "base/json.h"
+#include "base/observer.h"
+#include "document/document.h"
+
+enum { SC_EXIT_DONE = 0, SC_EXIT_COMMAND_FAILED = 1, SC_EXIT_USAGE = 2, SC_EXIT_GATE = 3 };
+
+typedef enum {
+    SC_OPTION_FLAG,
+    SC_OPTION_INTEGER,
+    SC_OPTION_NUMBER,
+    SC_OPTION_STRING,
+    SC_OPTION_STRINGS, /* may be repeated */
+    SC_OPTION_COMMAND, /* one shell-style string; for a tool, also an array of words */
+} sc_option_type;
+
+enum {
+    SC_OPTION_REQUIRED = 1,
+    SC_OPTION_POSITIONAL = 2, /* a positional command takes all remaining words, after an optional "--" */
+    SC_OPTION_CLI_ONLY = 4,
+    SC_OPTION_TOOL_ONLY = 8,
+    SC_OPTION_HIDDEN = 16, /* accepted, but not in the help */
+};
+
+typedef struct {
+    const char *name; /* the tool's argument, and the key in sc_call.arguments: "warmup_steps" */
+    const char *flag; /* only where it is not `name` with dashes: "out" for "out_dir" */
+    sc_option_type type;
+    unsigned traits;
+    const char *value;    /* the placeholder in help: "N" */
+    const char *fallback; /* the default, as it would be typed; NULL leaves the argument absent */
+    const char *choices;  /* "keep|no-regression"; NULL allows anything */
+    double minimum;       /* for numbers */
+    const char *help;
+} sc_option;
+
+typedef struct {
+    sc_arena *arena;
+    yyjson_val *arguments; /* an object by option name: checked, with defaults; a command is an array of words */
+    const sc_observer *observer;
+    bool from_tool; /* called through MCP, where relative paths start at the `cwd` argument */
+} sc_call;
+
+typedef struct {
+    sc_json json;          /* has `kind`, `schema` and `limits` */
+    sc_document *document; /* for the terminal */
+    const char *text;      /* printed in place of the document if set, as `report` does with its Markdown */
+    int exit_code;
+} sc_answer;
+
+typedef struct {
+    const char *name;
+    const char *summary;     /* one line */
+    const char *description; /* a paragraph, for --help and for a model */
+    const char *example;
+    /* Up to four lists, each ended by an option with no name. Lists can be shared between commands. */
+    const sc_option *options[4];
+    bool is_tool;
+    bool runs_training; /* a tool that is not read-only */
+    /* The keys that a tool's answer keeps, in order, separated by spaces. */
+    const char *tool_keys;
+    /* A failure is bad usage or unreadable input. A training command that fails is an answer. */
+    sc_status (*run)(const sc_call *call, sc_answer *answer, sc_error *err);
+} sc_command;
+
+/* Every command, ended by NULL. */
+extern const sc_command *const sc_commands[];
+
+#endif

@@ -1,0 +1,43 @@
+/* One thing worth changing: what was seen, where, and what to do about it. */
+#ifndef SC_DOCUMENT_FINDING_H
+#define SC_DOCUMENT_FINDING_H
+
+#include "base/json.h"
+
+typedef enum { SC_BASIS_MEASURED, SC_BASIS_PRIOR } sc_basis;
+typedef enum { SC_RISK_NONE, SC_RISK_LOW, SC_RISK_MEDIUM, SC_RISK_HIGH } sc_risk;
+
+/* A line of the user's own code. */
+typedef struct {
+    const char *file; /* absolute */
+    int line;
+    const char *function;
+    const char *source; /* trimmed; NULL if the file could not be read */
+    double share;       /* of wall time; NaN for a setting, or for a caller that is given as context */
+    const char *inside; /* the library function that the time was mostly spent in, or NULL */
+} sc_place;
+
+typedef SC_VECTOR(sc_place) sc_places;
+
+typedef struct {
+    const char *id, *title;
+    sc_basis basis;
+    double score; /* when measured, the share of wall time */
+    const char *evidence;
+    sc_json numbers;
+    sc_places where; /* most costly first */
+    const char *suggestion, *expected_effect;
+    sc_risk risk;
+    const char *risk_note;
+    sc_strings tags;
+} sc_finding;
+
+typedef SC_VECTOR(sc_finding) sc_findings;
+
+const char *sc_basis_name(sc_basis basis);
+const char *sc_risk_name(sc_risk risk);
+
+void sc_places_add_json(sc_json to, const char *key, const sc_places *places);
+void sc_findings_add_json(sc_json to, const char *key, const sc_findings *findings);
+
+#endif

@@ -1,0 +1,90 @@
+/* What one run of a training command showed. A pure function of its run directory. */
+#ifndef SC_EVIDENCE_EVIDENCE_H
+#define SC_EVIDENCE_EVIDENCE_H
+
+#include "capture/format.h"
+#include "evidence/process.h"
+#include "stats/summary.h"
+
+typedef enum { SC_SOURCE_NONE, SC_SOURCE_HOOK, SC_SOURCE_LOG_LINES } sc_source;
+
+/* Why a run gave no full answer. */
+typedef struct {
+    int exit_code; /* 128 + N after signal N; -1 if stepscope stopped it */
+    bool timed_out;
+    const char *stderr_tail, *hint;
+    const char *missing_module; /* may be NULL */
+} sc_failure;
+
+/* One trainer's figures over the window. */
+typedef struct {
+    const sc_process *process;
+    int rank;
+    double seconds;
+    double samples; /* 0 if unknown */
+    double phase_share[SC_PHASE_COUNT];
+    double tally[SC_TALLY_COUNT]; /* totals */
+    double fetch_s;
+} sc_rank;
+
+/* The process tree and the machine, over the window. NaN where unknown. */
+typedef struct {
+    size_t readings;
+    double tree_cores, machine_cores; /* busy on average */
+    double tree_rss_peak_bytes, largest_rss_peak_bytes, processes;
+} sc_resources;
+
+/* A step far slower than its neighbours. */
+typedef struct {
+    size_t step; /* an index into the lead's steps */
+    double excess_s;
+    sc_phase phase; /* where most of the excess went */
+} sc_stall;
+
+typedef struct {
+    sc_arena *arena;
+    const char *folder;
+    yyjson_val *manifest;
+    sc_source source;
+    const sc_failure *failure; /* NULL if the command did not crash or time out */
+    bool window_complete;      /* false if the command ended, or was stopped, before it */
+
+    SC_VECTOR(sc_process *) processes;
+    SC_VECTOR(sc_rank) ranks; /* in rank order; empty without steps */
+    const sc_process *lead;   /* the first rank; without steps, the likeliest trainer or an empty process */
+
+    /* The window is lead->steps.items[warmup .. warmup + measured), and the same range of every rank. */
+    size_t warmup, measured;
+    int64_t window_start_ns, window_end_ns;
+    double seconds; /* the sum of the lead's step times */
+    sc_summary step_ms;
+    double steps_per_s;
+    double samples_per_s;               /* of all ranks; NaN if unknown */
+    double phase_share[SC_PHASE_COUNT]; /* the mean over ranks */
+    double time_to_first_step_s;        /* from the launch to the first step's end; NaN without one */
+
+    /* The share of the window in which the lead neither ran nor stood ready to, outside waits for its device: it slept,
+     * or waited for a disk, a network or another process. NaN if unknown. */
+    double waiting_share;
+
+    const char *device;       /* "cpu", "cuda", ...; NULL if unknown */
+    double device_peak_bytes; /* NaN on the CPU */
+    sc_resources resources;
+    SC_VECTOR(sc_stall) stalls;
+    double stall_period;   /* in steps, if the stalls are regular; else 0 */
+    double recorder_share; /* the recorder's own estimated cost; NaN if unknown */
+    sc_strings limits;
+} sc_evidence;
+
+/* Reads a folder that sc_run_finish completed, or that a killed stepscope left. */
+SC_MUST_USE sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **out, sc_error *err);
+
+/* The lead's count of something, on average over the window's steps. */
+double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally);
+
+bool sc_evidence_on_accelerator(const sc_evidence *evidence);
+
+/* Adds null for NULL. */
+void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidence);
+
+#endif

@@ -1,0 +1,13 @@
+/* run.json, which says what a run directory holds. */
+#ifndef SC_EVIDENCE_MANIFEST_H
+#define SC_EVIDENCE_MANIFEST_H
+
+#include "base/json.h"
+
+/* The version of the run directory's layout, and of the JSON answers (their `schema`). */
+enum { SC_RUN_FORMAT = 1, SC_ANSWER_SCHEMA = 1 };
+
+/* Refuses a folder that is no run, a damaged one and one from a newer stepscope, each with its own message. */
+SC_MUST_USE sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err);
+
+#endif
