@@ -1,0 +1,167 @@
+#include "document/document.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "base/file.h"
+#include "document/blocks.h"
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+sc_document *sc_document_new(sc_arena *arena, const char *title, const char *folder) {
+    sc_document *document = SC_NEW(arena, sc_document);
+    *document = (sc_document){.arena = arena, .title = or_empty(title), .folder = folder};
+    return document;
+}
+
+void sc_document_show(sc_document *document, sc_audience audience) {
+    document->audience = audience;
+}
+
+static sc_block *add_block(sc_document *document, sc_block_kind kind, const char *text) {
+    sc_block *block = SC_PUSH(document->arena, &document->blocks);
+    *block = (sc_block){.kind = kind, .audience = document->audience, .text = or_empty(text)};
+    return block;
+}
+
+static void add_cells(sc_arena *arena, sc_block *block, const char *const *cells, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        *SC_PUSH(arena, &block->cells) = or_empty(cells[i]);
+}
+
+static sc_block *last_block(sc_document *document) {
+    return document->blocks.count ? &document->blocks.items[document->blocks.count - 1] : NULL;
+}
+
+void sc_document_verdict(sc_document *document, sc_tone tone, const char *text) {
+    add_block(document, SC_BLOCK_VERDICT, text)->tone = tone;
+}
+
+void sc_document_heading(sc_document *document, const char *text) {
+    add_block(document, SC_BLOCK_HEADING, text);
+}
+
+void sc_document_paragraph(sc_document *document, const char *text) {
+    add_block(document, SC_BLOCK_PARAGRAPH, text);
+}
+
+void sc_document_fact(sc_document *document, const char *name, const char *value) {
+    sc_block *block = last_block(document);
+    if (!block || block->kind != SC_BLOCK_FACTS || block->audience != document->audience)
+        block = add_block(document, SC_BLOCK_FACTS, NULL);
+    add_cells(document->arena, block, (const char *[]){name, value}, 2);
+}
+
+void sc_document_list(sc_document *document, const char *prefix, const sc_strings *items) {
+    if (items->count)
+        add_cells(document->arena, add_block(document, SC_BLOCK_LIST, prefix), items->items, items->count);
+}
+
+void sc_document_table(sc_document *document, const char *const *headings, size_t columns) {
+    assert(columns > 0);
+    sc_block *block = add_block(document, SC_BLOCK_TABLE, NULL);
+    block->columns = columns;
+    add_cells(document->arena, block, headings, columns);
+}
+
+void sc_document_row(sc_document *document, const char *const *cells) {
+    sc_block *block = last_block(document);
+    assert(block && block->kind == SC_BLOCK_TABLE);
+    add_cells(document->arena, block, cells, block->columns);
+}
+
+void sc_document_code(sc_document *document, const char *language, const char *text) {
+    add_block(document, SC_BLOCK_CODE, text)->language = language ? language : "text";
+}
+
+void sc_document_findings(sc_document *document, const sc_findings *findings) {
+    add_block(document, SC_BLOCK_FINDINGS, NULL)->findings = *findings;
+}
+
+void sc_document_shares(sc_document *document, const char *name, const sc_share *shares, size_t count) {
+    sc_block *block = add_block(document, SC_BLOCK_SHARES, name);
+    for (size_t i = 0; i < count; i++)
+        if (isfinite(shares[i].share) && shares[i].share > 0)
+            *SC_PUSH(document->arena, &block->shares) = shares[i];
+    if (!block->shares.count)
+        document->blocks.count--;
+}
+
+void sc_document_plot(sc_document *document, const sc_plot *plot) {
+    add_block(document, SC_BLOCK_PLOT, plot->title)->plot = *plot;
+}
+
+void sc_document_estimates(sc_document *document, const char *title, double reference, const sc_estimate *estimates,
+                           size_t count) {
+    if (!count)
+        return;
+    sc_block *block = add_block(document, SC_BLOCK_ESTIMATES, title);
+    block->reference = reference;
+    for (size_t i = 0; i < count; i++)
+        *SC_PUSH(document->arena, &block->estimates) = estimates[i];
+}
+
+void sc_document_flame(sc_document *document, const char *title, const sc_flame_node *nodes, size_t count) {
+    if (!count)
+        return;
+    sc_block *block = add_block(document, SC_BLOCK_FLAME, title);
+    for (size_t i = 0; i < count; i++) {
+        assert(nodes[i].parent < 0 || (size_t)nodes[i].parent < i);
+        *SC_PUSH(document->arena, &block->nodes) = nodes[i];
+    }
+}
+
+bool sc_block_follows_heading(const sc_document *document, const sc_block *block) {
+    while (block > document->blocks.items)
+        if ((--block)->audience != SC_SHOW_IN_TERMINAL)
+            return block->kind == SC_BLOCK_HEADING;
+    return false;
+}
+
+sc_block sc_block_estimates_table(sc_arena *arena, const sc_block *estimates) {
+    sc_block table = {.kind = SC_BLOCK_TABLE, .text = "", .columns = 3};
+    add_cells(arena, &table, (const char *[]){estimates->text, ">estimate", ">interval"}, 3);
+    SC_EACH (each, &estimates->estimates) {
+        const char *point = isfinite(each->point) ? sc_format(arena, "%.3f", each->point) : "unknown";
+        bool bare = isnan(each->low) || isnan(each->high);
+        const char *interval = bare ? "" : sc_format(arena, "%.3f to %.3f", each->low, each->high);
+        add_cells(arena, &table, (const char *[]){each->label, point, interval}, 3);
+    }
+    return table;
+}
+
+bool sc_block_column_is_right(const sc_block *table, size_t column) {
+    return table->cells.items[column][0] == '>';
+}
+
+const char *sc_block_cell(const sc_block *table, size_t row, size_t column) {
+    return table->cells.items[row * table->columns + column] + (row == 0 && sc_block_column_is_right(table, column));
+}
+
+const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding) {
+    if (finding->basis != SC_BASIS_MEASURED || !(finding->score > 0))
+        return sc_basis_name(finding->basis);
+    return sc_format(arena, "%s of the time", sc_say_share(arena, finding->score));
+}
+
+const char *sc_document_path(const sc_document *document, const char *path) {
+    const char *below = sc_path_below(path, document->folder);
+    return below ? below : or_empty(path);
+}
+
+const char *sc_document_place(const sc_document *document, const sc_place *place) {
+    return sc_format(document->arena, "%s:%d", sc_document_path(document, place->file), place->line);
+}
+
+const char *sc_place_detail(sc_arena *arena, const sc_place *place) {
+    sc_strings parts = {0};
+    if (place->function && *place->function && !sc_equal(place->function, "<module>"))
+        *SC_PUSH(arena, &parts) = sc_format(arena, "in %s", place->function);
+    if (place->share > 0)
+        *SC_PUSH(arena, &parts) = sc_format(arena, "%s of the time", sc_say_share(arena, place->share));
+    if (place->inside)
+        *SC_PUSH(arena, &parts) = sc_format(arena, "mostly inside %s", place->inside);
+    return sc_strings_join(arena, &parts, ", ");
+}
