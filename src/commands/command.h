@@ -35,6 +35,7 @@ typedef struct {
     const char *choices;  /* "keep|no-regression"; NULL allows anything */
     double minimum;       /* for numbers */
     const char *help;
+    double maximum; /* 0 means 2^31 - 1 for an integer, and no limit for a number */
 } sc_option;
 
 typedef struct {
@@ -52,7 +53,7 @@ typedef struct {
 } sc_answer;
 
 typedef struct {
-    const char *name;
+    const char *name;        /* one word or two: "memory profile" */
     const char *summary;     /* one line */
     const char *description; /* a paragraph, for --help and for a model */
     const char *example;
@@ -64,6 +65,7 @@ typedef struct {
     const char *tool_keys;
     /* A failure is bad usage or unreadable input. A training command that fails is an answer. */
     sc_status (*run)(const sc_call *call, sc_answer *answer, sc_error *err);
+    bool owns_stdout; /* it gives no answer, and so has no --json */
 } sc_command;
 
 /* Every command, ended by NULL. */
