@@ -1,6 +1,5 @@
 #include "launch/overlay.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -289,18 +288,26 @@ static void collect_names(sc_arena *arena, const char *folder, const char *seen_
     }
 }
 
-/* What the run made for real and is still there, sorted. With `same_inode`, only what is certainly that very file. */
-static sc_strings made_for_real(const sc_overlay *overlay, bool same_inode) {
+/* What the run made for real and is still there, sorted. */
+static sc_strings made_for_real(const sc_overlay *overlay) {
     sc_strings keys = sc_file_list(overlay->arena, inside(overlay, "made")), paths = {0};
     SC_EACH (key, &keys) {
         const char *text = link_text(overlay->arena, keyed(overlay, "made", *key));
         const char *space = text ? strchr(text, ' ') : NULL;
         struct stat status;
-        if (space && lstat(space + 1, &status) == 0 && (!same_inode || status.st_ino == strtoull(text, NULL, 10)))
+        if (space && lstat(space + 1, &status) == 0 &&
+            status.st_ino == strtoull(text + strspn(text, SC_OVERLAY_PINNED), NULL, 10))
             *SC_PUSH(overlay->arena, &paths) = space + 1;
     }
     SC_SORT(&paths, by_text);
     return paths;
+}
+
+/* Did the run give up this name of its own, while the overlay kept the real file to stand behind another? */
+static bool given_up(const sc_overlay *overlay, const char *path) {
+    const char *name = sc_path_name(path);
+    const char *names = keyed(overlay, "names", sc_overlay_path_key(path, name - 1 - path).text);
+    return sc_equal(link_text(overlay->arena, sc_path_join(overlay->arena, names, name)), SC_OVERLAY_REMOVED);
 }
 
 static bool holds_a_file(sc_arena *arena, const char *path) {
@@ -333,41 +340,22 @@ sc_diverted sc_overlay_diverted(sc_overlay *overlay) {
     }
     found.written = for_report(overlay, found.written);
 
-    sc_strings made = for_report(overlay, made_for_real(overlay, false));
+    sc_strings made = for_report(overlay, made_for_real(overlay));
     SC_EACH (path, &made) {
-        if (holds_a_file(arena, *path))
+        if (holds_a_file(arena, *path) && (sc_file_is_folder(*path) || !given_up(overlay, *path)))
             *SC_PUSH(arena, &found.created) = *path;
     }
     return found;
 }
 
-/* The run may have left read-only folders in the overlay, which could not be emptied. */
-static void unlock_folders(int parent, const char *name) {
-    struct stat status;
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
-        return;
-    if ((status.st_mode & S_IRWXU) != S_IRWXU)
-        (void)fchmodat(parent, name, S_IRWXU, 0);
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    DIR *folder = fdopendir(fd);
-    if (!folder) {
-        close(fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (!sc_equal(entry->d_name, ".") && !sc_equal(entry->d_name, ".."))
-            unlock_folders(fd, entry->d_name);
-    closedir(folder);
-}
-
 void sc_overlay_remove(sc_overlay *overlay) {
-    sc_strings made = made_for_real(overlay, true);
-    for (size_t i = made.count; i-- > 0;) /* a folder sorts before what it holds */
+    sc_strings made = made_for_real(overlay);
+    for (size_t i = made.count; i-- > 0;) { /* a folder sorts before what it holds */
+        if (given_up(overlay, made.items[i]))
+            (void)unlink(made.items[i]);
         if (!sc_overlay_is_scratch(made.items[i]))
             (void)rmdir(made.items[i]);
-    unlock_folders(AT_FDCWD, overlay->folder);
+    }
     sc_file_remove_tree(overlay->folder);
     if (overlay->link_folder)
         sc_file_remove_tree(overlay->link_folder);

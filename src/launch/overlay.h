@@ -44,8 +44,9 @@ typedef struct {
 
 sc_diverted sc_overlay_diverted(sc_overlay *overlay);
 
-/* Deletes the folder without following links out of it, and the empty folders that the run made for real, so that a
- * repeat can make them again. With two runs side by side, call it once both have ended. */
+/* Deletes the folder without following links out of it. Of what the run made for real, also deletes the files that it
+ * renamed away, and the empty folders, so that a repeat can make them again. With two runs side by side, call it once
+ * both have ended. */
 void sc_overlay_remove(sc_overlay *overlay);
 
 #endif

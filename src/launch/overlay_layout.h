@@ -26,6 +26,9 @@
 #define SC_OVERLAY_REMOVED "/dev/null/removed"
 #define SC_OVERLAY_MOVED "/dev/null/moved" /* followed by the real path of the file that now has this name */
 
+/* Starts the text of a link under made/ once an entry in the overlay refers to the file, which then stays as it is. */
+#define SC_OVERLAY_PINNED "="
+
 enum { SC_OVERLAY_FILTER_BYTES = 256 * 1024 };
 
 /* Shared by every process of the run, and only ever added to. */
@@ -105,7 +108,7 @@ static inline bool sc_overlay_within(const char *path, const char *folder) {
     size_t length = strlen(folder);
     while (length && folder[length - 1] == '/')
         length--;
-    return length && strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
+    return length && strncmp(path, folder, length) == 0 && strcspn(path + length, "/") == 0;
 }
 
 /* Compiler caches, and the files through which processes share memory. New files there are real for the whole run. */
@@ -115,6 +118,7 @@ static inline bool sc_overlay_is_scratch(const char *path) {
         "/.cache/miopen/", "/pymp-",         "/torch-shm-dir-", "/dev/shm/torch_",      "/dev/shm/nccl-",
         "/dev/shm/rccl-",  "/dev/shm/cuda.", "/dev/shm/pym-",   "/dev/shm/psm",         "/dev/shm/sem.",
         "/dev/shm/__KMP_", "/dev/shm/ucx_",  "/dev/shm/vader_", "/dev/shm/sm_segment.", "/dev/shm/joblib_",
+        "/dev/hugepages/",
     };
     static const char *const variables[] = {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR",
                                             "CUDA_CACHE_PATH"};
