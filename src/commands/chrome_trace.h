@@ -1,0 +1,11 @@
+/* A run's steps as Chrome trace JSON, which Perfetto opens. */
+#ifndef SC_COMMANDS_CHROME_TRACE_H
+#define SC_COMMANDS_CHROME_TRACE_H
+
+#include "evidence/evidence.h"
+
+/* Each rank is a process with a track of steps and their phases, a track of timed calls, and its loss as a counter.
+ * Needs no memory for each step. A regular file at `path` is replaced only by a complete trace. */
+SC_MUST_USE sc_status sc_chrome_trace_write(const sc_evidence *evidence, const char *path, sc_error *err);
+
+#endif
