@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "commands/cli.h"
@@ -14,5 +15,6 @@ static void fill_standard_streams(void) {
 
 int main(int argc, char **argv) {
     fill_standard_streams();
+    signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, so do we, and exit codes are lost */
     return sc_cli_run(sc_commands, (const char *const *)argv + (argc > 0));
 }
