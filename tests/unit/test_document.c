@@ -47,12 +47,12 @@ static void each_block_reaches_only_its_audience(void **state) {
     sc_document_show(document, SC_SHOW_IN_FILES);
     sc_document_fact(document, "machine", "big");
     sc_document_show(document, SC_SHOW_IN_TERMINAL);
-    sc_document_fact(document, "next", "rest");
-    assert_string_equal(sc_document_text(document, 0, false), "next: rest\n");
+    sc_document_fact(document, "next", "sleep");
+    assert_string_equal(sc_document_text(document, 0, false), "next: sleep\n");
     const char *files[] = {sc_document_markdown(document), sc_document_html(document)};
     for (size_t i = 0; i < SC_COUNT(files); i++) {
         assert_contains(files[i], "machine");
-        assert_lacks(files[i], "rest");
+        assert_lacks(files[i], "sleep");
     }
 }
 
