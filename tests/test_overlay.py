@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from overlay_support import LIBRARY, Sandbox
+from overlay_support import LIBRARY, Sandbox, snapshot
 
 
 @pytest.fixture
@@ -192,7 +192,41 @@ def test_a_database_made_before_the_first_step_stays_in_one_piece(box, journal):
     assert box.created() == ["new.db"]
 
 
-def test_a_full_disk_fails_the_call(box):
+def test_a_full_disk_loses_nothing(box):
+    mount = f'mount -t tmpfs -o size=400k,nr_inodes=64 none "{box.folder}"'
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    if not shutil.which("unshare") or subprocess.run([*private, mount], check=False).returncode:
+        pytest.skip("cannot mount a small disk here")
+    box.add({"large": "x" * 1_000_000})
+    script = """
+        touch "$STEPSCOPE_OVERLAY/started"
+        (echo more >> large) || echo refused
+        head -c 1000000 large > model.pt || echo full
+        for name in $(seq 100); do touch "$name" || break; done
+        rm log.txt || echo kept; mv out moved || echo kept
+        wc -c < large; cat log.txt out/a/weights
+    """
+    box.variables = {"LD_PRELOAD": "", "SCRIPT": script, "LIBRARY": str(LIBRARY)}
+    output = box.run(*private, mount + '; LD_PRELOAD=$LIBRARY sh -c "$SCRIPT"')
+    assert output.split() == ["refused", "full", "kept", "kept", "1000000", "old", "a"]
+    assert box.created() == []
+
+
+def test_a_script_that_copies_and_removes_the_folder_above_the_overlay(box):
+    box.folder = box.tree / "out/overlay"
+    box.before = snapshot(box.tree)
+    box.folder.mkdir()
+    box.python("""
+        import shutil
+        shutil.copytree("out", "copy"); shutil.rmtree("out")
+        start()
+        write("late.pt", "late")
+        assert sorted(os.listdir("copy")) == ["a", "b"] and not os.path.exists("out")
+    """)
+    assert "late.pt" not in box.created()
+
+
+def test_a_copy_that_fails_leaves_nothing_behind(box):
     box.add({"large": "x" * 100_000})
     box.start()
     box.python("""

@@ -340,7 +340,12 @@ sc_diverted sc_overlay_diverted(sc_overlay *overlay) {
     }
     found.written = for_report(overlay, found.written);
 
-    sc_strings made = for_report(overlay, made_for_real(overlay));
+    sc_strings made = for_report(overlay, made_for_real(overlay)), removed = found.removed;
+    found.removed = (sc_strings){0};
+    SC_EACH (path, &removed) { /* the run's own temporary files are no news */
+        if (!sorted_have(&made, *path))
+            *SC_PUSH(arena, &found.removed) = *path;
+    }
     SC_EACH (path, &made) {
         if (holds_a_file(arena, *path) && (sc_file_is_folder(*path) || !given_up(overlay, *path)))
             *SC_PUSH(arena, &found.created) = *path;

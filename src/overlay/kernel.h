@@ -26,9 +26,8 @@ _Static_assert(sizeof(long) == 8, "the overlay needs a 64-bit system, where each
     __attribute__((visibility("default"))) type sc_wrap_##name parameters __asm__(#name);                              \
     type sc_wrap_##name parameters
 
-/* Exports the wrapper of `name` as `other` too. */
-#define SC_ALSO(name, other)                                                                                           \
-    __attribute__((visibility("default"), alias(#name))) __typeof__(sc_wrap_##name) sc_wrap_##other __asm__(#other)
+/* Exports the wrapper of `name` as `other` too. The alias attribute would find the headers' inline versions. */
+#define SC_ALSO(name, other) __asm__(".globl " #other "\n.type " #other ", %function\n.set " #other ", " #name)
 
 /* libc's own `name`. */
 #define SC_NEXT(name)                                                                                                  \

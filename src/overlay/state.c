@@ -13,6 +13,7 @@ static char pass_entry[sizeof SC_OVERLAY_PASS_VARIABLE + 4 * PATH_MAX] = SC_OVER
 static char *const folder = folder_entry + sizeof SC_OVERLAY_VARIABLE;
 static char *const pass_list = pass_entry + sizeof SC_OVERLAY_PASS_VARIABLE;
 static sc_overlay_filter *filter;
+static struct stat parent; /* of the folder */
 
 static int open_inside(const char *name, int flags) {
     char path[PATH_MAX];
@@ -60,6 +61,9 @@ SC_OUT_OF_LINE static int switch_on(char *const *environment) {
     sc_kernel_close(fd);
     keep(folder, PATH_MAX, found ? canonical : given);
     if (fd >= 0) {
+        struct stat above;
+        if (sc_join(canonical, folder, "/..", NULL) == 0 && sc_kernel_lstat(canonical, &above) == 0)
+            parent = above;
         map_filter();
         sc_kernel_close(open_inside("loaded", O_RDONLY | O_CREAT));
     }
@@ -105,6 +109,10 @@ __attribute__((constructor)) static void start(void) {
 
 const char *sc_state_folder(void) {
     return folder;
+}
+
+bool sc_state_is_parent(const struct stat *status) {
+    return status->st_ino == parent.st_ino && status->st_dev == parent.st_dev;
 }
 
 const char *sc_state_folder_entry(void) {

@@ -10,6 +10,9 @@ bool sc_state_active(void);
 
 const char *sc_state_folder(void);
 
+/* Is this the folder that holds the overlay's? */
+bool sc_state_is_parent(const struct stat *status);
+
 /* The "NAME=value" entries that a child needs. */
 const char *sc_state_folder_entry(void);
 const char *sc_state_pass_entry(void);

@@ -195,14 +195,17 @@ static void go_up(sc_node *node) {
         node->real_length = -1;
 }
 
-static int go_down(sc_node *node, const char *name, size_t length, char scratch[PATH_MAX]) {
+static int go_down(sc_node *node, const char *name, size_t length, bool direct, char scratch[PATH_MAX]) {
     size_t used = strlen(node->seen);
     if (length > NAME_MAX || used + 1 + length >= PATH_MAX)
         return -ENAMETOOLONG;
     node->seen[used] = '/';
     memcpy(node->seen + used + 1, name, length);
     node->seen[used + 1 + length] = '\0';
-    return look_up(node, scratch);
+    if (!direct)
+        return look_up(node, scratch);
+    sc_join(node->disk, node->seen, NULL);
+    return read_status(node, SC_REAL);
 }
 
 /* Puts a link's text in front of what is left of the path, and steps back to where that text starts from. */
@@ -218,6 +221,8 @@ static int follow(sc_node *node, char text[PATH_MAX], const char *rest, char pen
 static int walk(sc_node *node, char pending[PATH_MAX], sc_links links) {
     char scratch[PATH_MAX];
     const char *rest = pending;
+    /* A folder that passes through stays within reach, even if the run has removed or renamed one above it. */
+    bool direct = sc_state_passes(pending);
     for (int followed = 0; *(rest += strspn(rest, "/"));) {
         const char *name = rest;
         size_t length = strcspn(name, "/");
@@ -227,9 +232,10 @@ static int walk(sc_node *node, char pending[PATH_MAX], sc_links links) {
         node->dots = length <= 2 && strspn(name, ".") == length ? (int)length : 0;
         if (node->dots == 2)
             go_up(node);
+        direct = direct && node->dots != 2 && !followed;
         if (node->dots)
             continue;
-        int error = go_down(node, name, length, scratch);
+        int error = go_down(node, name, length, direct, scratch);
         if (error || node->origin == SC_ABSENT) {
             if (error || !last)
                 return error ? error : -ENOENT;
@@ -262,13 +268,11 @@ int sc_view_resolve(int at, const char *path, sc_links links, sc_node *node) {
     if (!path || !*path)
         return path ? -ENOENT : -EFAULT;
     char pending[PATH_MAX];
-    pending[0] = '\0';
-    int error = 0;
+    int error = path[0] == '/' ? sc_join(pending, path, NULL) : sc_view_descriptor(at, pending);
     if (path[0] != '/') {
-        error = sc_view_descriptor(at, pending);
         error = error ? error : pending[0] == '/' ? sc_view_translate(pending) : -ENOTDIR;
+        error = error ? error : sc_join(pending, pending, "/", path, NULL);
     }
-    error = error ? error : sc_join(pending, pending, "/", path, NULL);
     return error ? error : walk(node, pending, links);
 }
 
@@ -311,12 +315,15 @@ typedef struct {
     int overrides; /* the open folder of entries that hide those being read, or negative */
     bool held;     /* the entries being read are the overlay's */
     bool skip_dots;
+    const char *unlisted; /* a name to leave out, or NULL */
 } reading;
 
 static bool shows(int folder, struct dirent64 *entry, const reading *how) {
     struct stat status;
     if (sc_is_dots(entry->d_name))
         return !how->skip_dots;
+    if (how->unlisted && strcmp(entry->d_name, how->unlisted) == 0)
+        return false;
     if (how->held)
         return (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN) || interpret(folder, entry);
     return how->overrides < 0 || !sc_state_may_have_name(entry->d_name, strlen(entry->d_name)) ||
@@ -350,7 +357,11 @@ int sc_view_list(const char *disk, int (*visit)(const struct dirent64 *, void *)
     if (overrides < 0 && overrides != -ENOENT && sc_state_filter())
         return overrides;
     int fd = sc_kernel_open(disk, O_RDONLY | O_DIRECTORY, 0);
-    int result = fd < 0 ? fd : read_folder(fd, (reading){visit, context, overrides, held, false});
+    /* A script that copies or empties the folder above the overlay's must not find its way in. */
+    struct stat status;
+    bool above = sc_kernel_fstat(fd, &status) == 0 && sc_state_is_parent(&status);
+    const char *unlisted = above ? strrchr(folder, '/') + 1 : NULL;
+    int result = fd < 0 ? fd : read_folder(fd, (reading){visit, context, overrides, held, false, unlisted});
     sc_kernel_close(fd);
     if (!result && overrides >= 0)
         result = read_folder(overrides, (reading){visit, context, -1, true, true});

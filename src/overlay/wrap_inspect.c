@@ -36,7 +36,13 @@ SC_WRAP(int, __fxstatat,
 SC_ALSO(__fxstatat, __fxstatat64);
 
 SC_WRAP(int, statx, (int at, const char *path, int flags, unsigned mask, struct statx *status)) {
-    return (int)sc_kernel_result(sc_inspect_statx(at, path, flags, mask, status));
+    char buffer[PATH_MAX];
+    int error = sc_inspect_statx(at, path, flags, mask, status);
+    if (error != -ENOSYS)
+        return (int)sc_kernel_result(error);
+    /* libc makes up for a kernel without the call. */
+    error = sc_view_locate(at, &path, sc_links_of(flags), buffer);
+    return error ? (int)sc_kernel_result(error) : SC_NEXT(statx)(at, path, flags, mask, status);
 }
 
 SC_WRAP(int, access, (const char *path, int mode)) {

@@ -79,8 +79,8 @@ SC_OUT_OF_LINE static int fill(DIR *stream) {
 static int merge(DIR *stream) {
     const sc_overlay_filter *filter = sc_state_active() ? sc_state_filter() : NULL;
     struct stat status;
-    bool touched = filter && filter->in_use && sc_kernel_fstat(dirfd(stream), &status) == 0 &&
-                   sc_state_may_have_inode(status.st_ino);
+    bool touched = filter && sc_kernel_fstat(dirfd(stream), &status) == 0 &&
+                   (sc_state_may_have_inode(status.st_ino) || sc_state_is_parent(&status));
     return touched ? fill(stream) : 0;
 }
 

@@ -115,7 +115,7 @@ static long dispatch_old(long number, const long *n, void *const *p) {
         return sc_inspect_readlink(AT_FDCWD, p[0], p[1], n[2]);
 #endif
     default:
-        return SC_KERNEL(number, p[0], p[1], p[2], p[3], p[4], p[5]);
+        return SC_KERNEL(number, p[0], n[1], n[2], n[3], n[4], n[5]);
     }
 }
 
