@@ -1,0 +1,23 @@
+/* Carries out a comparison: a warm-up run of each arm alone, and then fresh pairs until there is an answer. */
+#ifndef SC_PROOF_TRIAL_H
+#define SC_PROOF_TRIAL_H
+
+#include "proof/comparison.h"
+
+typedef struct {
+    sc_run_spec launch; /* what both arms share; its `folder` is the comparison's, and is made if missing */
+    sc_strings commands[SC_ARMS];
+    sc_placed_files placed[SC_ARMS];
+    sc_comparison_settings settings;
+
+    /* The time budget only keeps another pair from starting, once there are two. This, on sc_clock_ns, also stops a run
+     * that is under way. 0 for none. */
+    int64_t deadline_ns;
+    bool seeks_gain; /* stop as soon as a gain looks unlikely, without finding out what there is instead */
+    bool quiet;      /* no notice for each pair */
+} sc_trial;
+
+/* Saves the record as it grows, so that whatever stops it leaves a readable run directory. */
+SC_MUST_USE sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **out, sc_error *err);
+
+#endif
