@@ -1,0 +1,26 @@
+/* The remedies of the table in remedy.c. Each adds its change to the draft, or returns false with the reason there. */
+#ifndef SC_PROOF_REMEDIES_H
+#define SC_PROOF_REMEDIES_H
+
+#include "proof/draft.h"
+
+/* remedy_input.c */
+bool sc_remedy_workers(sc_draft *draft);
+bool sc_remedy_persistent_workers(sc_draft *draft);
+bool sc_remedy_pin_memory(sc_draft *draft);
+
+/* remedy_loop.c */
+bool sc_remedy_anomaly_detection(sc_draft *draft);
+bool sc_remedy_thread_count(sc_draft *draft);
+bool sc_remedy_forced_gc(sc_draft *draft);
+bool sc_remedy_empty_cache(sc_draft *draft);
+bool sc_remedy_optimizer(sc_draft *draft);
+bool sc_remedy_unused_parameters(sc_draft *draft);
+
+/* remedy_model.c */
+bool sc_remedy_cudnn_benchmark(sc_draft *draft);
+bool sc_remedy_tf32(sc_draft *draft);
+bool sc_remedy_autocast(sc_draft *draft);
+bool sc_remedy_compile(sc_draft *draft);
+
+#endif
