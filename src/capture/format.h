@@ -187,7 +187,7 @@ typedef struct {
 typedef struct {
     int64_t at_ns;
     double value;
-    int64_t step; /* the step number on the same line, or -1 */
+    int64_t step; /* how many steps the log has shown so far; lines may be several steps apart */
 } sc_logged_loss_record;
 
 const char *sc_phase_name(sc_phase phase);

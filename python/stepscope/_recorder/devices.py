@@ -1,0 +1,113 @@
+"""Accelerators: the calls that wait for one, waiting for it ourselves, and its memory counters."""
+
+from __future__ import annotations
+
+from stepscope import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from stepscope._recorder.patching import Patcher
+
+READS = dict.fromkeys(("item", "tolist", "cpu", "__float__", "__int__", "__bool__"), "read")
+# Compiled code may name these as `torch.Tensor.to` and guard on that, so once dynamo has run they stay unhooked.
+OTHER_WAITS = {"to": "move", "cuda": "move", "copy_": "copy", "nonzero": "read", "masked_select": "read"}
+BACKENDS = ("cuda", "xpu", "mps")
+
+
+class Devices:
+    def __init__(self, torch: Any, patcher: Patcher) -> None:
+        self.used: dict[str, Any] = {}
+        self._torch = torch
+        self._hooked: dict[str, Any] = {}
+        self._watching = self._compiled = False
+        for backend in BACKENDS:
+            patcher.patch(torch, f"{backend}.empty_cache", "empty_cache")
+            for path in ("synchronize", "Stream.synchronize", "Event.synchronize"):
+                patcher.patch(torch, f"{backend}.{path}", "sync")
+        patcher.patch(torch, "accelerator.synchronize", "sync")
+
+    @property
+    def name(self) -> str:
+        return next((device.type for device in self.used.values()), "cpu")
+
+    def use(self, device: Any) -> None:
+        if device.type not in ("cpu", "meta"):
+            self.used.setdefault(str(device), device)
+
+    def use_named(self, name: str) -> None:
+        try:
+            self.use(self._torch.device(name))
+        except RuntimeError:  # another framework's device
+            return
+
+    def watch_waits(self) -> None:
+        """Tensor methods are left alone in a process that has no device."""
+        private = hasattr(self._torch, self._torch._C._get_privateuse1_backend_name())
+        if not self._watching and (self.used or private or self._torch.cuda.is_initialized()):
+            self._watching = True
+            _native.watch_mask_indexing()
+            self._hook_methods()
+
+    def _hook_methods(self) -> None:
+        tensor = self._torch.Tensor
+        for name, role in (READS if self._compiled else READS | OTHER_WAITS).items():
+            self._hooked[name] = vars(tensor).get(name)
+            setattr(tensor, name, _native.wrap(getattr(tensor, name), role))
+
+    def on_compiling(self, compiling: bool) -> None:
+        """Dynamo must find the real methods."""
+        self._compiled = True
+        while self._hooked:
+            name, own = self._hooked.popitem()
+            delattr(self._torch.Tensor, name)
+            if own is not None:
+                setattr(self._torch.Tensor, name, own)
+        if self._watching and not compiling:
+            self._hook_methods()
+
+    def is_capturing(self) -> bool:
+        return self.name == "cuda" and bool(self._torch.cuda.is_current_stream_capturing())
+
+    def synchronise(self) -> None:
+        for device in self.used.values():
+            wait = getattr(getattr(self._torch, device.type, None), "synchronize", None)
+            if wait is not None and not self.is_capturing():
+                wait(*([device] if device.type in ("cuda", "xpu") else []))
+
+    def memory(self) -> dict[str, int]:
+        device = next(iter(self.used.values()), None)
+        if device is None or device.type not in BACKENDS or self.is_capturing():
+            return {}
+        backend = getattr(self._torch, device.type)
+        if device.type == "mps":
+            reserved, total = backend.driver_allocated_memory(), backend.recommended_max_memory()
+            peak, free = backend.current_allocated_memory(), total - reserved
+        else:
+            peak, reserved = backend.max_memory_allocated(device), backend.max_memory_reserved(device)
+            try:
+                free, total = backend.mem_get_info(device)
+            except RuntimeError:  # not every Intel GPU can say
+                free = total = 0
+        now = peak if device.type == "mps" else backend.memory_allocated(device)
+        return {"allocated": now, "peak_allocated_max": peak, "reserved_max": reserved, "free": free, "total": total}
+
+    def describe(self) -> dict[str, object]:
+        torch = self._torch
+        facts: dict[str, object] = {
+            "device": self.name,
+            "cuda_available": torch.cuda.device_count() > 0,  # is_available() would start the driver, and spoil fork
+            "mps_available": torch.backends.mps.is_available(),
+        }
+        if self.name == "mps":
+            facts["mps_autocast_supported"] = torch.amp.autocast_mode.is_autocast_available("mps")
+        if self.name == "cuda":
+            device = next(iter(self.used.values()))
+            facts["cuda_device"] = torch.cuda.get_device_name(device)
+            facts["cuda_capability"] = torch.cuda.get_device_capability(device)
+            facts["cuda_version"], facts["hip_version"] = torch.version.cuda, torch.version.hip
+            facts["cudnn_benchmark"] = torch.backends.cudnn.benchmark
+            precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None)
+            facts["tf32_matmul"] = precision == "tf32" if precision else torch.backends.cuda.matmul.allow_tf32
+        return facts

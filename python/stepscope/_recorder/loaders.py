@@ -1,0 +1,126 @@
+"""DataLoader: its hooks, its settings, and the padding in its batches."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+
+from stepscope import _native
+from stepscope._recorder.patching import is_user_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from stepscope._recorder.notes import Notes
+    from stepscope._recorder.patching import Patcher
+
+SHORTEST_SEQUENCE = 8
+
+
+def _constructed_by_user() -> bool:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and not is_user_file(frame.f_code.co_filename):
+        if frame.f_code.co_name not in ("hook", "wrapper", "__init__"):  # ours, Lightning's, a subclass's
+            return False
+        frame = frame.f_back
+    return frame is not None
+
+
+class Loaders:
+    def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
+        self.rows: set[int] = set()
+        self._torch, self._notes = torch, notes
+        self._sites: weakref.WeakKeyDictionary[Any, tuple[int, bool]] = weakref.WeakKeyDictionary()
+        self._user_sites: dict[int, int] = {}
+        self._numbers: dict[object, int] = {}
+        self._unpadded: set[int] = set()
+
+        data, patch = torch.utils.data, patcher.patch
+        patch(data, "DataLoader.__init__", "observe", self._constructed)
+        patch(data, "DataLoader.__iter__", "start_pass", self._number, traceable=False)
+        iterator = "dataloader._BaseDataLoaderIter"
+        patch(data, f"{iterator}.__init__", "observe", self._label_iterator, traceable=False)
+        patch(data, f"{iterator}.__next__", "batch", self._look_at, traceable=False, needed_for="the data phase")
+        patch(data, "dataloader._MultiProcessingDataLoaderIter.__init__", "observe", self._workers, traceable=False)
+        patch(data, "_utils.worker._worker_loop", "worker", traceable=False, needed_for="stacks of loader workers")
+        for fetcher in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
+            patch(data, f"_utils.fetch.{fetcher}.fetch", "fetch", traceable=False, needed_for="time in the dataset")
+
+    @property
+    def any_used(self) -> bool:
+        return bool(self._numbers)
+
+    def _constructed(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        # Accelerate and Lightning build a loader again around the same dataset. The user's own call is the one to name.
+        loader, stack = args[0], _native.stack()
+        if _constructed_by_user():
+            self._user_sites[id(loader.dataset)] = stack
+        self._sites[loader] = self._user_sites.get(id(loader.dataset), stack), id(loader.dataset) in self._user_sites
+
+    def _number(self, loader: Any) -> int:
+        """A loader that is built anew for each epoch keeps its number."""
+        stack, by_user = self._sites.get(loader, (0, False))
+        batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+        key = stack, id(loader.dataset), batch_size
+        if key not in self._numbers:
+            self._numbers[key] = _native.add_loader(batch_size)
+        iterable = isinstance(loader.dataset, self._torch.utils.data.IterableDataset)
+        settings = {
+            "id": self._numbers[key],
+            "dataset": type(loader.dataset).__name__,
+            "iterable": iterable,
+            "batch_size": batch_size,
+            "len": None if iterable else self._length(loader),
+            "by_user": by_user,
+        }
+        for name in ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "drop_last"):
+            settings[name] = getattr(loader, name, None)
+        self._notes.set("loader", settings, stack)
+        return self._numbers[key]
+
+    def _length(self, loader: Any) -> int | None:
+        # Only PyTorch's own batch sampler is asked: another's __len__ may take long, or draw random numbers.
+        try:
+            return len(loader) if type(loader.batch_sampler) is self._torch.utils.data.BatchSampler else None
+        except TypeError:
+            return None
+
+    def _label_iterator(self, _result: None, args: tuple[Any, ...], kwargs: Any) -> None:
+        args[0]._stepscope_loader = self._number(args[1] if len(args) > 1 else kwargs["loader"])
+
+    def _workers(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        pids = [worker.pid for worker in getattr(args[0], "_workers", ())]
+        self._notes.event("workers", {"loader": getattr(args[0], "_stepscope_loader", 1), "pids": pids})
+
+    def _look_at(self, loader: int, batch: Any) -> None:
+        tensors = [tensor for tensor in _native.tensors(batch) if type(tensor) is self._torch.Tensor and tensor.dim()]
+        if not tensors or tensors[0].is_nested:
+            return
+        self.rows.add(len(tensors[0]))
+        lengths = None if loader in self._unpadded else self._sequence_lengths(batch, tensors[0])
+        if lengths is None:
+            self._unpadded.add(loader)
+            return
+        real, width = lengths
+        figures = {"loader": loader, "rows": len(real), "width": width, "tokens": sum(real), "longest": max(real)}
+        self._notes.event("tokens", dict(figures))
+
+    def _sequence_lengths(self, batch: Any, first: Any) -> tuple[list[int], int] | None:
+        """Each row's number of real tokens, and the rows' width. None if the batch does not hold token sequences."""
+        fields = batch if isinstance(batch, dict) else getattr(batch, "__dict__", {})
+        fields = fields["data"] if isinstance(fields.get("data"), dict) else fields
+        mask = fields.get("attention_mask")
+        has_mask = type(mask) is self._torch.Tensor
+        tokens: Any = mask if has_mask else first
+        if not tokens.is_cpu or tokens.layout != self._torch.strided or tokens.dim() != 2 or not tokens.numel():
+            return None
+        width = tokens.shape[1]
+        if has_mask:
+            return (tokens != 0).sum(1).tolist(), width
+        if width < SHORTEST_SEQUENCE or tokens.dtype not in (self._torch.int64, self._torch.int32):
+            return None
+        # Without a mask, padding is a run, at the end of a row, of the value that most rows end in.
+        padding = (tokens == tokens[:, -1].mode().values).flip(1).cumprod(1).sum(1)
+        return (width - padding * (padding > 1)).tolist(), width

@@ -1,0 +1,187 @@
+"""PyTorch: the hooks on its training loop, and the settings that the rules ask about."""
+
+from __future__ import annotations
+
+import os
+import weakref
+
+from stepscope import _native
+from stepscope._recorder.compiler import Compiler
+from stepscope._recorder.devices import Devices
+from stepscope._recorder.loaders import Loaders
+from stepscope._recorder.patching import hide_from_dynamo
+from stepscope._recorder.survey import Survey
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from stepscope._recorder.notes import Notes
+    from stepscope._recorder.patching import Patcher
+
+MOST_OPTIMIZERS = 1024
+DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
+COLLECTIVES = "allreduce allgather _allgather_base alltoall_base barrier broadcast reduce _reduce_scatter_base"
+
+
+class PyTorch:
+    def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
+        self._torch, self._patcher, self._notes = torch, patcher, notes
+        self._optimizers: list[tuple[weakref.ref[Any], int]] = []
+        self._ddp: tuple[weakref.ref[Any], int] | None = None
+        self._model_size = -1
+        self._anomaly_stack = 0
+
+        eval_frame = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+        _native.use_torch(torch.Tensor, torch.bool, torch.is_grad_enabled, getattr(eval_frame, "set_eval_frame", None))
+        self.devices = Devices(torch, patcher)
+        self.loaders = Loaders(torch, patcher, notes)
+        self.survey = Survey(torch, notes)
+        self.compiler = Compiler(torch, patcher, notes, self._on_compiling)
+        self._hook_step()
+        self._hook_settings()
+        self._hook_side_work()
+
+    def _on_compiling(self, compiling: bool) -> None:
+        self.survey.abandon()
+        self.devices.on_compiling(compiling)
+
+    def _hook_step(self) -> None:
+        torch, patch = self._torch, self._patcher.patch
+        if hasattr(torch.nn.Module, "_wrapped_call_impl"):
+            torch.nn.Module._compiled_call_impl = _native.forward_hook()
+            _native.show_forwards(True)
+        else:
+            self._patcher.missing.append("the forward phase")
+
+        backward = patch(torch, "autograd._engine_run_backward", "backward", traceable=False, needed_for="backward")
+        if backward is not None:
+            torch.autograd.graph._engine_run_backward = backward
+
+        optimizer = torch.optim.Optimizer
+        if hasattr(optimizer, "profile_hook_step"):
+            add_profiling = optimizer.profile_hook_step
+
+            def profile_hook_step(function: Any) -> Any:
+                _native.expect_optimizer()
+                step = add_profiling(function)
+                return hide_from_dynamo(step, _native.wrap(step, "optimizer"))
+
+            optimizer.profile_hook_step = staticmethod(profile_hook_step)
+        else:
+            self._patcher.missing.append("the optimizer phase")
+        for method, role in (("scale", "scale"), ("step", "scaler_step"), ("unscale_", "optimizer_work")):
+            patch(torch, f"amp.GradScaler.{method}", role, needed_for="steps that GradScaler skips")
+
+    def _hook_settings(self) -> None:
+        torch, patch = self._torch, self._patcher.patch
+        patch(torch, "optim.Optimizer.__init__", "observe", self._optimizer_built)
+        patch(torch, "amp.GradScaler.__init__", "observe", self._scaler_built)
+        patch(torch, "nn.parallel.DistributedDataParallel.__init__", "observe", self._ddp_built)
+        patch(torch, "set_num_threads", "observe", self._threads_set, traceable=False)
+        patch(torch, "autograd.set_detect_anomaly.__init__", "observe", self._anomaly_set)
+        patch(torch, "autograd.detect_anomaly.__enter__", "observe", self._anomaly_set)
+
+    def _hook_side_work(self) -> None:
+        torch, patch = self._torch, self._patcher.patch
+        save = patch(torch, "serialization.save", "save", traceable=False, needed_for="torch.save")
+        torch.save = save or torch.save
+        patch(torch, "_tensor_str._str", "log", traceable=False)
+        # Dynamo knows torch.distributed's functions by identity, so the hooks go on the classes beneath them.
+        patch(torch, "distributed.Work.wait", "collective", traceable=False)
+        for name in COLLECTIVES.split():
+            patch(torch, f"distributed.ProcessGroup.{name}", "collective", traceable=False)
+
+    def _optimizer_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        if len(self._optimizers) < MOST_OPTIMIZERS:
+            self._optimizers.append((weakref.ref(args[0]), _native.stack()))
+
+    def _scaler_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        self._notes.set("grad_scaler", {"enabled": bool(args[0].is_enabled())}, _native.stack())
+
+    def _ddp_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        self._ddp = weakref.ref(args[0]), _native.stack()
+        _native.watch_ddp(self._ddp[0])
+
+    def _threads_set(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        self._notes.set("threads", {"asked": int(args[0])}, _native.stack())
+
+    def _anomaly_set(self, *_: object) -> None:
+        if self._torch.is_anomaly_enabled():
+            self._anomaly_stack = _native.stack()
+
+    def on_forward(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> None:
+        """An outermost forward call, in one of the first steps."""
+        if not self._torch.is_grad_enabled():
+            return
+        inputs = [tensor for tensor in _native.tensors((args, kwargs)) if type(tensor) is self._torch.Tensor]
+        for tensor in inputs:
+            self.devices.use(tensor.device)
+        self.survey.on_forward(inputs)
+        self.on_inner_forward()
+        parts = list(module.modules()) if module is not None else []
+        if len(parts) > self._model_size:  # a loss function is a module too
+            self._model_size = len(parts)
+            convolutions = sum(isinstance(part, self._torch.nn.modules.conv._ConvNd) for part in parts)
+            self._notes.set("forward", {"module": type(module).__name__, "conv_modules": convolutions}, _native.stack())
+
+    def on_inner_forward(self) -> None:
+        torch = self._torch
+        if torch.is_anomaly_enabled():
+            self._notes.set("anomaly", {}, self._anomaly_stack)
+        for device in {"cpu", self.devices.name} & {"cpu", "cuda", "xpu", "mps"}:
+            if torch.amp.autocast_mode.is_autocast_available(device) and torch.is_autocast_enabled(device):
+                dtype = str(torch.get_autocast_dtype(device)).removeprefix("torch.")
+                self._notes.set("autocast", {"id": device, "device": device, "dtype": dtype})
+
+    def _note_optimizers(self) -> None:
+        counted: dict[int, Any] = {}
+        for number, (reference, stack) in enumerate(self._optimizers):
+            optimizer = reference()
+            if optimizer is None:
+                continue
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+            counted.update({id(parameter): parameter for parameter in parameters})
+            kind, defaults = type(optimizer), getattr(optimizer, "defaults", {})
+            facts = {"id": number, "name": kind.__name__, "module": kind.__module__, "tensors": len(parameters)}
+            facts.update({option: defaults[option] for option in ("foreach", "fused") if option in defaults})
+            self._notes.set("optimizer", dict(facts), stack)
+        for parameter in counted.values():
+            self.devices.use(parameter.device)
+        if counted:
+            dtypes = sorted({str(parameter.dtype).removeprefix("torch.") for parameter in counted.values()})
+            lazy = self._torch.nn.parameter.is_lazy
+            count = sum(parameter.numel() for parameter in counted.values() if not lazy(parameter))
+            self._notes.set("parameters", {"count": count, "dtypes": dtypes})
+
+    def _note_job(self) -> None:
+        distributed = self._torch.distributed
+        if distributed.is_available() and distributed.is_initialized():
+            size = distributed.get_world_size()
+            local_ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+            self._notes.set("job", {"rank": distributed.get_rank(), "world_size": size})
+            _native.set_job(int(local_ranks) if local_ranks.isdigit() else 1, size)
+        ddp = self._ddp and self._ddp[0]()
+        if self._ddp and ddp is not None:
+            trained = [parameter for parameter in ddp.parameters() if parameter.requires_grad]
+            facts: dict[str, object] = {
+                "find_unused_parameters": ddp.find_unused_parameters,
+                "static_graph": ddp.static_graph,
+                "parameters_without_gradient": sum(parameter.grad is None for parameter in trained),
+            }
+            self._notes.set("ddp", facts, self._ddp[1])
+
+    def note_settings(self) -> None:
+        torch = self._torch
+        self._note_optimizers()
+        self._note_job()
+        self.devices.watch_waits()
+        facts = {"version": str(torch.__version__), "num_threads": torch.get_num_threads(), **self.devices.describe()}
+        self._notes.set("torch", {**facts, "folder": os.path.dirname(torch.__file__)})
+        self._notes.set("environment", {name: os.environ[name] for name in DEBUG_VARIABLES if name in os.environ})
+
+    def note_memory(self, topic: str = "device_memory") -> None:
+        memory = self.devices.memory()
+        if memory:
+            self._notes.set(topic, dict(memory))
+            _native.set_device_memory(memory["reserved_max"], memory["free"])

@@ -1,0 +1,187 @@
+"""One process's recording. The recorder calls the `on_` methods; if one raises, it switches off and training goes on."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import importlib
+import os
+import sys
+import time
+
+import stepscope
+from stepscope import _native
+from stepscope._recorder import libraries, patching
+from stepscope._recorder.notes import Notes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from stepscope._recorder.pytorch import PyTorch
+
+MOST_UNREAD_LOSSES = 16_384
+SURVEYED_STEP = 3
+
+
+class Session:
+    def __init__(self, control_path: str) -> None:
+        about: dict[str, object] = {
+            "executable": sys.executable,
+            "version": sys.version.split()[0],
+            "stdlib": patching.STDLIB,
+            "recorder": patching.PACKAGE,
+            "cores": len(os.sched_getaffinity(0)),
+        }
+        seed, self._sampling, self._warmup_steps, instrument = _native.start(control_path, about, self)
+        self._notes = Notes()
+        self._patcher = patching.Patcher()
+        self._torch: PyTorch | None = None
+        self._unread_losses: list[tuple[Any, int, int]] = []
+        self._marked_device: object = None
+        self._training = False
+
+        if seed is not None:
+            self._seed_generators(seed)
+        self._patcher.when_imported("torch", self._hook_torch)
+        libraries.install(self._patcher, self._notes)
+        self._patcher.patch(gc, "collect", "forced_gc", traceable=False)
+        if self._sampling:
+            signals = sys.modules["_signal"]
+            signals.signal(signals.SIGURG, _native.on_signal)
+            _native.prepare_sampler()
+        atexit.register(self._on_exit)
+        os.register_at_fork(after_in_child=self._forked)
+        stepscope._session = self
+        sys.modules["td_hook"] = stepscope  # where train_doctor.step() looks for a recorder
+        if instrument:
+            importlib.import_module(f"stepscope._recorder.{instrument}").install(self._patcher, self._notes)
+
+    def _seed_generators(self, seed: int) -> None:
+        rank = os.environ.get("RANK", "")
+        seed += int(rank) if rank.isdigit() else 0
+        self._patcher.when_imported("random", lambda random: random.seed(seed))
+        self._patcher.when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
+        self._patcher.when_imported("torch", lambda torch: torch.manual_seed(seed))
+
+    def _hook_torch(self, torch: Any) -> None:
+        from stepscope._recorder.pytorch import PyTorch
+
+        self._torch = PyTorch(torch, self._patcher, self._notes)
+
+    def _forked(self) -> None:
+        self._unread_losses.clear()
+        self._training = False
+
+    def step(self, samples: Any, loss: object, device: object) -> None:
+        if device is not None and device is not self._marked_device:
+            self._marked_device = device
+            self._notes.set("marker", {"device": str(device).partition(":")[0]})
+            if self._torch is not None:
+                self._torch.devices.use_named(str(device))
+        try:
+            count = -1 if samples is None else min(int(samples), 2**40)
+        except (TypeError, ValueError, OverflowError):
+            self._notes.set("bad_marker", {"samples": type(samples).__name__})
+            count = -1
+        _native.mark(count, loss)
+
+    def keep_loss(self, loss: Any, at_ns: int, flags: int) -> None:
+        """Reading a loss on a device would wait for it. A copy is kept, since the script may change the original."""
+        if len(self._unread_losses) >= MOST_UNREAD_LOSSES or (self._torch and self._torch.devices.is_capturing()):
+            return
+        with contextlib.suppress(Exception):  # a loss that cannot be had must not cost the timings
+            if not hasattr(loss, "detach"):
+                self._unread_losses.append((loss, at_ns, flags))
+            elif loss.numel() == 1:
+                self._unread_losses.append((loss.detach().clone(), at_ns, flags))
+
+    def _read_losses(self) -> None:
+        if self._torch and self._torch.devices.is_capturing():
+            return
+        unread, self._unread_losses = self._unread_losses, []
+        for loss, at_ns, flags in unread:
+            with contextlib.suppress(Exception):
+                _native.write_loss(float(loss), at_ns, flags)
+
+    def on_forward(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> None:
+        if self._torch is not None:
+            self._torch.on_forward(module, args, kwargs)
+
+    def on_inner_forward(self) -> None:
+        if self._torch is not None:
+            self._torch.on_inner_forward()
+
+    def on_new_thread(self, _steps: int) -> None:
+        self._notes.set("thread", {"is_main": False})
+
+    def _begin_training(self) -> None:
+        self._training = True
+        if _native.on_collection not in gc.callbacks:
+            gc.callbacks.append(_native.on_collection)
+            for stream in (sys.stdout, sys.stderr):
+                self._patcher.patch(stream, "write", "write", traceable=False)
+                self._patcher.patch(stream, "flush", "log", traceable=False)
+        self._notes.set("unhooked", {"parts": self._patcher.missing})
+
+    def on_early_step(self, steps: int) -> None:
+        if not self._training:
+            self._begin_training()
+        torch = self._torch
+        if torch is not None:
+            torch.survey.finish()
+            torch.note_settings()
+            _native.show_forwards(steps < SURVEYED_STEP)
+        self._notes.flush()
+        # Dynamo would compile the tracer, so a compiled run is not surveyed.
+        wanted = self._sampling and steps == SURVEYED_STEP - 1 and self._warmup_steps >= SURVEYED_STEP
+        if wanted and torch is not None and not torch.compiler.used:
+            torch.survey.start(torch.loaders.rows, finds_source=not torch.loaders.any_used)
+
+    def synchronise(self, _steps: int) -> None:
+        if self._torch is not None:
+            self._torch.devices.synchronise()
+        if self._unread_losses and not hasattr(self._unread_losses[-1][0], "detach"):
+            with contextlib.suppress(Exception):  # in a lazy framework, the way to wait is to ask for the result
+                float(self._unread_losses[-1][0])
+
+    def _note_state(self) -> None:
+        self._read_losses()
+        if self._torch is not None:
+            self._torch.note_memory()
+        self._notes.flush()
+
+    def _note_hook_cost(self) -> None:
+        hook, calls = patching.hide_from_dynamo(int, _native.wrap(time.monotonic_ns, "log")), 200
+        began_ns = time.monotonic_ns()
+        for _ in range(calls):
+            hook()
+            time.monotonic_ns()
+        self._notes.set("hook_cost", {"ns": (time.monotonic_ns() - began_ns) / calls})
+
+    def on_window_start(self, _steps: int) -> None:
+        if self._torch is not None:
+            self._torch.survey.finish()
+            self._torch.note_settings()
+            self._torch.note_memory("device_memory_at_start")
+        _native.show_forwards(False)
+        self._note_hook_cost()
+        self._note_state()
+
+    def on_hold(self, _steps: int) -> None:
+        self._note_state()
+
+    def on_window_end(self, _steps: int) -> None:
+        self._note_state()
+        for stream in (sys.stdout, sys.stderr):  # the process is about to be killed
+            with contextlib.suppress(Exception):
+                stream.flush()
+
+    def _on_exit(self) -> None:
+        if self._torch is not None:
+            self._torch.survey.abandon()
+        _native.finish()
+        if self._training:
+            with contextlib.suppress(Exception):  # the device may be why the script is ending
+                self._note_state()

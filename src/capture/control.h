@@ -1,0 +1,58 @@
+/* The control block: a small file that the launcher and every recorder of one run map, to steer and to report.
+ * It is deleted with the run's end, and both sides come from one wheel, so it is not a stored format. */
+#ifndef SC_CAPTURE_CONTROL_H
+#define SC_CAPTURE_CONTROL_H
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define SC_CONTROL_VARIABLE "STEPSCOPE_CONTROL"
+enum { SC_MAX_TRAINERS = 512 };
+
+typedef struct {
+    _Atomic int32_t pid;
+    _Atomic bool window_done;
+    _Atomic int64_t total_steps, steps, samples, active_ns;
+    _Atomic int64_t device_reserved_bytes, device_free_bytes;
+} sc_trainer_slot;
+
+typedef struct {
+    /* Set by the launcher before the command starts. */
+    char captures[PATH_MAX];
+    char started_path[PATH_MAX]; /* to be created when training begins; may be empty */
+    int64_t warmup_steps, window_steps, window_ns, window_samples;
+    char instrument[32];
+    int64_t seed;
+    bool seeded, sample_stacks, fingerprints, gated;
+
+    /* Set by the launcher later. */
+    _Atomic bool sample_everyone; /* not only trainers and loader workers */
+    _Atomic int64_t allowed_steps, allowed_samples;
+    _Atomic uint32_t releases;
+
+    /* Set by recorders. A trainer is held while holds != releases. */
+    _Atomic uint32_t holds;
+    _Atomic int32_t held_pid;
+    _Atomic uint32_t events; /* rises with everything that the launcher waits for */
+    _Atomic uint32_t loaded, trainers, expected_trainers;
+    _Atomic bool expects_steps; /* an optimizer exists, so logged losses need not stand in for steps */
+    _Atomic bool faulted;
+    char fault[256];
+    sc_trainer_slot slots[SC_MAX_TRAINERS];
+} sc_control;
+
+SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
+SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);
+void sc_control_detach(sc_control *control);
+
+/* Sleeps while `*word` is `seen`, for at most `timeout_ns`. May return early. */
+void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns);
+
+/* Adds one to `*word`, and wakes whoever waits on it. */
+void sc_control_signal(_Atomic uint32_t *word);
+
+#endif

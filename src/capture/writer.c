@@ -1,0 +1,132 @@
+#include "capture/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 4 << 20 };
+
+void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_write_mode mode) {
+    *writer = (sc_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .mode = mode, .fd = -1};
+    if (snprintf(writer->stem, sizeof writer->stem, "%s/%s", folder, name) >= (int)sizeof writer->stem)
+        writer->failure = ENAMETOOLONG;
+}
+
+/* A store through a mapping raises SIGBUS if the disk is full. Reserving the blocks prevents that only on file systems
+ * that overwrite in place, so not on network and copy-on-write ones, nor on overlayfs, which may hide either. */
+static bool mapping_is_safe(int fd) {
+    struct statfs info;
+    return fstatfs(fd, &info) == 0 &&
+           (info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC || info.f_type == TMPFS_MAGIC);
+}
+
+/* A script may close every descriptor, and the number then goes to a file of its own. */
+static bool still_ours(const sc_writer *writer) {
+    struct stat info;
+    return fstat(writer->fd, &info) == 0 && info.st_dev == writer->device && info.st_ino == writer->inode;
+}
+
+void sc_writer_close(sc_writer *writer) {
+    if (writer->mapping)
+        munmap(writer->mapping, writer->segment_bytes);
+    if (writer->fd >= 0 && still_ours(writer))
+        close(writer->fd);
+    writer->mapping = NULL;
+    writer->fd = -1;
+    writer->used_bytes = writer->segment_bytes = 0;
+}
+
+static void try_mapping(sc_writer *writer) {
+    if (writer->mode != SC_WRITE_BEST || !mapping_is_safe(writer->fd) ||
+        fallocate(writer->fd, 0, 0, (off_t)writer->segment_bytes) != 0)
+        return;
+    void *mapping = mmap(NULL, writer->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, writer->fd, 0);
+    if (mapping == MAP_FAILED)
+        return;
+    writer->mapping = mapping;
+    close(writer->fd);
+    writer->fd = -1;
+}
+
+static int open_segment(sc_writer *writer) {
+    sc_writer_close(writer);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s.%u" SC_CAPTURE_SUFFIX, writer->stem, writer->segments);
+    writer->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct stat info;
+    if (writer->fd < 0 || fstat(writer->fd, &info) != 0)
+        return errno;
+    writer->device = info.st_dev;
+    writer->inode = info.st_ino;
+    sc_segment_header header = {
+        .version = SC_CAPTURE_VERSION,
+        .segment = writer->segments,
+        .pid = getpid(),
+        .parent_pid = getppid(),
+        .opened_ns = sc_clock_ns(),
+    };
+    memcpy(header.magic, SC_CAPTURE_MAGIC, sizeof header.magic);
+    ssize_t put = write(writer->fd, &header, sizeof header);
+    if (put != sizeof header)
+        return put < 0 ? errno : ENOSPC;
+    writer->used_bytes = sizeof header;
+    writer->segment_bytes = writer->segments++ ? LATER_SEGMENT_BYTES : FIRST_SEGMENT_BYTES;
+    try_mapping(writer);
+    return 0;
+}
+
+static void store(sc_writer *writer, const struct iovec parts[4]) {
+    const sc_record_header *header = parts[0].iov_base;
+    char *at = writer->mapping + writer->used_bytes;
+    memcpy(at + offsetof(sc_record_header, bytes), &header->bytes, sizeof header->bytes);
+    memcpy(at + sizeof *header, parts[1].iov_base, parts[1].iov_len);
+    if (parts[2].iov_len)
+        memcpy(at + sizeof *header + parts[1].iov_len, parts[2].iov_base, parts[2].iov_len);
+    atomic_store_explicit((_Atomic uint32_t *)at, header->type, memory_order_release);
+}
+
+static int put(sc_writer *writer, const struct iovec parts[4], size_t total_bytes) {
+    if (!writer->mapping && writer->fd >= 0 && !still_ours(writer))
+        sc_writer_close(writer);
+    int failure = writer->used_bytes + total_bytes > writer->segment_bytes ? open_segment(writer) : 0;
+    if (failure)
+        return failure;
+    if (writer->mapping) {
+        store(writer, parts);
+    } else {
+        ssize_t written;
+        while ((written = writev(writer->fd, parts, 4)) < 0 && errno == EINTR)
+            continue;
+        if (written != (ssize_t)total_bytes)
+            return written < 0 ? errno : ENOSPC;
+    }
+    writer->used_bytes += total_bytes;
+    return 0;
+}
+
+int sc_writer_append(sc_writer *writer, sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail,
+                     size_t tail_bytes) {
+    static const char zeros[8];
+    size_t bytes = fixed_bytes + tail_bytes, padding = -bytes % 8;
+    if (bytes > SC_RECORD_MAX_BYTES)
+        return EMSGSIZE;
+    sc_record_header header = {type, (uint32_t)bytes};
+    const struct iovec parts[4] = {
+        {&header, sizeof header}, {(void *)fixed, fixed_bytes}, {(void *)tail, tail_bytes}, {(void *)zeros, padding}};
+    pthread_mutex_lock(&writer->lock);
+    if (!writer->failure)
+        writer->failure = put(writer, parts, sizeof header + bytes + padding);
+    int failure = writer->failure;
+    pthread_mutex_unlock(&writer->lock);
+    return failure;
+}

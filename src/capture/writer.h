@@ -1,0 +1,42 @@
+/* Appends records to one process's numbered segments. What has been appended survives a SIGKILL. Allocates nothing. */
+#ifndef SC_CAPTURE_WRITER_H
+#define SC_CAPTURE_WRITER_H
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "capture/format.h"
+
+typedef enum {
+    SC_WRITE_BEST, /* through a mapping where the file system makes that safe */
+    SC_WRITE_PLAIN,
+} sc_write_mode;
+
+typedef struct {
+    pthread_mutex_t lock;
+    char stem[PATH_MAX];
+    sc_write_mode mode;
+    uint32_t segments;
+    size_t used_bytes, segment_bytes;
+    char *mapping; /* or NULL, and then: */
+    int fd;
+    dev_t device;
+    ino_t inode;
+    int failure; /* an errno value; once set, nothing more is written */
+} sc_writer;
+
+/* Segments are named "<folder>/<name>.<number>.capture". The first is made by the first append. */
+void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_write_mode mode);
+
+/* The payload is `fixed` followed by `tail`. Thread-safe. Returns 0 or an errno value; a payload that is too long is
+ * refused with EMSGSIZE, and the writer goes on. */
+int sc_writer_append(sc_writer *writer, sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail,
+                     size_t tail_bytes);
+
+/* Changes no file, so a forked child may call it on its copy. */
+void sc_writer_close(sc_writer *writer);
+
+#endif

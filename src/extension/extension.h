@@ -1,0 +1,63 @@
+/* What the extension's files share. Everything here needs the GIL, unless it says otherwise. */
+#ifndef SC_EXTENSION_EXTENSION_H
+#define SC_EXTENSION_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "recorder/recorder.h"
+
+#define SC_NAMES(X)                                                                                                    \
+    X(_call_impl)                                                                                                      \
+    X(_stepscope_loader)                                                                                               \
+    X(accumulate_grad) X(closure) X(co_filename) X(co_firstlineno) X(co_name) X(co_qualname) X(data_ptr) X(dtype)      \
+        X(nbytes) X(f_back) X(grad_fn) X(is_contiguous) X(is_cpu) X(is_meta) X(item) X(non_blocking) X(num_graphs)     \
+            X(require_backward_grad_sync) X(requires_grad) X(shape) X(training)
+
+/* Opens a function that Python calls, and lists it in a method table. */
+#define SC_BINDING(name)                                                                                               \
+    static PyObject *name(PyObject *module __attribute__((unused)), PyObject *args __attribute__((unused)))
+#define SC_METHOD(name, flags) {#name, name, flags, NULL}
+
+/* Interned attribute names. */
+#define SC_NAME_MEMBER(name) PyObject *name;
+extern struct sc_names {
+    SC_NAMES(SC_NAME_MEMBER)
+} sc_names;
+
+/* What the Python glue hands over: stepscope._recorder's own object, and parts of torch once that is imported. */
+extern struct sc_glue {
+    PyObject *session;
+    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
+    PyObject *method_type;
+} sc_glue;
+
+/* Calls into the glue, where dynamo cannot see it. If the glue raises, the recorder switches off and training goes on.
+ * `args` is stolen, and may be NULL after a failure to build it. An exception that is on its way is kept. */
+PyObject *sc_glue_ask(PyObject *function, PyObject *args, PyObject *kwargs); /* NULL on failure, with nothing raised */
+void sc_glue_call(PyObject *function, PyObject *args, PyObject *kwargs);
+void sc_glue_call_session(const char *method, PyObject *args);
+
+/* These never leave an exception set: a failure gives NULL, false or -1. */
+PyObject *sc_py_attribute(PyObject *object, PyObject *name);
+PyObject *sc_py_call_method(PyObject *object, PyObject *name);
+bool sc_py_take_truth(PyObject *owned);
+int64_t sc_py_take_int(PyObject *owned);
+bool sc_py_is_tensor(PyObject *object);
+
+/* An exception that is put aside while the recorder works. */
+typedef struct {
+    PyObject *type, *value, *traceback;
+} sc_py_raised;
+
+static inline sc_py_raised sc_py_put_aside(void) {
+    sc_py_raised raised;
+    PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
+    return raised;
+}
+
+static inline void sc_py_put_back(sc_py_raised raised) {
+    PyErr_Restore(raised.type, raised.value, raised.traceback);
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* The glue's dictionaries as JSON. */
+#ifndef SC_EXTENSION_FACTS_H
+#define SC_EXTENSION_FACTS_H
+
+#include "extension/extension.h"
+
+#include "base/arena.h"
+
+/* `data` with a "topic" added. A value that JSON has no form for is written as its str(). */
+const char *sc_facts_json(sc_arena *arena, const char *topic, PyObject *data);
+
+#endif

@@ -1,0 +1,260 @@
+/* stepscope._native: the recorder, as the Python glue sees it. python/stepscope/_native/ has the signatures. */
+#include "extension/extension.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "extension/batch.h"
+#include "extension/facts.h"
+#include "extension/hooks.h"
+#include "extension/sampler.h"
+#include "extension/stacks.h"
+
+static void on_moment(sc_moment moment, int64_t steps) {
+    static const char *const methods[] = {
+        [SC_MOMENT_NEW_THREAD] = "on_new_thread",     [SC_MOMENT_EARLY_STEP] = "on_early_step",
+        [SC_MOMENT_SYNCHRONISE] = "synchronise",      [SC_MOMENT_HOLD] = "on_hold",
+        [SC_MOMENT_WINDOW_START] = "on_window_start", [SC_MOMENT_WINDOW_END] = "on_window_end",
+    };
+    if (moment == SC_MOMENT_EARLY_STEP)
+        sc_sampler_activate();
+    sc_glue_call_session(methods[moment], Py_BuildValue("(L)", (long long)steps));
+}
+
+static void without_gil(void (*work)(sc_control *), sc_control *control) {
+    PyThreadState *state = PyEval_SaveThread();
+    work(control);
+    PyEval_RestoreThread(state);
+}
+
+SC_BINDING(start) {
+    static const sc_host host = {on_moment, sc_stacks_current, without_gil};
+    PyObject *path, *about, *session;
+    if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
+        return NULL;
+    sc_arena *arena = sc_arena_new();
+    sc_error err;
+    sc_status status = sc_recorder_start(PyBytes_AsString(path), sc_facts_json(arena, "python", about), &host, &err);
+    sc_arena_free(arena);
+    Py_DECREF(path);
+    if (status != SC_OK)
+        return PyErr_Format(PyExc_RuntimeError, "%s", err.message);
+    sc_glue.session = Py_NewRef(session);
+    const sc_control *control = sc_output_control;
+    PyObject *seed = control->seeded ? PyLong_FromLongLong(control->seed) : Py_NewRef(Py_None);
+    return Py_BuildValue("(NNLs)", seed, PyBool_FromLong(control->sample_stacks), (long long)control->warmup_steps,
+                         control->instrument);
+}
+
+SC_BINDING(finish) {
+    sc_recorder_finish();
+    sc_sampler_stop();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(fault) {
+    const char *why;
+    if (!PyArg_ParseTuple(args, "s", &why))
+        return NULL;
+    sc_output_fault(why);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(use_torch) {
+    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
+    if (!PyArg_ParseTuple(args, "O!OOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame))
+        return NULL;
+    sc_glue.tensor_type = Py_NewRef(tensor_type);
+    sc_glue.bool_dtype = Py_NewRef(bool_dtype);
+    sc_glue.is_grad_enabled = Py_NewRef(is_grad_enabled);
+    sc_glue.set_eval_frame = set_eval_frame == Py_None ? NULL : Py_NewRef(set_eval_frame);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(wrap) {
+    static const sc_role *const families[] = {sc_loader_roles, sc_training_roles, sc_device_roles, sc_general_roles};
+    PyObject *original, *callback = Py_None;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "Os|O", &original, &name, &callback))
+        return NULL;
+    for (size_t i = 0; i < SC_COUNT(families); i++)
+        for (const sc_role *role = families[i]; role->name; role++)
+            if (strcmp(role->name, name) == 0)
+                return sc_wrapper_new(original, role, callback == Py_None ? NULL : callback);
+    return PyErr_Format(PyExc_ValueError, "no role is named %s", name);
+}
+
+SC_BINDING(forward_hook) {
+    return sc_hooks_forward_descriptor();
+}
+
+SC_BINDING(show_forwards) {
+    sc_hooks_show_forwards(args == Py_True);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(watch_ddp) {
+    sc_hooks_watch_ddp(args);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(watch_mask_indexing) {
+    return PyBool_FromLong(sc_hooks_watch_mask_indexing());
+}
+
+SC_BINDING(expect_optimizer) {
+    sc_recorder_expect_optimizer();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(add_loader) {
+    return PyLong_FromLong(sc_hooks_add_loader(sc_py_take_int(Py_NewRef(args))));
+}
+
+SC_BINDING(on_collection) {
+    PyObject *stage = sc_argument(args, 0);
+    sc_hooks_on_collection(stage && PyUnicode_Check(stage) && PyUnicode_CompareWithASCIIString(stage, "start") == 0);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(prepare_sampler) {
+    sc_sampler_prepare();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(on_signal) {
+    sc_sampler_on_signal();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(stack) {
+    return PyLong_FromUnsignedLong(sc_stacks_identify(PyEval_GetFrame()));
+}
+
+SC_BINDING(phase) {
+    return PyUnicode_FromString(sc_phase_name(sc_recorder_phase()));
+}
+
+SC_BINDING(tensors) {
+    return sc_batch_tensors(args);
+}
+
+SC_BINDING(write_fact) {
+    const char *topic;
+    PyObject *data;
+    unsigned frame;
+    long long at_ns;
+    if (!PyArg_ParseTuple(args, "sO!IL", &topic, &PyDict_Type, &data, &frame, &at_ns))
+        return NULL;
+    sc_arena *arena = sc_arena_new();
+    const char *json = sc_facts_json(arena, topic, data);
+    sc_fact_record record = {.at_ns = at_ns, .frame = sc_stacks_write(frame)};
+    sc_output_write(SC_RECORD_FACT, &record, sizeof record, json, strlen(json));
+    sc_arena_free(arena);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(write_loss) {
+    long long at_ns;
+    sc_loss_record record = {0};
+    if (!PyArg_ParseTuple(args, "dLI", &record.value, &at_ns, &record.flags))
+        return NULL;
+    record.at_ns = at_ns;
+    sc_output_write(SC_RECORD_LOSS, &record, sizeof record, NULL, 0);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(mark) {
+    long long samples;
+    PyObject *loss;
+    if (!PyArg_ParseTuple(args, "LO", &samples, &loss))
+        return NULL;
+    if (loss != Py_None && sc_recorder_takes_steps())
+        sc_hooks_record_loss(loss, SC_LOSS_MARKER);
+    sc_recorder_mark(samples);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(set_job) {
+    unsigned local_ranks, world_size;
+    if (!PyArg_ParseTuple(args, "II", &local_ranks, &world_size))
+        return NULL;
+    sc_recorder_set_job(local_ranks, world_size);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(set_device_memory) {
+    long long reserved_bytes, free_bytes;
+    if (!PyArg_ParseTuple(args, "LL", &reserved_bytes, &free_bytes))
+        return NULL;
+    sc_recorder_set_device_memory(reserved_bytes, free_bytes);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    SC_METHOD(start, METH_VARARGS),
+    SC_METHOD(finish, METH_NOARGS),
+    SC_METHOD(fault, METH_VARARGS),
+    SC_METHOD(use_torch, METH_VARARGS),
+    SC_METHOD(wrap, METH_VARARGS),
+    SC_METHOD(forward_hook, METH_NOARGS),
+    SC_METHOD(show_forwards, METH_O),
+    SC_METHOD(watch_ddp, METH_O),
+    SC_METHOD(watch_mask_indexing, METH_NOARGS),
+    SC_METHOD(expect_optimizer, METH_NOARGS),
+    SC_METHOD(add_loader, METH_O),
+    SC_METHOD(on_collection, METH_VARARGS),
+    SC_METHOD(prepare_sampler, METH_NOARGS),
+    SC_METHOD(on_signal, METH_VARARGS),
+    SC_METHOD(stack, METH_NOARGS),
+    SC_METHOD(phase, METH_NOARGS),
+    SC_METHOD(tensors, METH_O),
+    SC_METHOD(write_fact, METH_VARARGS),
+    SC_METHOD(write_loss, METH_VARARGS),
+    SC_METHOD(mark, METH_VARARGS),
+    SC_METHOD(set_job, METH_VARARGS),
+    SC_METHOD(set_device_memory, METH_VARARGS),
+    {0},
+};
+
+/* Each part is an attribute of the module, defined in the file of the same name. */
+extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[];
+
+static const struct {
+    const char *name;
+    PyMethodDef *methods;
+} parts[] = {
+#if __has_include("extension/allocations.c")
+    {"allocations", sc_allocations_methods},
+#endif
+#if __has_include("extension/snapshots.c")
+    {"snapshots", sc_snapshots_methods},
+#endif
+#if __has_include("extension/operators.c")
+    {"operators", sc_operators_methods},
+#endif
+    {0},
+};
+
+static PyObject *with_parts(PyObject *module) {
+    for (size_t i = 0; module && parts[i].name; i++) {
+        PyObject *part = PyModule_New(parts[i].name);
+        if (!part || PyModule_AddFunctions(part, parts[i].methods) != 0 ||
+            PyModule_AddObjectRef(module, parts[i].name, part) != 0)
+            Py_CLEAR(module);
+        Py_XDECREF(part);
+    }
+    return module;
+}
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stepscope._native", .m_size = -1,
+                                     .m_methods = methods};
+    bool named = true;
+#define INTERN(name) named = named && (sc_names.name = PyUnicode_InternFromString(#name));
+    SC_NAMES(INTERN)
+    PyObject *types = named ? PyImport_ImportModule("types") : NULL;
+    sc_glue.method_type = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
+    Py_XDECREF(types);
+    return sc_glue.method_type && sc_wrapper_init_type() == 0 ? with_parts(PyModule_Create(&definition)) : NULL;
+}

@@ -1,0 +1,272 @@
+/* A stack can be read only with the GIL, and the GIL comes free only at certain points, so samplers that just wake up
+ * and ask for it blame whichever line releases it next. This one decides *when* to sample without the GIL, and then
+ * races for the stack:
+ *
+ * - Running: a timer on the thread's CPU clock raises SIGURG. The raw handler counts a tick, asks the interpreter to
+ * run our Python-level handler, and wakes the watcher thread. In Python code the handler comes first; in a native call
+ *   that released the GIL, the watcher does. Either way the stack is still the one that was interrupted. A CPU timer
+ *   never fires during a sleep, so no system call is interrupted.
+ * - Waiting: the watcher wakes by itself, and counts a tick if the kernel says that the thread is not runnable.
+ *
+ * Ticks carry the phase in which they were counted. The reader scales them to the thread's clocks. */
+#include "extension/sampler.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "extension/stacks.h"
+
+enum {
+    RUNNING_PERIOD_NS = 4000000,
+    WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
+    CHORES_PERIOD_NS = 100000000,
+};
+
+static bool prepared;
+
+static struct {
+    pid_t process; /* that the rest belongs to */
+    pthread_t watcher;
+    sem_t wake;
+    bool has_watcher, has_timer;
+    timer_t timer;
+    atomic_bool active, stopping;
+
+    _Atomic pid_t thread;
+    _Atomic clockid_t cpu_clock;
+    unsigned long python_thread;
+    PyThreadState *main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
+
+    atomic_bool pending;
+    atomic_uint running[SC_PHASE_COUNT], waiting[SC_PHASE_COUNT];
+    atomic_uint overhead_ns; /* spent on the sampled thread, outside take_sample */
+    _Atomic uint32_t last_frame;
+} sampler;
+
+static void on_tick(int signal_number, siginfo_t *info, void *context) {
+    (void)context;
+    if (info->si_code != SI_TIMER || sampler.stopping)
+        return;
+    int saved_errno = errno;
+    int64_t began_ns = sc_clock_ns();
+    sampler.running[sc_recorder_phase()] += 1 + (unsigned)info->si_overrun;
+    sampler.pending = true;
+    if (sampler.main_state)
+        PyErr_SetInterruptEx(signal_number);
+    sem_post(&sampler.wake);
+    sampler.overhead_ns += (unsigned)(sc_clock_ns() - began_ns);
+    errno = saved_errno;
+}
+
+static PyObject *sampled_frame(void) {
+    if (sampler.main_state)
+        return (PyObject *)PyThreadState_GetFrame(sampler.main_state);
+    PyObject *list_frames = PySys_GetObject("_current_frames");
+    PyObject *frames = list_frames ? PyObject_CallNoArgs(list_frames) : NULL;
+    PyObject *key = PyLong_FromUnsignedLong(sampler.python_thread);
+    PyObject *frame = frames && key ? Py_XNewRef(PyDict_GetItem(frames, key)) : NULL;
+    Py_XDECREF(key);
+    Py_XDECREF(frames);
+    PyErr_Clear();
+    return frame;
+}
+
+static void write_ticks(uint32_t frame, int64_t began_ns) {
+    sc_sample_record record = {.at_ns = sc_clock_ns(), .frame = frame};
+    record.cost_ns = (began_ns ? (uint32_t)(record.at_ns - began_ns) : 0) + atomic_exchange(&sampler.overhead_ns, 0);
+    for (record.phase = 0; record.phase < SC_PHASE_COUNT; record.phase++) {
+        if (!sampler.running[record.phase] && !sampler.waiting[record.phase])
+            continue;
+        unsigned running = atomic_exchange(&sampler.running[record.phase], 0);
+        unsigned waiting = atomic_exchange(&sampler.waiting[record.phase], 0);
+        record.running_ticks = running < UINT16_MAX ? running : UINT16_MAX;
+        record.waiting_ticks = waiting < UINT16_MAX ? waiting : UINT16_MAX;
+        sc_output_write(SC_RECORD_SAMPLE, &record, sizeof record, NULL, 0);
+        record.cost_ns = 0;
+    }
+}
+
+/* Returns whether there was anything to take. */
+static bool take_sample(void) {
+    if (!atomic_exchange(&sampler.pending, false))
+        return false;
+    int64_t began_ns = sc_clock_ns();
+    int collector_was_on = PyGC_Disable();
+    PyObject *frame = sampled_frame();
+    sampler.last_frame = sc_stacks_write(sc_stacks_identify((PyFrameObject *)frame));
+    Py_XDECREF(frame);
+    if (collector_was_on)
+        PyGC_Enable();
+    write_ticks(sampler.last_frame, began_ns);
+    return true;
+}
+
+void sc_sampler_on_signal(void) {
+    take_sample();
+}
+
+/* A script may take SIGURG for itself. Our timer must not then ring its handler. */
+static bool signal_is_ours(void) {
+    struct sigaction current;
+    return sigaction(SIGURG, NULL, &current) == 0 && (current.sa_flags & SA_SIGINFO) && current.sa_sigaction == on_tick;
+}
+
+static void stop_timer(void) {
+    if (sampler.has_timer)
+        timer_delete(sampler.timer);
+    sampler.has_timer = false;
+}
+
+static void start_timer(void) {
+    stop_timer();
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
+    event._sigev_un._tid = sampler.thread;
+    const struct itimerspec period = {{0, RUNNING_PERIOD_NS}, {0, RUNNING_PERIOD_NS}};
+    sampler.has_timer = signal_is_ours() && timer_create(sampler.cpu_clock, &event, &sampler.timer) == 0;
+    if (sampler.has_timer)
+        timer_settime(sampler.timer, 0, &period, NULL);
+}
+
+static bool is_runnable(void) {
+    char text[96];
+    sc_output_read_task(sampler.thread, "stat", text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    return !name_end || !name_end[1] || name_end[2] == 'R';
+}
+
+/* The watcher's own state. */
+typedef struct {
+    PyThreadState *python;
+    pid_t timed_thread;
+    int64_t next_look_ns, next_chores_ns;
+    int64_t still_at_cpu_ns; /* the thread's CPU clock when last_frame was taken from it asleep; else 0 */
+} watcher_state;
+
+static void sample_with_lock(watcher_state *watcher, int64_t asleep_at_cpu_ns) {
+    PyEval_RestoreThread(watcher->python);
+    watcher->still_at_cpu_ns = take_sample() ? asleep_at_cpu_ns : 0;
+    PyEval_SaveThread();
+}
+
+static void look_for_waiting(watcher_state *watcher) {
+    int64_t cpu_ns = sc_clock_read_ns(sampler.cpu_clock);
+    /* A thread that is on a processor shows it in two readings of its clock, which is cheaper than /proc. */
+    if (sc_clock_read_ns(sampler.cpu_clock) != cpu_ns || is_runnable())
+        return;
+    sampler.waiting[sc_recorder_phase()]++;
+    if (cpu_ns == watcher->still_at_cpu_ns && !sampler.pending) {
+        write_ticks(sampler.last_frame, 0); /* it has not run, so its stack has not changed */
+        return;
+    }
+    sampler.pending = true;
+    if (sampler.main_state && sampler.has_timer)
+        PyErr_SetInterruptEx(SIGURG); /* it may be asleep with the GIL */
+    sample_with_lock(watcher, cpu_ns);
+}
+
+static void do_chores(watcher_state *watcher, const sc_control *control) {
+    sampler.active = sampler.active || control->sample_everyone;
+    if (!sampler.active)
+        return;
+    if (watcher->timed_thread != sampler.thread) {
+        watcher->timed_thread = sampler.thread;
+        start_timer();
+    } else if (!signal_is_ours()) {
+        stop_timer();
+    }
+    sc_output_clocks(sampler.thread, sampler.cpu_clock);
+}
+
+static void sleep_until(int64_t deadline_ns) {
+    /* sem_timedwait knows only the wall clock. A jump in it moves one look, which does no harm. */
+    int64_t wall_ns = sc_clock_read_ns(CLOCK_REALTIME) + deadline_ns - sc_clock_ns();
+    sem_timedwait(&sampler.wake, &(struct timespec){wall_ns / 1000000000, wall_ns % 1000000000});
+}
+
+static void *watch(void *unused) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    watcher_state watcher = {.python = PyEval_SaveThread()};
+    for (const sc_control *control; !sampler.stopping && (control = sc_output_control);) {
+        int64_t now_ns = sc_clock_ns();
+        if (now_ns >= watcher.next_chores_ns || (sampler.active && watcher.timed_thread != sampler.thread)) {
+            watcher.next_chores_ns = now_ns + CHORES_PERIOD_NS;
+            do_chores(&watcher, control);
+        }
+        if (sampler.active && now_ns >= watcher.next_look_ns) {
+            /* A look that came late was held up by the GIL, and so by running code: taking it now would be biased. */
+            bool on_time = now_ns - watcher.next_look_ns < WAITING_PERIOD_NS;
+            watcher.next_look_ns = (on_time ? watcher.next_look_ns : now_ns) + WAITING_PERIOD_NS;
+            if (on_time)
+                look_for_waiting(&watcher);
+        }
+        sleep_until(sampler.active ? watcher.next_look_ns : watcher.next_chores_ns);
+        if (sampler.pending && !sampler.stopping)
+            sample_with_lock(&watcher, 0);
+    }
+    stop_timer();
+    PyEval_RestoreThread(watcher.python);
+    PyGILState_Release(gil);
+    return unused;
+}
+
+static void aim_at_this_thread(void) {
+    clockid_t cpu_clock;
+    if (pthread_getcpuclockid(pthread_self(), &cpu_clock) != 0)
+        return;
+    pid_t thread = (pid_t)syscall(SYS_gettid);
+    sampler.main_state = thread == getpid() ? PyThreadState_Get() : NULL;
+    sampler.python_thread = (unsigned long)pthread_self();
+    sampler.cpu_clock = cpu_clock;
+    sampler.thread = thread;
+}
+
+/* A forked child inherits neither the thread nor the timer. */
+static void start_watcher(void) {
+    if (sampler.process == getpid())
+        return;
+    memset(&sampler, 0, sizeof sampler);
+    sampler.process = getpid();
+    sem_init(&sampler.wake, 0, 0);
+    aim_at_this_thread();
+    sigset_t all, before; /* the script's signals must not be delivered to our thread */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sampler.has_watcher = pthread_create(&sampler.watcher, NULL, watch, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (sampler.has_watcher)
+        pthread_setname_np(sampler.watcher, "stepscope");
+}
+
+void sc_sampler_prepare(void) {
+    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    prepared = sigaction(SIGURG, &action, NULL) == 0;
+    if (prepared)
+        start_watcher();
+}
+
+void sc_sampler_activate(void) {
+    if (!prepared)
+        return;
+    start_watcher();
+    aim_at_this_thread();
+    sampler.active = true;
+    sem_post(&sampler.wake);
+}
+
+void sc_sampler_stop(void) {
+    prepared = false;
+    if (sampler.process != getpid() || !sampler.has_watcher)
+        return;
+    sampler.stopping = true;
+    sampler.has_watcher = false;
+    sem_post(&sampler.wake);
+    PyThreadState *state = PyEval_SaveThread();
+    pthread_join(sampler.watcher, NULL);
+    PyEval_RestoreThread(state);
+}

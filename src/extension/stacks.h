@@ -1,0 +1,16 @@
+/* Python stacks as small numbers. Each function and frame is written to the capture once, when it is first used. */
+#ifndef SC_EXTENSION_STACKS_H
+#define SC_EXTENSION_STACKS_H
+
+#include "extension/extension.h"
+
+/* The id of the stack that ends in `frame`, or 0. An id stays valid in a forked child. Runs no Python code. */
+uint32_t sc_stacks_identify(PyFrameObject *frame);
+
+/* Makes sure that this process's capture describes `id`, and returns it. */
+uint32_t sc_stacks_write(uint32_t id);
+
+/* Both of the above, for the calling thread. */
+uint32_t sc_stacks_current(void);
+
+#endif

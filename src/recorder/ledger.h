@@ -1,0 +1,33 @@
+/* Charges every nanosecond of the training thread to exactly one phase. Totals only ever run on: a step is the
+ * difference between two copies of them. */
+#ifndef SC_RECORDER_LEDGER_H
+#define SC_RECORDER_LEDGER_H
+
+#include <stdbool.h>
+
+#include "capture/format.h"
+
+typedef struct {
+    int64_t at_ns; /* up to which they are counted */
+    int64_t phase_ns[SC_PHASE_COUNT];
+    int64_t fetch_ns;
+    uint32_t tally[SC_TALLY_COUNT];
+} sc_totals;
+
+typedef struct {
+    sc_totals totals;
+    volatile sc_phase phase; /* the sampler's signal handler reads it */
+} sc_ledger;
+
+static inline void sc_ledger_switch(sc_ledger *ledger, sc_phase phase, int64_t now_ns) {
+    ledger->totals.phase_ns[ledger->phase] += now_ns - ledger->totals.at_ns;
+    ledger->totals.at_ns = now_ns;
+    ledger->phase = phase;
+}
+
+sc_phase sc_span_phase(sc_span_kind kind);
+
+/* Whether a call of this kind gets its own phase when made during `current`. If not, its time stays with `current`. */
+bool sc_span_interrupts(sc_span_kind kind, sc_phase current);
+
+#endif

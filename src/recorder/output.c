@@ -1,0 +1,99 @@
+#include "recorder/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "capture/writer.h"
+
+sc_control *_Atomic sc_output_control;
+
+static sc_writer writer;
+static char *about_json;
+static uint32_t generation;
+static atomic_bool introduced;
+
+static void begin_capture(const sc_control *control) {
+    char name[64]; /* with the time, because a process id can come round again, and exec keeps it */
+    snprintf(name, sizeof name, "%ld-%llx", (long)getpid(), (unsigned long long)sc_clock_ns());
+    sc_writer_init(&writer, control->captures, name, SC_WRITE_BEST);
+    introduced = false;
+    generation++;
+}
+
+sc_status sc_output_open(const char *control_path, const char *about, sc_error *err) {
+    if (generation)
+        return sc_fail(err, SC_ERR_USAGE, "the recorder is already running in this process");
+    about_json = strdup(about);
+    if (!about_json)
+        return sc_fail_errno(err, "cannot start the recorder");
+    sc_control *control;
+    sc_status status = sc_control_attach(&control, control_path, err);
+    if (status != SC_OK)
+        return status;
+    begin_capture(control);
+    control->loaded++;
+    sc_output_control = control;
+    return SC_OK;
+}
+
+void sc_output_forked(void) {
+    if (!sc_output_control)
+        return;
+    sc_writer_close(&writer);
+    begin_capture(sc_output_control);
+}
+
+uint32_t sc_output_generation(void) {
+    return generation;
+}
+
+void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail, size_t tail_bytes) {
+    if (!sc_output_control)
+        return;
+    if (!introduced && !atomic_exchange(&introduced, true)) {
+        sc_fact_record fact = {.at_ns = sc_clock_ns()};
+        sc_writer_append(&writer, SC_RECORD_FACT, &fact, sizeof fact, about_json, strlen(about_json));
+    }
+    int failure = sc_writer_append(&writer, type, fixed, fixed_bytes, tail, tail_bytes);
+    if (failure && failure != EMSGSIZE) {
+        char why[128];
+        snprintf(why, sizeof why, "cannot write its capture: %s", strerror(failure));
+        sc_output_fault(why);
+    }
+}
+
+void sc_output_read_task(pid_t thread, const char *name, char *text, size_t capacity) {
+    char path[96];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/%s", (long)thread, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, capacity - 1);
+    if (fd >= 0)
+        close(fd);
+    text[length > 0 ? length : 0] = '\0';
+}
+
+void sc_output_clocks(pid_t thread, clockid_t cpu_clock) {
+    char text[128];
+    sc_output_read_task(thread, "schedstat", text, sizeof text);
+    const char *second = strchr(text, ' ');
+    sc_clocks_record clocks = {sc_clock_ns(), sc_clock_read_ns(cpu_clock), second ? strtoll(second, NULL, 10) : 0};
+    if (clocks.cpu_ns)
+        sc_output_write(SC_RECORD_CLOCKS, &clocks, sizeof clocks, NULL, 0);
+}
+
+void sc_output_fault(const char *why) {
+    sc_control *control = atomic_exchange(&sc_output_control, NULL);
+    if (!control)
+        return;
+    if (!atomic_exchange(&control->faulted, true))
+        snprintf(control->fault, sizeof control->fault, "%s", why);
+    char line[512];
+    snprintf(line, sizeof line, "stepscope: the recorder has switched off, and training goes on: %.400s\n", why);
+    sc_file_write_all(STDERR_FILENO, line, strlen(line));
+}

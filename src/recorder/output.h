@@ -1,0 +1,35 @@
+/* This process's link to the launcher: the control block, and its capture. On any failure it warns once and switches
+ * the recorder off. */
+#ifndef SC_RECORDER_OUTPUT_H
+#define SC_RECORDER_OUTPUT_H
+
+#include <stddef.h>
+#include <sys/types.h>
+#include <time.h>
+
+#include "capture/control.h"
+#include "capture/format.h"
+
+/* NULL until opened, and after a fault. The block itself stays mapped. */
+extern sc_control *_Atomic sc_output_control;
+
+/* `about` is the JSON of the fact that opens the capture of this process and of each forked child; it is copied. */
+SC_MUST_USE sc_status sc_output_open(const char *control_path, const char *about, sc_error *err);
+
+/* For the child of a fork, which gets a capture of its own. */
+void sc_output_forked(void);
+
+/* Changes in the child of a fork, so that what was written once can be written again. Never 0 once open. */
+uint32_t sc_output_generation(void);
+
+void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail, size_t tail_bytes);
+
+/* Writes how long a thread of this process has run, and has stood in the run queue. */
+void sc_output_clocks(pid_t thread, clockid_t cpu_clock);
+
+/* The start of /proc/self/task/<thread>/<name>; empty if it cannot be read. */
+void sc_output_read_task(pid_t thread, const char *name, char *text, size_t capacity);
+
+void sc_output_fault(const char *why);
+
+#endif

@@ -1,0 +1,100 @@
+/* The recorder: turns the calls that the hooks report into steps. One for each process.
+ *
+ * Callers hold a common lock (the GIL). Only the training thread is timed. That is the main thread, until another one
+ * trains while it does not. */
+#ifndef SC_RECORDER_RECORDER_H
+#define SC_RECORDER_RECORDER_H
+
+#include "recorder/feed.h"
+#include "recorder/output.h"
+
+typedef enum {
+    SC_MOMENT_NEW_THREAD,  /* this thread has become the training thread */
+    SC_MOMENT_EARLY_STEP,  /* one of the first few steps has ended */
+    SC_MOMENT_SYNCHRONISE, /* wait for the device, because an edge of the window follows */
+    SC_MOMENT_WINDOW_START,
+    SC_MOMENT_HOLD,
+    SC_MOMENT_WINDOW_END,
+} sc_moment;
+
+/* What the recorder needs from the language that it sits in. Time spent in `moment` belongs to no step, except for
+ * SC_MOMENT_SYNCHRONISE. */
+typedef struct {
+    void (*moment)(sc_moment moment, int64_t steps);
+    uint32_t (*current_frame)(void);
+    void (*without_lock)(void (*work)(sc_control *), sc_control *control);
+} sc_host;
+
+/* A call in progress. */
+typedef struct {
+    bool timed; /* if not, ending it does nothing */
+    sc_span_kind kind;
+    sc_phase outer;
+    uint32_t generation;
+    int64_t start_ns;
+} sc_span;
+
+SC_MUST_USE sc_status sc_recorder_start(const char *control_path, const char *about, const sc_host *host,
+                                        sc_error *err);
+
+/* Closes a step that was waiting to learn whether it was over. For the end of the process. */
+void sc_recorder_finish(void);
+
+/* Whether a call of this kind, made now by this thread, would be timed. */
+bool sc_recorder_would_time(sc_span_kind kind);
+
+/* Whether this is the training thread, and it is being timed. */
+bool sc_recorder_is_timing(void);
+
+sc_span sc_recorder_begin(sc_span_kind kind);
+void sc_recorder_end(const sc_span *span);
+
+/* Ends a span that proved to be nothing, giving its time back to the phase around it. */
+void sc_recorder_cancel(const sc_span *span);
+
+void sc_recorder_tally(sc_tally tally, uint32_t count);
+
+/* Around starting a pass over a loader (SC_SPAN_LOADER_START) and taking a batch from it (SC_SPAN_BATCH). `samples` is
+ * -1 if there was no batch. `is_first` marks the first batch of a pass. Returns whether it may be for training. */
+sc_span sc_recorder_begin_load(sc_span_kind kind, unsigned loader);
+bool sc_recorder_end_load(const sc_span *span, unsigned loader, int64_t samples, bool is_first);
+
+/* Sets *wants_rows if the caller should pass the number of rows in the model's input to sc_recorder_input. */
+sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_rows);
+void sc_recorder_input(int64_t rows);
+void sc_recorder_end_forward(const sc_span *span);
+
+/* `trains` is false for autograd.grad(). `all_reduced` says that DDP synchronises this pass. */
+sc_span sc_recorder_begin_backward(bool trains, bool all_reduced);
+void sc_recorder_end_backward(const sc_span *span, bool trains);
+
+/* Backward passes begun in the open step, and whether one of its optimizers has stepped. */
+uint32_t sc_recorder_backwards(void);
+bool sc_recorder_is_past_optimizer(void);
+
+/* Until this is called, each backward pass ends a step. */
+void sc_recorder_expect_optimizer(void);
+sc_span sc_recorder_begin_optimizer(const void *optimizer);
+void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer);
+
+/* Whether this thread's steps are recorded. It may become the training thread by asking. */
+bool sc_recorder_takes_steps(void);
+
+/* stepscope.step(). After the first, nothing else ends a step. `samples` is -1 if it was not given. */
+void sc_recorder_mark(int64_t samples);
+
+/* Tells the launcher the size of the job and, at the window's start, the device's memory. */
+void sc_recorder_set_job(uint32_t local_ranks, uint32_t world_size);
+void sc_recorder_set_device_memory(int64_t reserved_bytes, int64_t free_bytes);
+
+typedef enum { SC_EVENT_SPAN_BEGINS, SC_EVENT_SPAN_ENDED, SC_EVENT_STEP_ENDED } sc_event;
+
+/* For an instrument that records more. It is called on the training thread, with the lock; hooks that it sets off are
+ * not timed. `steps` have been closed so far. The first step is closed only in hindsight: see cadence.c. */
+typedef void (*sc_listener)(sc_event event, sc_span_kind kind, int64_t steps);
+void sc_recorder_listen(sc_listener listener);
+
+/* The phase that a stack sample taken now belongs to. Safe in a signal handler. */
+sc_phase sc_recorder_phase(void);
+
+#endif
