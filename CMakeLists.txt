@@ -44,11 +44,11 @@ function(sources_of result)
 endfunction()
 
 # Everything but main(), so that the executable, the extension and the unit tests link the same code.
-sources_of(core_sources base stats document capture platform evidence rules launch proof agents commands recorder)
+sources_of(core_sources base stats document capture platform bundle memory evidence rules launch proof agents commands recorder)
 list(FILTER core_sources EXCLUDE REGEX "/commands/main\\.c$")
 add_library(sc_core STATIC ${core_sources})
 target_include_directories(sc_core PUBLIC src)
-target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m rt)
+target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m rt ${CMAKE_DL_LIBS})
 
 if(STEPSCOPE_UNIT_TESTS)
   enable_testing()
@@ -56,7 +56,6 @@ if(STEPSCOPE_UNIT_TESTS)
   return()
 endif()
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/src/commands/main.c")
 add_executable(stepscope src/commands/main.c)
 target_link_libraries(stepscope PRIVATE sc_core)
 # Outside a wheel, `cmake --install` lays out a prefix that the executable can also find its parts in.
@@ -65,22 +64,17 @@ if(NOT SKBUILD_SCRIPTS_DIR)
   install(DIRECTORY python/stepscope DESTINATION . PATTERN __pycache__ EXCLUDE)
 endif()
 install(TARGETS stepscope DESTINATION "${SKBUILD_SCRIPTS_DIR}")
-endif()
 
 sources_of(overlay_sources overlay)
-if(overlay_sources)
 add_library(stepscope_overlay MODULE ${overlay_sources})
 target_include_directories(stepscope_overlay PRIVATE src)
 target_link_libraries(stepscope_overlay PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS stepscope_overlay DESTINATION stepscope)
-endif()
 
 sources_of(extension_sources extension)
-if(extension_sources)
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${extension_sources})
 target_link_libraries(_native PRIVATE sc_core)
 install(TARGETS _native DESTINATION stepscope)
-endif()
 
 # The executable checks this, so that it never pairs up with another version's package.
 file(WRITE "${CMAKE_BINARY_DIR}/VERSION" "${PROJECT_VERSION}")

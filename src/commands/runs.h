@@ -27,5 +27,6 @@ SC_MUST_USE sc_status sc_runs_write_reports(const char *folder, sc_answer *answe
 SC_MUST_USE sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
+SC_MUST_USE sc_status sc_memory_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 
 #endif

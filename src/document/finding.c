@@ -9,17 +9,21 @@ const char *sc_risk_name(sc_risk risk) {
     return names[risk];
 }
 
+sc_json sc_place_add_json(sc_json list, const sc_place *place) {
+    sc_json json = sc_json_add_object(list, NULL);
+    sc_json_add_string(json, "file", place->file);
+    sc_json_add_int(json, "line", place->line);
+    sc_json_add_string(json, "function", place->function);
+    sc_json_add_string(json, "source", place->source);
+    sc_json_add_number(json, "share", place->share);
+    sc_json_add_string(json, "inside", place->inside);
+    return json;
+}
+
 void sc_places_add_json(sc_json to, const char *key, const sc_places *places) {
     sc_json list = sc_json_add_array(to, key);
-    SC_EACH (place, places) {
-        sc_json json = sc_json_add_object(list, NULL);
-        sc_json_add_string(json, "file", place->file);
-        sc_json_add_int(json, "line", place->line);
-        sc_json_add_string(json, "function", place->function);
-        sc_json_add_string(json, "source", place->source);
-        sc_json_add_number(json, "share", place->share);
-        sc_json_add_string(json, "inside", place->inside);
-    }
+    SC_EACH (place, places)
+        sc_place_add_json(list, place);
 }
 
 void sc_findings_add_json(sc_json to, const char *key, const sc_findings *findings) {

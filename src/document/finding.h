@@ -37,6 +37,9 @@ typedef SC_VECTOR(sc_finding) sc_findings;
 const char *sc_basis_name(sc_basis basis);
 const char *sc_risk_name(sc_risk risk);
 
+/* Returns the object that it added to the array. */
+sc_json sc_place_add_json(sc_json list, const sc_place *place);
+
 void sc_places_add_json(sc_json to, const char *key, const sc_places *places);
 void sc_findings_add_json(sc_json to, const char *key, const sc_findings *findings);
 

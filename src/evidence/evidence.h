@@ -25,6 +25,7 @@ typedef struct {
     double phase_share[SC_PHASE_COUNT];
     double tally[SC_TALLY_COUNT]; /* totals */
     double fetch_s;
+    double manual_input_share; /* the part of the data phase that was estimated from stack samples */
 } sc_rank;
 
 /* The process tree and the machine, over the window. NaN where unknown. */
@@ -73,6 +74,7 @@ typedef struct {
     SC_VECTOR(sc_stall) stalls;
     double stall_period;   /* in steps, if the stalls are regular; else 0 */
     double recorder_share; /* the recorder's own estimated cost; NaN if unknown */
+    yyjson_val *sources;   /* sources.json; may be NULL */
     sc_strings limits;
 } sc_evidence;
 

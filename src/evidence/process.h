@@ -2,6 +2,8 @@
 #ifndef SC_EVIDENCE_PROCESS_H
 #define SC_EVIDENCE_PROCESS_H
 
+#include <string.h>
+
 #include "base/json.h"
 #include "capture/format.h"
 
@@ -66,15 +68,23 @@ typedef struct {
 /* A process that recorded nothing. */
 sc_process *sc_process_new(sc_arena *arena, const char *name);
 
-/* Reads the segments of `name` in `folder`. Fails only on a file that cannot be read or has a newer format. */
-SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, sc_process **out,
-                                      sc_error *err);
+/* Reads that many segments of `name` in `folder`. Fails only on a file that cannot be read or has a newer format. */
+SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments,
+                                      sc_process **out, sc_error *err);
 
 /* The latest fact on a topic, or NULL. */
 const sc_fact *sc_process_fact(const sc_process *process, const char *topic);
 
+/* Loops over the facts on a topic, oldest first. */
+#define SC_EACH_FACT(fact, process, name)                                                                              \
+    SC_EACH (fact, &(process)->facts)                                                                                  \
+        if (strcmp((fact)->topic, name) == 0)
+
 /* Its data, or NULL, which the JSON readers accept. */
 yyjson_val *sc_process_data(const sc_process *process, const char *topic);
+
+/* Whether it worked for one of the trainer's loaders; with 0, for any. */
+bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id);
 
 static inline double sc_step_seconds(const sc_step *step) {
     return (double)(step->record.end_ns - step->record.start_ns) * 1e-9;

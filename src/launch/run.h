@@ -37,8 +37,10 @@ typedef struct {
     int64_t seed;
     bool allow_writes;
     sc_placed_files placed; /* needs the overlay */
+    sc_strings hidden;      /* paths that the run finds nothing at; needs the overlay */
     bool sample_stacks;     /* also surveys one warm-up step, line by line */
     bool fingerprints;      /* hash the samples of each training batch */
+    const char *instrument; /* a module of stepscope._recorder that records more, such as "memory"; may be NULL */
     bool echo;
     /* The trainer is held at the end of its warm-up, and then moves only as sc_run_allow says. `window` then gives
      * only the warm-up. A run with several trainers, or with steps only in its log, is never held: it runs its window.
@@ -79,7 +81,7 @@ sc_run_progress sc_run_read_progress(const sc_run *run);
 /* Lets a held trainer go on, until the first step boundary at which the window's totals have reached both numbers. */
 void sc_run_allow(sc_run *run, int64_t steps, int64_t samples);
 
-/* Stops and continues every process of a held run, other than the waiting trainer. Thaw before sc_run_allow. */
+/* Stops and continues every process of a held run. Thaw before sc_run_allow. */
 void sc_run_freeze(sc_run *run);
 void sc_run_thaw(sc_run *run);
 

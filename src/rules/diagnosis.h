@@ -16,6 +16,9 @@ typedef struct {
 
 sc_diagnosis *sc_diagnose(const sc_evidence *evidence);
 
+/* How much faster a run would be without this share of its time. */
+double sc_speedup_bound(double share);
+
 /* The answer of `profile`. */
 sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis);
 sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis);

@@ -1,0 +1,157 @@
+/* profile, and the two commands that read a run again. */
+#include <unistd.h>
+
+#include "base/text.h"
+#include "commands/chrome_trace.h"
+#include "commands/runs.h"
+#include "evidence/manifest.h"
+#include "rules/diagnosis.h"
+
+#define PROFILE_KEYS                                                                                                   \
+    "next_step verdict error run_dir report report_html source device steps step_time_ms throughput phases split "     \
+    "per_step loss findings expected_gain limits config resources"
+
+sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_evidence *evidence;
+    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
+    if (status != SC_OK)
+        return status;
+    const sc_diagnosis *diagnosis = sc_diagnose(evidence);
+    answer->json = sc_diagnosis_json(diagnosis);
+    answer->document = sc_diagnosis_document(diagnosis);
+    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
+    return SC_OK;
+}
+
+static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
+    sc_run_spec spec = {
+        .command = sc_json_strings(call->arena, call->arguments, "command"),
+        .seeded = sc_json_get(call->arguments, "seed"),
+        .seed = sc_json_int(call->arguments, "seed", 0),
+        .sample_stacks = !sc_json_bool(call->arguments, "no_stacks", false),
+    };
+    sc_status status = sc_runs_prepare(call, "profile", &spec, err);
+    if (status != SC_OK)
+        return status;
+    if (sc_json_int(call->arguments, "profiler_steps", 0))
+        sc_observer_notice(call->observer, "--profiler-steps is ignored: stepscope does not run torch.profiler.");
+    status = sc_run_whole(call->arena, &spec, err);
+    if (status == SC_ERR_USAGE) /* the command never started, so there is nothing to keep */
+        sc_file_remove_tree(spec.folder);
+    if (status != SC_OK || (status = sc_profile_answer(call->arena, spec.folder, answer, err)) != SC_OK)
+        return status;
+    return sc_runs_write_reports(spec.folder, answer, err);
+}
+
+static sc_status read_again(const sc_call *call, const char **folder, sc_answer *answer, sc_error *err) {
+    sc_status status = sc_runs_locate(call, folder, err);
+    if (status == SC_OK)
+        status = sc_runs_answer(call->arena, *folder, answer, err);
+    answer->exit_code = SC_EXIT_DONE;
+    return status;
+}
+
+static sc_status run_diagnose(const sc_call *call, sc_answer *answer, sc_error *err) {
+    const char *folder;
+    sc_status status = read_again(call, &folder, answer, err);
+    if (status != SC_OK)
+        return status;
+    const char *report = sc_path_join(call->arena, folder, "report.md");
+    sc_json_add_string(answer->json, "report", sc_file_exists(report) ? report : NULL);
+    return SC_OK;
+}
+
+static sc_status write_trace(const sc_call *call, const char *folder, sc_answer *answer, sc_error *err) {
+    if (!sc_file_is_folder(sc_path_join(call->arena, folder, "captures")))
+        return sc_fail(err, SC_ERR_USAGE, "%s holds several runs; for --trace, name the folder of one of them", folder);
+    const char *path = sc_path_join(call->arena, folder, "trace.json");
+    sc_evidence *evidence;
+    sc_status status = sc_evidence_load(call->arena, folder, &evidence, err);
+    if (status != SC_OK || (status = sc_chrome_trace_write(evidence, path, err)) != SC_OK)
+        return status;
+    sc_json_add_string(answer->json, "trace", path);
+    sc_observer_notice(call->observer, sc_format(call->arena, "Open %s in Perfetto.", path));
+    return SC_OK;
+}
+
+static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *err) {
+    const char *folder;
+    sc_status status = read_again(call, &folder, answer, err);
+    if (status != SC_OK || (status = sc_runs_write_reports(folder, answer, err)) != SC_OK)
+        return status;
+    answer->text = sc_document_markdown(answer->document);
+    if (call->from_tool) {
+        sc_json_add_string(answer->json, "markdown", sc_path_join(call->arena, folder, "report.md"));
+        sc_json_add_string(answer->json, "json", sc_path_join(call->arena, folder, "report.json"));
+        sc_json_add_string(answer->json, "text", answer->text);
+    }
+    return sc_json_bool(call->arguments, "trace", false) ? write_trace(call, folder, answer, err) : SC_OK;
+}
+
+static const sc_option profile_options[] = {
+    {.name = "command",
+     .type = SC_OPTION_COMMAND,
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
+     .value = "CMD",
+     .help = "The training command, unchanged."},
+    {.name = "seed",
+     .type = SC_OPTION_INTEGER,
+     .value = "N",
+     .maximum = 4294967295,
+     .help = "Seed random, NumPy and PyTorch as they are imported."},
+    {.name = "no_stacks", .type = SC_OPTION_FLAG, .help = "Do not sample stacks. Findings then name fewer lines."},
+    {.name = "py_spy",
+     .type = SC_OPTION_FLAG,
+     .help = "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
+    {.name = "profiler_steps",
+     .type = SC_OPTION_INTEGER,
+     .traits = SC_OPTION_HIDDEN,
+     .value = "N",
+     .help = "Accepted for train-doctor's sake, and ignored."},
+    {0},
+};
+
+static const sc_option report_options[] = {
+    {.name = "trace", .type = SC_OPTION_FLAG, .help = "Also write the steps and phases as trace.json, for Perfetto."},
+    {0},
+};
+
+const sc_command sc_profile_command = {
+    .name = "profile",
+    .summary = "Run a training command briefly, and say where its time goes and why",
+    .description =
+        "Runs the command unchanged for a warm-up and a short measured window, then stops it. Gives step time, "
+        "throughput, the share of each phase, and ranked findings that name the line to change. Existing files, "
+        "checkpoints included, are not changed by the run.",
+    .example = "stepscope profile -- python train.py --batch-size 64",
+    .options = {profile_options, sc_launch_options},
+    .is_tool = true,
+    .runs_training = true,
+    .tool_keys = PROFILE_KEYS,
+    .run = run_profile,
+};
+
+const sc_command sc_diagnose_command = {
+    .name = "diagnose",
+    .summary = "Give a run's findings again, from its raw files",
+    .description =
+        "Reads a run directory and works out its answer again. It runs nothing and writes nothing, and needs "
+        "neither Python nor the script.",
+    .example = "stepscope diagnose --json",
+    .options = {sc_reading_options},
+    .is_tool = true,
+    .tool_keys = PROFILE_KEYS " decision reason ratio loss_check proven patch",
+    .run = run_diagnose,
+};
+
+const sc_command sc_report_command = {
+    .name = "report",
+    .summary = "Write a run's report.md, report.json and report.html again",
+    .description =
+        "Writes the three reports of a profile, comparison or fix from its raw files, and prints the Markdown.",
+    .example = "stepscope report --trace",
+    .options = {sc_reading_options, report_options},
+    .is_tool = true,
+    .tool_keys = "next_step run_dir report report_html markdown json trace text",
+    .run = run_report,
+};

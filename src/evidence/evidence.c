@@ -1,0 +1,296 @@
+#include "evidence/evidence.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "evidence/manifest.h"
+#include "evidence/outcome.h"
+#include "evidence/samples.h"
+#include "evidence/sources.h"
+#include "evidence/stalls.h"
+#include "evidence/survey.h"
+
+enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
+
+/* Files are named "<process>.<segment>.capture", so those of one process are neighbours in a sorted list. */
+static sc_status load_processes(sc_evidence *evidence, sc_error *err) {
+    sc_arena *arena = evidence->arena;
+    const char *folder = sc_path_join(arena, evidence->folder, "captures");
+    if (!sc_file_is_folder(folder))
+        return sc_fail(err, SC_ERR_INPUT, "%s is missing, so the run directory is damaged; profile again", folder);
+    sc_strings files = sc_file_list(arena, folder);
+    for (size_t i = 0; i < files.count;) {
+        const char *name = sc_copy_bytes(arena, files.items[i], strcspn(files.items[i], "."));
+        const char *prefix = sc_format(arena, "%s.", name);
+        size_t segments = 0;
+        do
+            segments += sc_ends_with(files.items[i], SC_CAPTURE_SUFFIX);
+        while (++i < files.count && sc_starts_with(files.items[i], prefix));
+        sc_process *process;
+        if (!segments || !*name)
+            continue;
+        sc_status status = sc_process_load(arena, folder, name, segments, &process, err);
+        if (status != SC_OK)
+            return status;
+        *SC_PUSH(arena, &evidence->processes) = process;
+    }
+    return SC_OK;
+}
+
+static sc_process *launcher_of(const sc_evidence *evidence) {
+    SC_EACH (process, &evidence->processes)
+        if (sc_equal((*process)->name, "launcher"))
+            return *process;
+    return sc_process_new(evidence->arena, "launcher");
+}
+
+static int by_rank(const void *a, const void *b) {
+    const sc_rank *left = a, *right = b;
+    return left->rank != right->rank ? SC_ORDER(left->rank, right->rank)
+                                     : SC_ORDER(left->process->pid, right->process->pid);
+}
+
+/* The trainers are those that finished the window or, if none did, that went about as far as any and at the same time.
+ * A warm-up in a parent, or an earlier stage of a shell script, is not one of them. */
+static void find_ranks(sc_evidence *evidence) {
+    const sc_process *furthest = NULL;
+    SC_EACH (entry, &evidence->processes) {
+        const sc_process *p = *entry;
+        bool ended = p->window_end_step, other_ended = furthest && furthest->window_end_step;
+        if (p->steps.count &&
+            (!furthest || ended > other_ended || (ended == other_ended && p->steps.count > furthest->steps.count)))
+            furthest = p;
+    }
+    SC_EACH (entry, &evidence->processes) {
+        const sc_process *p = *entry;
+        if (!furthest || !p->steps.count || (!p->window_end_step && 2 * p->steps.count < furthest->steps.count))
+            continue;
+        bool overlaps =
+            p->steps.items[p->steps.count - 1].record.end_ns >= furthest->steps.items[0].record.start_ns &&
+            p->steps.items[0].record.start_ns <= furthest->steps.items[furthest->steps.count - 1].record.end_ns;
+        if (overlaps)
+            *SC_PUSH(evidence->arena, &evidence->ranks) =
+                (sc_rank){p, (int)sc_json_int(sc_process_data(p, "job"), "rank", 0)};
+    }
+    SC_SORT(&evidence->ranks, by_rank);
+    for (size_t i = 1; i < evidence->ranks.count; i++) /* trainers that know of no process group */
+        if (evidence->ranks.items[i].rank <= evidence->ranks.items[i - 1].rank)
+            evidence->ranks.items[i].rank = evidence->ranks.items[i - 1].rank + 1;
+}
+
+/* Without a trainer, the process whose stacks are most worth reading is the one that ran the most. */
+static sc_process *busiest_process(const sc_evidence *evidence) {
+    sc_process *busiest = sc_process_new(evidence->arena, "none");
+    int64_t most_ns = -1;
+    SC_EACH (entry, &evidence->processes) {
+        const sc_process *p = *entry;
+        if (p->clocks.count && p->clocks.items[p->clocks.count - 1].cpu_ns > most_ns) {
+            most_ns = p->clocks.items[p->clocks.count - 1].cpu_ns;
+            busiest = *entry;
+        }
+    }
+    return busiest;
+}
+
+/* Lines that are several steps apart share their time evenly among those steps. */
+static void make_steps_from_log(sc_evidence *evidence, sc_process *process) {
+    const sc_process *launcher = launcher_of(evidence);
+    int64_t at_ns = sc_json_int(evidence->manifest, "launched_ns", 0);
+    SC_EACH (loss, &launcher->logged_losses) {
+        if (loss->step > MOST_LOGGED_STEPS)
+            break;
+        at_ns = at_ns < 0 || at_ns > loss->at_ns ? loss->at_ns : at_ns;
+        for (int64_t left = loss->step - (int64_t)process->steps.count; left > 0; left--) {
+            int64_t step_ns = (loss->at_ns - at_ns) / left;
+            sc_step step = {.record = {(int64_t)process->steps.count + 1, at_ns, at_ns + step_ns,
+                                       .boundary = SC_BOUNDARY_LOG_LINE}};
+            step.record.phase_ns[SC_PHASE_OTHER] = step_ns;
+            step.has_loss = left == 1;
+            step.loss = left == 1 ? loss->value : NAN;
+            *SC_PUSH(evidence->arena, &process->steps) = step;
+            at_ns += step_ns;
+        }
+    }
+    process->window_start_step = launcher->window_start_step;
+    process->window_end_step = launcher->window_end_step;
+}
+
+static void choose_source(sc_evidence *evidence) {
+    find_ranks(evidence);
+    if (evidence->ranks.count) {
+        evidence->source = SC_SOURCE_HOOK;
+        evidence->lead = evidence->ranks.items[0].process;
+        return;
+    }
+    sc_process *process = busiest_process(evidence);
+    evidence->lead = process;
+    if (launcher_of(evidence)->logged_losses.count >= FEWEST_LOGGED_LOSSES)
+        make_steps_from_log(evidence, process);
+    if (process->steps.count) {
+        evidence->source = SC_SOURCE_LOG_LINES;
+        *SC_PUSH(evidence->arena, &evidence->ranks) = (sc_rank){process};
+    }
+}
+
+/* The steps that every rank has, after the latest warm-up. A run too short for that gives up all but its first step. */
+static void choose_window(sc_evidence *evidence) {
+    size_t first = 0, end = SIZE_MAX;
+    bool started = true;
+    evidence->window_complete = true;
+    SC_EACH (rank, &evidence->ranks) {
+        const sc_process *p = rank->process;
+        size_t own_end = p->window_end_step && (size_t)p->window_end_step < p->steps.count ? (size_t)p->window_end_step
+                                                                                           : p->steps.count;
+        first = (size_t)p->window_start_step > first ? (size_t)p->window_start_step : first;
+        end = own_end < end ? own_end : end;
+        started = started && p->window_start_step;
+        evidence->window_complete = evidence->window_complete && p->window_end_step;
+    }
+    evidence->window_complete |= sc_equal(sc_json_string(evidence->manifest, "outcome.end_reason", NULL), "held");
+    evidence->warmup = started && first < end ? first : end > 1;
+    evidence->measured = end - evidence->warmup;
+    evidence->window_start_ns = evidence->lead->steps.items[evidence->warmup].record.start_ns;
+    evidence->window_end_ns = evidence->lead->steps.items[end - 1].record.end_ns;
+}
+
+static void sum_rank(const sc_evidence *evidence, sc_rank *rank) {
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
+        const sc_step *step = &rank->process->steps.items[i];
+        rank->seconds += sc_step_seconds(step);
+        rank->samples += (double)step->record.samples;
+        rank->fetch_s += sc_seconds(step->record.fetch_ns);
+        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+            rank->phase_share[phase] += sc_seconds(step->record.phase_ns[phase]);
+        for (int tally = 0; tally < SC_TALLY_COUNT; tally++)
+            rank->tally[tally] += step->record.tally[tally];
+    }
+    rank->seconds = fmax(rank->seconds, 1e-9);
+    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+        rank->phase_share[phase] /= rank->seconds;
+}
+
+/* Input that bypasses DataLoader has no call to time, so its share comes from the stack samples. */
+static void find_manual_input(sc_rank *rank) {
+    double in_source_s = 0, in_other_s = 0;
+    if (!sc_process_fact(rank->process, "batch_source"))
+        return;
+    SC_EACH (sample, &rank->process->samples) {
+        double seconds = sample->record.phase == SC_PHASE_OTHER ? sample->running_s + sample->waiting_s : 0;
+        in_other_s += seconds;
+        in_source_s += seconds > 0 && sc_stack_makes_batch(rank->process, sample->record.frame) ? seconds : 0;
+    }
+    rank->manual_input_share = in_other_s > 0 ? rank->phase_share[SC_PHASE_OTHER] * in_source_s / in_other_s : 0;
+    rank->phase_share[SC_PHASE_OTHER] -= rank->manual_input_share;
+    rank->phase_share[SC_PHASE_DATA] += rank->manual_input_share;
+}
+
+static void sum_window(sc_evidence *evidence) {
+    SC_EACH (rank, &evidence->ranks)
+        sum_rank(evidence, rank);
+    evidence->seconds = evidence->ranks.items[0].seconds;
+    SC_EACH (process, &evidence->processes) {
+        double waiting =
+            sc_samples_weigh(*process, evidence->window_start_ns, evidence->window_end_ns, evidence->seconds);
+        if (*process == evidence->lead && !isnan(waiting))
+            evidence->waiting_share = fmax(0, waiting - evidence->ranks.items[0].phase_share[SC_PHASE_HOST_SYNC]);
+    }
+    double samples_per_s = 0;
+    SC_EACH (rank, &evidence->ranks) {
+        find_manual_input(rank);
+        samples_per_s += rank->samples / rank->seconds;
+        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+            evidence->phase_share[phase] += rank->phase_share[phase] / (double)evidence->ranks.count;
+    }
+    evidence->samples_per_s = samples_per_s > 0 ? samples_per_s : NAN;
+    evidence->steps_per_s = (double)evidence->measured / evidence->seconds;
+    double *times = SC_NEW_ARRAY(evidence->arena, double, evidence->measured);
+    for (size_t i = 0; i < evidence->measured; i++)
+        times[i] = 1e3 * sc_step_seconds(&evidence->lead->steps.items[evidence->warmup + i]);
+    evidence->step_ms = sc_summary_of(evidence->arena, times, evidence->measured);
+    double launched_ns = sc_json_number(evidence->manifest, "launched_ns", NAN);
+    evidence->time_to_first_step_s = ((double)evidence->lead->steps.items[0].record.end_ns - launched_ns) * 1e-9;
+}
+
+static void sum_resources(sc_evidence *evidence) {
+    const sc_resources_record *first = NULL, *last = NULL;
+    sc_resources *sum = &evidence->resources;
+    const sc_process *launcher = launcher_of(evidence);
+    SC_EACH (reading, &launcher->resources) {
+        if (evidence->measured && reading->at_ns < evidence->window_start_ns)
+            continue;
+        first = first ? first : reading;
+        last = reading;
+        sum->readings++;
+        sum->tree_rss_peak_bytes = fmax(sum->tree_rss_peak_bytes, (double)reading->tree_rss_bytes);
+        sum->largest_rss_peak_bytes = fmax(sum->largest_rss_peak_bytes, (double)reading->largest_rss_bytes);
+        sum->processes = fmax(sum->processes, reading->processes);
+        if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
+            break;
+    }
+    double span_ns = first && last ? (double)(last->at_ns - first->at_ns) : 0;
+    if (span_ns < 2e8) /* the kernel counts in ticks of 10 ms */
+        return;
+    sum->tree_cores = fmax(0, (double)(last->tree_cpu_ns - first->tree_cpu_ns) / span_ns);
+    sum->machine_cores = fmax(0, (double)(last->machine_busy_ns - first->machine_busy_ns) / span_ns);
+}
+
+static void estimate_own_cost(sc_evidence *evidence) {
+    double hook_ns = sc_json_number(sc_process_data(evidence->lead, "hook_cost"), "ns", 0);
+    double cost_ns = hook_ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
+    SC_EACH (sample, &evidence->lead->samples)
+        cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
+    evidence->recorder_share = cost_ns * 1e-9 / evidence->seconds;
+}
+
+static void find_device(sc_evidence *evidence) {
+    const char *marked = sc_json_string(sc_process_data(evidence->lead, "marker"), "device", NULL);
+    evidence->device = marked ? marked : sc_json_string(sc_process_data(evidence->lead, "torch"), "device", NULL);
+    SC_EACH (rank, &evidence->ranks)
+        evidence->device_peak_bytes =
+            fmax(evidence->device_peak_bytes,
+                 sc_json_number(sc_process_data(rank->process, "device_memory"), "peak_allocated_max", NAN));
+}
+
+sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **out, sc_error *err) {
+    sc_evidence *evidence = SC_NEW(arena, sc_evidence);
+    *evidence = (sc_evidence){
+        .arena = arena,
+        .folder = folder,
+        .steps_per_s = NAN,
+        .samples_per_s = NAN,
+        .time_to_first_step_s = NAN,
+        .waiting_share = NAN,
+        .device_peak_bytes = NAN,
+        .recorder_share = NAN,
+        .resources = {0, NAN, NAN, NAN, NAN, NAN},
+    };
+    sc_status status = sc_manifest_load(arena, folder, &evidence->manifest, err);
+    if (status != SC_OK || (status = load_processes(evidence, err)) != SC_OK)
+        return status;
+    const char *sources = sc_path_join(arena, folder, "sources.json");
+    if (sc_file_exists(sources) && sc_json_load(arena, sources, &evidence->sources, NULL) != SC_OK)
+        *SC_PUSH(arena, &evidence->limits) = "sources.json is damaged, so no source lines are quoted.";
+    choose_source(evidence);
+    sc_sources_attach(evidence);
+    find_device(evidence);
+    if (evidence->ranks.count) {
+        choose_window(evidence);
+        sum_window(evidence);
+        estimate_own_cost(evidence);
+        sc_stalls_find(evidence);
+    }
+    sum_resources(evidence);
+    sc_outcome_explain(evidence);
+    *out = evidence;
+    return SC_OK;
+}
+
+double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
+    return evidence->measured ? evidence->ranks.items[0].tally[tally] / (double)evidence->measured : 0;
+}
+
+bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
+    return evidence->device && !sc_equal(evidence->device, "cpu");
+}

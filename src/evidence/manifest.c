@@ -1,0 +1,23 @@
+#include "evidence/manifest.h"
+
+#include "base/file.h"
+
+sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err) {
+    const char *path = sc_path_join(arena, folder, "run.json");
+    if (!sc_file_is_folder(folder))
+        return sc_fail(err, SC_ERR_INPUT, "%s: no such run directory; leave it out to use the newest run", folder);
+    if (!sc_file_exists(path))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s: not a run directory, as it has no run.json; name one of the folders in .stepscope/runs",
+                       folder);
+    sc_error why;
+    if (sc_json_load(arena, path, out, &why) != SC_OK)
+        return sc_fail(err, SC_ERR_INPUT, "%s; the run directory is damaged, so profile again", why.message);
+    int64_t format = sc_json_int(*out, "format", 0);
+    if (format > SC_RUN_FORMAT)
+        return sc_fail(err, SC_ERR_INPUT, "%s: written by a newer stepscope (format %lld); upgrade to read it", path,
+                       (long long)format);
+    if (format < 1 || !sc_json_string(*out, "kind", NULL))
+        return sc_fail(err, SC_ERR_INPUT, "%s: damaged, or not written by stepscope; profile again", path);
+    return SC_OK;
+}

@@ -1,0 +1,260 @@
+#include "evidence/outcome.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "evidence/log_line.h"
+#include "evidence/samples.h"
+
+enum { TAIL_LINES = 12, TAIL_BYTES = 16384, LONGEST_TAIL_LINE = 400, PATHS_NAMED = 3 };
+
+SC_PRINTF(2, 3) static void limit(sc_evidence *evidence, const char *format, ...) {
+    sc_text text = {.arena = evidence->arena};
+    va_list args;
+    va_start(args, format);
+    sc_text_vformat(&text, format, args);
+    va_end(args);
+    *SC_PUSH(evidence->arena, &evidence->limits) = sc_text_string(&text);
+}
+
+/* The last lines as a terminal would have shown them. */
+static sc_strings last_lines(const sc_evidence *evidence, const char *log) {
+    sc_arena *arena = evidence->arena;
+    char *text = sc_copy(arena, sc_file_tail(arena, sc_path_join(arena, evidence->folder, log), TAIL_BYTES));
+    sc_log_strip_escapes(text);
+    sc_strings lines = sc_split(arena, text, '\n'), kept = {0};
+    SC_EACH (line, &lines) {
+        sc_strings drawings = sc_split(arena, *line, '\r');
+        if (drawings.count && *sc_trim(arena, drawings.items[drawings.count - 1]))
+            *SC_PUSH(arena, &kept) = sc_shorten(arena, drawings.items[drawings.count - 1], LONGEST_TAIL_LINE);
+    }
+    return kept;
+}
+
+static const char *isolating_flag(const sc_evidence *evidence) {
+    sc_strings command = sc_json_strings(evidence->arena, evidence->manifest, "cmd");
+    bool in_python_flags = false;
+    SC_EACH (word, &command) {
+        if (in_python_flags && (*word)[0] == '-' && (*word)[1] != '-') {
+            size_t flags = strcspn(*word, "cmWX");
+            if (strcspn(*word, "IES") < flags)
+                return sc_format(evidence->arena, "-%c", (*word)[strcspn(*word, "IES")]);
+        } else {
+            in_python_flags = sc_starts_with(sc_path_name(*word), "python");
+        }
+    }
+    return NULL;
+}
+
+const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
+    sc_arena *arena = evidence->arena;
+    const char *refused = sc_json_string(evidence->manifest, "recorder.refused", NULL),
+               *flag = isolating_flag(evidence);
+    const char *fault = sc_json_string(evidence->manifest, "recorder.fault", NULL);
+    if (flag)
+        return sc_format(arena, "`python %s` keeps the recorder from loading. Run the script without %s.", flag, flag);
+    if (refused)
+        return sc_format(arena, "The recorder did not load: %s. Run the script with a standard Python 3.11 or newer.",
+                         refused);
+    if (fault)
+        return sc_format(arena, "The recorder switched itself off (%s). Remove the cause and profile again.", fault);
+    if (sc_json_int(evidence->manifest, "recorder.loaded", 1) == 0)
+        return "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave out -I, -E "
+               "and "
+               "-S; any other program needs to print its loss.";
+    return "No PyTorch optimizer step was seen. In another framework, call `stepscope.step(samples=n, loss=loss)` at "
+           "the "
+           "end of each step, or print the loss.";
+}
+
+/* The latest sample, in any process, that has the user's code on its stack. The lead's wins. */
+static const char *last_seen_at(const sc_evidence *evidence) {
+    const char *seen = "";
+    SC_EACH (process, &evidence->processes) {
+        sc_place place;
+        if (!(*process)->samples.count || (*seen && *process != evidence->lead))
+            continue;
+        uint32_t frame = (*process)->samples.items[(*process)->samples.count - 1].record.frame;
+        if (sc_place_of(evidence, *process, frame, &place))
+            seen = sc_format(evidence->arena, " It was at %s:%d: `%s`.", sc_path_name(place.file), place.line,
+                             place.source ? place.source : place.function);
+    }
+    return seen;
+}
+
+static const char *timeout_hint(const sc_evidence *evidence) {
+    size_t steps = evidence->lead->steps.count;
+    const char *after = sc_say_seconds(evidence->arena, sc_json_number(evidence->manifest, "settings.timeout", NAN));
+    if (steps)
+        return sc_format(
+            evidence->arena,
+            "The run timed out after %s, with %zu steps done.%s If it is only slow, raise --timeout or lower --steps.",
+            after, steps, last_seen_at(evidence));
+    bool loaded = sc_json_int(evidence->manifest, "recorder.loaded", 0);
+    return sc_format(
+        evidence->arena,
+        "The run timed out after %s, before its first step.%s If it needs longer to start, raise --timeout. %s", after,
+        last_seen_at(evidence),
+        loaded ? "If it was training, call `stepscope.step()` in its loop." : sc_outcome_why_no_hook(evidence));
+}
+
+static const char *signal_hint(sc_arena *arena, int number) {
+    if (number == SIGKILL)
+        return "The command was killed (SIGKILL), which usually means that the machine ran out of memory. Try a "
+               "smaller "
+               "batch or fewer loader workers.";
+    return sc_format(arena, "The command died of signal %d (%s). Check whether it does so without stepscope.", number,
+                     strsignal(number));
+}
+
+/* The last line that reads like "SomeError: what happened". Under torchrun, the launcher's own comes after it. */
+static const char *exception_line(sc_arena *arena, const sc_strings *lines) {
+    for (size_t i = lines->count; i--;) {
+        const char *line = lines->items[i], *rank_end = sc_starts_with(line, "[rank") ? strstr(line, "]: ") : NULL;
+        line = rank_end ? rank_end + 3 : line;
+        const char *name = sc_copy_bytes(arena, line, strcspn(line, ": "));
+        if ((sc_ends_with(name, "Error") || sc_ends_with(name, "Exception")) && !sc_ends_with(name, "ChildFailedError"))
+            return line;
+    }
+    return NULL;
+}
+
+static void explain_crash(const sc_evidence *evidence, sc_failure *failure, const sc_strings *lines) {
+    static const char no_module[] = "No module named ";
+    sc_arena *arena = evidence->arena;
+    const char *last = exception_line(arena, lines);
+    last = last ? last : lines->count ? lines->items[lines->count - 1] : NULL;
+    const char *missing = last ? strstr(last, no_module) : NULL;
+    if (missing) {
+        missing += strlen(no_module) + (missing[strlen(no_module)] == '\'');
+        failure->missing_module = sc_copy_bytes(arena, missing, strcspn(missing, "'; "));
+        failure->hint = sc_format(
+            arena,
+            "The module `%s` is missing from the environment of %s. Install it there, or name the Python that has it.",
+            failure->missing_module, sc_json_string(evidence->manifest, "executable", "the command"));
+    } else if (sc_contains(last, "out of memory")) {
+        failure->hint = sc_format(arena, "The command ran out of memory (%s). Free the device, or try a smaller batch.",
+                                  sc_shorten(arena, last, 120));
+    } else if (failure->exit_code > 128 && failure->exit_code < 128 + NSIG) {
+        failure->hint = signal_hint(arena, failure->exit_code - 128);
+    } else {
+        failure->hint =
+            sc_format(arena,
+                      "The command exited with code %d%s%s%s. Mend that, and check that it runs by itself; its output "
+                      "is in stderr.log.",
+                      failure->exit_code, last ? " (" : "", last ? sc_shorten(arena, last, 200) : "", last ? ")" : "");
+    }
+}
+
+static void find_failure(sc_evidence *evidence, const char *reason) {
+    sc_failure failure = {
+        .exit_code = (int)sc_json_int(evidence->manifest, "outcome.exit_code", -1),
+        .timed_out = sc_equal(reason, "timeout"),
+    };
+    if (!failure.timed_out && failure.exit_code <= 0)
+        return;
+    sc_strings lines = last_lines(evidence, "stderr.log");
+    if (!lines.count)
+        lines = last_lines(evidence, "stdout.log");
+    if (failure.timed_out)
+        failure.hint = timeout_hint(evidence);
+    else
+        explain_crash(evidence, &failure, &lines);
+    if (lines.count > TAIL_LINES)
+        lines = (sc_strings){lines.items + lines.count - TAIL_LINES, TAIL_LINES};
+    failure.stderr_tail = sc_strings_join(evidence->arena, &lines, "\n");
+    evidence->failure = memcpy(SC_NEW(evidence->arena, sc_failure), &failure, sizeof failure);
+}
+
+static void limit_window(sc_evidence *evidence, const char *reason) {
+    int64_t asked_warmup = sc_json_int(evidence->manifest, "settings.warmup_steps", 0);
+    if (!reason)
+        limit(evidence, "stepscope was killed during this run; this is what had been recorded by then.");
+    else if (evidence->measured && !evidence->window_complete)
+        limit(evidence, "The command %s before the window was full, after %zu measured steps.",
+              sc_equal(reason, "process_exit") ? "ended" : "was stopped", evidence->measured);
+    if (evidence->measured && (int64_t)evidence->warmup < asked_warmup)
+        limit(evidence, "There were too few steps for the warm-up, so the figures include start-up costs.");
+    if (evidence->source == SC_SOURCE_LOG_LINES)
+        limit(evidence,
+              "Steps were timed from the losses that the command printed, so phases and samples are unknown. %s",
+              sc_outcome_why_no_hook(evidence));
+    else if (evidence->source == SC_SOURCE_NONE && !evidence->failure)
+        limit(evidence, "%s", sc_outcome_why_no_hook(evidence));
+}
+
+static void limit_recorder(sc_evidence *evidence) {
+    const char *fault = sc_json_string(evidence->manifest, "recorder.fault", NULL);
+    if (fault && evidence->source == SC_SOURCE_HOOK)
+        limit(evidence, "The recorder switched itself off during the run (%s).", fault);
+    SC_EACH (process, &evidence->processes)
+        if ((*process)->damaged)
+            limit(evidence, "The capture %s is cut short or damaged; what came before that point was used.",
+                  (*process)->name);
+    sc_strings unhooked = sc_json_strings(evidence->arena, sc_process_data(evidence->lead, "unhooked"), "parts");
+    if (unhooked.count)
+        limit(evidence, "Not recorded, because this version of PyTorch lacks the place to hook: %s.",
+              sc_strings_join(evidence->arena, &unhooked, ", "));
+    const char *bad_samples = sc_json_string(sc_process_data(evidence->lead, "bad_marker"), "samples", NULL);
+    if (bad_samples)
+        limit(evidence, "`stepscope.step` was given a %s as `samples`, which should be a whole number.", bad_samples);
+    yyjson_val *files = sc_json_get(evidence->sources, "files"), *name, *file;
+    size_t i, n;
+    yyjson_obj_foreach (files, i, n, name, file)
+        if (sc_json_bool(file, "edited_during_run", false))
+            limit(evidence, "%s changed during the run, so the lines quoted from it may not be those that ran.",
+                  yyjson_get_str(name));
+}
+
+static const char *name_paths(const sc_evidence *evidence, const char *key) {
+    sc_arena *arena = evidence->arena;
+    sc_strings paths = sc_json_strings(arena, evidence->manifest, sc_format(arena, "overlay.%s", key)), names = {0};
+    int64_t count = sc_json_int(evidence->manifest, sc_format(arena, "overlay.%s_count", key), 0);
+    for (size_t i = 0; i < paths.count && i < PATHS_NAMED; i++) {
+        const char *below = sc_path_below(paths.items[i], sc_json_string(evidence->manifest, "cwd", ""));
+        *SC_PUSH(arena, &names) = below ? below : paths.items[i];
+    }
+    const char *joined = sc_strings_join(arena, &names, ", ");
+    return count > PATHS_NAMED ? sc_format(arena, "%s and %lld more", joined, (long long)count - PATHS_NAMED) : joined;
+}
+
+static void limit_writes(sc_evidence *evidence) {
+    sc_strings warnings = sc_json_strings(evidence->arena, evidence->manifest, "warnings");
+    SC_EACH (warning, &warnings)
+        limit(evidence, "%s", *warning);
+    if (!sc_json_bool(evidence->manifest, "overlay.loaded", true) && !warnings.count)
+        limit(evidence, "The overlay did not load, so this run's writes were not diverted.");
+    const char *written = name_paths(evidence, "written"), *removed = name_paths(evidence, "removed");
+    if (*written || *removed)
+        limit(evidence, "Your files were left as they were: the run's %s%s%s%s%s went to an overlay, now deleted.",
+              *written ? "writes to " : "", written, *written && *removed ? ", and its " : "",
+              *removed ? "removal of " : "", removed);
+}
+
+void sc_outcome_explain(sc_evidence *evidence) {
+    const char *reason = sc_json_string(evidence->manifest, "outcome.end_reason", NULL);
+    find_failure(evidence, reason);
+    limit_window(evidence, reason);
+    limit_recorder(evidence);
+    limit_writes(evidence);
+}
+
+void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidence) {
+    const sc_failure *failure = evidence ? evidence->failure : NULL;
+    if (!failure) {
+        sc_json_add_null(to, key);
+        return;
+    }
+    sc_json json = sc_json_add_object(to, key);
+    if (failure->timed_out)
+        sc_json_add_null(json, "exit_code");
+    else
+        sc_json_add_int(json, "exit_code", failure->exit_code);
+    sc_json_add_bool(json, "timed_out", failure->timed_out);
+    sc_json_add_string(json, "executable", sc_json_string(evidence->manifest, "executable", NULL));
+    sc_json_add_string(json, "stderr_tail", failure->stderr_tail);
+    sc_json_add_string(json, "hint", failure->hint);
+    sc_json_add_string(json, "missing_module", failure->missing_module);
+}

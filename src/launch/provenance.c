@@ -1,0 +1,90 @@
+#include "launch/provenance.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/sha256.h"
+#include "base/text.h"
+#include "evidence/sources.h"
+#include "platform/process_tree.h"
+
+enum { LARGEST_SOURCE_BYTES = 8 << 20, LONGEST_QUOTE = 400 };
+
+static bool read_source(sc_arena *arena, const sc_run_spec *spec, const char *path, sc_bytes *content) {
+    SC_EACH (placed, &spec->placed) {
+        if (sc_equal(placed->path, path)) {
+            *content = placed->content;
+            return true;
+        }
+    }
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_size <= LARGEST_SOURCE_BYTES &&
+           sc_file_read(arena, path, LARGEST_SOURCE_BYTES, content, NULL) == SC_OK;
+}
+
+void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec) {
+    sc_arena *arena = to.arena;
+    sc_json provenance = sc_json_add_object(to, key), hashes = sc_json_add_object(provenance, "file_sha256");
+    sc_strings hashed = {0};
+    for (size_t i = 0; i < spec->command.count; i++) {
+        const char *word = spec->command.items[i], *equals = word[0] == '-' ? strchr(word, '=') : NULL;
+        const char *name = equals ? equals + 1 : word;
+        sc_bytes content;
+        bool is_interpreter = i == 0 && sc_starts_with(sc_path_name(name), "python");
+        if (is_interpreter || sc_strings_have(&hashed, name) ||
+            !read_source(arena, spec, sc_path_join(arena, spec->cwd, name), &content))
+            continue;
+        *SC_PUSH(arena, &hashed) = name;
+        sc_json_add_string(hashes, name, sc_sha256(arena, content.bytes, content.length));
+    }
+    const char *commit = sc_process_output(arena, (const char *[]){"git", "-C", spec->cwd, "rev-parse", "HEAD", NULL});
+    sc_json_add_string(provenance, "git_commit", commit ? sc_trim(arena, commit) : NULL);
+    if (!commit || !sc_equal(spec->kind, "profile")) /* in a large checkout this is too slow for every repeat */
+        return;
+    const char *changes = sc_process_output(
+        arena, (const char *[]){"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL});
+    if (changes)
+        sc_json_add_bool(provenance, "git_dirty", *changes);
+}
+
+static const char *inline_script(const sc_run_spec *spec) {
+    for (size_t i = 0; i + 1 < spec->command.count; i++)
+        if (sc_equal(spec->command.items[i], "-c"))
+            return spec->command.items[i + 1];
+    return NULL;
+}
+
+static void keep_file(sc_json files, const sc_run_spec *spec, const sc_wanted_file *wanted, int64_t started_unix_ns) {
+    sc_arena *arena = files.arena;
+    const char *path = sc_path_join(arena, spec->cwd, wanted->file), *script = inline_script(spec);
+    sc_bytes content = {script, script ? strlen(script) : 0};
+    if (sc_equal(wanted->file, "<string>") ? !script : !read_source(arena, spec, path, &content))
+        return;
+    struct stat info;
+    bool edited =
+        stat(path, &info) == 0 && info.st_mtim.tv_sec * (int64_t)1000000000 + info.st_mtim.tv_nsec > started_unix_ns;
+    sc_json file = sc_json_add_object(files, wanted->file);
+    sc_json_add_string(file, "sha256", sc_sha256(arena, content.bytes, content.length));
+    sc_json_add_bool(file, "edited_during_run", edited);
+    sc_json quoted = sc_json_add_object(file, "lines");
+    sc_strings lines = sc_split(arena, content.bytes + (sc_starts_with(content.bytes, "\xEF\xBB\xBF") ? 3 : 0), '\n');
+    SC_EACH (number, &wanted->lines)
+        if (*number >= 1 && (size_t)*number <= lines.count)
+            sc_json_add_string(quoted, sc_format(arena, "%d", *number),
+                               sc_shorten(arena, sc_trim(arena, lines.items[*number - 1]), LONGEST_QUOTE));
+}
+
+sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_unix_ns, sc_error *err) {
+    sc_arena *arena = sc_arena_new();
+    sc_evidence *evidence;
+    sc_status status = sc_evidence_load(arena, spec->folder, &evidence, err);
+    if (status == SC_OK) {
+        sc_json sources = sc_json_new(arena), files = sc_json_add_object(sources, "files");
+        sc_wanted_files wanted = sc_sources_wanted(evidence);
+        SC_EACH (file, &wanted)
+            keep_file(files, spec, file, started_unix_ns);
+        status = sc_json_save(sources, sc_path_join(arena, spec->folder, "sources.json"), err);
+    }
+    sc_arena_free(arena);
+    return status;
+}

@@ -1,0 +1,14 @@
+/* What a report needs in order to outlive edits: which code ran, and the lines that it quotes. */
+#ifndef SC_LAUNCH_PROVENANCE_H
+#define SC_LAUNCH_PROVENANCE_H
+
+#include "base/json.h"
+#include "launch/run.h"
+
+/* The hashes of the files that the command names, and the git commit. For before the run. */
+void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec);
+
+/* Writes sources.json, with every line of the user's code that the run's captures point at. */
+SC_MUST_USE sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_unix_ns, sc_error *err);
+
+#endif

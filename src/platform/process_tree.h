@@ -1,0 +1,35 @@
+/* The processes below one process, and what they use. */
+#ifndef SC_PLATFORM_PROCESS_TREE_H
+#define SC_PLATFORM_PROCESS_TREE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/vector.h"
+
+typedef SC_VECTOR(pid_t) sc_pids;
+
+typedef struct {
+    pid_t parent;
+    char state;     /* as in ps: 'R', 'S', 'T', 'Z', ... */
+    int64_t cpu_ns; /* with that of the children that it has waited for */
+    int64_t rss_bytes;
+} sc_process_usage;
+
+/* Parents come before their children. `root` is not listed. */
+sc_pids sc_process_descendants(sc_arena *arena, pid_t root);
+
+/* False if the process is gone. */
+bool sc_process_read(pid_t pid, sc_process_usage *out);
+
+/* Its arguments, separated by spaces; empty if it is gone. */
+const char *sc_process_command_line(sc_arena *arena, pid_t pid);
+
+/* Signals every descendant, and then any that appeared meanwhile. */
+void sc_process_signal_tree(pid_t root, int signal_number);
+
+/* What a helper program prints, or NULL if it is missing or fails. `argv` ends with NULL. */
+const char *sc_process_output(sc_arena *arena, const char *const *argv);
+
+#endif
