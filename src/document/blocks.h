@@ -54,8 +54,9 @@ bool sc_block_follows_heading(const sc_document *document, const sc_block *block
 sc_block sc_block_estimates_table(sc_arena *arena, const sc_block *estimates);
 
 bool sc_block_column_is_right(const sc_block *table, size_t column);
+bool sc_block_column_is_code(const sc_block *table, size_t column);
 
-/* Row 0 holds the headings, here without their '>'. */
+/* Row 0 holds the headings, here without their marks. */
 const char *sc_block_cell(const sc_block *table, size_t row, size_t column);
 
 /* "42% of the time", or the basis where a finding has no share. */

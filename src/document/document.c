@@ -136,8 +136,13 @@ bool sc_block_column_is_right(const sc_block *table, size_t column) {
     return table->cells.items[column][0] == '>';
 }
 
+bool sc_block_column_is_code(const sc_block *table, size_t column) {
+    return table->cells.items[column][0] == '$';
+}
+
 const char *sc_block_cell(const sc_block *table, size_t row, size_t column) {
-    return table->cells.items[row * table->columns + column] + (row == 0 && sc_block_column_is_right(table, column));
+    bool marked = row == 0 && (sc_block_column_is_right(table, column) || sc_block_column_is_code(table, column));
+    return table->cells.items[row * table->columns + column] + marked;
 }
 
 const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding) {

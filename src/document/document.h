@@ -70,7 +70,8 @@ void sc_document_fact(sc_document *document, const char *name, const char *value
 /* Bullets in files; in the terminal, each is a line that starts with "`prefix`: ". */
 void sc_document_list(sc_document *document, const char *prefix, const sc_strings *items);
 
-/* A heading that starts with '>' marks a right-aligned column. Each row has `columns` cells; arrays are copied. */
+/* A heading that starts with '>' marks a right-aligned column, and one that starts with '$' a column of source code.
+ * Each row has `columns` cells; arrays are copied. */
 void sc_document_table(sc_document *document, const char *const *headings, size_t columns);
 void sc_document_row(sc_document *document, const char *const *cells);
 

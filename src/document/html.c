@@ -50,6 +50,12 @@ static void write_fact(sc_text *out, const char *name, const char *value) {
     sc_text_format(out, "<dt>%s</dt><dd>%s</dd>\n", sc_html_escape(out->arena, name), sc_html_prose(out->arena, value));
 }
 
+static const char *cell(sc_arena *arena, const sc_block *table, size_t row, size_t column) {
+    const char *text = sc_block_cell(table, row, column);
+    bool is_code = row && sc_block_column_is_code(table, column);
+    return is_code ? sc_format(arena, "<code>%s</code>", sc_html_escape(arena, text)) : sc_html_prose(arena, text);
+}
+
 static void write_table(sc_text *out, const sc_block *table) {
     sc_text_add(out, "<div class=\"scroll\"><table>\n");
     for (size_t row = 0; row < table->cells.count / table->columns; row++) {
@@ -57,7 +63,7 @@ static void write_table(sc_text *out, const sc_block *table) {
         sc_text_add(out, "<tr>");
         for (size_t column = 0; column < table->columns; column++)
             sc_text_format(out, "<%s%s>%s</%s>", tag, sc_block_column_is_right(table, column) ? " class=\"right\"" : "",
-                           sc_html_prose(out->arena, sc_block_cell(table, row, column)), tag);
+                           cell(out->arena, table, row, column), tag);
         sc_text_add(out, "</tr>\n");
     }
     sc_text_add(out, "</table></div>\n");

@@ -16,8 +16,9 @@ void sc_html_shares(sc_text *out, const sc_block *block) {
     SC_EACH (share, &block->shares) {
         const char *name = sc_html_escape(arena, share->name), *said = sc_say_share(arena, share->share);
         if (share->share >= SC_SMALLEST_SHARE)
-            sc_text_format(out, "<div class=\"%s\" style=\"width:%.2f%%\" title=\"%s %s\"><span>%s %s</span></div>\n",
-                           share_class(arena, block, share), 100 * share->share, name, said, name, said);
+            sc_text_format(out,
+                           "<div class=\"%s\" style=\"width:%.2f%%\" title=\"%s %s\"><b>%s</b><span>%s</span></div>\n",
+                           share_class(arena, block, share), 100 * share->share, name, said, said, name);
     }
     sc_text_add(out, "</div>\n<div class=\"legend\">\n");
     SC_EACH (share, &block->shares)

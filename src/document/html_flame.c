@@ -34,16 +34,16 @@ static bool only_passes_through(const flame *f, const sc_flame_node *node) {
     return !node->is_user_code && callees->count && callees->items[0]->seconds >= PASSES_THROUGH * node->seconds;
 }
 
+/* A narrow box shows only its first words: for the user's code that is the line, and for a library's the function. */
 static void write_label(const flame *f, const sc_flame_node *node) {
     sc_arena *arena = f->out->arena;
     const char *name = sc_html_escape(arena, node->name), *place = sc_document_path(f->document, node->place);
-    const char *brief = sc_html_escape(arena, sc_path_name(place)),
-               *share = sc_say_share(arena, node->seconds / f->total_s);
-    bool is_nameless = sc_equal(node->name, "<module>") && *place;
-    sc_text_format(f->out, "<a tabindex=\"-1\"%s title=\"%s\n%s\n%s, %s\">%s <span>%s%s%s</span></a>",
+    const char *share = sc_say_share(arena, node->seconds / f->total_s);
+    bool by_line = node->is_user_code && *place;
+    sc_text_format(f->out, "<a tabindex=\"-1\"%s title=\"%s\n%s\n%s, %s\">%s <span>%s %s</span></a>",
                    node->is_user_code ? " class=\"user\"" : "", name, sc_html_escape(arena, place), share,
-                   sc_say_seconds(arena, node->seconds), is_nameless ? brief : name, is_nameless ? "" : brief,
-                   is_nameless || !*brief ? "" : ", ", share);
+                   sc_say_seconds(arena, node->seconds), by_line ? sc_html_escape(arena, sc_path_name(place)) : name,
+                   by_line && !sc_equal(node->name, "<module>") ? name : "", share);
 }
 
 /* The first library frame under the user's code always shows, since it is what they called. */

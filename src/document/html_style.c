@@ -42,6 +42,7 @@ const char sc_html_style[] =
     "table { width: 100%; border-collapse: collapse; font-size: 14px; overflow-wrap: normal }\n"
     "th, td { padding: 5px 18px 5px 0; border-bottom: 1px solid var(--line); text-align: left;\n"
     "  vertical-align: top }\n"
+    "td > code:only-child { padding: 0; background: none }\n"
     "th { font-weight: 500 } tr > :last-child { padding-right: 0 }\n"
     ".right { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }\n"
     /* Findings */
@@ -61,10 +62,11 @@ const char sc_html_style[] =
     ".key::before { content: ''; display: inline-block; width: 10px; height: 10px; margin-right: 6px;\n"
     "  border-radius: 2px; background: var(--c) }\n"
     ".bar { display: flex; gap: 1px; height: 36px; border-radius: 6px; overflow: hidden }\n"
-    ".bar div { container-type: inline-size; background: var(--c); color: #10141a;\n"
-    "  font: 600 13px/36px system-ui, sans-serif }\n"
-    ".bar span { display: block; padding: 0 8px; overflow: hidden; white-space: nowrap; text-overflow: ellipsis }\n"
-    "@container (width < 104px) { .bar span { display: none } }\n"
+    ".bar div { display: flex; flex-wrap: wrap; overflow: hidden; background: var(--c); color: #10141a;\n"
+    "  font-size: 13px }\n"
+    /* Words that do not fit wrap to a second row, which is cut off. */
+    ".bar div::before { content: ''; width: 4px; height: 36px }\n"
+    ".bar div > * { padding: 0 3px; line-height: 36px; white-space: nowrap }\n"
     ".legend { margin-top: 10px; gap: 4px 22px } .legend .dim { font-size: 13px }\n"
     ".plot { position: relative; height: 200px; margin: 14px 14px 24px 44px; border-bottom: 1px solid var(--dim) }\n"
     ".marked { margin-top: 26px }\n"

@@ -91,8 +91,14 @@ static void write_code(writer *w, const sc_block *block) {
 static void write_table(writer *w, const sc_block *table) {
     sc_text_add(&w->out, "\n");
     for (size_t row = 0; row < table->cells.count / table->columns; row++) {
-        for (size_t column = 0; column < table->columns; column++)
-            sc_text_format(&w->out, "| %s ", cell(w, sc_block_cell(table, row, column)));
+        for (size_t column = 0; column < table->columns; column++) {
+            const char *text = sc_block_cell(table, row, column);
+            bool is_code = row && sc_block_column_is_code(table, column);
+            sc_text_format(&w->out, "| %s ",
+                           !is_code            ? cell(w, text)
+                           : strchr(text, '|') ? literal(w, text)
+                                               : code_span(w, text));
+        }
         sc_text_add(&w->out, "|\n");
         for (size_t column = 0; row == 0 && column < table->columns; column++)
             sc_text_add(&w->out, sc_block_column_is_right(table, column) ? "|--:" : "|---");

@@ -103,6 +103,14 @@ static void markdown_keeps_outside_text_as_text(void **state) {
                         "````text\n```\nx\n````\n");
 }
 
+static void a_column_of_code_keeps_its_backticks(void **state) {
+    sc_document *document = sc_document_new(*state, "", NULL);
+    sc_document_table(document, (const char *[]){"$source"}, 1);
+    sc_document_row(document, (const char *[]){"x[0] # `y`"});
+    assert_contains(sc_document_markdown(document), "| source |\n|---|\n| `` x[0] # `y` `` |\n");
+    assert_contains(sc_document_html(document), "<td><code>x[0] # `y`</code></td>");
+}
+
 static void files_hide_the_home_folder(void **state) {
     setenv("HOME", "/home/_a&b", 1);
     sc_document *document = sc_document_new(*state, "", NULL);
@@ -121,6 +129,7 @@ int main(void) {
         ARENA_TEST(outside_text_cannot_steer_the_terminal),
         ARENA_TEST(tables_line_up),
         ARENA_TEST(markdown_keeps_outside_text_as_text),
+        ARENA_TEST(a_column_of_code_keeps_its_backticks),
         ARENA_TEST(files_hide_the_home_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
