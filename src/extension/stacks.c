@@ -127,3 +127,12 @@ uint32_t sc_stacks_current(void) {
     sc_py_put_back(raised);
     return id;
 }
+
+PyObject *sc_stacks_unwind(uint32_t *id, int *line) {
+    if (!*id || *id > frame_count)
+        return NULL;
+    const sc_frame_record *record = &frames[*id].record;
+    *id = record->caller;
+    *line = (int)record->line;
+    return functions[record->function].code;
+}

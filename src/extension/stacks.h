@@ -13,4 +13,7 @@ uint32_t sc_stacks_write(uint32_t id);
 /* Both of the above, for the calling thread. */
 uint32_t sc_stacks_current(void);
 
+/* The code object (borrowed) and line of a stack's innermost frame, or NULL at its end. Moves *id to the caller. */
+PyObject *sc_stacks_unwind(uint32_t *id, int *line);
+
 #endif
