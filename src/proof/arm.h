@@ -24,6 +24,8 @@ typedef struct {
     yyjson_val *failure; /* as in a profile's answer; NULL unless it crashed or timed out */
     int exit_code;
     bool ended_early;
+    sc_strings limits;
+    sc_strings created; /* paths that it made for real, before its first step */
 
     SC_VECTOR(sc_arm_step) steps; /* the warm-up, and then the window */
     size_t warmup;
@@ -53,9 +55,9 @@ static inline double sc_arm_step_work(const sc_arm_step *step, bool by_samples) 
 typedef struct {
     double work, seconds;
     size_t steps;
-} sc_stretch;
+} sc_arm_stretch;
 
 /* The window from its start to the first step that brings it to `work`, or all of it. */
-sc_stretch sc_arm_run_stretch(const sc_arm_run *run, bool by_samples, double work);
+sc_arm_stretch sc_arm_run_stretch(const sc_arm_run *run, bool by_samples, double work);
 
 #endif

@@ -65,6 +65,11 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         sc_failure_add_json(json, "failure", evidence);
         run->failure = sc_json_get(sc_json_freeze(json), "failure");
     }
+    sc_strings created = sc_json_strings(evidence->arena, evidence->manifest, "overlay.created");
+    SC_EACH (path, &created)
+        *SC_PUSH(arena, &run->created) = sc_copy(arena, *path);
+    SC_EACH (limit, &evidence->limits)
+        *SC_PUSH(arena, &run->limits) = sc_copy(arena, *limit);
     copy_steps(arena, evidence, run);
     copy_samples(arena, evidence->lead, run);
 }

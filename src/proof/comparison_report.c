@@ -68,6 +68,11 @@ sc_strings sc_judgement_limits(sc_arena *arena, const sc_judgement *judgement) {
     add_method_limits(arena, judgement, &limits);
     add_work_limits(arena, &judgement->same_work, &limits);
     add_cost_limits(arena, judgement, &limits);
+    const sc_pairs *warmups = &judgement->comparison->warmups;
+    for (sc_arm arm = 0; arm < SC_ARMS && warmups->count; arm++)
+        if (warmups->items[0].runs[arm])
+            SC_EACH (limit, &warmups->items[0].runs[arm]->limits)
+                sc_strings_add_once(arena, &limits, *limit);
     return limits;
 }
 
@@ -142,7 +147,7 @@ static void add_runs(sc_json list, const sc_pairs *pairs, const char *phase, boo
             const sc_arm_run *run = pair->runs[arm];
             if (!run)
                 continue;
-            sc_stretch all = sc_arm_run_stretch(run, by_samples, INFINITY);
+            sc_arm_stretch all = sc_arm_run_stretch(run, by_samples, INFINITY);
             int64_t order = (int64_t)yyjson_mut_arr_size(list.value);
             sc_json json = sc_json_add_object(list, NULL);
             sc_json_add_int(json, "order", order);

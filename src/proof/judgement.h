@@ -11,7 +11,7 @@ typedef enum { SC_DECISION_INCONCLUSIVE, SC_DECISION_KEEP, SC_DECISION_REJECT } 
 /* Both arms over the work that both did, with every step counted. */
 typedef struct {
     const sc_pair *pair;
-    sc_stretch stretch[SC_ARMS];
+    sc_arm_stretch stretch[SC_ARMS];
     double rate[SC_ARMS];
     double log_ratio;
 } sc_pair_result;

@@ -59,13 +59,13 @@ static bool all_identical(const sc_run_pairs *pairs, bool by_samples) {
 }
 
 /* Up to its last loss. `steps` counts only those that have one. */
-static sc_stretch stretch_with_losses(const sc_arm_run *run, bool by_samples, double most_work) {
-    sc_stretch stretch = {0};
+static sc_arm_stretch stretch_with_losses(const sc_arm_run *run, bool by_samples, double most_work) {
+    sc_arm_stretch stretch = {0};
     double work = 0;
     for (size_t i = 0; i < run->steps.count && work < most_work; i++) {
         work += sc_arm_step_work(&run->steps.items[i], by_samples);
         if (run->steps.items[i].has_loss)
-            stretch = (sc_stretch){.work = work, .steps = stretch.steps + 1};
+            stretch = (sc_arm_stretch){.work = work, .steps = stretch.steps + 1};
     }
     return stretch;
 }

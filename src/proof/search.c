@@ -33,6 +33,7 @@ typedef struct {
     sc_search_record record;
     sc_sources sources;
     SC_VECTOR(candidate) candidates;
+    sc_strings leftovers; /* of the profile */
     int64_t end_ns;
     double run_s;   /* what one run of the original takes */
     double proof_s; /* what proving the winners so far should take */
@@ -120,6 +121,7 @@ static sc_status profile(search *state, sc_error *err) {
         return status;
     state->run_s = sc_seconds(sc_clock_ns() - began_ns);
     state->record.profiled = true;
+    state->leftovers = sc_json_strings(arena, evidence->manifest, "overlay.created");
     if (evidence->failure)
         return SC_OK;
     state->sources.python = sc_json_string(sc_process_data(evidence->lead, "python"), "executable", "python3");
@@ -144,6 +146,7 @@ static sc_trial trial_in(const search *state, const char *folder, const char *la
     sc_trial trial = {request->launch,
                       {request->launch.command, request->launch.command},
                       .settings = request->settings,
+                      .leftovers = state->leftovers,
                       .quiet = true};
     trial.launch.folder = sc_path_join(state->arena, request->launch.folder, folder);
     trial.launch.label = label;

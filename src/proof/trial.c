@@ -25,6 +25,9 @@ typedef struct {
     size_t next_number;
     bool fits_side_by_side;
     sc_scout scouts[SC_ARMS];
+    sc_strings leftovers;
+    bool hides_leftovers;
+    sc_observer without_notices;
 } progress;
 
 static double elapsed_s(const progress *run) {
@@ -61,13 +64,32 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
         spec->seed = (int64_t)((uint64_t)trial->settings.seed + (is_warmup ? 0 : number));
         spec->sample_stacks = false;
         spec->fingerprints = is_warmup;
+        spec->hidden = run->hides_leftovers ? run->leftovers : (sc_strings){0};
+        if (!is_warmup || trial->quiet)
+            spec->observer = &run->without_notices; /* the launcher's warnings have been heard */
     }
     return request;
 }
 
 static sc_status load_run(progress *run, const sc_pair_request *request, sc_arm arm, sc_pair *pair, sc_error *err) {
     pair->runs[arm] = SC_NEW(run->arena, sc_arm_run);
-    return sc_arm_run_load(run->arena, request->specs[arm].folder, pair->runs[arm], err);
+    sc_status status = sc_arm_run_load(run->arena, request->specs[arm].folder, pair->runs[arm], err);
+    SC_EACH (path, &pair->runs[arm]->created)
+        sc_strings_add_once(run->arena, &run->leftovers, *path);
+    return status;
+}
+
+/* What a run makes before its first step stays, so that downloads are not repeated. But some scripts refuse to start if
+ * their output folder is there. Returns whether that has just happened, and from then on hides such paths. */
+static bool starts_hiding_leftovers(progress *run, const sc_pair *pair) {
+    if (run->hides_leftovers || !run->leftovers.count || run->trial->launch.allow_writes)
+        return false;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        const sc_arm_run *own = pair->runs[arm];
+        const char *said = own && !own->steps.count ? sc_json_string(own->failure, "stderr_tail", NULL) : NULL;
+        run->hides_leftovers |= sc_contains(said, "exists") || sc_contains(said, "not empty");
+    }
+    return run->hides_leftovers;
 }
 
 static bool has_failed(const sc_pair *pair) {
@@ -103,6 +125,8 @@ static sc_status warm_up(progress *run, size_t number, sc_error *err) {
         run->comparison->ending = SC_ENDED_BUDGET;
         return SC_OK;
     }
+    if (starts_hiding_leftovers(run, &pair))
+        return SC_OK;
     *SC_PUSH(run->arena, &run->comparison->warmups) = pair;
     if (has_failed(&pair))
         run->comparison->ending = SC_ENDED_FAILURE;
@@ -220,8 +244,9 @@ static sc_status add_pair(progress *run, sc_error *err) {
     sc_pair_outcome outcome;
     const char *clash = NULL;
     sc_status status = run_pair(run, &pair, &outcome, err);
-    if (status == SC_OK)
-        status = find_clash(run, &pair, &outcome, &clash, err);
+    if (status != SC_OK || starts_hiding_leftovers(run, &pair))
+        return status;
+    status = find_clash(run, &pair, &outcome, &clash, err);
     if (status != SC_OK)
         return status;
     if (clash) {
@@ -248,12 +273,17 @@ static sc_status add_pair(progress *run, sc_error *err) {
     return SC_OK;
 }
 
+static bool needs_warm_up(const progress *run) {
+    return !run->scouts[SC_BASELINE].run || !run->scouts[SC_CANDIDATE].run ||
+           (int64_t)run->comparison->warmups.count < run->trial->settings.warmup_runs;
+}
+
 static sc_status run_all(progress *run, sc_error *err) {
     sc_comparison *comparison = run->comparison;
     const sc_comparison_settings *settings = &comparison->settings;
     sc_status status = save(run, err);
-    for (int64_t i = 0; (i == 0 || i < settings->warmup_runs) && status == SC_OK && !comparison->ending; i++)
-        status = warm_up(run, (size_t)i, err);
+    for (size_t number = 0; status == SC_OK && !comparison->ending && needs_warm_up(run); number++)
+        status = warm_up(run, number, err);
     if (status == SC_OK && !comparison->ending)
         comparison->plan = sc_plan_choose(run->arena, run->scouts, settings->window, settings->protocol,
                                           sc_free_memory_bytes(run->arena, ""));
@@ -275,6 +305,11 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         .settings = trial->settings,
     };
     progress run = {arena, trial, *out, {(uint64_t)trial->settings.order_seed}, .began_ns = sc_clock_ns()};
+    SC_EACH (path, &trial->leftovers)
+        *SC_PUSH(arena, &run.leftovers) = *path;
+    if (trial->launch.observer)
+        run.without_notices = *trial->launch.observer;
+    run.without_notices.notice = NULL;
     run.first = (sc_arm)sc_random_coin(&run.order);
     return run_all(&run, err);
 }

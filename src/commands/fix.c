@@ -1,0 +1,77 @@
+#include "commands/compare.h"
+#include "commands/runs.h"
+#include "proof/search.h"
+#include "proof/search_report.h"
+
+/* The last four are train-doctor's, and are known so that they get an answer. */
+static const sc_option own_options[] = {
+    {.name = "command",
+     .type = SC_OPTION_COMMAND,
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
+     .value = "CMD",
+     .help = "The training command."},
+    {.name = "budget", .type = SC_OPTION_INTEGER, .value = "N", .fallback = "4", .help = "Most candidates to try."},
+    {.name = "time_budget",
+     .type = SC_OPTION_NUMBER,
+     .value = "T",
+     .fallback = "300",
+     .help = "Seconds for the profile, the candidates and the proof together."},
+    {.name = "keep", .type = SC_OPTION_FLAG, .help = "Apply a proven patch, leaving a backup beside each file."},
+    {.name = "agent", .type = SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY, .value = "NAME"},
+    {.name = "install_missing", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {.name = "no_card", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {.name = "yes", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {0},
+};
+
+sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_search_report report;
+    sc_status status = sc_search_report_load(arena, folder, &report, err);
+    if (status == SC_OK)
+        *answer = (sc_answer){report.json, report.document,
+                              .exit_code = report.command_failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE};
+    return status;
+}
+
+static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) {
+    if (sc_json_string(call->arguments, "agent", NULL))
+        return sc_fail(err, SC_ERR_USAGE,
+                       "--agent is not supported: run `stepscope setup`, then ask your agent to act on the suggestions "
+                       "and to prove each edit with `compare`");
+    if (sc_json_bool(call->arguments, "install_missing", false))
+        return sc_fail(err, SC_ERR_USAGE,
+                       "--install-missing is not supported, since a module's name need not be its package's: install "
+                       "what the script needs yourself, then run `fix` again");
+    if (sc_json_bool(call->arguments, "allow_writes", false))
+        return sc_fail(err, SC_ERR_USAGE,
+                       "--allow-writes switches off the overlay, through which `fix` runs its edits: leave it out");
+    sc_search_request request = {
+        .settings = sc_comparison_settings_read(call->arguments),
+        .most_candidates = sc_json_int(call->arguments, "budget", 0),
+        .apply = sc_json_bool(call->arguments, "keep", false),
+    };
+    sc_status status = sc_runs_prepare(call, "fix", &request.launch, err);
+    if (status != SC_OK)
+        return status;
+    request.launch.command = sc_json_strings(call->arena, call->arguments, "command");
+    status = sc_search_run(call->arena, &request, err);
+    if (status == SC_OK)
+        status = sc_fix_answer(call->arena, request.launch.folder, answer, err);
+    return status == SC_OK ? sc_runs_write_reports(request.launch.folder, answer, err) : status;
+}
+
+const sc_command sc_fix_command = {
+    .name = "fix",
+    .summary = "Try remedies for what is slow, and write a proven patch",
+    .description = "Profiles a training command, tries a source edit for each finding that has one, and proves the "
+                   "winners together against the original, as `compare` does. The result is one unified diff. Your "
+                   "files stay as they are unless `keep` is set. Findings that need a decision or a rewrite are listed "
+                   "as suggestions. Takes a few minutes.",
+    .example = "stepscope fix -- python train.py",
+    .options = {own_options, sc_comparison_options, sc_launch_options},
+    .is_tool = true,
+    .runs_training = true,
+    .tool_keys =
+        "kind schema headline proven patch applied next_step error candidates suggestions limits run_dir report",
+    .run = run_fix,
+};
