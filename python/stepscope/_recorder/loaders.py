@@ -1,4 +1,4 @@
-"""DataLoader: its hooks, its settings, and the padding in its batches."""
+"""DataLoader: its hooks and its settings."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import sys
 import weakref
 
 from stepscope import _native
+from stepscope._recorder import padding
 from stepscope._recorder.patching import is_user_file
 
 TYPE_CHECKING = False
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
-
-SHORTEST_SEQUENCE = 8
 
 
 def _constructed_by_user() -> bool:
@@ -36,6 +35,7 @@ class Loaders:
         self._user_sites: dict[int, int] = {}
         self._numbers: dict[object, int] = {}
         self._unpadded: set[int] = set()
+        self._sought_padding = False
 
         data, patch = torch.utils.data, patcher.patch
         patch(data, "DataLoader.__init__", "observe", self._constructed)
@@ -99,28 +99,14 @@ class Loaders:
         if not tensors or tensors[0].is_nested:
             return
         self.rows.add(len(tensors[0]))
-        lengths = None if loader in self._unpadded else self._sequence_lengths(batch, tensors[0])
+        lengths = None if loader in self._unpadded else padding.sequence_lengths(self._torch, batch, tensors[0])
         if lengths is None:
             self._unpadded.add(loader)
             return
         real, width = lengths
         figures = {"loader": loader, "rows": len(real), "width": width, "tokens": sum(real), "longest": max(real)}
         self._notes.event("tokens", dict(figures))
-
-    def _sequence_lengths(self, batch: Any, first: Any) -> tuple[list[int], int] | None:
-        """Each row's number of real tokens, and the rows' width. None if the batch does not hold token sequences."""
-        fields = batch if isinstance(batch, dict) else getattr(batch, "__dict__", {})
-        fields = fields["data"] if isinstance(fields.get("data"), dict) else fields
-        mask = fields.get("attention_mask")
-        has_mask = type(mask) is self._torch.Tensor
-        tokens: Any = mask if has_mask else first
-        if not tokens.is_cpu or tokens.layout != self._torch.strided or tokens.dim() != 2 or not tokens.numel():
-            return None
-        width = tokens.shape[1]
-        if has_mask:
-            return (tokens != 0).sum(1).tolist(), width
-        if width < SHORTEST_SEQUENCE or tokens.dtype not in (self._torch.int64, self._torch.int32):
-            return None
-        # Without a mask, padding is a run, at the end of a row, of the value that most rows end in.
-        padding = (tokens == tokens[:, -1].mode().values).flip(1).cumprod(1).sum(1)
-        return (width - padding * (padding > 1)).tolist(), width
+        if max(real) < width and not self._sought_padding:
+            self._sought_padding = True
+            for place in padding.padding_lines():
+                self._notes.event("padding_call", place)
