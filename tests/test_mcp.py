@@ -3,8 +3,13 @@
 import asyncio
 import json
 import os
+import select
 import shutil
+import signal
 import subprocess
+import sys
+import time
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -46,6 +51,9 @@ def test_the_sdk_lists_and_calls_tools(tmp_path, mode, revision):
 
     negotiated, tools, version = with_client(tmp_path, mode, work)
     assert negotiated == revision
+    assert [tool.name for tool in tools] == ["profile", "diagnose", "report", "compare", "fix", "version"]
+    assert tools[0].input_schema["required"] == ["command"] and not tools[0].annotations.read_only_hint
+    assert {"cwd", "warmup_steps", "steps", "seconds", "timeout", "out_dir"} <= set(tools[0].input_schema["properties"])
     for tool in tools:
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
     assert version.content[0].text == VERSION and version.structured_content == {"result": VERSION}
@@ -99,3 +107,138 @@ def test_notifications_responses_and_blank_lines_get_no_answer():
 def test_a_batch_is_answered_as_one():
     (replies,) = exchange([request(2**63, "tools/call", name="version"), request(2, "ping"), 3])
     assert {reply["id"]: "result" in reply for reply in replies} == {2**63: True, 2: True, None: False}
+
+
+SLOW_LOADER = """
+import time
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Slow(Dataset):
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, i):
+        time.sleep(0.005)
+        return torch.full((8,), i % 7 / 7)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    print("this is not JSON-RPC")
+    model = torch.nn.Linear(8, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for batch in DataLoader(Slow(), batch_size=8):
+        (model(batch) - 1).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+
+@pytest.mark.parametrize("mode", ["auto", pytest.param("legacy", marks=pytest.mark.full)])
+def test_an_agent_takes_a_slow_run_through_profile_fix_and_report(tmp_path, mode):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "train.py").write_text(SLOW_LOADER)
+    run = {"command": [sys.executable, "train.py"], "cwd": str(project), "steps": 20, "seconds": 0}
+    progress = []
+
+    async def note(value, total, message):
+        progress.append(value)
+
+    async def work(client):
+        return [
+            await client.call_tool("profile", run),
+            await client.call_tool("fix", {**run, "budget": 1}, progress_callback=note),
+            await client.call_tool("report", {"cwd": str(project)}),
+        ]
+
+    results = with_client(tmp_path, mode, work)
+    for result in results:
+        assert not result.is_error, result.content
+        assert json.loads(result.content[0].text) == result.structured_content
+        assert Path(result.structured_content["report"]).is_relative_to(project)
+        assert Path(result.structured_content["report"]).is_file()
+    profile, fix, report = (result.structured_content for result in results)
+    assert next(iter(profile)) == next(iter(fix)) == "next_step"
+    assert "dataloader_bound" in [finding["id"] for finding in profile["findings"]]
+    assert fix["proven"]["ratio"]["low"] > 1
+    assert "num_workers=" in Path(fix["patch"]["patch_path"]).read_text()
+    assert (project / "train.py").read_text() == SLOW_LOADER
+    assert report["run_dir"] == fix["run_dir"] and "num_workers=" in report["text"]
+    assert len(progress) > 1 and progress == sorted(set(progress))
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_bad_arguments_are_tool_errors_but_a_failed_command_is_an_answer(tmp_path, mode):
+    async def work(client):
+        return [
+            await client.call_tool("profile", {"command": "true", "steps": "many"}),
+            await client.call_tool("diagnose", {"run_dir": "no-such-run"}),
+            await client.call_tool("profile", {"command": "sh -c 'cat; echo {; echo broken >&2; exit 7'"}),
+        ]
+
+    bad_value, bad_run, failed = with_client(tmp_path, mode, work)
+    assert bad_value.is_error and "steps needs a whole number" in bad_value.content[0].text
+    assert bad_run.is_error and "no-such-run" in bad_run.content[0].text
+    assert not failed.is_error
+    assert failed.structured_content["error"]["exit_code"] == 7
+    assert "broken" in failed.structured_content["error"]["stderr_tail"]
+
+
+# It starts a child that leaves its process group and ignores SIGTERM, as a stubborn worker would.
+ENDLESS = """
+import os, signal, time
+
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if os.fork() == 0:
+    os.setsid()
+    print("pids", os.getppid(), os.getpid(), flush=True)
+time.sleep(600)
+"""
+
+
+def watch_training(folder):
+    """Descriptors that become readable when the two processes of ENDLESS end."""
+    for _ in range(6000):
+        for log in folder.rglob("stdout.log"):
+            if log.read_text().endswith("\n"):
+                return [os.pidfd_open(int(pid)) for pid in log.read_text().split()[1:]]
+        time.sleep(0.01)
+    pytest.fail("the training command never started")
+
+
+def assert_ended(processes):
+    for process in processes:
+        assert select.select([process], [], [], 30)[0]
+        os.close(process)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_sdk_cancels_a_call_and_goes_on(tmp_path, mode):
+    async def work(client):
+        call = asyncio.create_task(client.call_tool("profile", {"command": [sys.executable, "-c", ENDLESS]}))
+        processes = await asyncio.to_thread(watch_training, tmp_path)
+        call.cancel()
+        await asyncio.to_thread(assert_ended, processes)
+        return await client.call_tool("version")
+
+    assert with_client(tmp_path, mode, work).content[0].text == VERSION
+
+
+@pytest.mark.parametrize("how", ["end of input", signal.SIGTERM, signal.SIGKILL])
+def test_training_ends_with_the_server(tmp_path, how):
+    call = request(1, "tools/call", name="profile", arguments={"command": [sys.executable, "-c", ENDLESS]})
+    with subprocess.Popen([EXECUTABLE, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=tmp_path) as server:
+        server.stdin.write(encode(call))
+        server.stdin.flush()
+        processes = watch_training(tmp_path)
+        if how == "end of input":
+            server.stdin.close()
+        else:
+            server.send_signal(how)
+        assert_ended(processes)
+        assert server.stdout.read() == b""
+        assert server.wait(30) == (-how if how == signal.SIGKILL else 0)
