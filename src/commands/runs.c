@@ -118,18 +118,14 @@ sc_status sc_runs_answer(sc_arena *arena, const char *folder, sc_answer *answer,
     const char *kind = sc_json_string(manifest, "kind", "");
     if (sc_equal(kind, "profile") || sc_equal(kind, "compare-run"))
         return sc_profile_answer(arena, folder, answer, err);
-#if __has_include("commands/compare.c")
     if (sc_equal(kind, "compare"))
         return sc_compare_answer(arena, folder, answer, err);
-#endif
 #if __has_include("commands/memory_profile.c")
     if (sc_equal(kind, "memory"))
         return sc_memory_profile_answer(arena, folder, answer, err);
 #endif
-#if __has_include("commands/fix.c")
     if (sc_equal(kind, "fix"))
         return sc_fix_answer(arena, folder, answer, err);
-#endif
     return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it", folder,
                    kind);
 }

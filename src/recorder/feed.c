@@ -192,7 +192,7 @@ void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step) {
     while (feed->queued > 1 && use_batches(feed, ledger, 1))
         continue;
     if (feed->loader) {
-        step->samples += feed->loader_samples;
+        step->samples = (step->loader ? step->samples : 0) + feed->loader_samples; /* in place of a guess */
         step->samples_source = SC_SAMPLES_LOADER;
         step->loader = step->loader ? step->loader : (uint16_t)feed->loader;
     } else if (feed->input_samples && !step->samples) {

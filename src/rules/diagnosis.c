@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/file.h"
-#include "base/shell.h"
 #include "base/text.h"
 #include "evidence/outcome.h"
 #include "evidence/stalls.h"
@@ -102,6 +101,14 @@ static void note_blind_spots(const sc_case *c, sc_strings *limits) {
         *SC_PUSH(arena, limits) =
             sc_format(arena, "No %s%s fell inside the window, so that cost is unknown; --seconds makes it longer.",
                       sc_strings_join(arena, &unseen, ", "), last);
+    double ahead = c->loader ? sc_json_number(c->loader->data, "num_workers", 0) *
+                                   sc_json_number(c->loader->data, "prefetch_factor", 0)
+                             : 0;
+    if (ahead > 0.25 * evidence->ranks.items[0].tally[SC_TALLY_BATCHES])
+        *SC_PUSH(arena, limits) = sc_format(arena,
+                                            "The workers keep up to %.0f batches ready, which can hide a slow loader "
+                                            "from so short a window; raise --steps.",
+                                            ahead);
     if (sc_evidence_on_accelerator(evidence))
         *SC_PUSH(arena, limits) =
             "Phases are the host's time: work queued on the device shows up where the host next waits for it.";
@@ -247,14 +254,18 @@ static void conclude(sc_diagnosis *diagnosis) {
         diagnosis->verdict = sc_format(arena, "A step takes %s, and no large waste was found in what could be checked.",
                                        sc_say_seconds(arena, 1 / evidence->steps_per_s));
     }
-    sc_strings command = sc_json_strings(arena, evidence->manifest, "cmd");
-    const char *line = sc_shell_join(arena, &command);
-    line = strlen(line) <= 60 ? line : "CMD";
-    diagnosis->next_step =
-        !safe ? "Nothing needs changing. For rare stalls, profile again with a larger --seconds."
-              : sc_format(arena, "%s %s in a copy, and prove it: stepscope compare --baseline %s --candidate NEW_CMD",
-                          diagnosis->tone == SC_TONE_GOOD ? "Nothing needs changing. To go further, try" : "Fix",
-                          safe->id, sc_shell_quote(arena, line));
+    if (!safe)
+        diagnosis->next_step = "Nothing needs changing. For rare stalls, profile again with a larger --seconds.";
+    else if (diagnosis->tone == SC_TONE_GOOD)
+        diagnosis->next_step = sc_format(
+            arena,
+            "Nothing needs changing. To go further, try the change under %s, and prove it with `stepscope compare`.",
+            safe->id);
+    else
+        diagnosis->next_step = sc_format(arena,
+                                         "Make the change under %s in a copy, and prove it with `stepscope compare`. "
+                                         "`stepscope fix` tries the changes that are safe to automate.",
+                                         safe->id);
 }
 
 sc_diagnosis *sc_diagnose(const sc_evidence *evidence) {

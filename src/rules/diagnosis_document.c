@@ -61,7 +61,7 @@ static void add_lines(sc_document *document, const sc_evidence *evidence) {
     if (!costs.lines.count)
         return;
     sc_document_heading(document, "Your lines, by time");
-    sc_document_table(document, (const char *[]){">Running", ">Waiting", "Line", "Source", "Inside"}, 5);
+    sc_document_table(document, (const char *[]){">Running", ">Waiting", "Line", "$Source", "Inside"}, 5);
     for (size_t i = 0; i < costs.lines.count && i < MOST_LINES; i++) {
         const sc_line_cost *line = &costs.lines.items[i];
         sc_place place;
@@ -118,7 +118,7 @@ static void add_settings(sc_document *document, const sc_evidence *evidence) {
                                    sc_strings_join(arena, &dtypes, ", ")));
     SC_EACH_FACT (loader, lead, "loader")
         sc_document_fact(document, "loader",
-                         sc_format(arena, "%s, batch size %s, %lld workers%s%s",
+                         sc_format(arena, "%s, batch size %s, workers %lld%s%s",
                                    sc_json_string(loader->data, "dataset", "?"),
                                    sc_json_int(loader->data, "batch_size", 0)
                                        ? sc_say_number(arena, sc_json_number(loader->data, "batch_size", 0))
@@ -128,7 +128,7 @@ static void add_settings(sc_document *document, const sc_evidence *evidence) {
                                    sc_json_bool(loader->data, "pin_memory", false) ? ", pinned" : ""));
     if (torch)
         sc_document_fact(document, "settings",
-                         sc_format(arena, "%lld threads, autocast %s, GradScaler %s, torch.compile %s, DDP %s",
+                         sc_format(arena, "math threads %lld, autocast %s, GradScaler %s, torch.compile %s, DDP %s",
                                    (long long)sc_json_int(torch, "num_threads", 0),
                                    sc_process_fact(lead, "autocast") ? "on" : "off",
                                    sc_json_bool(sc_process_data(lead, "grad_scaler"), "enabled", false) ? "on" : "off",
@@ -140,9 +140,10 @@ static void add_settings(sc_document *document, const sc_evidence *evidence) {
                          sc_format(arena, "%.1f cores for the run, %.1f on the whole machine", used->tree_cores,
                                    used->machine_cores));
     if (used->readings)
-        sc_document_fact(document, "memory",
-                         sc_format(arena, "%s resident, summed over up to %.0f processes",
-                                   sc_say_bytes(arena, used->tree_rss_peak_bytes), used->processes));
+        sc_document_fact(
+            document, "memory",
+            sc_format(arena, "%s resident%s", sc_say_bytes(arena, used->tree_rss_peak_bytes),
+                      used->processes > 1 ? sc_format(arena, ", summed over %.0f processes", used->processes) : ""));
     if (!isnan(evidence->device_peak_bytes))
         sc_document_fact(document, "device memory",
                          sc_format(arena, "%s at its peak", sc_say_bytes(arena, evidence->device_peak_bytes)));

@@ -217,9 +217,10 @@ static bool check_worker_restart(const sc_case *c, sc_draft *draft) {
     sc_draft_number(draft, "restart_ms", 1e3 * each_s);
     sc_draft_number(draft, "num_workers", input.workers);
     draft->finding.title = "The loader's workers are started again for each epoch";
-    draft->finding.evidence = sc_format(c->arena, "Stopping and starting them takes %s: %s each time, %s.",
-                                        sc_case_say_share(c, input.restart_share), sc_say_seconds(c->arena, each_s),
-                                        sc_case_say_rate(c, input.restarts));
+    draft->finding.evidence =
+        sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",
+                  sc_case_say_share(c, input.restart_share), sc_say_seconds(c->arena, each_s), input.restarts,
+                  c->evidence->measured);
     draft->finding.suggestion = persistent ? "Build the DataLoader once, outside the loop over epochs."
                                            : "Give the DataLoader `persistent_workers=True`.";
     return true;

@@ -34,7 +34,7 @@ static bool check_host_sync(const sc_case *c, sc_draft *draft) {
     sc_json_add_string(draft->finding.numbers, "device", c->evidence->device);
     draft->finding.title = "The loop stops to wait for the device";
     draft->finding.evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
-                                        sc_case_say_rate(c, total(c, SC_TALLY_SYNCS)));
+                                        sc_case_say_rate(c, SC_TALLY_SYNCS));
     draft->finding.suggestion = "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
                                 "log. Copy inputs with `non_blocking=True`.";
     draft->finding.expected_effect =
@@ -53,9 +53,8 @@ static bool check_checkpoint(const sc_case *c, sc_draft *draft) {
     double steps_for_one_percent = ceil(100 * each_s * c->evidence->steps_per_s / fmax(1 - share, 0.01));
     sc_draft_number(draft, "suggested_steps_between_saves", steps_for_one_percent);
     draft->finding.title = "Saving checkpoints takes the place of training";
-    draft->finding.evidence =
-        sc_format(c->arena, "Saving takes %s: %s each time, %s.", sc_case_say_share(c, share),
-                  sc_say_seconds(c->arena, each_s), sc_case_say_rate(c, total(c, SC_TALLY_SAVES)));
+    draft->finding.evidence = sc_format(c->arena, "Saving takes %s: %s each time, %s.", sc_case_say_share(c, share),
+                                        sc_say_seconds(c->arena, each_s), sc_case_say_rate(c, SC_TALLY_SAVES));
     draft->finding.suggestion =
         sc_format(c->arena, "Save every %s steps or more, which costs 1%%, or save in the background.",
                   sc_say_number(c->arena, steps_for_one_percent));
@@ -72,7 +71,7 @@ static bool check_logging(const sc_case *c, sc_draft *draft) {
     draft->finding.title = share < 0.02 ? "Something is logged on every step" : "Logging takes the place of training";
     draft->finding.evidence =
         sc_format(c->arena, "Formatting and writing logs takes %s, %s.", sc_case_say_share(c, share),
-                  sc_case_say_rate(c, total(c, lines > 0 ? SC_TALLY_LOG_LINES : SC_TALLY_LOG_CALLS)));
+                  sc_case_say_rate(c, lines > 0 ? SC_TALLY_LOG_LINES : SC_TALLY_LOG_CALLS));
     draft->finding.suggestion = "Log every 50 or 100 steps, and log numbers rather than whole tensors.";
     return true;
 }
@@ -87,7 +86,7 @@ static bool check_evaluation(const sc_case *c, sc_draft *draft) {
     draft->finding.title = "Evaluation takes the place of training";
     draft->finding.evidence = sc_format(c->arena, "Evaluating takes %s: %s each time, %s.", sc_case_say_share(c, share),
                                         sc_say_seconds(c->arena, share * c->evidence->seconds / fmax(1, passes)),
-                                        sc_case_say_rate(c, passes));
+                                        sc_case_say_rate(c, SC_TALLY_EVALUATIONS));
     draft->finding.suggestion = "Evaluate less often, or on a fixed part of the held-out set until the end.";
     return true;
 }
@@ -121,7 +120,7 @@ static bool check_gc(const sc_case *c, sc_draft *draft) {
         f->title = "The loop forces garbage collections";
         f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_share(c, f->score),
                                 sc_say_seconds(c->arena, forced.running_s / fmax(1, collections)),
-                                sc_case_say_rate(c, collections));
+                                sc_case_say_rate(c, SC_TALLY_FORCED_COLLECTIONS));
         f->suggestion = "Remove the call. Tensors are freed as soon as nothing refers to them.";
     } else {
         f->title = "Python's garbage collector keeps pausing the loop";
@@ -149,7 +148,7 @@ static bool check_empty_cache(const sc_case *c, sc_draft *draft) {
     draft->finding.title = "The loop empties the device's memory cache";
     draft->finding.evidence =
         sc_format(c->arena, "`empty_cache()` is called %s. The calls take %s, and allocating again comes on top.",
-                  sc_case_say_rate(c, calls), sc_case_say_share(c, share));
+                  sc_case_say_rate(c, SC_TALLY_EMPTY_CACHES), sc_case_say_share(c, share));
     draft->finding.suggestion = "Remove the call. PyTorch frees its cache by itself before it runs out of memory.";
     return true;
 }

@@ -141,14 +141,23 @@ const char *sc_case_say_share(const sc_case *c, double share) {
                      sc_say_seconds(c->arena, share / c->evidence->steps_per_s));
 }
 
-const char *sc_case_say_rate(const sc_case *c, double calls) {
-    double per_step = calls / (double)c->evidence->measured;
-    if (calls <= 1)
-        return "once in the window, so its share of a whole run may be far smaller";
-    if (per_step >= 1.05)
-        return sc_format(c->arena, "%s times a step", sc_say_number(c->arena, per_step));
-    return per_step > 0.95 ? "on every step"
-                           : sc_format(c->arena, "about every %.*f steps", per_step > 0.6, 1 / per_step);
+const char *sc_case_say_rate(const sc_case *c, sc_tally tally) {
+    const sc_evidence *evidence = c->evidence;
+    double first = 0, last = 0, steps = 0;
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
+        if (!c->lead->steps.items[i].record.tally[tally])
+            continue;
+        last = (double)i;
+        first = steps++ ? first : last;
+    }
+    if (steps <= 1)
+        return evidence->measured > 1 ? "in one step of the window, so its share of a whole run may be far smaller"
+                                      : "in the only step";
+    double gap = (last - first) / (steps - 1), per_step = sc_evidence_per_step(evidence, tally);
+    if (gap >= 1.05)
+        return sc_format(c->arena, gap == rint(gap) ? "every %.0f steps" : "about every %.1f steps", gap);
+    return fabs(per_step - 1) < 0.05 ? "on every step"
+                                     : sc_format(c->arena, "%s times a step", sc_say_number(c->arena, per_step));
 }
 
 const char *sc_draft_say_place(const sc_case *c, const sc_draft *draft) {

@@ -79,8 +79,8 @@ bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame);
 /* "45% of the time (3.1 ms a step)". */
 const char *sc_case_say_share(const sc_case *c, double share);
 
-/* "on every step", "3.0 times a step", "every 10 steps", "once in the window". */
-const char *sc_case_say_rate(const sc_case *c, double calls);
+/* "on every step", "3 times a step", "every 10 steps". */
+const char *sc_case_say_rate(const sc_case *c, sc_tally tally);
 
 /* "train.py:12", for the first place; NULL without one. */
 const char *sc_draft_say_place(const sc_case *c, const sc_draft *draft);

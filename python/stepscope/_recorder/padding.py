@@ -36,7 +36,8 @@ def sequence_lengths(torch: Any, batch: Any, first: Any) -> tuple[list[int], int
         return None
     # Without a mask, padding is a run, at the end of a row, of the value that most rows end in.
     padding = (tokens == tokens[:, -1].mode().values).flip(1).cumprod(1).sum(1)
-    return (width - padding * (padding > 1)).tolist(), width
+    is_padded = 2 * int((padding > 1).sum()) >= len(tokens)
+    return (width - padding * is_padded).tolist(), width
 
 
 def _matching_lines() -> Iterator[dict[str, object]]:

@@ -1,0 +1,74 @@
+# Every target sets up what it needs in .venv. `make help` lists them.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+FOLDERS := $(wildcard src tests bench)
+C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
+PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
+CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
+
+.PHONY: help demo test test-full unit lint format bench clean
+.PRECIOUS: .venv/%.installed
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: .venv/demo.installed .venv/wheel ## Profile a slow example script
+	stepscope profile -- python examples/slow_training.py
+
+test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, then pytest against the installed wheel
+	python -m pytest -q -n $(JOBS) -m "not full"
+
+test-full: test .venv/full.installed ## Also the slow tests: heavy frameworks, a browser, builds from source
+	@scripts/need-package chromium "command -v chromium"
+	python -m pytest -q -n $(JOBS) -m full
+
+unit: build/unit/build.ninja ## Only the C units
+	cmake --build build/unit
+	ctest --test-dir build/unit -j $(JOBS) --output-on-failure
+
+lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang-format, clang-tidy, ruff and mypy
+	clang-format --dry-run --Werror $(C_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	ninja -C build/dev build.ninja && ninja -C build/unit build.ninja
+	@printf '%s\n' $(filter src/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
+	@printf '%s\n' $(filter tests/unit/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
+
+format: .venv/lint.installed ## Format all code
+	clang-format -i $(C_FILES)
+	ruff format
+
+bench: .venv/test.installed .venv/wheel ## The recorder's figures; docs/performance.md has the commands for the others
+	python bench/overhead.py
+	python bench/sampler.py
+
+clean: ## Remove everything that these targets made
+	rm -rf .venv build dist
+
+.venv/bin/python:
+	@scripts/need-package build-essential "command -v cc"
+	@scripts/need-package zlib1g-dev "echo '#include <zlib.h>' | cc -E -"
+	@scripts/need-package python3-venv "$(PYTHON) -c 'import ensurepip'"
+	@scripts/need-package python3-dev "test -f $$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: $(wildcard requirements/*.txt) | .venv/bin/python
+	python -m pip install -q -r requirements/$*.txt
+	@touch $@
+
+.venv/wheel: $(PRODUCT) .venv/build.installed
+	rm -rf dist
+	python -m pip wheel -q --no-deps --no-build-isolation -C build-dir=build/wheel -w dist .
+	python -m pip install -q --force-reinstall dist/stepscope-*.whl
+	@touch $@
+
+build/dev/build.ninja: | .venv/build.installed
+	$(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=RelWithDebInfo
+
+build/unit/build.ninja: | .venv/build.installed
+	@scripts/need-package libcmocka-dev "echo '#include <cmocka.h>' | cc -M -"
+	$(CONFIGURE) -B build/unit -DSTEPSCOPE_UNIT_TESTS=ON
