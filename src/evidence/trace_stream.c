@@ -1,0 +1,252 @@
+/* A splitter finds where each value ends, by its brackets and quotes alone, and hands that slice to yyjson with a pool
+ * that is used again for every event. The first failure is kept in the stream, which from then on looks ended. */
+#include "evidence/trace_stream.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/text.h"
+
+enum { CHUNK_BYTES = 1 << 17, MOST_VALUE_BYTES = SC_TRACE_MOST_VALUE_MIB << 20, END = -1 };
+
+static const yyjson_read_flag leniency =
+    YYJSON_READ_ALLOW_INF_AND_NAN | YYJSON_READ_ALLOW_INVALID_UNICODE | YYJSON_READ_ALLOW_TRAILING_COMMAS;
+
+typedef struct {
+    sc_arena *arena;
+    const char *path;
+    gzFile file;
+    char *bytes, *pool;
+    size_t at, length, capacity, pool_bytes; /* bytes before `at` are done with */
+    uint64_t unpacked_bytes;
+    const sc_trace_visitor *visitor;
+    sc_trace_reading *reading;
+    bool has_events;
+    sc_status status;
+    sc_error *err;
+} stream;
+
+static void note_end(stream *s) {
+    int code;
+    gzerror(s->file, &code);
+    if (code == Z_BUF_ERROR)
+        s->reading->is_cut = true;
+    else if (code == Z_ERRNO)
+        s->status = sc_fail_errno(s->err, "cannot read %s", s->path);
+    else if (code != Z_OK)
+        s->status = sc_fail(s->err, SC_ERR_INPUT, "%s: its gzip data is damaged; copy or record it again", s->path);
+}
+
+/* Reads on, keeping the bytes from `at`, which may move. False at the end. */
+static bool refill(stream *s) {
+    if (s->status != SC_OK)
+        return false;
+    s->length -= s->at;
+    if (s->at)
+        memmove(s->bytes, s->bytes + s->at, s->length);
+    s->at = 0;
+    if (s->length > MOST_VALUE_BYTES) {
+        s->status = sc_fail(s->err, SC_ERR_INPUT, "%s: one value in it is over %d MiB, the most that a trace may hold",
+                            s->path, SC_TRACE_MOST_VALUE_MIB);
+        return false;
+    }
+    if (s->length + CHUNK_BYTES > s->capacity) {
+        s->bytes = sc_arena_grow(s->arena, s->bytes, s->capacity, 2 * (s->length + CHUNK_BYTES));
+        s->capacity = 2 * (s->length + CHUNK_BYTES);
+    }
+    int count = gzread(s->file, s->bytes + s->length, CHUNK_BYTES);
+    if (count <= 0) {
+        note_end(s);
+        return false;
+    }
+    s->length += (size_t)count;
+    s->unpacked_bytes += (uint64_t)count;
+    z_off_t packed_bytes = s->unpacked_bytes > MOST_VALUE_BYTES ? gzoffset(s->file) : 0; /* -1 for a pipe */
+    if (packed_bytes > 0 && s->unpacked_bytes / (uint64_t)packed_bytes > SC_TRACE_MOST_EXPANSION)
+        s->status = sc_fail(s->err, SC_ERR_INPUT,
+                            "%s: it unpacks to over %d times its size, which no trace does; if you trust it, unpack "
+                            "it with gunzip first",
+                            s->path, SC_TRACE_MOST_EXPANSION);
+    return s->status == SC_OK;
+}
+
+static bool is_blank(char c) {
+    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+/* The next character that is neither blank nor `separator`, which is not consumed. */
+static int peek_past(stream *s, char separator) {
+    do {
+        for (; s->at < s->length; s->at++)
+            if (!is_blank(s->bytes[s->at]) && s->bytes[s->at] != separator)
+                return s->status == SC_OK ? (unsigned char)s->bytes[s->at] : END;
+    } while (refill(s));
+    return END;
+}
+
+typedef struct {
+    size_t length;
+    int depth;
+    bool in_string;
+} scan;
+
+/* Goes on through a string, object or array. True once it has ended, or is too deep. */
+static bool scan_on(scan *state, const char *value, size_t available) {
+    static const bool structural[256] = {['"'] = true, ['{'] = true, ['}'] = true, ['['] = true, [']'] = true};
+    const char *at = value + state->length, *end = value + available;
+    bool in_string = state->in_string, done = false;
+    int depth = state->depth;
+    while (!done && at < end) {
+        if (in_string) {
+            const char *quote = memchr(at, '"', (size_t)(end - at)), *escapes = quote;
+            at = quote ? quote + 1 : end;
+            while (quote && escapes[-1] == '\\') /* the opening quote stops this */
+                escapes--;
+            in_string = !quote || (quote - escapes) % 2;
+            done = !in_string && !depth;
+            continue;
+        }
+        while (at < end && !structural[(unsigned char)*at])
+            at++;
+        if (at == end)
+            break;
+        char c = *at++;
+        in_string = c == '"';
+        depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+        done = !in_string && (!depth || depth > SC_TRACE_MOST_DEPTH);
+    }
+    *state = (scan){(size_t)(at - value), depth, in_string};
+    return done;
+}
+
+static size_t measure_word(stream *s) {
+    size_t length = 1;
+    do {
+        for (; s->at + length < s->length; length++)
+            if (strchr(",]} \n\r\t", s->bytes[s->at + length]))
+                return length;
+    } while (refill(s));
+    return 0;
+}
+
+/* Brings in the whole value that starts at `at`, and gives its length; 0 if the file ends first. */
+static size_t measure(stream *s) {
+    char first = s->bytes[s->at];
+    if (first != '{' && first != '[' && first != '"')
+        return measure_word(s);
+    scan state = {0};
+    while (!scan_on(&state, s->bytes + s->at, s->length - s->at))
+        if (!refill(s))
+            return 0;
+    if (!state.depth)
+        return state.length;
+    s->status = sc_fail(s->err, SC_ERR_INPUT, "%s: it nests deeper than %d levels, which no trace does", s->path,
+                        SC_TRACE_MOST_DEPTH);
+    return 0;
+}
+
+static yyjson_val *parse(stream *s, char *text, size_t length) {
+    size_t needed = yyjson_read_max_memory_usage(length, leniency);
+    if (needed > s->pool_bytes) {
+        s->pool = sc_arena_grow(s->arena, s->pool, s->pool_bytes, needed + needed / 4);
+        s->pool_bytes = needed + needed / 4;
+    }
+    yyjson_alc pool;
+    yyjson_alc_pool_init(&pool, s->pool, s->pool_bytes);
+    return yyjson_doc_get_root(yyjson_read_opts(text, length, leniency, &pool, NULL));
+}
+
+/* The profiler writes names as they are: with control characters, and with the backslashes of Windows paths. */
+static void repair(char *text, size_t length) {
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)text[i] < ' ')
+            text[i] = ' ';
+        else if (text[i] == '\\' && i + 1 < length && (text[i + 1] == '"' || text[i + 1] == '\\'))
+            i++;
+        else if (text[i] == '\\')
+            text[i] = '/';
+    }
+}
+
+/* Consumes one value. *out is NULL if it is not JSON, and is valid until the next call. False if the file ends. */
+static bool take(stream *s, yyjson_val **out) {
+    size_t length = measure(s);
+    if (!length)
+        return false;
+    char *text = s->bytes + s->at;
+    s->at += length;
+    if (!(*out = parse(s, text, length))) {
+        repair(text, length);
+        *out = parse(s, text, length);
+    }
+    return true;
+}
+
+/* These two start at the opening bracket, and are true if they reach the closing one. */
+static bool read_events(stream *s) {
+    s->at++;
+    s->has_events = true;
+    for (int next; (next = peek_past(s, ',')) != ']';) {
+        yyjson_val *event;
+        if (next == END || !take(s, &event))
+            return false;
+        s->reading->events++;
+        if (yyjson_is_obj(event))
+            s->status = s->visitor->event(s->visitor->context, event, s->err);
+        else if (++s->reading->unreadable > SC_TRACE_MOST_UNREADABLE)
+            return false;
+    }
+    s->at++;
+    return true;
+}
+
+static bool read_members(stream *s) {
+    s->at++;
+    for (int next, count = 0; (next = peek_past(s, ',')) != '}'; count++) {
+        yyjson_val *value;
+        if (count == SC_TRACE_MOST_MEMBERS || next != '"' || !take(s, &value) || !yyjson_is_str(value))
+            return false;
+        char key[64];
+        snprintf(key, sizeof key, "%s", yyjson_get_str(value));
+        next = peek_past(s, ':');
+        bool is_events = next == '[' && sc_equal(key, "traceEvents");
+        if (next == END || !(is_events ? read_events(s) : take(s, &value)))
+            return false;
+        if (!is_events && value)
+            s->visitor->member(s->visitor->context, key, value);
+    }
+    s->at++;
+    return true;
+}
+
+static void read_file(stream *s) {
+    if (refill(s) && s->length >= 3 && memcmp(s->bytes, "\xEF\xBB\xBF", 3) == 0)
+        s->at = 3;
+    int first = peek_past(s, ' ');
+    bool is_whole = first == '[' ? read_events(s) : first == '{' && read_members(s);
+    /* Reading to the end also checks gzip's checksum. */
+    if (!is_whole || peek_past(s, ' ') != END)
+        s->reading->is_cut = true;
+    if (s->status != SC_OK || s->reading->events > s->reading->unreadable)
+        return;
+    s->reading->is_foreign = first != END && (first == '[' || !s->has_events) && (first != '{' || is_whole);
+    s->status = sc_fail(s->err, SC_ERR_INPUT,
+                        "%s is not a torch.profiler trace: %s. A trace is what `export_chrome_trace` writes", s->path,
+                        first == END                   ? "it is empty"
+                        : first != '[' && first != '{' ? "it is not JSON"
+                        : s->has_events                ? "it holds no events"
+                                                       : "it has no traceEvents");
+}
+
+sc_status sc_trace_stream(const char *path, const sc_trace_visitor *visitor, sc_trace_reading *out, sc_error *err) {
+    *out = (sc_trace_reading){0};
+    gzFile file = gzopen(path, "rbe");
+    if (!file)
+        return sc_fail_errno(err, "cannot open %s", path);
+    gzbuffer(file, CHUNK_BYTES / 4); /* small enough that zlib unpacks straight into our buffer */
+    stream s = {.arena = sc_arena_new(), .path = path, .file = file, .visitor = visitor, .reading = out, .err = err};
+    read_file(&s);
+    gzclose(file);
+    sc_arena_free(s.arena);
+    return s.status;
+}

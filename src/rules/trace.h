@@ -1,0 +1,24 @@
+/* Findings from torch.profiler traces, and the answer that `trace` gives. */
+#ifndef SC_RULES_TRACE_H
+#define SC_RULES_TRACE_H
+
+#include "document/document.h"
+#include "evidence/trace_changes.h"
+
+typedef struct {
+    sc_arena *arena;
+    const sc_trace_job *job;
+    const sc_trace_changes *changes; /* NULL without a baseline */
+    const char *verdict;
+    sc_findings findings; /* ranked */
+    sc_strings limits;
+} sc_trace_diagnosis;
+
+/* `baseline` may be NULL. Both jobs are borrowed. */
+const sc_trace_diagnosis *sc_trace_diagnose(sc_arena *arena, const sc_trace_job *job, const sc_trace_job *baseline);
+
+/* `top` is how many kernels and operators each list holds. */
+sc_json sc_trace_diagnosis_json(const sc_trace_diagnosis *diagnosis, size_t top);
+sc_document *sc_trace_diagnosis_document(const sc_trace_diagnosis *diagnosis, size_t top);
+
+#endif
