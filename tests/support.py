@@ -50,7 +50,7 @@ def run(*args, **options):
 def ask(*args, command=(), exit_code=0):
     """The answer to `stepscope ARGS --json [-- COMMAND]`, which must be strict JSON."""
     done = run(*args, "--json", *(["--", *command] if command else []))
-    assert done.returncode == exit_code, done.stderr[-2000:] + done.stdout[:3000]
+    assert done.returncode == exit_code, done.stderr[-2000:] + done.stdout[:1500]
     return json.loads(done.stdout, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
 
 

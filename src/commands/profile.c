@@ -40,7 +40,9 @@ static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *e
         sc_file_remove_tree(spec.folder);
     if (status != SC_OK || (status = sc_profile_answer(call->arena, spec.folder, answer, err)) != SC_OK)
         return status;
-    return sc_runs_write_reports(spec.folder, answer, err);
+    if (sc_runs_write_reports(spec.folder, answer, err) != SC_OK) /* the answer itself is not lost to a full disk */
+        sc_observer_notice(call->observer, sc_format(call->arena, "%s; `stepscope report` tries again.", err->message));
+    return SC_OK;
 }
 
 static sc_status read_again(const sc_call *call, const char **folder, sc_answer *answer, sc_error *err) {

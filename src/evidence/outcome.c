@@ -148,10 +148,17 @@ static void explain_crash(const sc_evidence *evidence, sc_failure *failure, cons
     }
 }
 
+/* A slow run that reaches the timeout while still taking steps has not failed. */
+static bool was_still_stepping(const sc_evidence *evidence) {
+    double ended_s = 1e-9 * sc_json_number(evidence->manifest, "launched_ns", NAN) +
+                     sc_json_number(evidence->manifest, "outcome.wall_s", NAN);
+    return evidence->measured && ended_s - 1e-9 * (double)evidence->window_end_ns < 1.5 + 3e-3 * evidence->step_ms.max;
+}
+
 static void find_failure(sc_evidence *evidence, const char *reason) {
     sc_failure failure = {
         .exit_code = (int)sc_json_int(evidence->manifest, "outcome.exit_code", -1),
-        .timed_out = sc_equal(reason, "timeout"),
+        .timed_out = sc_equal(reason, "timeout") && !was_still_stepping(evidence),
     };
     if (!failure.timed_out && failure.exit_code <= 0)
         return;
@@ -174,7 +181,10 @@ static void limit_window(sc_evidence *evidence, const char *reason) {
         limit(evidence, "stepscope was killed during this run; this is what had been recorded by then.");
     else if (evidence->measured && !evidence->window_complete)
         limit(evidence, "The command %s before the window was full, after %zu measured steps.",
-              sc_equal(reason, "process_exit") ? "ended" : "was stopped", evidence->measured);
+              sc_equal(reason, "process_exit") ? "ended"
+              : sc_equal(reason, "timeout")    ? "reached --timeout"
+                                               : "was stopped",
+              evidence->measured);
     if (evidence->measured && (int64_t)evidence->warmup < asked_warmup)
         limit(evidence, "There were too few steps for the warm-up, so the figures include start-up costs.");
     if (evidence->source == SC_SOURCE_LOG_LINES)

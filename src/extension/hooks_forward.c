@@ -9,7 +9,7 @@
 
 enum { CALLS_SHOWN_PER_FORWARD = 4 };
 
-static PyObject *timed_forward, *ddp_reference;
+static PyObject *ddp_reference;
 static bool showing_forwards, last_forward_synchronises;
 static unsigned calls_shown;
 
@@ -78,13 +78,10 @@ static PyObject *describe(PyObject *self, PyObject *module, PyObject *owner) {
     static PyMethodDef definition = {"forward", (PyCFunction)(void (*)(void))call_module, METH_VARARGS | METH_KEYWORDS};
     (void)self;
     (void)owner;
-    if (module && promised_to == module) {
-        promised_to = NULL;
+    bool promised = module && promised_to == module;
+    if (promised || (module && sc_recorder_would_time(SC_SPAN_FORWARD) && asked_by_module_call())) {
+        promised_to = promised ? NULL : module;
         return PyCFunction_NewEx(&definition, module, NULL);
-    }
-    if (module && sc_recorder_would_time(SC_SPAN_FORWARD) && asked_by_module_call()) {
-        promised_to = module;
-        return Py_NewRef(timed_forward);
     }
     /* Autocast is often switched on just inside the outermost call. */
     if (showing_forwards && module && sc_recorder_phase() == SC_PHASE_FORWARD && sc_recorder_is_timing() &&
@@ -96,12 +93,9 @@ static PyObject *describe(PyObject *self, PyObject *module, PyObject *owner) {
 PyObject *sc_hooks_forward_descriptor(void) {
     static PyType_Slot slots[] = {{Py_tp_descr_get, describe}, {0}};
     static PyType_Spec spec = {"stepscope._native.ForwardHook", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots};
-    if (!timed_forward) {
-        PyObject *type = PyType_FromSpec(&spec);
-        timed_forward = type ? PyObject_CallNoArgs(type) : NULL;
-        Py_XDECREF(type);
-    }
-    return Py_XNewRef(timed_forward);
+    PyObject *type = PyType_FromSpec(&spec), *descriptor = type ? PyObject_CallNoArgs(type) : NULL;
+    Py_XDECREF(type);
+    return descriptor;
 }
 
 PyObject *sc_hooks_call_graph(sc_wrapper *wrapper, PyObject *args, PyObject *kwargs) {

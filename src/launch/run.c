@@ -345,8 +345,13 @@ sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) 
     sc_status status = sc_run_start(arena, &run, spec, err);
     if (status != SC_OK)
         return status;
-    bool cancelled = false;
+    bool cancelled = false, warned = false;
     while (!cancelled && sc_run_wait(run, PROGRESS_NS) == SC_RUN_RUNNING) {
+        if (run->control->faulted && !warned) {
+            sc_observer_notice(spec->observer, "The recorder has switched off; stderr.log says why. The command runs "
+                                               "on until it ends, or --timeout, or Ctrl-C.");
+            warned = true;
+        }
         show_progress(run);
         cancelled = sc_observer_cancelled(spec->observer);
     }

@@ -119,39 +119,40 @@ static bool check_drift(const sc_case *c, sc_draft *draft) {
     size_t part = evidence->measured / DRIFT_PARTS, first = evidence->warmup, last = first + (DRIFT_PARTS - 1) * part;
     if (part < FEWEST_STEPS_IN_PART)
         return false;
-    /* Every part must be slower than the one before. A busy neighbour makes a step or a hump, not a slope. */
-    double medians_s[DRIFT_PARTS], excess_s = 0;
-    for (size_t i = 0; i < DRIFT_PARTS; i++) {
-        medians_s[i] = sc_steps_median_s(evidence, first + i * part, part, SC_PHASE_COUNT);
-        excess_s += (medians_s[i] - medians_s[0]) * (double)part;
-        if (i && medians_s[i] < 1.025 * medians_s[i - 1])
-            return false;
-    }
-    double growth_s = medians_s[DRIFT_PARTS - 1] - medians_s[0], largest_s = 0;
     period late = {c->lead->steps.items[last].record.start_ns, evidence->window_end_ns, SC_PHASE_OTHER};
+    double growth_s = 0;
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
-        double phase_growth_s =
-            sc_steps_median_s(evidence, last, part, phase) - sc_steps_median_s(evidence, first, part, phase);
-        late.phase = phase_growth_s > largest_s ? phase : late.phase;
-        largest_s = fmax(largest_s, phase_growth_s);
+        double own_s = sc_steps_median_s(evidence, last, part, phase) - sc_steps_median_s(evidence, first, part, phase);
+        late.phase = own_s > growth_s ? phase : late.phase;
+        growth_s = fmax(growth_s, own_s);
     }
+    double first_s = sc_steps_median_s(evidence, first, part, SC_PHASE_COUNT);
+    double last_s = sc_steps_median_s(evidence, last, part, SC_PHASE_COUNT);
+    double early_s = sc_steps_median_s(evidence, first, part, late.phase), before_s = early_s, excess_s = 0;
     /* A machine that slows down stretches every phase alike, so the one that grew must have gained in share too. */
-    double early_share = sc_steps_median_s(evidence, first, part, late.phase) / medians_s[0];
-    if (growth_s < 0.2 * medians_s[0] || (early_share < 0.8 && largest_s / growth_s < early_share + 0.2))
+    bool gained = early_s > 0.8 * first_s || (early_s + growth_s) / last_s > early_s / first_s + 0.05;
+    if (growth_s < 0.2 * first_s || last_s < 1.1 * first_s || !gained)
         return false;
+    /* And it must grow in every part of the window. A busy neighbour makes a step or a hump, not a slope. */
+    for (size_t i = 1; i < DRIFT_PARTS; i++) {
+        double now_s = sc_steps_median_s(evidence, first + i * part, part, late.phase);
+        if (now_s < before_s + 0.025 * first_s)
+            return false;
+        excess_s += (now_s - early_s) * (double)part;
+        before_s = now_s;
+    }
     sc_draft_claim(c, draft, late.phase, excess_s / evidence->seconds);
     sc_costs costs = {0};
     sc_costs_add_samples(c->arena, &costs, c->lead, is_in_period, &late);
     sc_draft_blame(c, draft, &costs, draft->finding.score);
-    sc_draft_number(draft, "first_ms", 1e3 * medians_s[0]);
-    sc_draft_number(draft, "last_ms", 1e3 * medians_s[DRIFT_PARTS - 1]);
+    sc_draft_number(draft, "first_ms", 1e3 * first_s);
+    sc_draft_number(draft, "last_ms", 1e3 * last_s);
     sc_draft_number(draft, "growth_ms_per_1000_steps", 1e6 * growth_s / (double)(last - first));
     sc_json_add_string(draft->finding.numbers, "phase", sc_phase_name(late.phase));
     draft->finding.title = "Each step is slower than the last";
-    draft->finding.evidence =
-        sc_format(c->arena, "The median step climbs from %s to %s within %zu steps, mostly in the phase `%s`.",
-                  sc_say_seconds(c->arena, medians_s[0]), sc_say_seconds(c->arena, medians_s[DRIFT_PARTS - 1]),
-                  last - first, sc_phase_name(late.phase));
+    draft->finding.evidence = sc_format(
+        c->arena, "The median step climbs from %s to %s within %zu steps, mostly in the phase `%s`.",
+        sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), last - first, sc_phase_name(late.phase));
     draft->finding.suggestion = "Look for something that grows with each step and is walked each time: a list of "
                                 "results, a kept graph, hooks that are added again.";
     draft->finding.expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";

@@ -9,6 +9,7 @@ file(GLOB support CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM support ${tests})
 add_library(unit_support STATIC ${support})
 target_link_libraries(unit_support PUBLIC sc_core ${CMOCKA})
+target_compile_definitions(unit_support PUBLIC SC_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)

@@ -29,7 +29,7 @@ HOOKS: dict[str, dict[str, str]] = {
     "transformers.trainer": {
         "Trainer._save_checkpoint": "save",
         "Trainer.evaluate": "evaluation",
-        "Trainer.log": "log",
+        "Trainer.log": "log_entry",
     },
     "logging": {"Logger._log": "log_entry"},
     "loguru._logger": {"Logger._log": "log_entry"},

@@ -31,9 +31,9 @@ class Loaders:
     def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
         self.rows: set[int] = set()
         self._torch, self._notes = torch, notes
-        self._sites: weakref.WeakKeyDictionary[Any, tuple[int, bool]] = weakref.WeakKeyDictionary()
-        self._user_sites: dict[int, int] = {}
-        self._numbers: dict[object, int] = {}
+        self._sites: dict[int, int] = {}  # stacks, by the id of a loader that may be gone
+        self._user_sites: dict[int, int] = {}  # by the id of its dataset
+        self._numbers: dict[object, dict[int, weakref.ref[Any]]] = {}
         self._unpadded: set[int] = set()
         self._sought_padding = False
 
@@ -57,34 +57,34 @@ class Loaders:
         loader, stack = args[0], _native.stack()
         if _constructed_by_user():
             self._user_sites[id(loader.dataset)] = stack
-        self._sites[loader] = self._user_sites.get(id(loader.dataset), stack), id(loader.dataset) in self._user_sites
+        self._sites[id(loader)] = self._user_sites.get(id(loader.dataset), stack)
 
     def _number(self, loader: Any) -> int:
-        """A loader that is built anew for each epoch keeps its number."""
-        stack, by_user = self._sites.get(loader, (0, False))
+        """A loader that is built anew for each epoch takes over the number of the one that it replaces."""
+        stack = self._sites.get(id(loader), 0)
         batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        key = stack, id(loader.dataset), batch_size
-        if key not in self._numbers:
-            self._numbers[key] = _native.add_loader(batch_size)
+        alike = self._numbers.setdefault((stack, type(loader.dataset), batch_size), {})
+        holders = {id(reference()): number for number, reference in alike.items()}
+        number = holders.get(id(loader)) or holders.get(id(None)) or _native.add_loader(batch_size)
+        alike[number] = weakref.ref(loader)
         iterable = isinstance(loader.dataset, self._torch.utils.data.IterableDataset)
         settings = {
-            "id": self._numbers[key],
+            "id": number,
             "dataset": type(loader.dataset).__name__,
             "iterable": iterable,
             "batch_size": batch_size,
             "len": None if iterable else self._length(loader),
-            "by_user": by_user,
         }
         for name in ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "drop_last"):
             settings[name] = getattr(loader, name, None)
         self._notes.set("loader", settings, stack)
-        return self._numbers[key]
+        return number
 
     def _length(self, loader: Any) -> int | None:
         # Only PyTorch's own batch sampler is asked: another's __len__ may take long, or draw random numbers.
         try:
             return len(loader) if type(loader.batch_sampler) is self._torch.utils.data.BatchSampler else None
-        except TypeError:
+        except (TypeError, NotImplementedError):
             return None
 
     def _label_iterator(self, _result: None, args: tuple[Any, ...], kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""One process's recording. The recorder calls the `on_` methods; if one raises, it switches off and training goes on."""
+"""One process's recording. The recorder calls the `on_` methods, and switches off if one raises."""
 
 from __future__ import annotations
 
@@ -94,8 +94,10 @@ class Session:
         with contextlib.suppress(Exception):  # a loss that cannot be had must not cost the timings
             if not hasattr(loss, "detach"):
                 self._unread_losses.append((loss, at_ns, flags))
-            elif loss.numel() == 1:
-                self._unread_losses.append((loss.detach().clone(), at_ns, flags))
+                return
+            local = getattr(loss, "_local_tensor", loss)  # reading a whole DTensor would be a collective
+            if local.numel() == 1:
+                self._unread_losses.append((local.detach().clone(), at_ns, flags))
 
     def _read_losses(self) -> None:
         if self._torch and self._torch.devices.is_capturing():

@@ -1,0 +1,89 @@
+"""What recording adds to a training step, beside train-doctor.
+
+Each trial starts one process for each tool and one with none. They take turns on one script, a few milliseconds at a
+time, and time their own steps, so that the machine's changing speed hits them all alike. The figure is the median,
+over trials, of a tool's total time over the bare process's.
+"""
+
+import argparse
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SCRIPT = """
+import sys, time, torch
+torch.manual_seed(0)
+torch.set_num_threads(1)
+width, steps = int(sys.argv[2]), int(sys.argv[3])
+layers = [torch.nn.Linear(width, width) for _ in range(2)] if width > 1 else []
+model = torch.nn.Sequential(*layers, torch.nn.Linear(width, 1)) if layers else torch.nn.Linear(1, 1, bias=False)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
+x = torch.ones(64 if layers else 1, width)
+with open(sys.argv[1] + ".go") as go, open(sys.argv[1] + ".done", "w", buffering=1) as done:
+    for _ in go:
+        began = time.perf_counter()
+        for _ in range(steps):
+            loss = model(x).sum()
+            loss.backward()
+            optimizer.step()
+        print((time.perf_counter() - began) / steps, file=done)
+"""
+ENDLESS = ["--seconds", "3600", "--timeout", "3600"]
+TOOLS = {
+    "none": [],
+    "stepscope": ["stepscope", "profile", *ENDLESS, "--"],
+    "stepscope --no-stacks": ["stepscope", "profile", "--no-stacks", *ENDLESS, "--"],
+    "train-doctor": ["train-doctor", "profile", *ENDLESS, "--"],
+}
+# The width of the model, the steps in a turn, and the most that stepscope may add.
+CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (768, 6, 0.02)}
+WARM_TURNS = 5
+
+
+def trial(width: int, steps: int, turns: int) -> dict[str, float]:
+    """Each tool's mean step time, in seconds."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        Path(folder, "train.py").write_text(SCRIPT)
+        for number, prefix in enumerate(TOOLS.values()):
+            os.mkfifo(f"{folder}/{number}.go")
+            os.mkfifo(f"{folder}/{number}.done")
+            command = [*prefix, sys.executable, "train.py", str(number), str(width), str(steps)]
+            stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL))
+        pipes = {
+            tool: (
+                stack.enter_context(open(f"{folder}/{n}.go", "w", 1)),
+                stack.enter_context(open(f"{folder}/{n}.done")),
+            )
+            for n, tool in enumerate(TOOLS)
+        }
+        times: dict[str, list[float]] = {tool: [] for tool in TOOLS}
+        for turn in range(WARM_TURNS + turns):
+            for tool in list(TOOLS)[:: 1 if turn % 2 else -1]:
+                print(file=pipes[tool][0])
+                times[tool].append(float(pipes[tool][1].readline()))
+        return {tool: statistics.fmean(values[WARM_TURNS:]) for tool, values in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=50)
+    arguments = parser.parse_args()
+    for name, (width, steps, target) in CASES.items():
+        trials = [trial(width, steps, arguments.turns) for _ in range(arguments.trials)]
+        bare = statistics.median(times["none"] for times in trials)
+        print(f"{name}: {1e6 * bare:.0f} us bare; target for stepscope at most {target:+.0%}")
+        for tool in list(TOOLS)[1:]:
+            added = sorted(times[tool] / times["none"] - 1 for times in trials)
+            middle = statistics.median(added)
+            print(
+                f"  {tool:22} {middle:+.1%} ({1e6 * bare * middle:+.1f} us; trials {added[0]:+.1%} to {added[-1]:+.1%})"
+            )
+
+
+if __name__ == "__main__":
+    main()
