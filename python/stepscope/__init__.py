@@ -7,11 +7,12 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # typing itself is not imported: this module is loaded into every Python process of a run
 if TYPE_CHECKING:
-    from typing import SupportsFloat, SupportsInt
+    from collections.abc import Callable
+    from typing import Any, SupportsFloat, SupportsInt
 
     from stepscope._recorder.session import Session
 
-__all__ = ["step"]
+__all__ = ["profile_model", "step"]
 
 _session: Session | None = None
 
@@ -28,3 +29,26 @@ def step(samples: SupportsInt | None = None, loss: SupportsFloat | None = None, 
     """
     if _session is not None:
         _session.step(samples, loss, device)
+
+
+def profile_model(
+    model: Any, input_generator: Callable[[], object], steps: int = 50, device: object = None, warmup_steps: int = 5
+) -> dict[str, Any]:
+    """Diagnose a PyTorch model's forward pass in this process, and print a summary.
+
+    The model's mode, weights, buffers and gradients are left as they were, and so is PyTorch's random state.
+
+    Args:
+        model: a `torch.nn.Module`. It runs in the mode that it is in.
+        input_generator: returns one batch: a tensor, a tuple or list of arguments, or a dict of keyword arguments.
+        steps: how many forward passes are timed.
+        device: where to run, such as "cuda". Left out, where the model is. A model that has to move is copied.
+        warmup_steps: forward passes before the timed ones.
+
+    Returns:
+        A dict with `findings`, `limits`, and `diagnosis`, which holds `bottlenecks` (the findings' ids, ranked),
+        `primary_bottleneck` (an id or None) and `dominant` ("compute", "memory" or "overhead").
+    """
+    from stepscope import _model
+
+    return _model.profile(model, input_generator, steps, device, warmup_steps)

@@ -1,0 +1,2 @@
+def diagnose(recording: bytes, folder: bytes, /) -> tuple[str, str]:
+    """Takes the JSON that src/rules/operators.h describes. Returns the answer as JSON, and as a summary."""
