@@ -26,8 +26,8 @@ static sc_status load_processes(sc_evidence *evidence, sc_error *err) {
         const char *prefix = sc_format(arena, "%s.", name);
         size_t segments = 0;
         do
-            segments += sc_ends_with(files.items[i], SC_CAPTURE_SUFFIX);
-        while (++i < files.count && sc_starts_with(files.items[i], prefix));
+            segments += sc_ends_with(files.items[i++], SC_CAPTURE_SUFFIX);
+        while (i < files.count && sc_starts_with(files.items[i], prefix));
         sc_process *process;
         if (!segments || !*name)
             continue;
@@ -229,9 +229,9 @@ static void sum_resources(sc_evidence *evidence) {
         if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
             break;
     }
-    double span_ns = first && last ? (double)(last->at_ns - first->at_ns) : 0;
-    if (span_ns < 2e8) /* the kernel counts in ticks of 10 ms */
+    if (!first || !last || last->at_ns - first->at_ns < 200000000) /* the kernel counts in ticks of 10 ms */
         return;
+    double span_ns = (double)(last->at_ns - first->at_ns);
     sum->tree_cores = fmax(0, (double)(last->tree_cpu_ns - first->tree_cpu_ns) / span_ns);
     sum->machine_cores = fmax(0, (double)(last->machine_busy_ns - first->machine_busy_ns) / span_ns);
 }

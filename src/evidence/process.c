@@ -85,7 +85,7 @@ static bool add_fact(loader *l, const sc_record *record) {
     return true;
 }
 
-static void add_fingerprints(loader *l, const sc_record *record) {
+static bool add_fingerprints(loader *l, const sc_record *record) {
     sc_fingerprints_record fixed;
     sc_bytes hashes = sc_record_take(record, &fixed, sizeof fixed);
     for (size_t at = 0; at + sizeof(uint64_t) <= hashes.length; at += sizeof(uint64_t)) {
@@ -93,64 +93,79 @@ static void add_fingerprints(loader *l, const sc_record *record) {
         added->at_ns = fixed.at_ns;
         memcpy(&added->hash, hashes.bytes + at, sizeof added->hash);
     }
+    return true;
 }
 
-/* Reads a record of the vector's item type into `r`, and keeps it if it is `valid`. */
-#define KEEP_IF(vector, r, valid)                                                                                      \
-    (sc_record_take(record, &(r), sizeof(r)), (valid) && (*SC_PUSH(l->arena, vector) = (r), true))
+static bool add_sample(loader *l, const sc_record *record) {
+    sc_sample_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (r.frame >= l->process->frames.count || r.phase >= SC_PHASE_COUNT)
+        return false;
+    *SC_PUSH(l->arena, &l->process->samples) = (sc_sample){r};
+    return true;
+}
 
-/* False if the record cannot be right. */
+static bool add_span(loader *l, const sc_record *record) {
+    sc_span_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (r.frame >= l->process->frames.count || !is_time(r.end_ns) || !is_time(r.duration_ns))
+        return false;
+    *SC_PUSH(l->arena, &l->process->spans) = r;
+    return true;
+}
+
+static bool add_clocks(loader *l, const sc_record *record) {
+    sc_clocks_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (!is_time(r.at_ns) || !is_time(r.cpu_ns) || !is_time(r.run_queue_ns))
+        return false;
+    *SC_PUSH(l->arena, &l->process->clocks) = r;
+    return true;
+}
+
+static bool add_resources(loader *l, const sc_record *record) {
+    sc_resources_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (!is_time(r.at_ns) || !is_time(r.tree_cpu_ns) || !is_time(r.machine_busy_ns))
+        return false;
+    *SC_PUSH(l->arena, &l->process->resources) = r;
+    return true;
+}
+
+static bool add_logged_loss(loader *l, const sc_record *record) {
+    sc_logged_loss_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (!is_time(r.at_ns) || !is_time(r.step))
+        return false;
+    *SC_PUSH(l->arena, &l->process->logged_losses) = r;
+    return true;
+}
+
+static bool add_window(loader *l, const sc_record *record) {
+    sc_window_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (r.after_step < 1)
+        return false;
+    *(r.is_end ? &l->process->window_end_step : &l->process->window_start_step) = r.after_step;
+    return true;
+}
+
+static bool add_loss(loader *l, const sc_record *record) {
+    sc_record_take(record, SC_PUSH(l->arena, &l->losses), sizeof(sc_loss_record));
+    return true;
+}
+
+/* False if the record cannot be right. One of an unknown type is skipped. */
 static bool add_record(loader *l, const sc_record *record) {
-    sc_process *p = l->process;
-    union {
-        sc_window_record window;
-        sc_loss_record loss;
-        sc_sample sample;
-        sc_span_record span;
-        sc_clocks_record clocks;
-        sc_resources_record usage;
-        sc_logged_loss_record logged;
-    } r;
-    memset(&r, 0, sizeof r);
-    switch (record->type) {
-    case SC_RECORD_STEP:
-        return add_step(l, record);
-    case SC_RECORD_FUNCTION:
-        return add_function(l, record);
-    case SC_RECORD_FRAME:
-        return add_frame(l, record);
-    case SC_RECORD_FACT:
-        return add_fact(l, record);
-    case SC_RECORD_FINGERPRINTS:
-        add_fingerprints(l, record);
-        return true;
-    case SC_RECORD_WINDOW:
-        sc_record_take(record, &r.window, sizeof r.window);
-        *(r.window.is_end ? &p->window_end_step : &p->window_start_step) =
-            r.window.after_step > 0 ? r.window.after_step : 0;
-        return true;
-    case SC_RECORD_SAMPLE:
-        sc_record_take(record, &r.sample.record, sizeof r.sample.record);
-        if (r.sample.record.frame >= p->frames.count || r.sample.record.phase >= SC_PHASE_COUNT)
-            return false;
-        *SC_PUSH(l->arena, &p->samples) = r.sample;
-        return true;
-    case SC_RECORD_LOSS:
-        return KEEP_IF(&l->losses, r.loss, true);
-    case SC_RECORD_SPAN:
-        return KEEP_IF(&p->spans, r.span,
-                       r.span.frame < p->frames.count && is_time(r.span.end_ns) && is_time(r.span.duration_ns));
-    case SC_RECORD_CLOCKS:
-        return KEEP_IF(&p->clocks, r.clocks,
-                       is_time(r.clocks.at_ns) && is_time(r.clocks.cpu_ns) && is_time(r.clocks.run_queue_ns));
-    case SC_RECORD_RESOURCES:
-        return KEEP_IF(&p->resources, r.usage,
-                       is_time(r.usage.at_ns) && is_time(r.usage.tree_cpu_ns) && is_time(r.usage.machine_busy_ns));
-    case SC_RECORD_LOGGED_LOSS:
-        return KEEP_IF(&p->logged_losses, r.logged, is_time(r.logged.at_ns) && is_time(r.logged.step));
-    default:
-        return true;
-    }
+    static bool (*const adders[])(loader *, const sc_record *) = {
+        [SC_RECORD_STEP] = add_step,           [SC_RECORD_WINDOW] = add_window,
+        [SC_RECORD_LOSS] = add_loss,           [SC_RECORD_FACT] = add_fact,
+        [SC_RECORD_FUNCTION] = add_function,   [SC_RECORD_FRAME] = add_frame,
+        [SC_RECORD_SAMPLE] = add_sample,       [SC_RECORD_SPAN] = add_span,
+        [SC_RECORD_CLOCKS] = add_clocks,       [SC_RECORD_FINGERPRINTS] = add_fingerprints,
+        [SC_RECORD_RESOURCES] = add_resources, [SC_RECORD_LOGGED_LOSS] = add_logged_loss,
+    };
+    return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }
 
 static int by_time(const void *a, const void *b) {

@@ -110,7 +110,8 @@ static void count_loss(sc_pump *pump, const sc_logged_loss_record *loss) {
     if (pump->window_start.step) {
         logged.steps = loss->step - pump->window_start.step;
         logged.active_ns = loss->at_ns - pump->window_start.at_ns;
-        bool enough_lines = ++pump->lines_in_window >= FEWEST_LOGGED_LINES || pump->lines_in_window >= window->steps;
+        pump->lines_in_window++;
+        bool enough_lines = pump->lines_in_window >= FEWEST_LOGGED_LINES || pump->lines_in_window >= window->steps;
         logged.done =
             enough_lines && logged.steps >= window->steps && logged.active_ns >= sc_nanoseconds(window->seconds);
     } else if (loss->step >= window->warmup_steps) {

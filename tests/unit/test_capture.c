@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -54,10 +55,9 @@ static void a_reused_descriptor_is_not_written_to(void **state) {
     sc_writer_init(&writer, folder, "1", SC_WRITE_PLAIN);
     int64_t value = 0;
     assert_int_equal(sc_writer_append(&writer, SC_RECORD_LOSS, &value, sizeof value, NULL, 0), 0);
-    FILE *file = fopen(theirs, "w");
-    assert_non_null(file);
-    int taken = dup2(fileno(file), writer.fd);
-    fclose(file);
+    assert_int_equal(close(writer.fd), 0);
+    int taken = creat(theirs, 0600);
+    assert_int_equal(taken, writer.fd);
     value++;
     assert_int_equal(sc_writer_append(&writer, SC_RECORD_LOSS, &value, sizeof value, NULL, 0), 0);
     sc_writer_close(&writer);
