@@ -148,7 +148,8 @@ const char *sc_block_cell(const sc_block *table, size_t row, size_t column) {
 const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding) {
     if (finding->basis != SC_BASIS_MEASURED || !(finding->score > 0))
         return sc_basis_name(finding->basis);
-    return sc_format(arena, "%s of the time", sc_say_share(arena, finding->score));
+    return sc_format(arena, "%s of the %s", sc_say_share(arena, finding->score),
+                     finding->score_is_of_memory ? "memory" : "time");
 }
 
 const char *sc_document_path(const sc_document *document, const char *path) {

@@ -35,7 +35,9 @@ void sc_findings_add_json(sc_json to, const char *key, const sc_findings *findin
         sc_json_add_string(json, "basis", sc_basis_name(finding->basis));
         sc_json_add_number(json, "score", finding->score);
         sc_json_add_string(json, "score_basis",
-                           finding->basis == SC_BASIS_MEASURED ? "share of wall time" : "how much this often helps");
+                           finding->basis != SC_BASIS_MEASURED ? "how much this often helps"
+                           : finding->score_is_of_memory       ? "share of memory"
+                                                               : "share of wall time");
         sc_json_add_string(json, "evidence", finding->evidence);
         sc_json_add_built(json, "numbers", finding->numbers);
         sc_places_add_json(json, "where", &finding->where);

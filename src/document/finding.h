@@ -30,6 +30,7 @@ typedef struct {
     sc_risk risk;
     const char *risk_note;
     sc_strings tags;
+    bool score_is_of_memory; /* the score is a share of the peak, not of wall time */
 } sc_finding;
 
 typedef SC_VECTOR(sc_finding) sc_findings;
