@@ -2,15 +2,15 @@
 #include "extension/allocations.h"
 
 #include "extension/stacks.h"
+#include "recorder/allocation_sites.h"
 #include "recorder/allocation_tap.h"
 
 enum { KNOWN_BYTES = 67, MOST_HISTORY_ENTRIES = 1 << 24 };
 
 /* An operator has usually let go of the GIL by the time it allocates. Taking it back here is what PyTorch's own memory
  * history does. Threads that Python does not know have no stack. */
-static uint32_t current_stack(int64_t bytes) {
-    (void)bytes;
-    if (!Py_IsInitialized() || !PyGILState_GetThisThreadState())
+static uint32_t current_stack(void) {
+    if (!sc_allocations_may_take_gil())
         return 0;
     PyGILState_STATE gil = PyGILState_Ensure();
     sc_py_raised raised = sc_py_put_aside();
@@ -84,9 +84,30 @@ SC_BINDING(counters) {
     return Py_BuildValue("(LL)", live_bytes, peak_bytes);
 }
 
+SC_BINDING(profile) {
+    sc_allocations_profile(args);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(label) {
+    const char *name;
+    PyObject *addresses;
+    if (!PyArg_ParseTuple(args, "sO!", &name, &PyList_Type, &addresses))
+        return NULL;
+    sc_part part = sc_part_named(name);
+    if (part == SC_PART_COUNT)
+        return PyErr_Format(PyExc_ValueError, "no part of memory is named %s", name);
+    for (Py_ssize_t i = 0; i < PyList_Size(addresses); i++) {
+        uintptr_t address = (uintptr_t)sc_py_take_int(Py_NewRef(PyList_GetItem(addresses, i)));
+        sc_allocation *found = sc_allocation_find(sc_tap_lock(), address);
+        if (found)
+            found->tag = part;
+        sc_tap_unlock();
+    }
+    Py_RETURN_NONE;
+}
+
 PyMethodDef sc_allocations_methods[] = {
-    SC_METHOD(start, METH_VARARGS),
-    SC_METHOD(snapshot, METH_NOARGS),
-    SC_METHOD(counters, METH_NOARGS),
-    {0},
+    SC_METHOD(start, METH_VARARGS), SC_METHOD(snapshot, METH_NOARGS), SC_METHOD(counters, METH_NOARGS),
+    SC_METHOD(profile, METH_O),     SC_METHOD(label, METH_VARARGS),   {0},
 };

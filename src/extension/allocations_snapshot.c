@@ -34,8 +34,9 @@ static bool append(PyObject *list, PyObject *item) {
 }
 
 static PyObject *describe_stack(uint32_t stack) {
-    PyObject *frames = PyList_New(0), *code;
-    for (int line; frames && (code = sc_stacks_unwind(&stack, &line));)
+    PyObject *frames = PyList_New(0);
+    int line;
+    for (PyObject *code = sc_stacks_unwind(&stack, &line); frames && code; code = sc_stacks_unwind(&stack, &line))
         if (!append(frames, Py_BuildValue("{sNsisN}", "filename", PyObject_GetAttr(code, sc_names.co_filename), "line",
                                           line, "name", PyObject_GetAttr(code, sc_names.co_name))))
             Py_CLEAR(frames);

@@ -18,6 +18,8 @@ enum { SPINS_BEFORE_YIELDING = 64 };
 static sc_allocation_table table;
 static atomic_bool locked;
 static _Atomic sc_tap_stack_source stack_source;
+static sc_tap_alarm on_alarm;
+static int64_t alarm_bytes;
 
 sc_allocation_table *sc_tap_lock(void) {
     for (unsigned spins = 0; atomic_exchange_explicit(&locked, true, memory_order_acquire); spins++)
@@ -34,15 +36,25 @@ void sc_tap_take_stacks(sc_tap_stack_source source) {
     stack_source = source;
 }
 
+void sc_tap_set_alarm(sc_tap_alarm wanted, int64_t live_bytes) {
+    sc_tap_lock();
+    on_alarm = wanted;
+    alarm_bytes = live_bytes;
+    sc_tap_unlock();
+}
+
 static int tapped_memalign(void **out, size_t alignment, size_t bytes) {
     int error = posix_memalign(out, alignment, bytes);
     sc_tap_stack_source source = atomic_load_explicit(&stack_source, memory_order_relaxed);
     int64_t size = (int64_t)(bytes & INT64_MAX);
-    uint32_t stack = source ? source(error ? -size : size) : 0;
-    if (!error && *out) {
-        sc_allocation_add(sc_tap_lock(), (uintptr_t)*out, size, stack);
-        sc_tap_unlock();
-    }
+    uint32_t stack = source ? source() : 0;
+    sc_tap_lock();
+    if (!error && *out)
+        sc_allocation_add(&table, (uintptr_t)*out, size, stack);
+    sc_tap_alarm due = error || table.live_bytes > alarm_bytes ? on_alarm : NULL;
+    sc_tap_unlock();
+    if (due)
+        due(size, stack, error);
     return error;
 }
 

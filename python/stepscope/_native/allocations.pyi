@@ -8,3 +8,9 @@ def snapshot() -> dict[str, Any]:
 
 def counters() -> tuple[int, int]:
     """Live bytes, and the most there have been."""
+
+def profile(glue: object, /) -> None:
+    """Records memory at each phase boundary, asking `glue` what only PyTorch knows."""
+
+def label(part: str, addresses: list[int], /) -> None:
+    """Says that these allocations are "parameters", "gradients" or "optimizer_state"."""

@@ -1,0 +1,88 @@
+"""An accelerator's memory, from PyTorch's counters. The script's own peak is never reset."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from stepscope._recorder.devices import BACKENDS
+from stepscope._recorder.patching import is_user_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+MOST_SITES = 100
+UNKNOWN = -1
+
+
+class Device:
+    @staticmethod
+    def of(torch: Any, parameters: list[Any]) -> Device | None:
+        device = next((parameter.device for parameter in parameters if parameter.device.type in BACKENDS), None)
+        return None if device is None else Device(getattr(torch, device.type), device)
+
+    def __init__(self, backend: Any, device: Any) -> None:
+        self.type: str = device.type
+        self._backend, self._device = backend, device
+        self._highest = 0
+        self._has_stacks = False
+        if self.type == "cuda":
+            with contextlib.suppress(Exception):  # only the native allocator keeps stacks
+                backend.memory._record_memory_history(enabled="state", context="state", stacks="python")
+                self._has_stacks = True
+
+    def describe(self) -> dict[str, object]:
+        settings = os.environ.get("PYTORCH_ALLOC_CONF", "") + os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
+        return {"device": self.type, "has_stacks": self._has_stacks, "allocator_settings": settings}
+
+    def _is_capturing(self) -> bool:
+        return self.type == "cuda" and bool(self._backend.is_current_stream_capturing())
+
+    def _free_and_total(self) -> tuple[int, int] | None:
+        if self.type == "mps":
+            total = self._backend.recommended_max_memory()
+            return total - self._backend.driver_allocated_memory(), total
+        try:
+            return None if self._is_capturing() else tuple(self._backend.mem_get_info(self._device))
+        except RuntimeError:  # not every Intel GPU can say
+            return None
+
+    def read(self) -> tuple[int, int, int, int]:
+        backend, device = self._backend, self._device
+        if self.type == "mps":  # it has no peak counter
+            peak = allocated = backend.current_allocated_memory()
+            reserved = backend.driver_allocated_memory()
+        else:
+            allocated, reserved = backend.memory_allocated(device), backend.memory_reserved(device)
+            peak = backend.max_memory_allocated(device)
+        self._highest = max(self._highest, peak)
+        memory = self._free_and_total()
+        return allocated, reserved, self._highest, memory[1] - memory[0] if memory else UNKNOWN
+
+    def room(self) -> int:
+        """How much higher the peak could be."""
+        memory = self._free_and_total()
+        _, reserved, peak, _ = self.read()
+        return max(0, memory[0] + reserved - peak) if memory else UNKNOWN
+
+    def _blocks(self) -> list[dict[str, Any]]:
+        if not self._has_stacks or self._is_capturing():
+            return []
+        segments = [part for part in self._backend.memory_snapshot() if part["device"] == self._device.index]
+        return [block for part in segments for block in part["blocks"] if block["state"] == "active_allocated"]
+
+    def sites(self, write: Callable[[str, dict[str, object]], None]) -> list[dict[str, object]]:
+        """The live blocks, by the user's innermost line. Each line also becomes a fact, so that its text is kept."""
+        lines: dict[tuple[str, int, str], list[int]] = {}
+        for block in self._blocks():
+            frame = next((frame for frame in block.get("frames", ()) if is_user_file(frame["filename"])), None)
+            if frame is not None:
+                lines.setdefault((frame["filename"], frame["line"], frame["name"]), []).append(block["size"])
+        sites: list[dict[str, object]] = []
+        for (file, line, function), sizes in sorted(lines.items(), key=lambda item: -sum(item[1]))[:MOST_SITES]:
+            place = {"file": file, "line": line, "function": function}
+            write("memory_line", {"id": f"{file}:{line}", **place})
+            sites.append({**place, "bytes": sum(sizes), "count": len(sizes)})
+        return sites

@@ -1,0 +1,57 @@
+/* A leak, as far as `profile`'s cheap counters show one. They cannot tell it from a cache that is still filling, so it
+ * is a prior, the bar is high, and the advice is to measure. */
+#include <math.h>
+
+#include "base/text.h"
+#include "rules/memory_growth.h"
+#include "rules/rule.h"
+
+enum { FEWEST_READINGS = 6, FEWEST_STEPS = 20, KIB = 1024, MIB = KIB * KIB };
+static const double smallest_growth = 128 * MIB, smallest_growth_per_step = 64 * KIB, smallest_device_share = 0.25;
+
+/* Over the window, of the whole process tree. */
+static double resident_growth(const sc_evidence *evidence) {
+    sc_doubles levels = {0};
+    SC_EACH (process, &evidence->processes)
+        SC_EACH (reading, &(*process)->resources)
+            if (reading->at_ns >= evidence->window_start_ns && reading->at_ns <= evidence->window_end_ns)
+                *SC_PUSH(evidence->arena, &levels) = (double)reading->tree_rss_bytes;
+    return levels.count < FEWEST_READINGS ? 0 : sc_steady_growth(levels.items, levels.count) * (double)levels.count;
+}
+
+/* There are only two readings, and a larger last batch raises the second. So the growth must be much of the peak. */
+static double device_growth(const sc_process *lead) {
+    yyjson_val *first = sc_process_data(lead, "device_memory_at_start"), *last = sc_process_data(lead, "device_memory");
+    double growth = sc_json_number(last, "allocated", NAN) - sc_json_number(first, "allocated", NAN);
+    double peak = sc_json_number(last, "peak_allocated_max", NAN);
+    double peak_growth = peak - sc_json_number(first, "peak_allocated_max", NAN);
+    return growth >= smallest_device_share * peak && peak_growth <= 1.25 * growth ? growth : 0;
+}
+
+static bool check_memory_leak(const sc_case *c, sc_draft *draft) {
+    double steps = (double)c->evidence->measured, on_device = device_growth(c->lead);
+    bool is_device = on_device >= smallest_growth;
+    double growth = is_device ? on_device : resident_growth(c->evidence);
+    if (steps < FEWEST_STEPS || growth < fmax(smallest_growth, steps * smallest_growth_per_step))
+        return false;
+    sc_draft_prior(draft, 0.9, "No faster, but a long run no longer runs out of memory.");
+    draft->finding.title = "Memory grows from step to step";
+    draft->finding.evidence = sc_format(c->arena, "%s grew by %s over %.0f steps, %s a step.",
+                                        is_device ? "The memory allocated on the device" : "Resident memory",
+                                        sc_say_bytes(c->arena, growth), steps, sc_say_bytes(c->arena, growth / steps));
+    sc_draft_number(draft, "growth_mib_per_step", growth / steps / MIB);
+    draft->finding.suggestion = "Run `stepscope memory profile` on the same command. It tells a leak from a cache, and "
+                                "names the line that allocates and the variable that holds on.";
+    return true;
+}
+
+const sc_rule sc_leak_rules[] = {
+    {
+        .id = "memory_leak",
+        .risk = SC_RISK_NONE,
+        .risk_note = "Measuring changes nothing.",
+        .tags = "memory",
+        .check = check_memory_leak,
+    },
+    {0},
+};
