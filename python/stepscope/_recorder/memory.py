@@ -9,6 +9,7 @@ import time
 import weakref
 
 from stepscope import _native
+from stepscope._native import allocations
 from stepscope._recorder import memory_holders
 from stepscope._recorder.memory_device import Device
 from stepscope._recorder.memory_evaluation import Evaluation
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def install(patcher: Patcher, _notes: Notes) -> None:
-    patcher.when_imported("torch", lambda torch: _native.allocations.profile(Memory(torch, patcher)))
+    patcher.when_imported("torch", lambda torch: allocations.profile(Memory(torch, patcher)))
 
 
 def write(topic: str, data: dict[str, object], stack: int = 0) -> None:
@@ -40,7 +41,7 @@ class Memory:
         self._iterators: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._device: Device | None = None
         self._evaluation = Evaluation(torch, self._allocated, write)
-        self._inexact = _native.allocations.start(True, 0)
+        self._inexact = allocations.start(True, 0)
         self._surveyed_step = -1
         self._describe()
         patcher.patch(torch, "optim.Optimizer.__init__", "observe", self._optimizer_built)
@@ -71,12 +72,12 @@ class Memory:
         return self._device.read() if self._device else None
 
     def _allocated(self) -> int:
-        return (self.read_device() or _native.allocations.counters())[0]
+        return (self.read_device() or allocations.counters())[0]
 
     def _find_device(self, parameters: list[Any]) -> None:
         self._device = self._device or Device.of(self._torch, parameters)
         if self._device:
-            _native.allocations.start(False, 0)
+            allocations.start(False, 0)
             self._describe()
 
     def _storages(self, tensors: Iterable[Any]) -> dict[int, int]:
@@ -104,7 +105,7 @@ class Memory:
         weights = []
         for part, tensors in (("parameters", parameters), ("gradients", gradients), ("optimizer_state", state)):
             storages = self._storages(tensors)
-            _native.allocations.label(part, list(storages))
+            allocations.label(part, list(storages))
             weights.append(sum(storages.values()))
         own = self._storages(gradient for gradient in gradients if gradient._base is None)
         return weights[0], weights[1], weights[2], sum(own.values())
