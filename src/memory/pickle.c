@@ -1,0 +1,334 @@
+/* Python's unpickler is a stack machine, and so is this. Each step leaves `problem` set if it cannot go on. */
+#include "memory/pickle.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/text.h"
+
+enum {
+    OP_MARK = '(',
+    OP_EMPTY_TUPLE = ')',
+    OP_STOP = '.',
+    OP_BINFLOAT = 'G',
+    OP_BININT = 'J',
+    OP_BININT1 = 'K',
+    OP_BININT2 = 'M',
+    OP_NONE = 'N',
+    OP_BINUNICODE = 'X',
+    OP_EMPTY_LIST = ']',
+    OP_APPEND = 'a',
+    OP_APPENDS = 'e',
+    OP_BINGET = 'h',
+    OP_LONG_BINGET = 'j',
+    OP_BINPUT = 'q',
+    OP_LONG_BINPUT = 'r',
+    OP_SETITEM = 's',
+    OP_TUPLE = 't',
+    OP_SETITEMS = 'u',
+    OP_EMPTY_DICT = '}',
+    OP_PROTO = 0x80,
+    OP_TUPLE1 = 0x85,
+    OP_TUPLE2 = 0x86,
+    OP_TUPLE3 = 0x87,
+    OP_NEWTRUE = 0x88,
+    OP_NEWFALSE = 0x89,
+    OP_LONG1 = 0x8a,
+    OP_SHORT_BINUNICODE = 0x8c,
+    OP_BINUNICODE8 = 0x8d,
+    OP_MEMOIZE = 0x94,
+    OP_FRAME = 0x95,
+};
+
+enum { READ_BYTES = 256 << 10, BUFFER_BYTES = SC_PICKLE_MAX_TEXT_BYTES + READ_BYTES };
+
+static const char cut_short[] = "the pickle is cut short", damaged[] = "the pickle is damaged";
+
+typedef struct {
+    sc_values *values;
+    const uint8_t *at, *end;
+    gzFile file;
+    uint8_t *buffer;
+    SC_VECTOR(sc_ref) stack;
+    SC_VECTOR(sc_ref) memo;
+    size_t marks[SC_PICKLE_MAX_DEPTH + 1], depth; /* marks[0] is 0 */
+    const char *problem;
+} machine;
+
+static bool refill(machine *m, size_t needed) {
+    size_t kept = (size_t)(m->end - m->at);
+    if (m->file) {
+        memmove(m->buffer, m->at, kept);
+        int got = gzread(m->file, m->buffer + kept, needed - kept > READ_BYTES ? needed - kept : READ_BYTES);
+        m->at = m->buffer;
+        m->end = m->buffer + kept + (got > 0 ? got : 0);
+    }
+    if ((size_t)(m->end - m->at) < needed)
+        m->problem = cut_short;
+    return !m->problem;
+}
+
+static inline bool have(machine *m, size_t bytes) {
+    return (size_t)(m->end - m->at) >= bytes || refill(m, bytes);
+}
+
+static inline uint64_t take_number(machine *m, size_t bytes) {
+    uint64_t number = 0;
+    if (!have(m, bytes))
+        return 0;
+    for (size_t i = 0; i < bytes; i++)
+        number |= (uint64_t)m->at[i] << 8 * i;
+    m->at += bytes;
+    return number;
+}
+
+static inline void push(machine *m, sc_ref ref) {
+    *SC_PUSH(m->values->arena, &m->stack) = ref;
+}
+
+static inline void push_new(machine *m, sc_value value) {
+    push(m, sc_values_add(m->values, value));
+}
+
+static void push_int(machine *m, int64_t number) {
+    push_new(m, (sc_value){SC_VALUE_INT, .integer = number});
+}
+
+/* An unsigned 64-bit number, such as a stream's handle, keeps its bits. */
+static void push_long(machine *m) {
+    size_t bytes = take_number(m, 1), low = bytes < 8 ? bytes : 8;
+    uint64_t number = take_number(m, low);
+    if (low && low < 8 && number >> (8 * low - 1))
+        number |= UINT64_MAX << 8 * low;
+    if (bytes > 9 || (bytes == 9 && take_number(m, 1)))
+        m->problem = "the pickle holds a number of more than 64 bits";
+    push_int(m, (int64_t)number);
+}
+
+static void push_float(machine *m) {
+    uint64_t bits = __builtin_bswap64(take_number(m, 8));
+    sc_value value = {SC_VALUE_FLOAT};
+    memcpy(&value.real, &bits, sizeof bits);
+    push_new(m, value);
+}
+
+static void push_text(machine *m, uint64_t bytes) {
+    if (bytes > SC_PICKLE_MAX_TEXT_BYTES)
+        m->problem = "the pickle holds a string of more than 1 MiB";
+    if (m->problem || !have(m, bytes))
+        return;
+    push_new(m, (sc_value){SC_VALUE_TEXT, 0, bytes, .text = sc_copy_bytes(m->values->arena, m->at, bytes)});
+    m->at += bytes;
+}
+
+static inline void recall(machine *m, uint64_t number) {
+    if (number < m->memo.count)
+        push(m, m->memo.items[number]);
+    else if (!m->problem)
+        m->problem = damaged;
+}
+
+/* Frames are runs of memo look-ups, which are most of a large file. */
+static void recall_run(machine *m) {
+    const uint8_t *at = m->at, *end = m->end;
+    size_t count = m->stack.count, capacity = m->stack.capacity, known = m->memo.count;
+    sc_ref *stack = m->stack.items;
+    const sc_ref *memo = m->memo.items;
+    while (end - at >= 5 && count < capacity) {
+        uint32_t number = at[1] | at[2] << 8 | at[3] << 16 | (uint32_t)at[4] << 24;
+        if (at[0] == OP_LONG_BINGET && number < known) {
+            stack[count++] = memo[number];
+            at += 5;
+        } else if (at[0] == OP_BINGET && at[1] < known) {
+            stack[count++] = memo[at[1]];
+            at += 2;
+        } else {
+            break;
+        }
+    }
+    m->at = at;
+    m->stack.count = count;
+}
+
+static bool holds(machine *m, size_t count) {
+    if (m->stack.count - m->marks[m->depth] < count && !m->problem)
+        m->problem = damaged;
+    return !m->problem;
+}
+
+/* Picklers number their memo from 0 or 1, without gaps. */
+static void remember(machine *m, uint64_t number) {
+    if (number > m->memo.count + 1)
+        m->problem = damaged;
+    if (!holds(m, 1))
+        return;
+    while (m->memo.count <= number)
+        *SC_PUSH(m->values->arena, &m->memo) = 0;
+    m->memo.items[number] = m->stack.items[m->stack.count - 1];
+}
+
+static size_t close_mark(machine *m) {
+    if (m->depth)
+        return m->stack.count - m->marks[m->depth--];
+    m->problem = damaged;
+    return 0;
+}
+
+static void fill(machine *m, sc_value_kind kind, size_t count) {
+    if (!holds(m, count + 1))
+        return;
+    m->stack.count -= count;
+    sc_ref container = m->stack.items[m->stack.count - 1];
+    if (sc_value_of(m->values, container)->kind != kind || (kind == SC_VALUE_DICT && count % 2))
+        m->problem = damaged;
+    else
+        sc_values_extend(m->values, container, m->stack.items + m->stack.count, count);
+}
+
+static void push_tuple(machine *m, size_t count) {
+    if (!holds(m, count))
+        return;
+    sc_ref tuple = sc_values_add(m->values, (sc_value){SC_VALUE_LIST});
+    m->stack.count -= count;
+    if (count)
+        sc_values_extend(m->values, tuple, m->stack.items + m->stack.count, count);
+    push(m, tuple);
+}
+
+static void open_mark(machine *m) {
+    if (m->depth == SC_PICKLE_MAX_DEPTH)
+        m->problem = "the pickle is nested more than 200 deep";
+    else
+        m->marks[++m->depth] = m->stack.count;
+}
+
+static inline void step(machine *m, unsigned opcode) {
+    switch (opcode) {
+    case OP_BINGET:
+        recall(m, take_number(m, 1));
+        recall_run(m);
+        break;
+    case OP_LONG_BINGET:
+        recall(m, take_number(m, 4));
+        recall_run(m);
+        break;
+    case OP_MEMOIZE:
+        remember(m, m->memo.count);
+        break;
+    case OP_BINPUT:
+        remember(m, take_number(m, 1));
+        break;
+    case OP_LONG_BINPUT:
+        remember(m, take_number(m, 4));
+        break;
+    case OP_MARK:
+        open_mark(m);
+        break;
+    case OP_FRAME:
+        take_number(m, 8);
+        break;
+    case OP_NONE:
+        push(m, 0);
+        break;
+    case OP_NEWTRUE:
+    case OP_NEWFALSE:
+        push_new(m, (sc_value){SC_VALUE_BOOL, .integer = opcode == OP_NEWTRUE});
+        break;
+    case OP_BININT1:
+        push_int(m, (int64_t)take_number(m, 1));
+        break;
+    case OP_BININT2:
+        push_int(m, (int64_t)take_number(m, 2));
+        break;
+    case OP_BININT:
+        push_int(m, (int32_t)take_number(m, 4));
+        break;
+    case OP_LONG1:
+        push_long(m);
+        break;
+    case OP_BINFLOAT:
+        push_float(m);
+        break;
+    case OP_SHORT_BINUNICODE:
+        push_text(m, take_number(m, 1));
+        break;
+    case OP_BINUNICODE:
+        push_text(m, take_number(m, 4));
+        break;
+    case OP_BINUNICODE8:
+        push_text(m, take_number(m, 8));
+        break;
+    case OP_EMPTY_DICT:
+        push_new(m, (sc_value){SC_VALUE_DICT});
+        break;
+    case OP_EMPTY_LIST:
+    case OP_EMPTY_TUPLE:
+        push_new(m, (sc_value){SC_VALUE_LIST});
+        break;
+    case OP_TUPLE1:
+    case OP_TUPLE2:
+    case OP_TUPLE3:
+        push_tuple(m, opcode - OP_TUPLE1 + 1);
+        break;
+    case OP_TUPLE:
+        push_tuple(m, close_mark(m));
+        break;
+    case OP_APPEND:
+        fill(m, SC_VALUE_LIST, 1);
+        break;
+    case OP_APPENDS:
+        fill(m, SC_VALUE_LIST, close_mark(m));
+        break;
+    case OP_SETITEM:
+        fill(m, SC_VALUE_DICT, 2);
+        break;
+    case OP_SETITEMS:
+        fill(m, SC_VALUE_DICT, close_mark(m));
+        break;
+    default:
+        m->problem = sc_format(m->values->arena,
+                               "refused, because the pickle holds more than plain data (opcode "
+                               "0x%02x); an allocator snapshot never does",
+                               opcode);
+    }
+}
+
+static bool is_too_large(const machine *m) {
+    return (m->values->all.count | m->memo.count | m->stack.count) >= SC_PICKLE_MAX_VALUES ||
+           m->values->items.count >= SC_PICKLE_MAX_ITEMS;
+}
+
+static sc_status run(machine *m, const char *name, sc_values **out, sc_error *err) {
+    uint64_t opening = take_number(m, 2);
+    if ((opening & 0xff) != OP_PROTO || opening >> 8 < 2 || opening >> 8 > 5)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s: not a pickle of protocol 2 to 5, as torch.cuda.memory._dump_snapshot() writes", name);
+    for (unsigned opcode; (opcode = (unsigned)take_number(m, 1)) != OP_STOP && !m->problem;) {
+        step(m, opcode);
+        if (is_too_large(m))
+            m->problem = "the pickle holds too many values; record a shorter history, with max_entries";
+        if (m->problem)
+            break;
+    }
+    if (m->problem || m->depth || m->stack.count != 1)
+        return sc_fail(err, SC_ERR_INPUT, "%s: %s", name, m->problem ? m->problem : damaged);
+    m->values->root = m->stack.items[0];
+    *out = m->values;
+    return SC_OK;
+}
+
+sc_status sc_pickle_parse(sc_arena *arena, const void *bytes, size_t length, const char *name, sc_values **out,
+                          sc_error *err) {
+    machine m = {.values = sc_values_new(arena), .at = bytes, .end = (const uint8_t *)bytes + length};
+    return run(&m, name, out, err);
+}
+
+sc_status sc_pickle_load(sc_arena *arena, const char *path, sc_values **out, sc_error *err) {
+    machine m = {.values = sc_values_new(arena), .file = gzopen(path, "rbe")};
+    if (!m.file)
+        return sc_fail_errno(err, "cannot read %s", path);
+    m.at = m.end = m.buffer = sc_arena_alloc(arena, BUFFER_BYTES, 1);
+    sc_status status = run(&m, path, out, err);
+    gzclose(m.file);
+    return status;
+}
