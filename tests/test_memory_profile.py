@@ -124,6 +124,26 @@ def test_a_leak_names_its_line_and_attribute_and_unused_graphs_are_found():
     assert evaluation["id"] == "grad_in_evaluation" and evaluation["where"][0]["source"] == "model(X).sum().item()"
 
 
+@pytest.mark.full
+def test_a_holder_that_only_the_framework_can_reach_is_named_by_its_class():
+    command = torch_script("""
+        import lightning
+        class Task(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer, self.outputs = nn.Linear(16, 2048), []
+            def training_step(self, batch, index):
+                output = self.layer(batch[0])
+                self.outputs.append(output.detach())
+                return output.square().mean()
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), lr=0.01)
+        lightning.Trainer(logger=False, accelerator="cpu").fit(Task(), DataLoader(data, batch_size=16))
+    """)
+    leak = memory(command)["findings"][0]
+    assert (leak["numbers"]["holder"], leak["where"][0]["source"]) == ("Task.outputs", "output = self.layer(batch[0])")
+
+
 def test_a_summed_loss_and_a_list_of_arrays_are_two_findings():
     command = torch_script("""
         def main(optimizer):

@@ -7,6 +7,12 @@
 
 enum { KNOWN_BYTES = 67, MOST_HISTORY_ENTRIES = 1 << 24 };
 
+static bool installed;
+
+bool sc_allocations_are_exact(void) {
+    return installed;
+}
+
 /* An operator has usually let go of the GIL by the time it allocates. Taking it back here is what PyTorch's own memory
  * history does. Threads that Python does not know have no stack. */
 static uint32_t current_stack(void) {
@@ -41,7 +47,6 @@ static bool sees_storage(PyObject *torch) {
 }
 
 static const char *install_tap(void) {
-    static bool installed;
     if (installed)
         return NULL;
     PyObject *torch = PyImport_ImportModule("torch");

@@ -4,6 +4,9 @@
 
 #include "extension/extension.h"
 
+/* Whether the tap is installed, and has been seen to work. */
+bool sc_allocations_are_exact(void);
+
 /* The table as a dict in the shape of torch.cuda.memory._snapshot(), or NULL with an exception set. */
 PyObject *sc_allocations_snapshot(void);
 

@@ -79,8 +79,9 @@ static reading take_reading(void) {
     }
     sc_allocation_table table = read_table();
     long long resident = sc_host_resident_bytes();
-    return table.serial ? (reading){true, table.live_bytes, resident, table.peak_bytes, sc_host_used_bytes()}
-                        : (reading){true, resident, resident, sc_host_peak_resident_bytes(), sc_host_used_bytes()};
+    return sc_allocations_are_exact()
+               ? (reading){true, table.live_bytes, resident, table.peak_bytes, sc_host_used_bytes()}
+               : (reading){true, resident, resident, sc_host_peak_resident_bytes(), sc_host_used_bytes()};
 }
 
 static void weigh(void) {
@@ -164,7 +165,7 @@ static void on_alarm(int64_t bytes, uint32_t stack, bool failed);
 /* Again at each boundary of the peak's own step, which learns only bit by bit what its tensors are. */
 static void write_peak(void) {
     sc_allocation_table table = read_table();
-    if (state.on_device || table.peak_serial <= state.step_began)
+    if (state.on_device || !sc_allocations_are_exact() || table.peak_serial <= state.step_began)
         return;
     sc_json fact = begin_fact("memory_peak");
     sc_json_add_int(fact, "bytes", table.peak_bytes);

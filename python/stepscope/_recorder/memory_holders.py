@@ -1,7 +1,8 @@
 """Names the variables and attributes that hold tensors, autograd graphs and arrays.
 
 The walk starts at the variables of the user's own frames and modules, and goes breadth first, so that an object gets
-its shortest name. Whatever is inside a container counts for that container. No property or `__getattr__` is run.
+its shortest name. What they do not reach is then looked for from the objects of the framework that runs the loop.
+Whatever is inside a container counts for that container. No property or `__getattr__` is run.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import sys
 from collections import deque
 from types import FunctionType, ModuleType
 
-from stepscope._recorder.patching import is_user_file
+from stepscope._recorder.patching import PACKAGE, is_user_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,6 +63,16 @@ def _roots() -> Iterator[tuple[str, Any]]:
             yield from ((key if name == "__main__" else f"{name}.{key}", value) for key, value in variables.items())
 
 
+def _framework_roots() -> Iterator[tuple[str, Any]]:
+    frame = sys._getframe().f_back
+    while frame is not None:
+        code = frame.f_code
+        if code.co_varnames[:1] == ("self",) and not code.co_filename.startswith(PACKAGE):
+            owner = variables_of(frame).get("self")
+            yield type(owner).__name__, owner
+        frame = frame.f_back
+
+
 def _is_users_class(kind: type) -> bool:
     file = _attributes(sys.modules.get(str(vars(kind).get("__module__")))).get("__file__")
     return type(file) is str and is_user_file(file)
@@ -81,6 +92,7 @@ class _Census:
         self.holders: dict[str, dict[str, int]] = {}
         self._tensor, self._module = torch.Tensor, torch.nn.Module
         self._array = getattr(sys.modules.get("numpy"), "ndarray", bytes)
+        self._names_by_class = False
         self._seen: dict[int, Any] = {}
         self._nodes: set[Any] = set()
         self._queue: deque[tuple[str, Any, bool]] = deque()
@@ -90,8 +102,9 @@ class _Census:
             self._seen[id(value)] = value
             self._queue.append((name, value, contained))
 
-    def walk(self) -> None:
-        for name, value in _roots():
+    def walk(self, roots: Iterator[tuple[str, Any]], names_by_class: bool) -> None:
+        self._names_by_class = names_by_class
+        for name, value in roots:
             if not str(name).rpartition(".")[2].startswith("__"):
                 self._add(str(name), value, False)
         while self._queue:
@@ -108,6 +121,8 @@ class _Census:
             for item in items:
                 self._add(name, item, True)
         elif not issubclass(kind, type) or _is_users_class(value):
+            if self._names_by_class and _is_users_class(kind):  # the framework's path to it would mean little
+                name, contained = kind.__name__, False
             attributes = _attributes(value)
             if issubclass(kind, self._module):
                 attributes.update(attributes.pop("_modules"))
@@ -133,7 +148,8 @@ class _Census:
 def find(torch: Any) -> dict[str, dict[str, int]]:
     """By name: how many tensors and arrays it holds, their bytes, and the autograd nodes that they keep alive."""
     census = _Census(torch)
-    census.walk()
+    census.walk(_roots(), names_by_class=False)
+    census.walk(_framework_roots(), names_by_class=True)
     kept = {}
     for measure in ("nodes", "bytes", "count"):
         ranked = sorted(((holder[measure], name) for name, holder in census.holders.items()), reverse=True)
