@@ -53,6 +53,7 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .exit_code = evidence->failure ? evidence->failure->exit_code : 0,
         .ended_early = !evidence->window_complete,
         .ranks = evidence->ranks.count,
+        .processes = evidence->resources.processes,
         .on_accelerator = sc_evidence_on_accelerator(evidence),
         .waiting_share = evidence->waiting_share,
         .stall_period = evidence->stall_period,

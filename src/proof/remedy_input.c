@@ -48,7 +48,7 @@ bool sc_remedy_workers(sc_draft *draft) {
         wanted = 1;
     }
     if (wanted <= now)
-        return sc_draft_refuse(draft, "this machine has no room for more workers");
+        return sc_draft_refuse(draft, "more workers are not expected to help here");
     loader at;
     return find_loader(draft, &at) &&
            set_option(draft, &at, "num_workers", NUM_WORKERS_AT, sc_format(draft->arena, "%lld", (long long)wanted));

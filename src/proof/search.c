@@ -185,6 +185,7 @@ static const char *allot_time(const search *state, const candidate *next, sc_tri
     trial->deadline_ns = sc_clock_ns() + sc_nanoseconds(available_s);
     trial->settings.time_budget_s = waiting > 1 ? available_s / 2 : available_s;
     trial->seeks_gain = true;
+    trial->is_screening = state->candidates.count > 1;
     return NULL;
 }
 

@@ -14,6 +14,8 @@
 
 enum { FEWEST_PAIRS = 2 };
 
+static const double CLOSE_ENOUGH = 0.05;
+
 typedef struct {
     sc_arena *arena;
     const sc_trial *trial;
@@ -209,8 +211,17 @@ static bool has_time_for_a_pair(const progress *run) {
            (count < SC_INTERVAL_MOST_VALUES && elapsed_s(run) + run->longest_pair_s <= trial->settings.time_budget_s);
 }
 
-static bool gain_looks_unlikely(const sc_judgement *judgement) {
-    return judgement->ratio.point < 1 + judgement->comparison->settings.min_effect;
+/* "1.1x to 8x" is a verdict, but no use to anyone, and a pair or two more narrow it a great deal. */
+static bool size_is_known(sc_interval ratio) {
+    return log(ratio.high / ratio.point) <= fmax(CLOSE_ENOUGH, fabs(log(ratio.point)) / 3);
+}
+
+static bool may_stop(const sc_trial *trial, const sc_judgement *judgement) {
+    if (judgement->same_work.status == SC_LOSS_OUTSIDE ||
+        (trial->seeks_gain && judgement->ratio.point < 1 + trial->settings.min_effect))
+        return true;
+    return sc_judgement_is_settled(judgement) &&
+           (trial->is_screening || judgement->verdict == SC_VERDICT_UNCLEAR || size_is_known(judgement->ratio));
 }
 
 /* Time is asked about before the values are looked at: only then is the last look not chosen by them. */
@@ -225,7 +236,7 @@ static void look(progress *run) {
     sc_arena *scratch = sc_arena_new();
     sc_judgement judgement = sc_judge(scratch, comparison);
     if (!comparison->ending && !comparison->settings.repeats && count >= SC_INTERVAL_FIRST_LOOK &&
-        (sc_judgement_is_settled(&judgement) || (run->trial->seeks_gain && gain_looks_unlikely(&judgement))))
+        may_stop(run->trial, &judgement))
         comparison->ending = SC_ENDED_DECIDED;
     if (!run->trial->quiet && judgement.results.count) {
         const char *so_far = count < SC_INTERVAL_FIRST_LOOK

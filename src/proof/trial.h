@@ -14,8 +14,9 @@ typedef struct {
     /* The time budget only keeps another pair from starting, once there are two. This, on sc_clock_ns, also stops a run
      * that is under way. 0 for none. */
     int64_t deadline_ns;
-    bool seeks_gain; /* stop as soon as a gain looks unlikely, without finding out what there is instead */
-    bool quiet;      /* no notice for each pair */
+    bool seeks_gain;   /* stop as soon as a gain looks unlikely, without finding out what there is instead */
+    bool is_screening; /* stop at a verdict, however wide its interval */
+    bool quiet;        /* no notice for each pair */
 } sc_trial;
 
 /* Saves the record as it grows, so that whatever stops it leaves a readable run directory. */
