@@ -8,7 +8,7 @@ const sc_remedy sc_remedies[] = {
         .title = "Load data in worker processes",
         .findings = {"dataloader_bound", "storage_bound", "cpu_bound_preprocessing"},
         .caution = "Each worker has its own copy of the dataset, and its own random stream.",
-        .draft = sc_remedy_workers,
+        .propose = sc_remedy_workers,
     },
     {
         .id = "persistent_workers",
@@ -16,81 +16,81 @@ const sc_remedy sc_remedies[] = {
         .findings = {"worker_restart"},
         .caution = "Persistent workers do not see what is done to the dataset between epochs, such as `set_epoch`.",
         .follows = "dataloader_workers",
-        .draft = sc_remedy_persistent_workers,
+        .propose = sc_remedy_persistent_workers,
     },
     {
         .id = "pin_memory",
         .title = "Pin the batches' memory",
         .findings = {"pin_memory_off"},
-        .draft = sc_remedy_pin_memory,
+        .propose = sc_remedy_pin_memory,
     },
     {
         .id = "anomaly_detection",
         .title = "Switch anomaly detection off",
         .findings = {"debug_mode_on"},
-        .draft = sc_remedy_anomaly_detection,
+        .propose = sc_remedy_anomaly_detection,
     },
     {
         .id = "thread_count",
         .title = "Use fewer threads",
         .findings = {"thread_oversubscription"},
         .caution = "The thread count suits this machine.",
-        .draft = sc_remedy_thread_count,
+        .propose = sc_remedy_thread_count,
     },
     {
         .id = "forced_gc",
         .title = "Stop forcing garbage collection",
         .findings = {"gc_pauses"},
         .caution = "If the collection was there to free memory, watch the peak over a longer run.",
-        .draft = sc_remedy_forced_gc,
+        .propose = sc_remedy_forced_gc,
     },
     {
         .id = "empty_cache",
         .title = "Stop emptying the allocator's cache",
         .findings = {"empty_cache_in_loop"},
         .caution = "More device memory stays reserved when the cache is not emptied.",
-        .draft = sc_remedy_empty_cache,
+        .propose = sc_remedy_empty_cache,
     },
     {
         .id = "optimizer_kernels",
         .title = "Update all parameters at once",
         .findings = {"slow_optimizer"},
-        .draft = sc_remedy_optimizer,
+        .propose = sc_remedy_optimizer,
     },
     {
         .id = "ddp_unused_parameters",
         .title = "Stop DDP's search for unused parameters",
         .findings = {"ddp_unused_parameter_search"},
         .caution = "DDP now raises an error if a later step leaves a parameter unused.",
-        .draft = sc_remedy_unused_parameters,
+        .propose = sc_remedy_unused_parameters,
     },
     {
         .id = "cudnn_benchmark",
         .title = "Let cuDNN tune its convolutions",
         .findings = {"cudnn_benchmark_off"},
         .caution = "cuDNN tunes again for each new input shape, and may choose differently from run to run.",
-        .draft = sc_remedy_cudnn_benchmark,
+        .propose = sc_remedy_cudnn_benchmark,
     },
     {
         .id = "tf32",
         .title = "Multiply matrices in TF32",
         .findings = {"tf32_off"},
         .caution = "TF32 rounds more coarsely: check the final result of a full run.",
-        .draft = sc_remedy_tf32,
+        .propose = sc_remedy_tf32,
     },
     {
         .id = "amp",
         .title = "Run the forward pass in mixed precision",
         .findings = {"no_mixed_precision"},
         .caution = "Mixed precision rounds more coarsely: check the final result of a full run.",
-        .draft = sc_remedy_autocast,
+        .propose = sc_remedy_autocast,
     },
     {
         .id = "torch_compile",
         .title = "Compile the model",
         .findings = {"no_torch_compile"},
         .caution = "The model is compiled again for evaluation, and for some new input shapes.",
-        .draft = sc_remedy_compile,
+        .propose = sc_remedy_compile,
     },
     {0},
 };
@@ -118,12 +118,14 @@ bool sc_remedy_would_change_intent(const char *finding_id) {
     return false;
 }
 
-sc_draft sc_remedy_draft(const sc_remedy *remedy, sc_sources *sources, const sc_finding *finding, const char *device) {
-    sc_draft draft = {sources->arena, sources, finding, sc_json_freeze(finding->numbers), device ? device : "cpu"};
+sc_proposal sc_remedy_propose(const sc_remedy *remedy, sc_sources *sources, const sc_finding *finding,
+                              const char *device) {
+    sc_proposal proposal = {sources->arena, sources, finding, sc_json_freeze(finding->numbers),
+                            device ? device : "cpu"};
     if (remedy->caution)
-        *SC_PUSH(draft.arena, &draft.notes) = remedy->caution;
+        *SC_PUSH(proposal.arena, &proposal.notes) = remedy->caution;
     sc_rendering unused;
-    if (!remedy->draft(&draft) || sc_change_render(sources, &draft.change, &unused, &draft.refusal) != SC_OK)
-        draft.change.count = 0;
-    return draft;
+    if (!remedy->propose(&proposal) || sc_change_render(sources, &proposal.change, &unused, &proposal.refusal) != SC_OK)
+        proposal.change.count = 0;
+    return proposal;
 }

@@ -17,7 +17,7 @@ typedef struct {
     sc_strings steps; /* the change in words, such as "num_workers=2 at train.py:40" */
     sc_strings notes; /* what to know before keeping it */
     sc_error refusal; /* why there is no change */
-} sc_draft;
+} sc_proposal;
 
 typedef struct {
     const char *id, *title;
@@ -25,7 +25,7 @@ typedef struct {
     const char *caution;     /* what a short trial cannot show; may be NULL */
     /* A remedy that must have been kept first, and after which this one is worth trying if epochs are short. */
     const char *follows;
-    bool (*draft)(sc_draft *draft);
+    bool (*propose)(sc_proposal *proposal);
 } sc_remedy;
 
 /* Ended by one with no id. */
@@ -37,7 +37,8 @@ const sc_remedy *sc_remedy_for(const char *finding_id);
 /* Whether acting on the finding alters what the user asked their script to do. */
 bool sc_remedy_would_change_intent(const char *finding_id);
 
-/* The draft has no change if the source cannot be edited safely. */
-sc_draft sc_remedy_draft(const sc_remedy *remedy, sc_sources *sources, const sc_finding *finding, const char *device);
+/* The proposal has no change if the source cannot be edited safely. */
+sc_proposal sc_remedy_propose(const sc_remedy *remedy, sc_sources *sources, const sc_finding *finding,
+                              const char *device);
 
 #endif

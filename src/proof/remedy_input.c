@@ -14,18 +14,19 @@ static bool builds_loader(const sc_source_call *call) {
            sc_source_argument(call, "num_workers", -1);
 }
 
-static bool find_loader(sc_draft *draft, loader *out) {
-    const char *id = draft->finding->id, *file = sc_json_string(draft->numbers, "loader_file", NULL);
+static bool find_loader(sc_proposal *proposal, loader *out) {
+    const char *id = proposal->finding->id, *file = sc_json_string(proposal->numbers, "loader_file", NULL);
     if (!file && (sc_equal(id, "storage_bound") || sc_equal(id, "cpu_bound_preprocessing")))
-        return sc_draft_refuse(draft, "the line that builds the DataLoader is not known");
-    bool opened = file ? sc_draft_open(draft, file, (int)sc_json_int(draft->numbers, "loader_line", 0), &out->site)
-                       : sc_draft_open_first(draft, &out->site);
-    out->call = opened ? sc_draft_find_call(draft, out->site, builds_loader, "DataLoader") : NULL;
+        return sc_proposal_refuse(proposal, "the line that builds the DataLoader is not known");
+    bool opened =
+        file ? sc_proposal_open(proposal, file, (int)sc_json_int(proposal->numbers, "loader_line", 0), &out->site)
+             : sc_proposal_open_first(proposal, &out->site);
+    out->call = opened ? sc_proposal_find_call(proposal, out->site, builds_loader, "DataLoader") : NULL;
     return out->call != NULL;
 }
 
-static const char *spelling(sc_draft *draft, const loader *at, const char *option) {
-    return sc_call_is_training_arguments(at->call) ? sc_format(draft->arena, "dataloader_%s", option) : option;
+static const char *spelling(sc_proposal *proposal, const loader *at, const char *option) {
+    return sc_call_is_training_arguments(at->call) ? sc_format(proposal->arena, "dataloader_%s", option) : option;
 }
 
 /* Only PyTorch's own class is known to take an option at that position. */
@@ -33,41 +34,41 @@ static int position(const loader *at, int in_pytorch) {
     return sc_starts_with(at->call->origin, "torch.") ? in_pytorch : -1;
 }
 
-static bool set_option(sc_draft *draft, const loader *at, const char *option, int in_pytorch, const char *value) {
-    return sc_draft_set_argument(draft, at->site, at->call, spelling(draft, at, option), position(at, in_pytorch),
-                                 value);
+static bool set_option(sc_proposal *proposal, const loader *at, const char *option, int in_pytorch, const char *value) {
+    return sc_proposal_set_argument(proposal, at->site, at->call, spelling(proposal, at, option),
+                                    position(at, in_pytorch), value);
 }
 
-bool sc_remedy_workers(sc_draft *draft) {
-    int64_t now = sc_json_int(draft->numbers, "num_workers", 0),
-            wanted = sc_json_int(draft->numbers, "suggested_workers", 0);
-    if (sc_json_bool(draft->numbers, "iterable", false)) {
+bool sc_remedy_workers(sc_proposal *proposal) {
+    int64_t now = sc_json_int(proposal->numbers, "num_workers", 0),
+            wanted = sc_json_int(proposal->numbers, "suggested_workers", 0);
+    if (sc_json_bool(proposal->numbers, "iterable", false)) {
         if (now)
-            return sc_draft_refuse(draft,
-                                   "more workers on an IterableDataset repeat its samples, unless it shards them");
+            return sc_proposal_refuse(proposal,
+                                      "more workers on an IterableDataset repeat its samples, unless it shards them");
         wanted = 1;
     }
     if (wanted <= now)
-        return sc_draft_refuse(draft, "more workers are not expected to help here");
+        return sc_proposal_refuse(proposal, "more workers are not expected to help here");
     loader at;
-    return find_loader(draft, &at) &&
-           set_option(draft, &at, "num_workers", NUM_WORKERS_AT, sc_format(draft->arena, "%lld", (long long)wanted));
+    return find_loader(proposal, &at) && set_option(proposal, &at, "num_workers", NUM_WORKERS_AT,
+                                                    sc_format(proposal->arena, "%lld", (long long)wanted));
 }
 
 /* PyTorch refuses persistent workers where there are none, and the script may be run that way another time. */
-bool sc_remedy_persistent_workers(sc_draft *draft) {
+bool sc_remedy_persistent_workers(sc_proposal *proposal) {
     loader at;
-    if (!find_loader(draft, &at))
+    if (!find_loader(proposal, &at))
         return false;
     const sc_argument *workers =
-        sc_source_argument(at.call, spelling(draft, &at, "num_workers"), position(&at, NUM_WORKERS_AT));
+        sc_source_argument(at.call, spelling(proposal, &at, "num_workers"), position(&at, NUM_WORKERS_AT));
     const char *value = "True";
-    if (workers && workers->is_name && sc_equal(draft->finding->id, "worker_restart"))
-        value = sc_format(draft->arena, "%s > 0", sc_source_text(draft->arena, at.site.file, workers->span));
-    return set_option(draft, &at, "persistent_workers", -1, value);
+    if (workers && workers->is_name && sc_equal(proposal->finding->id, "worker_restart"))
+        value = sc_format(proposal->arena, "%s > 0", sc_source_text(proposal->arena, at.site.file, workers->span));
+    return set_option(proposal, &at, "persistent_workers", -1, value);
 }
 
-bool sc_remedy_pin_memory(sc_draft *draft) {
+bool sc_remedy_pin_memory(sc_proposal *proposal) {
     loader at;
-    return find_loader(draft, &at) && set_option(draft, &at, "pin_memory", PIN_MEMORY_AT, "True");
+    return find_loader(proposal, &at) && set_option(proposal, &at, "pin_memory", PIN_MEMORY_AT, "True");
 }

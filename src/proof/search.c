@@ -21,7 +21,7 @@ static const double PROOF_MARGIN = 1.3;
 typedef struct {
     const sc_remedy *remedy;
     const sc_finding *finding;
-    sc_draft draft;
+    sc_proposal proposal;
     bool is_follow_up;
     bool won;
     size_t attempt;
@@ -78,21 +78,21 @@ static void add_candidates(search *state, const sc_finding *finding, const sc_ev
     }
     if (find_candidate(state, remedy->id))
         return;
-    sc_draft draft = sc_remedy_draft(remedy, &state->sources, finding, evidence->device);
-    if (!draft.change.count) {
-        suggest(state, finding, sc_copy(state->arena, draft.refusal.message));
+    sc_proposal proposal = sc_remedy_propose(remedy, &state->sources, finding, evidence->device);
+    if (!proposal.change.count) {
+        suggest(state, finding, sc_copy(state->arena, proposal.refusal.message));
         return;
     }
-    *SC_PUSH(state->arena, &state->candidates) = (candidate){remedy, finding, draft};
+    *SC_PUSH(state->arena, &state->candidates) = (candidate){remedy, finding, proposal};
     if (!(sc_evidence_per_step(evidence, SC_TALLY_EPOCH_ENDS) > 0))
         return;
     for (const sc_remedy *next = sc_remedies; next->id; next++) {
         if (!sc_equal(next->follows, remedy->id) || find_candidate(state, next->id))
             continue;
-        draft = sc_remedy_draft(next, &state->sources, finding, evidence->device);
+        proposal = sc_remedy_propose(next, &state->sources, finding, evidence->device);
         /* Where there were workers already, the finding for restarting them speaks for itself. */
-        if (draft.change.count && !sc_json_int(draft.numbers, "num_workers", 0))
-            *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, draft, .is_follow_up = true};
+        if (proposal.change.count && !sc_json_int(proposal.numbers, "num_workers", 0))
+            *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, proposal, .is_follow_up = true};
     }
 }
 
@@ -136,7 +136,7 @@ static sc_status render(search *state, const candidate *also, sc_rendering *out,
     sc_change stack = {0};
     SC_EACH (known, &state->candidates)
         if (known->won || known == also)
-            SC_EACH (part, &known->draft.change)
+            SC_EACH (part, &known->proposal.change)
                 *SC_PUSH(state->arena, &stack) = *part;
     return sc_change_render(&state->sources, &stack, out, err);
 }
@@ -207,7 +207,7 @@ static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     }
     trial.placed[SC_BASELINE] = without.files;
     trial.placed[SC_CANDIDATE] = with.files;
-    const char *describe = sc_strings_join(arena, &next->draft.steps, ", ");
+    const char *describe = sc_strings_join(arena, &next->proposal.steps, ", ");
     tell(state, sc_format(arena, "trying %s", describe));
     sc_judgement judgement;
     sc_status status = run_trial(state, &trial, &judgement, err);
@@ -218,7 +218,7 @@ static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     if (next->won)
         state->proof_s = fmax(state->proof_s, PROOF_MARGIN * judgement.comparison->wall_s);
     *SC_PUSH(arena, &state->record.attempts) =
-        (sc_attempt){next->remedy->id, next->remedy->title, next->finding->id, describe, next->draft.notes, folder};
+        (sc_attempt){next->remedy->id, next->remedy->title, next->finding->id, describe, next->proposal.notes, folder};
     return sc_search_record_save(arena, &state->record, err);
 }
 

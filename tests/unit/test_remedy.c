@@ -131,7 +131,7 @@ static const char *write_file(sc_sources *sources, const char *name, const char 
     return path;
 }
 
-static sc_draft draft_at(sc_sources *sources, const char *id, const char *path, int line, const char *numbers) {
+static sc_proposal propose_at(sc_sources *sources, const char *id, const char *path, int line, const char *numbers) {
     sc_finding *finding = SC_NEW(sources->arena, sc_finding);
     *finding = (sc_finding){.id = id, .numbers = sc_json_new(sources->arena)};
     yyjson_val *parsed;
@@ -139,13 +139,13 @@ static sc_draft draft_at(sc_sources *sources, const char *id, const char *path, 
     finding->numbers.value = yyjson_val_mut_copy(finding->numbers.doc, parsed);
     if (line)
         *SC_PUSH(sources->arena, &finding->where) = (sc_place){path, line};
-    return sc_remedy_draft(sc_remedy_for(id), sources, finding, "cuda");
+    return sc_remedy_propose(sc_remedy_for(id), sources, finding, "cuda");
 }
 
-static sc_rendering stacked(sc_sources *sources, const sc_draft *drafts, size_t count) {
+static sc_rendering stacked(sc_sources *sources, const sc_proposal *proposals, size_t count) {
     sc_change change = {0};
     for (size_t i = 0; i < count; i++)
-        SC_EACH (part, &drafts[i].change)
+        SC_EACH (part, &proposals[i].change)
             *SC_PUSH(sources->arena, &change) = *part;
     sc_rendering rendering;
     assert_int_equal(sc_change_render(sources, &change, &rendering, NULL), SC_OK);
@@ -155,15 +155,15 @@ static sc_rendering stacked(sc_sources *sources, const sc_draft *drafts, size_t 
 static void each_remedy_makes_its_edit_or_says_why_not(void **state) {
     for (const example *one = EXAMPLES; one < EXAMPLES + SC_COUNT(EXAMPLES); one++) {
         sc_sources *sources = project(*state);
-        sc_draft draft =
-            draft_at(sources, one->finding, write_file(sources, "train.py", one->before), one->line, one->numbers);
+        sc_proposal proposal =
+            propose_at(sources, one->finding, write_file(sources, "train.py", one->before), one->line, one->numbers);
         if (*one->after == '!') {
-            assert_int_equal(draft.change.count, 0);
-            assert_contains(draft.refusal.message, one->after + 1);
-        } else if (!draft.change.count) {
-            fail_msg("%s was refused: %s", one->before, draft.refusal.message);
+            assert_int_equal(proposal.change.count, 0);
+            assert_contains(proposal.refusal.message, one->after + 1);
+        } else if (!proposal.change.count) {
+            fail_msg("%s was refused: %s", one->before, proposal.refusal.message);
         } else {
-            assert_string_equal(stacked(sources, &draft, 1).files.items[0].content.bytes, one->after);
+            assert_string_equal(stacked(sources, &proposal, 1).files.items[0].content.bytes, one->after);
         }
     }
 }
@@ -172,24 +172,24 @@ static void stacked_changes_allow_for_each_other(void **state) {
     sc_sources *sources = project(*state);
     const char *path =
         write_file(sources, "train.py", "TrainingArguments()\nif x:\n    gc.collect()\n    cuda.empty_cache()\n");
-    sc_draft drafts[] = {
-        draft_at(sources, "empty_cache_in_loop", path, 4, "{}"),
-        draft_at(sources, "dataloader_bound", path, 1, WORKERS),
-        draft_at(sources, "gc_pauses", path, 3, FORCED),
-        draft_at(sources, "pin_memory_off", path, 1, "{}"),
+    sc_proposal proposals[] = {
+        propose_at(sources, "empty_cache_in_loop", path, 4, "{}"),
+        propose_at(sources, "dataloader_bound", path, 1, WORKERS),
+        propose_at(sources, "gc_pauses", path, 3, FORCED),
+        propose_at(sources, "pin_memory_off", path, 1, "{}"),
     };
-    assert_string_equal(stacked(sources, drafts, 4).files.items[0].content.bytes,
+    assert_string_equal(stacked(sources, proposals, 4).files.items[0].content.bytes,
                         "TrainingArguments(dataloader_num_workers=4, dataloader_pin_memory=True)\nif x:\n    pass\n");
 }
 
 static void only_unchanged_files_in_the_folder_are_edited(void **state) {
     sc_sources *sources = project(*state), *elsewhere = project(*state);
     const char *outside = write_file(elsewhere, "train.py", "DataLoader(x)\n");
-    sc_draft draft = draft_at(sources, "dataloader_bound", outside, 1, WORKERS);
-    assert_contains(draft.refusal.message, "outside the command's directory");
+    sc_proposal proposal = propose_at(sources, "dataloader_bound", outside, 1, WORKERS);
+    assert_contains(proposal.refusal.message, "outside the command's directory");
     elsewhere->profiled_at_ns = 1;
-    draft = draft_at(elsewhere, "dataloader_bound", outside, 1, WORKERS);
-    assert_contains(draft.refusal.message, "has changed since it was profiled");
+    proposal = propose_at(elsewhere, "dataloader_bound", outside, 1, WORKERS);
+    assert_contains(proposal.refusal.message, "has changed since it was profiled");
 }
 
 static void applying_is_all_or_nothing_and_leaves_backups(void **state) {
@@ -199,9 +199,9 @@ static void applying_is_all_or_nothing_and_leaves_backups(void **state) {
     assert_int_equal(chmod(data, 0700), 0);
     const char *numbers =
         sc_format(*state, "{\"suggested_workers\": 2, \"loader_file\": \"%s\", \"loader_line\": 1}", data);
-    sc_draft drafts[] = {draft_at(sources, "storage_bound", loop, 1, numbers),
-                         draft_at(sources, "gc_pauses", loop, 2, FORCED)};
-    sc_rendering rendering = stacked(sources, drafts, 2);
+    sc_proposal proposals[] = {propose_at(sources, "storage_bound", loop, 1, numbers),
+                               propose_at(sources, "gc_pauses", loop, 2, FORCED)};
+    sc_rendering rendering = stacked(sources, proposals, 2);
     assert_contains(rendering.diff.bytes, "+++ b/data.py\n");
     assert_contains(rendering.diff.bytes, "+++ b/loop.py\n");
 
