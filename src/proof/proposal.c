@@ -94,7 +94,7 @@ bool sc_proposal_set_argument(sc_proposal *proposal, sc_site site, const sc_sour
     return true;
 }
 
-void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_span span, const char *text) {
+void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_extent span, const char *text) {
     *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){site.file, .edit = {span.start, span.end, text}};
 }
 
@@ -102,7 +102,7 @@ bool sc_proposal_insert(sc_proposal *proposal, sc_site site, const sc_statement 
     if (!before->indent)
         return sc_proposal_refuse(proposal, "the statement at %s:%d does not start a line", site.file->relative,
                                   site.line);
-    sc_proposal_replace(proposal, site, (sc_span){before->line_start, before->line_start},
+    sc_proposal_replace(proposal, site, (sc_extent){before->line_start, before->line_start},
                         sc_format(proposal->arena, "%s%s%s", before->indent, code, site.file->newline));
     return true;
 }

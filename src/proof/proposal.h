@@ -38,7 +38,7 @@ bool sc_call_is_lightning_trainer(const sc_source_call *call);
 bool sc_proposal_set_argument(sc_proposal *proposal, sc_site site, const sc_source_call *call, const char *keyword,
                               int position, const char *value);
 
-void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_span span, const char *text);
+void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_extent span, const char *text);
 
 /* Adds a line of code above a statement. */
 bool sc_proposal_insert(sc_proposal *proposal, sc_site site, const sc_statement *before, const char *code);

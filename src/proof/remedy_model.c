@@ -63,7 +63,7 @@ static void indent_lines(sc_proposal *proposal, sc_site site, const sc_statement
     const char *bytes = site.file->content.bytes, *step = strchr(first->indent, '\t') ? "\t" : "    ";
     for (size_t at = first->line_start; at < last->line_end; at++)
         if ((at == first->line_start || bytes[at - 1] == '\n' || bytes[at - 1] == '\r') && !strchr("\r\n", bytes[at]))
-            sc_proposal_replace(proposal, site, (sc_span){at, at}, step);
+            sc_proposal_replace(proposal, site, (sc_extent){at, at}, step);
 }
 
 /* The assignments that follow the forward call go inside too: they compute the loss, which autocast keeps in float32.
@@ -126,10 +126,10 @@ static bool compile_for_lightning(sc_proposal *proposal, sc_site site, const sc_
     const char *torch = sc_proposal_name_torch(proposal, site, fit->statement);
     if (!torch)
         return false;
-    sc_span model = sc_source_argument(fit, "model", 0)->span;
-    sc_proposal_replace(proposal, site, (sc_span){model.start, model.start},
+    sc_extent model = sc_source_argument(fit, "model", 0)->span;
+    sc_proposal_replace(proposal, site, (sc_extent){model.start, model.start},
                         sc_format(proposal->arena, "%s.compile(", torch));
-    sc_proposal_replace(proposal, site, (sc_span){model.end, model.end}, ")");
+    sc_proposal_replace(proposal, site, (sc_extent){model.end, model.end}, ")");
     sc_proposal_say(proposal, site, model.start, "torch.compile");
     return true;
 }

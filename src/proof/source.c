@@ -58,9 +58,9 @@ static size_t read_offset(const sc_source_file *file, yyjson_val *json, const ch
     return offset > 0 && (size_t)offset <= file->content.length ? (size_t)offset : 0;
 }
 
-static sc_span read_span(const sc_source_file *file, yyjson_val *json) {
+static sc_extent read_span(const sc_source_file *file, yyjson_val *json) {
     size_t start = read_offset(file, json, "start"), end = read_offset(file, json, "end");
-    return (sc_span){start < end ? start : end, end};
+    return (sc_extent){start < end ? start : end, end};
 }
 
 static const sc_statement *read_reference(const sc_source_file *file, yyjson_val *json, const char *key) {
@@ -174,7 +174,7 @@ sc_status sc_sources_open(sc_sources *sources, const char *path, const sc_source
     return SC_OK;
 }
 
-const char *sc_source_text(sc_arena *arena, const sc_source_file *file, sc_span span) {
+const char *sc_source_text(sc_arena *arena, const sc_source_file *file, sc_extent span) {
     return sc_copy_bytes(arena, file->content.bytes + span.start, span.end - span.start);
 }
 

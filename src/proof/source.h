@@ -9,10 +9,10 @@
 
 typedef struct {
     size_t start, end;
-} sc_span;
+} sc_extent;
 
 typedef struct sc_statement {
-    sc_span span;
+    sc_extent span;
     const char *indent; /* NULL unless it is first on its line */
     size_t line_start;
     size_t line_end;                 /* where the next line starts; 0 if more code follows on its last line */
@@ -23,13 +23,13 @@ typedef struct sc_statement {
 } sc_statement;
 
 typedef struct {
-    sc_span span;        /* of the value */
+    sc_extent span;      /* of the value */
     const char *keyword; /* NULL if positional; "**" for a mapping */
     bool starred, is_atom, is_literal, is_name;
 } sc_argument;
 
 typedef struct {
-    sc_span span;
+    sc_extent span;
     int line, last_line;
     const sc_statement *statement;
     const char *callee; /* as written, if it is a dotted name; else NULL */
@@ -47,7 +47,7 @@ typedef struct {
 
 typedef struct {
     const char *name, *origin;
-    sc_span in_force; /* from the import to the end of its scope */
+    sc_extent in_force; /* from the import to the end of its scope */
 } sc_import;
 
 typedef struct {
@@ -74,7 +74,7 @@ SC_MUST_USE sc_status sc_sources_open(sc_sources *sources, const char *path, con
 /* Fails unless `content` compiles. */
 SC_MUST_USE sc_status sc_sources_check(sc_sources *sources, sc_bytes content, sc_error *err);
 
-const char *sc_source_text(sc_arena *arena, const sc_source_file *file, sc_span span);
+const char *sc_source_text(sc_arena *arena, const sc_source_file *file, sc_extent span);
 
 /* What `module` is called at `offset`, or NULL. */
 const char *sc_source_name_of(const sc_source_file *file, const char *module, size_t offset);
