@@ -19,16 +19,21 @@ import sys, time, torch
 torch.manual_seed(0)
 torch.set_num_threads(1)
 width, steps = int(sys.argv[2]), int(sys.argv[3])
-layers = [torch.nn.Linear(width, width) for _ in range(2)] if width > 1 else []
-model = torch.nn.Sequential(*layers, torch.nn.Linear(width, 1)) if layers else torch.nn.Linear(1, 1, bias=False)
+class Sum(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(2 * (width > 1))))
+        self.bias = torch.nn.Parameter(torch.zeros(()))
+    def forward(self, x):
+        return (self.layers(x).sum() if width > 1 else x) + self.bias
+model = Sum()
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
-x = torch.ones(64 if layers else 1, width)
+x = torch.ones(64, width) if width > 1 else torch.ones(())
 with open(sys.argv[1] + ".go") as go, open(sys.argv[1] + ".done", "w", buffering=1) as done:
     for _ in go:
         began = time.perf_counter()
         for _ in range(steps):
-            loss = model(x).sum()
-            loss.backward()
+            model(x).backward()
             optimizer.step()
         print((time.perf_counter() - began) / steps, file=done)
 """
@@ -40,7 +45,7 @@ TOOLS = {
     "train-doctor": ["train-doctor", "profile", *ENDLESS, "--"],
 }
 # The width of the model, the steps in a turn, and the most that stepscope may add.
-CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (768, 6, 0.02)}
+CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (640, 6, 0.02)}
 WARM_TURNS = 5
 
 

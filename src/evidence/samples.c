@@ -64,18 +64,22 @@ static const sc_frame *user_frame(const sc_process *process, uint32_t frame) {
     return &process->frames.items[process->frames.items[frame].user];
 }
 
-static void charge(sc_arena *arena, sc_costs *costs, const sc_line_cost *stack) {
-    costs->running_s += stack->running_s;
-    costs->waiting_s += stack->waiting_s;
-    const sc_frame *user = user_frame(stack->process, stack->frame);
-    if (!user->function->is_user_code)
-        return;
-    sc_line_cost *line = NULL;
+sc_line_cost *sc_costs_find(const sc_costs *costs, const sc_line_cost *line) {
+    const sc_frame *user = user_frame(line->process, line->frame);
     SC_EACH (known, &costs->lines) {
         const sc_frame *other = user_frame(known->process, known->frame);
         if (other->line == user->line && sc_equal(other->function->file, user->function->file))
-            line = known;
+            return known;
     }
+    return NULL;
+}
+
+static void charge(sc_arena *arena, sc_costs *costs, const sc_line_cost *stack) {
+    costs->running_s += stack->running_s;
+    costs->waiting_s += stack->waiting_s;
+    if (!user_frame(stack->process, stack->frame)->function->is_user_code)
+        return;
+    sc_line_cost *line = sc_costs_find(costs, stack);
     if (!line)
         *(line = SC_PUSH(arena, &costs->lines)) = (sc_line_cost){stack->process, stack->frame};
     line->running_s += stack->running_s;
@@ -135,9 +139,9 @@ static bool any_sample(const sc_process *process, const sc_sample *sample, const
     return true;
 }
 
-sc_costs sc_costs_of_lead(const sc_evidence *evidence) {
+sc_costs sc_costs_of_process(const sc_evidence *evidence, const sc_process *process) {
     sc_costs costs = {0};
-    sc_costs_add_samples(evidence->arena, &costs, evidence->lead, any_sample, NULL);
+    sc_costs_add_samples(evidence->arena, &costs, process, any_sample, NULL);
     return costs;
 }
 

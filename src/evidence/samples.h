@@ -34,8 +34,11 @@ void sc_costs_sort(sc_costs *costs);
 /* A filter whose context is an sc_phase. */
 bool sc_sample_in_phase(const sc_process *process, const sc_sample *sample, const void *phase);
 
-/* All of the lead's samples. */
-sc_costs sc_costs_of_lead(const sc_evidence *evidence);
+/* The entry for the same line of source as `line`, which may be from another process; or NULL. */
+sc_line_cost *sc_costs_find(const sc_costs *costs, const sc_line_cost *line);
+
+/* All of a process's samples. */
+sc_costs sc_costs_of_process(const sc_evidence *evidence, const sc_process *process);
 
 /* The lead's timed calls of one kind, within the window. */
 sc_costs sc_costs_of_spans(const sc_evidence *evidence, sc_span_kind kind);

@@ -57,7 +57,7 @@ static void add_step_plot(sc_document *document, const sc_evidence *evidence) {
 
 static void add_lines(sc_document *document, const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
-    sc_costs costs = sc_costs_of_lead(evidence);
+    sc_costs costs = sc_costs_of_process(evidence, evidence->lead);
     if (!costs.lines.count)
         return;
     sc_document_heading(document, "Your lines, by time");

@@ -117,7 +117,7 @@ static void add_ranks(sc_json json, const sc_evidence *evidence) {
 }
 
 static void add_lines(sc_json json, const sc_evidence *evidence) {
-    sc_costs costs = sc_costs_of_lead(evidence);
+    sc_costs costs = sc_costs_of_process(evidence, evidence->lead);
     sc_json lines = sc_json_add_array(json, "lines");
     for (size_t i = 0; i < costs.lines.count && i < MOST_LINES; i++) {
         const sc_line_cost *line = &costs.lines.items[i];

@@ -46,13 +46,8 @@ typedef struct {
 
 static bool is_on_hot_line(const sc_process *process, const sc_sample *sample, const void *context) {
     const hot_lines *hot = context;
-    const sc_frame *frames = process->frames.items, *user = &frames[frames[sample->record.frame].user];
-    SC_EACH (line, &hot->costs.lines) {
-        const sc_frame *other = &frames[frames[line->frame].user];
-        if (other->line == user->line && sc_equal(other->function->file, user->function->file))
-            return sc_sample_is_side_work(process, sample, hot->c);
-    }
-    return false;
+    return sc_costs_find(&hot->costs, &(sc_line_cost){process, sample->record.frame}) &&
+           sc_sample_is_side_work(process, sample, hot->c);
 }
 
 /* A slow function spreads its time over several lines, so smaller ones count if they share one. */

@@ -16,6 +16,7 @@ const sc_rule *const sc_rule_families[] = {sc_input_rules,
                                            sc_loop_rules,
                                            sc_model_rules,
                                            sc_setting_rules,
+                                           sc_rank_rules,
                                            sc_line_rules,
 #if __has_include("rules/leak.c")
                                            sc_leak_rules,
