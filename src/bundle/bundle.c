@@ -50,7 +50,10 @@ static sc_status read_point_list(sc_arena *arena, sc_bundle *bundle, sc_error *e
     if (status != SC_OK)
         return status;
     const char *at = list.bytes, *end = at + list.length;
-    for (const char *stop; status == SC_OK && (stop = memchr(at, '\n', end - at)); at = stop + 1) {
+    for (const char *stop; status == SC_OK; at = stop + 1) {
+        stop = memchr(at, '\n', end - at);
+        if (!stop)
+            break;
         yyjson_val *record;
         const char *name = sc_format(arena, "%s/%s, line %zu", bundle->folder, points_name, bundle->points.count + 1);
         if ((status = sc_json_parse(arena, at, stop - at, name, &record, err)) == SC_OK)

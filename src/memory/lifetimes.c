@@ -7,6 +7,7 @@ typedef struct {
 
 typedef struct {
     uint64_t id;
+    const sc_generation *first;
     SC_VECTOR(const sc_generation *) members;
     flow total;
     int64_t owner_peak, unreusable_peak;
@@ -57,7 +58,7 @@ static cohorts gather(sc_arena *arena, const sc_generations *generations, select
             continue;
         uint64_t *place = sc_index_at(&places, cohort_id(generation));
         if (!*place || !all.items) {
-            *SC_PUSH(arena, &all) = (cohort){cohort_id(generation)};
+            *SC_PUSH(arena, &all) = (cohort){cohort_id(generation), generation};
             *place = all.count;
         }
         cohort *c = &all.items[*place - 1];
@@ -147,7 +148,7 @@ static void add_stacks(sc_analysis *a, const cohort *c, sc_stage stage) {
 static void add_cohort(sc_analysis *a, const cohort *c, int64_t order, const sc_memory_run *run, selection chosen) {
     sc_json tags = sc_analysis_tag(a, "cohort_id", sc_format(a->arena, "%016llx", (unsigned long long)c->id));
     sc_json_add_int(a->tags, "order", order);
-    const sc_generation *first = c->members.items[0];
+    const sc_generation *first = c->first;
     sc_json row = sc_analysis_row(a, "cohorts");
     sc_json_add_int(row, "device_index", first->pool.device);
     if (first->has_pool)

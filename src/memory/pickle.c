@@ -1,7 +1,11 @@
 /* Python's unpickler is a stack machine, and so is this. Each step leaves `problem` set if it cannot go on. */
 #include "memory/pickle.h"
 
+#include <endian.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/text.h"
@@ -40,7 +44,12 @@ enum {
     OP_FRAME = 0x95,
 };
 
-enum { READ_BYTES = 256 << 10, BUFFER_BYTES = SC_PICKLE_MAX_TEXT_BYTES + READ_BYTES };
+enum {
+    READ_BYTES = 256 << 10,
+    BUFFER_BYTES = SC_PICKLE_MAX_TEXT_BYTES + READ_BYTES,
+    RESERVED_FOR_BYTES = 256 << 20,
+    HUGE_BYTES = 16 << 20
+};
 
 static const char cut_short[] = "the pickle is cut short", damaged[] = "the pickle is damaged";
 
@@ -74,12 +83,14 @@ static inline bool have(machine *m, size_t bytes) {
 
 static inline uint64_t take_number(machine *m, size_t bytes) {
     uint64_t number = 0;
-    if (!have(m, bytes))
+    if (m->end - m->at >= 8)
+        memcpy(&number, m->at, 8);
+    else if (have(m, bytes))
+        memcpy(&number, m->at, bytes);
+    else
         return 0;
-    for (size_t i = 0; i < bytes; i++)
-        number |= (uint64_t)m->at[i] << 8 * i;
     m->at += bytes;
-    return number;
+    return bytes < 8 ? le64toh(number) & (((uint64_t)1 << 8 * bytes) - 1) : le64toh(number);
 }
 
 static inline void push(machine *m, sc_ref ref) {
@@ -129,15 +140,16 @@ static inline void recall(machine *m, uint64_t number) {
 }
 
 /* Frames are runs of memo look-ups, which are most of a large file. */
-static void recall_run(machine *m) {
+static inline void recall_run(machine *m) {
     const uint8_t *at = m->at, *end = m->end;
     size_t count = m->stack.count, capacity = m->stack.capacity, known = m->memo.count;
     sc_ref *stack = m->stack.items;
     const sc_ref *memo = m->memo.items;
     while (end - at >= 5 && count < capacity) {
-        uint32_t number = at[1] | at[2] << 8 | at[3] << 16 | (uint32_t)at[4] << 24;
-        if (at[0] == OP_LONG_BINGET && number < known) {
-            stack[count++] = memo[number];
+        uint32_t number;
+        memcpy(&number, at + 1, sizeof number);
+        if (at[0] == OP_LONG_BINGET && le32toh(number) < known) {
+            stack[count++] = memo[le32toh(number)];
             at += 5;
         } else if (at[0] == OP_BINGET && at[1] < known) {
             stack[count++] = memo[at[1]];
@@ -206,11 +218,9 @@ static inline void step(machine *m, unsigned opcode) {
     switch (opcode) {
     case OP_BINGET:
         recall(m, take_number(m, 1));
-        recall_run(m);
         break;
     case OP_LONG_BINGET:
         recall(m, take_number(m, 4));
-        recall_run(m);
         break;
     case OP_MEMOIZE:
         remember(m, m->memo.count);
@@ -303,18 +313,43 @@ static sc_status run(machine *m, const char *name, sc_values **out, sc_error *er
     if ((opening & 0xff) != OP_PROTO || opening >> 8 < 2 || opening >> 8 > 5)
         return sc_fail(err, SC_ERR_INPUT,
                        "%s: not a pickle of protocol 2 to 5, as torch.cuda.memory._dump_snapshot() writes", name);
-    for (unsigned opcode; (opcode = (unsigned)take_number(m, 1)) != OP_STOP && !m->problem;) {
-        step(m, opcode);
-        if (is_too_large(m))
-            m->problem = "the pickle holds too many values; record a shorter history, with max_entries";
-        if (m->problem)
+    for (size_t steps = 0; !m->problem; steps++) {
+        recall_run(m);
+        unsigned opcode = have(m, 1) ? *m->at++ : OP_STOP;
+        if (opcode == OP_STOP)
             break;
+        step(m, opcode);
+        if (steps % 256 == 0 && is_too_large(m))
+            m->problem = "the pickle holds too many values; record a shorter history, with max_entries";
     }
     if (m->problem || m->depth || m->stack.count != 1)
         return sc_fail(err, SC_ERR_INPUT, "%s: %s", name, m->problem ? m->problem : damaged);
     m->values->root = m->stack.items[0];
     *out = m->values;
     return SC_OK;
+}
+
+/* Room that is never touched costs nothing, whereas growing a vector touches all of it. Huge pages, where the system
+ * has them, save most of the page faults. */
+static void *reserve(sc_arena *arena, size_t count, size_t item_bytes) {
+    char *room = sc_arena_alloc(arena, count, item_bytes);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)room % page;
+    if (count * item_bytes > HUGE_BYTES)
+        madvise(room + skipped, (count * item_bytes - skipped) / page * page, MADV_HUGEPAGE);
+    return room;
+}
+
+#define RESERVE(arena, vector, count)                                                                                  \
+    ((vector).capacity = (count), (vector).items = reserve((arena), (count), sizeof *(vector).items))
+
+static void reserve_for(machine *m, const char *path) {
+    struct stat about;
+    if (stat(path, &about) != 0 || about.st_size < READ_BYTES)
+        return;
+    size_t bytes = about.st_size < RESERVED_FOR_BYTES ? about.st_size : RESERVED_FOR_BYTES;
+    RESERVE(m->values->arena, m->values->all, bytes / 16); /* its only value so far, None, is all zeros */
+    RESERVE(m->values->arena, m->values->items, bytes / 4);
+    RESERVE(m->values->arena, m->memo, bytes / 32);
 }
 
 sc_status sc_pickle_parse(sc_arena *arena, const void *bytes, size_t length, const char *name, sc_values **out,
@@ -327,6 +362,7 @@ sc_status sc_pickle_load(sc_arena *arena, const char *path, sc_values **out, sc_
     machine m = {.values = sc_values_new(arena), .file = gzopen(path, "rbe")};
     if (!m.file)
         return sc_fail_errno(err, "cannot read %s", path);
+    reserve_for(&m, path);
     m.at = m.end = m.buffer = sc_arena_alloc(arena, BUFFER_BYTES, 1);
     sc_status status = run(&m, path, out, err);
     gzclose(m.file);

@@ -18,7 +18,8 @@ sc_status sc_memory_run_from_bundle(sc_arena *arena, const sc_bundle *bundle, sc
         bool sound = yyjson_is_arr(list) && yyjson_arr_size(list) <= SC_MAX_OBSERVATIONS;
         size_t i, n;
         yyjson_arr_foreach (list, i, n, item)
-            sound = sound && sc_observation_read(item, SC_PUSH(arena, &point->observations));
+            if (sound)
+                sound = sc_observation_read(item, SC_PUSH(arena, &point->observations));
         if (!sound)
             return sc_fail(err, SC_ERR_INPUT, "%s: the statistics of point \"%s\" are missing or impossible",
                            bundle->origin, point->label);

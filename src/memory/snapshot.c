@@ -8,9 +8,12 @@
 
 #define KEYS(X)                                                                                                        \
     X(action)                                                                                                          \
-    X(addr) X(size) X(stream) X(frames) X(pool_id) X(device_free) X(filename) X(line) X(name) X(fx_node_name)          \
-        X(address) X(requested_size) X(state) X(history) X(real_size) X(device) X(total_size) X(segment_pool_id)       \
-            X(is_expandable) X(blocks) X(segments) X(device_traces) X(allocator_settings) X(stacks)
+    X(addr)                                                                                                            \
+    X(size)                                                                                                            \
+    X(stream)                                                                                                          \
+    X(frames) X(pool_id) X(device_free) X(filename) X(line) X(name) X(fx_node_name) X(address) X(requested_size)       \
+        X(state) X(history) X(real_size) X(device) X(total_size) X(segment_pool_id) X(is_expandable) X(blocks)         \
+            X(segments) X(device_traces) X(allocator_settings) X(stacks)
 #define KEY_NUMBER(key) KEY_##key,
 #define KEY_NAME(key) #key,
 enum { KEYS(KEY_NUMBER) KEY_OTHER };
@@ -40,18 +43,15 @@ static void warn(reader *r, const char *warning) {
     sc_strings_add_once(r->arena, &r->snapshot->warnings, warning);
 }
 
-static size_t key_number(reader *r, sc_ref key) {
-    if (!r->keys[key]) {
-        const char *text = sc_value_text(r->values, key, "");
-        uint8_t number = 0;
-        while (number < KEY_OTHER && strcmp(text, key_names[number]) != 0)
-            number++;
-        r->keys[key] = number + 1;
-    }
-    return r->keys[key] - 1;
+static uint8_t learn_key(reader *r, sc_ref key) {
+    const char *text = sc_value_text(r->values, key, "");
+    uint8_t number = 0;
+    while (number < KEY_OTHER && strcmp(text, key_names[number]) != 0)
+        number++;
+    return r->keys[key] = number + 1;
 }
 
-static fields read_fields(reader *r, sc_ref dict) {
+static inline fields read_fields(reader *r, sc_ref dict) {
     fields found = {0};
     const sc_value *value = sc_value_of(r->values, dict);
     if (++r->records > r->values->all.count + SPARE_RECORDS)
@@ -60,8 +60,10 @@ static fields read_fields(reader *r, sc_ref dict) {
         r->problem = "a segment, block, frame or event is not a dict of at most 256 keys";
         return found;
     }
-    for (size_t i = 0; i < value->count; i += 2)
-        found.at[key_number(r, sc_value_item(r->values, dict, i))] = sc_value_item(r->values, dict, i + 1);
+    const sc_ref *items = r->values->items.items;
+    const uint8_t *keys = r->keys;
+    for (size_t i = value->first, end = i + value->count; i < end; i += 2)
+        found.at[(keys[items[i]] ? keys[items[i]] : learn_key(r, items[i])) - 1] = items[i + 1];
     return found;
 }
 

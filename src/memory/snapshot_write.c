@@ -21,16 +21,15 @@ void sc_call_stack_add_json(sc_json to, const char *key, const sc_call_stack *st
     }
 }
 
-/* In rising order of how much a frame tells. The backward pass has no Python frames, but names its nodes. */
-typedef enum { NATIVE, OPERATOR, LIBRARY, OWN_CODE } frame_kind;
+/* In rising order of how much a frame tells. The backward pass has no Python frames. */
+typedef enum { NATIVE, OPERATOR, BACKWARD_NODE, LIBRARY, OWN_CODE } frame_kind;
 
 static frame_kind interest(const sc_call_frame *frame) {
     const char *file = frame->file;
+    if (sc_starts_with(frame->function, "torch::autograd::generated::"))
+        return BACKWARD_NODE;
     if (!sc_ends_with(file, ".py") && file[0] != '<')
-        return sc_starts_with(frame->function, "torch::autograd::generated::") ||
-                       sc_starts_with(frame->function, "at::_ops::")
-                   ? OPERATOR
-                   : NATIVE;
+        return sc_starts_with(frame->function, "at::_ops::") ? OPERATOR : NATIVE;
     return sc_contains(file, "site-packages") || sc_contains(file, "dist-packages") ||
                    sc_contains(file, "/lib/python") || sc_starts_with(file, "<frozen")
                ? LIBRARY
