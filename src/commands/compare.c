@@ -125,7 +125,7 @@ const sc_command sc_compare_command = {
                    "faster and does the same work: its loss follows the baseline's, and it repeats no samples. Each "
                    "run is stopped after a short window, and cannot change existing files.",
     .example = "stepscope compare --baseline \"python train.py\" --candidate \"python train.py --workers 4\"",
-    .options = {own_options, sc_comparison_options, sc_launch_options},
+    .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
     .is_tool = true,
     .runs_training = true,
     .tool_keys = "kind schema decision verdict reason next_step error ratio metric loss_check time_to_first_step_s "

@@ -91,7 +91,6 @@ static const sc_option memory_options[] = {
 };
 
 /* Memory is recorded from the first step, and by steps alone, so the options of a timed window are left out. */
-enum { WINDOW_OPTIONS = 3 };
 
 const sc_command sc_memory_profile_command = {
     .name = "memory profile",
@@ -101,7 +100,7 @@ const sc_command sc_memory_profile_command = {
         "by part and by line, and ranked findings. For a leak it names the line that allocates and the variable that "
         "holds on. A run that dies for lack of memory is explained too. Existing files are not changed.",
     .example = "stepscope memory profile --max-peak 20GiB -- python train.py",
-    .options = {memory_options, sc_launch_options + WINDOW_OPTIONS},
+    .options = {memory_options, sc_launch_options},
     .is_tool = true,
     .runs_training = true,
     .tool_keys = "next_step verdict error out_of_memory run_dir report report_json report_html case preset "

@@ -126,7 +126,7 @@ const sc_command sc_profile_command = {
         "throughput, the share of each phase, and ranked findings that name the line to change. Existing files, "
         "checkpoints included, are not changed by the run.",
     .example = "stepscope profile -- python train.py --batch-size 64",
-    .options = {profile_options, sc_launch_options},
+    .options = {profile_options, sc_window_options, sc_launch_options},
     .is_tool = true,
     .runs_training = true,
     .tool_keys = PROFILE_KEYS,

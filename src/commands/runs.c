@@ -15,7 +15,7 @@
      .fallback = ".stepscope/runs",                                                                                    \
      .help = "The folder that holds the run directories."}
 
-const sc_option sc_launch_options[] = {
+const sc_option sc_window_options[] = {
     {.name = "warmup_steps",
      .type = SC_OPTION_INTEGER,
      .value = "N",
@@ -32,6 +32,10 @@ const sc_option sc_launch_options[] = {
      .value = "T",
      .fallback = "2",
      .help = "The shortest window, in seconds. Both minimums must be met."},
+    {0},
+};
+
+const sc_option sc_launch_options[] = {
     {.name = "timeout",
      .type = SC_OPTION_NUMBER,
      .value = "T",
@@ -120,10 +124,8 @@ sc_status sc_runs_answer(sc_arena *arena, const char *folder, sc_answer *answer,
         return sc_profile_answer(arena, folder, answer, err);
     if (sc_equal(kind, "compare"))
         return sc_compare_answer(arena, folder, answer, err);
-#if __has_include("commands/memory_profile.c")
     if (sc_equal(kind, "memory"))
         return sc_memory_profile_answer(arena, folder, answer, err);
-#endif
     if (sc_equal(kind, "fix"))
         return sc_fix_answer(arena, folder, answer, err);
     return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it", folder,

@@ -5,13 +5,16 @@
 #include "commands/command.h"
 #include "launch/run.h"
 
-/* warmup_steps, steps, seconds, timeout, cwd, out_dir, label, echo, allow_writes. */
+/* warmup_steps, steps, seconds. */
+extern const sc_option sc_window_options[];
+
+/* timeout, cwd, out_dir, label, echo, allow_writes. */
 extern const sc_option sc_launch_options[];
 
 /* run_dir, out_dir, and for tools cwd. */
 extern const sc_option sc_reading_options[];
 
-/* Fills in what sc_launch_options say, and makes a new run directory of this kind as `spec->folder`. */
+/* Fills in what the window and launch options say, and makes a new run directory of this kind as `spec->folder`. */
 SC_MUST_USE sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err);
 
 /* The run directory that sc_reading_options name. */

@@ -13,14 +13,9 @@ const sc_command *const sc_commands[] = {
     &sc_report_command,
     &sc_compare_command,
     &sc_fix_command,
-#if __has_include("commands/trace.c")
     &sc_trace_command,
-#endif
-#if __has_include("commands/memory_profile.c")
     &sc_memory_profile_command,
     &sc_memory_table_command,
-#endif
-#if __has_include("commands/memory_analysis.c")
     &sc_memory_summary_command,
     &sc_memory_timeline_command,
     &sc_memory_allocation_lifetimes_command,
@@ -28,7 +23,6 @@ const sc_command *const sc_commands[] = {
     &sc_memory_compare_phases_command,
     &sc_memory_group_summary_command,
     &sc_memory_compare_run_group_phases_command,
-#endif
     &sc_setup_command,
     &sc_mcp_command,
     NULL,

@@ -224,20 +224,13 @@ static const struct {
     const char *name;
     PyMethodDef *methods;
 } parts[] = {
-#if __has_include("extension/allocations.c")
     {"allocations", sc_allocations_methods},
-#endif
-#if __has_include("extension/snapshots.c")
     {"snapshots", sc_snapshots_methods},
-#endif
-#if __has_include("extension/operators.c")
     {"operators", sc_operators_methods},
-#endif
-    {0},
 };
 
 static PyObject *with_parts(PyObject *module) {
-    for (size_t i = 0; module && parts[i].name; i++) {
+    for (size_t i = 0; module && i < SC_COUNT(parts); i++) {
         PyObject *part = PyModule_New(parts[i].name);
         if (!part || PyModule_AddFunctions(part, parts[i].methods) != 0 ||
             PyModule_AddObjectRef(module, parts[i].name, part) != 0)

@@ -254,7 +254,13 @@ static void conclude(sc_diagnosis *diagnosis) {
         diagnosis->verdict = sc_format(arena, "A step takes %s, and no large waste was found in what could be checked.",
                                        sc_say_seconds(arena, 1 / evidence->steps_per_s));
     }
-    if (!safe)
+    bool leaks = false;
+    SC_EACH (finding, &diagnosis->findings)
+        leaks = leaks || sc_equal(finding->id, "memory_leak");
+    if (leaks && diagnosis->tone != SC_TONE_BAD)
+        diagnosis->next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
+                               "what holds on to it.";
+    else if (!safe)
         diagnosis->next_step = "Nothing needs changing. For rare stalls, profile again with a larger --seconds.";
     else if (diagnosis->tone == SC_TONE_GOOD)
         diagnosis->next_step = sc_format(

@@ -10,18 +10,8 @@
 enum { MOST_PLACES = 5, MOST_CALLERS = 2 };
 static const double smallest_part = 0.05;
 
-extern const sc_rule sc_leak_rules[];
-
-const sc_rule *const sc_rule_families[] = {sc_input_rules,
-                                           sc_loop_rules,
-                                           sc_model_rules,
-                                           sc_setting_rules,
-                                           sc_rank_rules,
-                                           sc_line_rules,
-#if __has_include("rules/leak.c")
-                                           sc_leak_rules,
-#endif
-                                           NULL};
+const sc_rule *const sc_rule_families[] = {sc_input_rules, sc_loop_rules, sc_model_rules, sc_setting_rules,
+                                           sc_rank_rules,  sc_line_rules, sc_leak_rules,  NULL};
 
 void sc_draft_claim(const sc_case *c, sc_draft *draft, sc_phase phase, double share) {
     /* Samples are noisy, and a phase's own clock is not. */

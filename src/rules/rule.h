@@ -41,7 +41,7 @@ typedef struct {
 
 /* Each ends with a rule that has no id. */
 extern const sc_rule sc_input_rules[], sc_loop_rules[], sc_model_rules[], sc_setting_rules[], sc_rank_rules[],
-    sc_line_rules[];
+    sc_line_rules[], sc_leak_rules[];
 
 /* The families in the order in which they are checked, ended by NULL. */
 extern const sc_rule *const sc_rule_families[];
