@@ -21,7 +21,7 @@ demo: .venv/demo.installed .venv/wheel ## Profile a slow example script
 test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, then pytest against the installed wheel
 	python -m pytest -q -n $(JOBS) -m "not full"
 
-test-full: test .venv/full.installed ## Also the slow tests: heavy frameworks, a browser, builds from source
+test-full: test .venv/full.installed .venv/oracle ## Also the slow tests: heavy frameworks, a browser, builds from source
 	@scripts/need-package chromium "command -v chromium"
 	python -m pytest -q -n $(JOBS) -m full
 
@@ -30,7 +30,7 @@ unit: build/unit/build.ninja ## Only the C units
 	ctest --test-dir build/unit -j $(JOBS) --output-on-failure
 
 lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang-format, clang-tidy, ruff and mypy
-	clang-format --dry-run --Werror $(C_FILES)
+	@clang-format --dry-run --Werror $(C_FILES)
 	ruff format --check
 	ruff check
 	mypy
@@ -39,7 +39,7 @@ lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang
 	@printf '%s\n' $(filter tests/unit/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
 
 format: .venv/lint.installed ## Format all code
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	ruff format
 
 bench: .venv/test.installed .venv/wheel ## The recorder's figures; docs/performance.md has the commands for the others
@@ -60,6 +60,15 @@ clean: ## Remove everything that these targets made
 	python -m pip install -q -r requirements/$*.txt
 	@touch $@
 
+# torch-cudagraph-debug checks our allocator analysis. It will not install beside a CPU build of PyTorch, but the half that
+# we need is pure Python, and runs from its unpacked sdist.
+.venv/oracle: .venv/test.installed
+	python -m pip install -q -U 'setuptools>=77' wheel
+	python -m pip download -q --no-deps --no-build-isolation -d build/oracle torch-cudagraph-debug==0.2.0
+	tar -xzf build/oracle/*.tar.gz -C build/oracle --strip-components=1
+	echo "$(CURDIR)/build/oracle/src" > "$$(python -c 'import site; print(site.getsitepackages()[0])')/oracle.pth"
+	@touch $@
+
 .venv/wheel: $(PRODUCT) .venv/build.installed
 	rm -rf dist
 	python -m pip wheel -q --no-deps --no-build-isolation -C build-dir=build/wheel -w dist .
@@ -70,5 +79,5 @@ build/dev/build.ninja: | .venv/build.installed
 	$(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=RelWithDebInfo
 
 build/unit/build.ninja: | .venv/build.installed
-	@scripts/need-package libcmocka-dev "echo '#include <cmocka.h>' | cc -M -"
+	@scripts/need-package libcmocka-dev "echo '#include <cmocka.h>' | cc -E -"
 	$(CONFIGURE) -B build/unit -DSTEPSCOPE_UNIT_TESTS=ON

@@ -90,7 +90,6 @@ static const sc_option memory_options[] = {
     {0},
 };
 
-/* Memory is recorded from the first step, and by steps alone, so the options of a timed window are left out. */
 
 const sc_command sc_memory_profile_command = {
     .name = "memory profile",
