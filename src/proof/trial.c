@@ -12,7 +12,7 @@
 #include "proof/judgement.h"
 #include "proof/pair.h"
 
-enum { FEWEST_PAIRS = 2 };
+enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
 static const double CLOSE_ENOUGH = 0.05;
 
@@ -221,7 +221,8 @@ static bool may_stop(const sc_trial *trial, const sc_judgement *judgement) {
         (trial->seeks_gain && judgement->ratio.point < 1 + trial->settings.min_effect))
         return true;
     return sc_judgement_is_settled(judgement) &&
-           (trial->is_screening || judgement->verdict == SC_VERDICT_UNCLEAR || size_is_known(judgement->ratio));
+           (trial->is_screening || judgement->results.count >= PAIRS_FOR_ANY_VERDICT ||
+            judgement->verdict == SC_VERDICT_UNCLEAR || size_is_known(judgement->ratio));
 }
 
 /* Time is asked about before the values are looked at: only then is the last look not chosen by them. */
