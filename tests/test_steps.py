@@ -334,7 +334,10 @@ def test_settings_are_seen():
         True,
         20,
     )
-    assert answer["resources"]["processes_max"] == 2 and answer["resources"]["tree_rss_peak"] > 2**26
+    assert (
+        answer["resources"]["processes_max"] == 2
+        and answer["resources"]["tree_rss_peak"] > answer["resources"]["tree_memory_peak"] > 2**26
+    )
 
 
 def test_a_marker_works_without_a_framework():

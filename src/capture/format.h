@@ -181,6 +181,7 @@ typedef struct {
     int64_t at_ns, tree_cpu_ns, machine_busy_ns;
     int64_t tree_rss_bytes, largest_rss_bytes;
     uint32_t processes, reserved;
+    int64_t tree_proportional_bytes; /* with each shared page counted once; only in the last reading, else 0 */
 } sc_resources_record;
 
 /* A loss that the command printed. */

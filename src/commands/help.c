@@ -79,7 +79,7 @@ static void add_usage(sc_text *out, const sc_command *command, const sc_options 
     SC_EACH (each, options) {
         const sc_option *option = *each;
         bool positional = option->traits & SC_OPTION_POSITIONAL, required = option->traits & SC_OPTION_REQUIRED;
-        if (positional || required)
+        if ((positional && !(option->traits & SC_OPTION_HIDDEN)) || required)
             sc_text_format(out, " %s%s%s%s", required ? "" : "[",
                            positional && option->type == SC_OPTION_COMMAND ? "-- " : "", term_of(out->arena, option),
                            required ? "" : "]");

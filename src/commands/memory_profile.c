@@ -90,7 +90,6 @@ static const sc_option memory_options[] = {
     {0},
 };
 
-
 const sc_command sc_memory_profile_command = {
     .name = "memory profile",
     .summary = "Run a training command briefly, and say what fills its memory",

@@ -236,6 +236,19 @@ static void sum_resources(sc_evidence *evidence) {
     sum->machine_cores = fmax(0, (double)(last->machine_busy_ns - first->machine_busy_ns) / span_ns);
 }
 
+/* Forked workers share most of their pages with the trainer. A single process is left as it is, since its libraries
+ * would otherwise be divided with whatever else happens to run. */
+static void discount_shared_pages(sc_evidence *evidence) {
+    sc_resources *sum = &evidence->resources;
+    const sc_process *launcher = launcher_of(evidence);
+    sum->tree_peak_bytes = sum->tree_rss_peak_bytes;
+    SC_EACH (reading, &launcher->resources)
+        if (reading->processes > 1 && reading->tree_proportional_bytes > 0 && reading->tree_rss_bytes > 0)
+            sum->tree_peak_bytes =
+                fmax(sum->largest_rss_peak_bytes, sum->tree_rss_peak_bytes * (double)reading->tree_proportional_bytes /
+                                                      (double)reading->tree_rss_bytes);
+}
+
 static void estimate_own_cost(sc_evidence *evidence) {
     double hook_ns = sc_json_number(sc_process_data(evidence->lead, "hook_cost"), "ns", 0);
     double cost_ns = hook_ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
@@ -264,7 +277,7 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         .waiting_share = NAN,
         .device_peak_bytes = NAN,
         .recorder_share = NAN,
-        .resources = {0, NAN, NAN, NAN, NAN, NAN},
+        .resources = {0, NAN, NAN, NAN, NAN, NAN, NAN},
     };
     sc_status status = sc_manifest_load(arena, folder, &evidence->manifest, err);
     if (status != SC_OK || (status = load_processes(evidence, err)) != SC_OK)
@@ -282,6 +295,7 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         sc_stalls_find(evidence);
     }
     sum_resources(evidence);
+    discount_shared_pages(evidence);
     sc_outcome_explain(evidence);
     *out = evidence;
     return SC_OK;

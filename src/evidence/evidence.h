@@ -33,6 +33,7 @@ typedef struct {
     size_t readings;
     double tree_cores, machine_cores; /* busy on average */
     double tree_rss_peak_bytes, largest_rss_peak_bytes, processes;
+    double tree_peak_bytes; /* the tree's peak, less the part that the last reading showed to be counted twice */
 } sc_resources;
 
 /* A step far slower than its neighbours. */

@@ -15,7 +15,7 @@
 #include "base/json.h"
 #include "extension/allocations.h"
 #include "extension/stacks.h"
-#include "proof/free_memory.h"
+#include "platform/free_memory.h"
 #include "recorder/allocation_host.h"
 #include "recorder/allocation_sites.h"
 #include "recorder/allocation_tap.h"

@@ -11,7 +11,7 @@
 #define SC_NAMES(X) \
     X(_call_impl) X(_stepscope_loader) X(accumulate_grad) X(closure) X(co_filename) X(co_firstlineno) X(co_qualname) \
     X(data_ptr) X(dtype) X(f_back) X(grad_fn) X(is_contiguous) X(is_cpu) X(is_meta) X(item) X(nbytes) X(non_blocking) \
-    X(num_graphs) X(require_backward_grad_sync) X(shape) X(training)
+    X(num_graphs) X(require_backward_grad_sync) X(shape) X(training) X(co_name)
 /* clang-format on */
 
 /* Opens a function that Python calls, and lists it in a method table. */

@@ -176,7 +176,7 @@ static void drain(sc_pump *pump, stream *s) {
     follow(pump, s, chunk, (size_t)got);
 }
 
-void sc_pump_read_resources(sc_pump *pump) {
+static void read_resources(sc_pump *pump, bool is_last) {
     sc_arena *arena = sc_arena_new();
     sc_pids tree = sc_process_descendants(arena, pump->root);
     sc_resources_record record = {.at_ns = sc_clock_ns(), .machine_busy_ns = sc_machine_busy_ns()};
@@ -187,6 +187,7 @@ void sc_pump_read_resources(sc_pump *pump) {
         if (!sc_process_read(*pid, &usage))
             continue;
         record.processes++;
+        record.tree_proportional_bytes += is_last ? sc_process_proportional_bytes(arena, *pid) : 0;
         record.tree_cpu_ns += usage.cpu_ns;
         record.tree_rss_bytes += usage.rss_bytes;
         if (usage.rss_bytes > record.largest_rss_bytes)
@@ -197,6 +198,10 @@ void sc_pump_read_resources(sc_pump *pump) {
         return;
     pump->tree_rss_bytes = record.tree_rss_bytes;
     sc_writer_append(&pump->writer, SC_RECORD_RESOURCES, &record, sizeof record, NULL, 0);
+}
+
+void sc_pump_read_last_resources(sc_pump *pump) {
+    read_resources(pump, true);
 }
 
 static void *run_pump(void *argument) {
@@ -210,7 +215,7 @@ static void *run_pump(void *argument) {
             if (watched[i].revents)
                 drain(pump, &pump->streams[i]);
         if (!stopping && sc_clock_ns() >= next_reading_ns) {
-            sc_pump_read_resources(pump);
+            read_resources(pump, false);
             next_reading_ns = sc_clock_ns() + READING_PERIOD_MS * 1000000;
         }
     }

@@ -26,8 +26,8 @@ SC_MUST_USE sc_status sc_pump_start(sc_pump *pump, pid_t root, sc_error *err);
 sc_logged_window sc_pump_logged_window(sc_pump *pump);
 int64_t sc_pump_tree_rss_bytes(const sc_pump *pump);
 
-/* Takes a reading of the tree now, as well as the regular ones. */
-void sc_pump_read_resources(sc_pump *pump);
+/* Takes a fuller reading of the tree than the regular ones, for when nothing is being timed any more. */
+void sc_pump_read_last_resources(sc_pump *pump);
 
 /* Reads what is left, and closes everything. Accepts NULL, and may be called again. */
 void sc_pump_stop(sc_pump *pump);

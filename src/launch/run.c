@@ -315,7 +315,7 @@ sc_status sc_run_finish(sc_run *run, sc_error *err) {
         run->control->sample_everyone = true;
         sc_clock_sleep(LAST_LOOK_NS);
     }
-    sc_pump_read_resources(run->pump);
+    sc_pump_read_last_resources(run->pump);
     stop_processes(run);
     describe_outcome(run);
     release(run);

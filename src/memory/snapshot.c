@@ -6,14 +6,12 @@
 #include "base/text.h"
 #include "memory/pickle.h"
 
-#define KEYS(X)                                                                                                        \
-    X(action)                                                                                                          \
-    X(addr)                                                                                                            \
-    X(size)                                                                                                            \
-    X(stream)                                                                                                          \
-    X(frames) X(pool_id) X(device_free) X(filename) X(line) X(name) X(fx_node_name) X(address) X(requested_size)       \
-        X(state) X(history) X(real_size) X(device) X(total_size) X(segment_pool_id) X(is_expandable) X(blocks)         \
-            X(segments) X(device_traces) X(allocator_settings) X(stacks)
+/* clang-format off */
+#define KEYS(X) \
+    X(action) X(addr) X(size) X(stream) X(frames) X(pool_id) X(device_free) X(filename) X(line) X(name) \
+    X(fx_node_name) X(address) X(requested_size) X(state) X(history) X(real_size) X(device) X(total_size) \
+    X(segment_pool_id) X(is_expandable) X(blocks) X(segments) X(device_traces) X(allocator_settings) X(stacks)
+/* clang-format on */
 #define KEY_NUMBER(key) KEY_##key,
 #define KEY_NAME(key) #key,
 enum { KEYS(KEY_NUMBER) KEY_OTHER };

@@ -82,6 +82,12 @@ sc_pids sc_process_descendants(sc_arena *arena, pid_t root) {
     return found;
 }
 
+int64_t sc_process_proportional_bytes(sc_arena *arena, pid_t pid) {
+    const char *text = sc_file_text(arena, sc_format(arena, "/proc/%ld/smaps_rollup", (long)pid));
+    const char *line = text ? strstr(text, "\nPss:") : NULL;
+    return line ? 1024 * strtoll(line + strlen("\nPss:"), NULL, 10) : 0;
+}
+
 const char *sc_process_command_line(sc_arena *arena, pid_t pid) {
     return sc_file_tail(arena, sc_format(arena, "/proc/%ld/cmdline", (long)pid), 4096);
 }

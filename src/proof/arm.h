@@ -32,7 +32,6 @@ typedef struct {
     SC_VECTOR(sc_arm_sample) samples; /* empty unless fingerprints were taken */
 
     size_t ranks;
-    double processes; /* the most in its tree */
     bool on_accelerator;
     double waiting_share, longest_wait_s, stall_period;
     double time_to_first_step_s, host_peak_bytes, device_peak_bytes; /* NaN if unknown */

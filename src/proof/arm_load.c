@@ -53,12 +53,11 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .exit_code = evidence->failure ? evidence->failure->exit_code : 0,
         .ended_early = !evidence->window_complete,
         .ranks = evidence->ranks.count,
-        .processes = evidence->resources.processes,
         .on_accelerator = sc_evidence_on_accelerator(evidence),
         .waiting_share = evidence->waiting_share,
         .stall_period = evidence->stall_period,
         .time_to_first_step_s = evidence->time_to_first_step_s,
-        .host_peak_bytes = evidence->resources.tree_rss_peak_bytes,
+        .host_peak_bytes = evidence->resources.tree_peak_bytes,
         .device_peak_bytes = evidence->device_peak_bytes,
     };
     if (evidence->failure) {

@@ -52,10 +52,6 @@ static void add_cost_limits(sc_arena *arena, const sc_judgement *judgement, sc_s
     if (device[SC_CANDIDATE] > NOTABLE_MEMORY_RATIO * device[SC_BASELINE] && device[SC_BASELINE] > 0)
         *SC_PUSH(arena, limits) = sc_format(arena, "The candidate needs %s more device memory.",
                                             sc_say_share(arena, device[SC_CANDIDATE] / device[SC_BASELINE] - 1));
-    const sc_pair *pair = judgement->results.items[0].pair;
-    if (fabs(pair->runs[SC_CANDIDATE]->processes - pair->runs[SC_BASELINE]->processes) >= 1)
-        *SC_PUSH(arena, limits) =
-            "The change in host memory is overstated: pages that processes share count once for each.";
     double first_s = first_start_s(judgement->comparison, SC_CANDIDATE);
     if (first_s > 2 * judgement->time_to_first_step_s[SC_CANDIDATE] + NOTABLE_DELAY_S)
         *SC_PUSH(arena, limits) =

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "launch/run_folder.h"
-#include "proof/free_memory.h"
+#include "platform/free_memory.h"
 #include "proof/judgement.h"
 #include "proof/pair.h"
 

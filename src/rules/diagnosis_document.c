@@ -142,8 +142,8 @@ static void add_settings(sc_document *document, const sc_evidence *evidence) {
     if (used->readings)
         sc_document_fact(
             document, "memory",
-            sc_format(arena, "%s resident%s", sc_say_bytes(arena, used->tree_rss_peak_bytes),
-                      used->processes > 1 ? sc_format(arena, ", summed over %.0f processes", used->processes) : ""));
+            sc_format(arena, "%s resident%s", sc_say_bytes(arena, used->tree_peak_bytes),
+                      used->processes > 1 ? sc_format(arena, ", in %.0f processes", used->processes) : ""));
     if (!isnan(evidence->device_peak_bytes))
         sc_document_fact(document, "device memory",
                          sc_format(arena, "%s at its peak", sc_say_bytes(arena, evidence->device_peak_bytes)));

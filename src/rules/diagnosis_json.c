@@ -198,6 +198,7 @@ static void add_resources(sc_json json, const sc_evidence *evidence) {
     sc_json_add_number(resources, "cores_logical", cores);
     sc_json_add_number(resources, "processes_max", used->processes);
     sc_json_add_number(resources, "tree_rss_peak", used->tree_rss_peak_bytes);
+    sc_json_add_number(resources, "tree_memory_peak", used->tree_peak_bytes);
     sc_json_add_number(resources, "max_proc_rss_peak", used->largest_rss_peak_bytes);
     sc_json_add_read(resources, "load_avg_1m", sc_json_get(evidence->manifest, "load_avg_1m"));
 }

@@ -1,4 +1,4 @@
-#include "proof/free_memory.h"
+#include "platform/free_memory.h"
 
 #include <math.h>
 #include <string.h>

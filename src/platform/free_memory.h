@@ -1,6 +1,6 @@
 /* Whether a second copy of a training process would fit. */
-#ifndef SC_PROOF_FREE_MEMORY_H
-#define SC_PROOF_FREE_MEMORY_H
+#ifndef SC_PLATFORM_FREE_MEMORY_H
+#define SC_PLATFORM_FREE_MEMORY_H
 
 #include "base/arena.h"
 
