@@ -22,7 +22,7 @@ width, steps = int(sys.argv[2]), int(sys.argv[3])
 class Sum(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(2 * (width > 1))))
+        self.layers = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(24 * (width > 1))))
         self.bias = torch.nn.Parameter(torch.zeros(()))
     def forward(self, x):
         return (self.layers(x).sum() if width > 1 else x) + self.bias
@@ -38,6 +38,8 @@ with open(sys.argv[1] + ".go") as go, open(sys.argv[1] + ".done", "w", buffering
         print((time.perf_counter() - began) / steps, file=done)
 """
 ENDLESS = ["--seconds", "3600", "--timeout", "3600"]
+# glibc would give memory back to the system in some processes and not in others, which is worth 10% of a step.
+STEADY = {**os.environ, "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 TOOLS = {
     "none": [],
     "stepscope": ["stepscope", "profile", *ENDLESS, "--"],
@@ -45,7 +47,7 @@ TOOLS = {
     "train-doctor": ["train-doctor", "profile", *ENDLESS, "--"],
 }
 # The width of the model, the steps in a turn, and the most that stepscope may add.
-CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (640, 6, 0.02)}
+CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (128, 6, 0.02)}
 WARM_TURNS = 5
 
 
@@ -57,7 +59,7 @@ def trial(width: int, steps: int, turns: int) -> dict[str, float]:
             os.mkfifo(f"{folder}/{number}.go")
             os.mkfifo(f"{folder}/{number}.done")
             command = [*prefix, sys.executable, "train.py", str(number), str(width), str(steps)]
-            stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL))
+            stack.enter_context(subprocess.Popen(command, cwd=folder, env=STEADY, stdout=subprocess.DEVNULL))
         pipes = {
             tool: (
                 stack.enter_context(open(f"{folder}/{n}.go", "w", 1)),

@@ -25,6 +25,8 @@ python_s, native_s, sleep_s = (float(ms) / 1e3 for ms in sys.argv[1:])
 loops = int(python_s / min(timed(python_work, 100_000) for _ in range(9)) * 100_000)
 side = int(256 * (native_s / min(timed(native_work, torch.ones(256, 256)) for _ in range(9))) ** (1 / 3))
 parts, spent = [(python_work, loops), (native_work, torch.ones(side, side)), (sleep, sleep_s)], [0, 0, 0]
+for _ in range(5):  # the warm-up
+    stepscope.step()
 while sum(spent) < 4:
     for i, part in enumerate(parts):
         spent[i] += timed(*part)

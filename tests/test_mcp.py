@@ -51,7 +51,8 @@ def test_the_sdk_lists_and_calls_tools(tmp_path, mode, revision):
 
     negotiated, tools, version = with_client(tmp_path, mode, work)
     assert negotiated == revision
-    assert [tool.name for tool in tools] == ["profile", "diagnose", "report", "compare", "fix", "trace", "version"]
+    names = "profile diagnose report compare fix trace memory_profile memory_table version"
+    assert [tool.name for tool in tools] == names.split()
     assert tools[0].input_schema["required"] == ["command"] and not tools[0].annotations.read_only_hint
     assert {"cwd", "warmup_steps", "steps", "seconds", "timeout", "out_dir"} <= set(tools[0].input_schema["properties"])
     for tool in tools:

@@ -42,15 +42,16 @@ double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, d
     process->run_queue_share = cpu_s > 0 ? queued_s / (cpu_s + queued_s) : 0;
 
     /* Time that is neither running nor seen waiting (a hypervisor's, say) must not inflate a few waiting ticks. */
-    static const double running_tick_s = 0.004, waiting_tick_s = 0.005, largest_stretch = 2;
+    static const double running_tick_s = 0.004, longest_kernel_tick_s = 0.01, waiting_tick_s = 0.005,
+                        largest_stretch = 2;
     double total_s =
         process->steps.count
             ? seconds
             : fmin(seconds, fmax(covered_s, running_ticks * running_tick_s + waiting_ticks * waiting_tick_s));
     double waiting_s = isnan(waiting_share) ? waiting_ticks * waiting_tick_s : waiting_share * total_s;
     waiting_s = fmin(fmin(waiting_s, total_s), waiting_ticks * waiting_tick_s * largest_stretch);
-    double running_s = fmin(total_s - waiting_s,
-                            running_ticks * running_tick_s * largest_stretch / (1.001 - process->run_queue_share));
+    double running_s = fmin(total_s - waiting_s, running_ticks * longest_kernel_tick_s * largest_stretch /
+                                                     (1.001 - process->run_queue_share));
     SC_EACH (sample, &process->samples) {
         if (!in_range(sample, start_ns, end_ns))
             continue;

@@ -8,6 +8,10 @@
  *   never fires during a sleep, so no system call is interrupted.
  * - Waiting: the watcher wakes by itself, and counts a tick if the kernel says that the thread is not runnable.
  *
+ * The kernel looks at CPU timers only on its own clock tick. A timer of 4 ms would skip the ticks that come soon after
+ * a sleep, and so undercount whatever follows one. Ours is always due: it fires on every tick that finds the thread
+ * running, and the handler keeps as many of those as make about 250 a second.
+ *
  * Ticks carry the phase in which they were counted. The reader scales them to the thread's clocks. */
 #include "extension/sampler.h"
 
@@ -24,6 +28,8 @@
 
 enum {
     RUNNING_PERIOD_NS = 4000000,
+    ALWAYS_DUE_NS = 20000,
+    WATCHER_SLICE_NS = 100000,
     WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
     CHORES_PERIOD_NS = 100000000,
 };
@@ -36,6 +42,7 @@ static struct {
     sem_t wake;
     bool has_watcher, has_timer;
     timer_t timer;
+    unsigned keep_one_in, kernel_ticks;
     atomic_bool active, stopping;
 
     _Atomic pid_t thread;
@@ -53,9 +60,11 @@ static void on_tick(int signal_number, siginfo_t *info, void *context) {
     (void)context;
     if (info->si_code != SI_TIMER || sampler.stopping)
         return;
+    if (++sampler.kernel_ticks % sampler.keep_one_in)
+        return;
     int saved_errno = errno;
     int64_t began_ns = sc_clock_ns();
-    sampler.running[sc_recorder_phase()] += 1 + (unsigned)info->si_overrun;
+    sampler.running[sc_recorder_phase()]++;
     sampler.pending = true;
     if (sampler.main_state)
         PyErr_SetInterruptEx(signal_number);
@@ -127,7 +136,11 @@ static void start_timer(void) {
     stop_timer();
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
     event._sigev_un._tid = sampler.thread;
-    const struct itimerspec period = {{0, RUNNING_PERIOD_NS}, {0, RUNNING_PERIOD_NS}};
+    const struct itimerspec period = {{0, ALWAYS_DUE_NS}, {0, ALWAYS_DUE_NS}};
+    struct timespec kernel_tick = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &kernel_tick);
+    bool is_faster = kernel_tick.tv_nsec > 0 && kernel_tick.tv_nsec < RUNNING_PERIOD_NS;
+    sampler.keep_one_in = is_faster ? RUNNING_PERIOD_NS / kernel_tick.tv_nsec : 1;
     sampler.has_timer = signal_is_ours() && timer_create(sampler.cpu_clock, &event, &sampler.timer) == 0;
     if (sampler.has_timer)
         timer_settime(sampler.timer, 0, &period, NULL);
@@ -189,7 +202,24 @@ static void sleep_until(int64_t deadline_ns) {
     sem_timedwait(&sampler.wake, &(struct timespec){wall_ns / 1000000000, wall_ns % 1000000000});
 }
 
+/* From Linux 6.12, a thread that asks for short slices runs as soon as it wakes, even when no core is free. Otherwise a
+ * native call is often over before the watcher has seen it. Older kernels ignore the request. */
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime_ns = WATCHER_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *watch(void *unused) {
+    ask_for_short_slices();
     PyGILState_STATE gil = PyGILState_Ensure();
     watcher_state watcher = {.python = PyEval_SaveThread()};
     for (const sc_control *control; !sampler.stopping && (control = sc_output_control);) {
