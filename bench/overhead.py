@@ -79,8 +79,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=7)
     parser.add_argument("--turns", type=int, default=50)
+    parser.add_argument("--case", choices=CASES, action="append")
     arguments = parser.parse_args()
-    for name, (width, steps, target) in CASES.items():
+    for name in arguments.case or CASES:
+        width, steps, target = CASES[name]
         trials = [trial(width, steps, arguments.turns) for _ in range(arguments.trials)]
         bare = statistics.median(times["none"] for times in trials)
         print(f"{name}: {1e6 * bare:.0f} us bare; target for stepscope at most {target:+.0%}")

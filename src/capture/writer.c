@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 
-enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 4 << 20 };
+enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 1 << 20 };
 
 void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_write_mode mode) {
     *writer = (sc_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .mode = mode, .fd = -1};
@@ -53,6 +53,9 @@ static void try_mapping(sc_writer *writer) {
     void *mapping = mmap(NULL, writer->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, writer->fd, 0);
     if (mapping == MAP_FAILED)
         return;
+#ifdef MADV_POPULATE_WRITE
+    madvise(mapping, writer->segment_bytes, MADV_POPULATE_WRITE); /* far cheaper than a fault for each page */
+#endif
     writer->mapping = mapping;
     close(writer->fd);
     writer->fd = -1;

@@ -12,7 +12,8 @@
  * a sleep, and so undercount whatever follows one. Ours is always due: it fires on every tick that finds the thread
  * running, and the handler keeps as many of those as make about 250 a second.
  *
- * Ticks carry the phase in which they were counted. The reader scales them to the thread's clocks. */
+ * Ticks carry the phase in which they were counted. Inside the model, where stacks are deep and say least, only every
+ * second or fourth tick takes a stack, and the others join it. The reader scales them to the thread's clocks. */
 #include "extension/sampler.h"
 
 #include <errno.h>
@@ -34,6 +35,9 @@ enum {
     CHORES_PERIOD_NS = 100000000,
 };
 
+static const unsigned char ticks_for_a_stack[SC_PHASE_COUNT] = {
+    [SC_PHASE_FORWARD] = 2, [SC_PHASE_BACKWARD] = 4, [SC_PHASE_OPTIMIZER] = 4};
+
 static bool prepared;
 
 static struct {
@@ -50,7 +54,7 @@ static struct {
     unsigned long python_thread;
     PyThreadState *main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
 
-    atomic_bool pending;
+    atomic_uint pending; /* the phases whose ticks await the stack, as bits */
     atomic_uint running[SC_PHASE_COUNT], waiting[SC_PHASE_COUNT];
     atomic_uint overhead_ns; /* spent on the sampled thread, outside take_sample */
     _Atomic uint32_t last_frame;
@@ -62,10 +66,12 @@ static void on_tick(int signal_number, siginfo_t *info, void *context) {
         return;
     if (++sampler.kernel_ticks % sampler.keep_one_in)
         return;
+    sc_phase phase = sc_recorder_phase();
+    if (++sampler.running[phase] < ticks_for_a_stack[phase])
+        return;
     int saved_errno = errno;
     int64_t began_ns = sc_clock_ns();
-    sampler.running[sc_recorder_phase()]++;
-    sampler.pending = true;
+    sampler.pending |= 1u << phase;
     if (sampler.main_state)
         PyErr_SetInterruptEx(signal_number);
     sem_post(&sampler.wake);
@@ -86,14 +92,15 @@ static PyObject *sampled_frame(void) {
     return frame;
 }
 
-static void write_ticks(uint32_t frame, int64_t began_ns) {
+static void write_ticks(uint32_t frame, unsigned phases, int64_t began_ns) {
     sc_sample_record record = {.at_ns = sc_clock_ns(), .frame = frame};
     record.cost_ns = (began_ns ? (uint32_t)(record.at_ns - began_ns) : 0) + atomic_exchange(&sampler.overhead_ns, 0);
     for (record.phase = 0; record.phase < SC_PHASE_COUNT; record.phase++) {
-        if (!sampler.running[record.phase] && !sampler.waiting[record.phase])
+        if (!(phases & 1u << record.phase))
             continue;
-        unsigned running = atomic_exchange(&sampler.running[record.phase], 0);
         unsigned waiting = atomic_exchange(&sampler.waiting[record.phase], 0);
+        bool is_due = sampler.running[record.phase] >= ticks_for_a_stack[record.phase];
+        unsigned running = is_due ? atomic_exchange(&sampler.running[record.phase], 0) : 0;
         record.running_ticks = running < UINT16_MAX ? running : UINT16_MAX;
         record.waiting_ticks = waiting < UINT16_MAX ? waiting : UINT16_MAX;
         sc_output_write(SC_RECORD_SAMPLE, &record, sizeof record, NULL, 0);
@@ -103,7 +110,8 @@ static void write_ticks(uint32_t frame, int64_t began_ns) {
 
 /* Returns whether there was anything to take. */
 static bool take_sample(void) {
-    if (!atomic_exchange(&sampler.pending, false))
+    unsigned phases = atomic_exchange(&sampler.pending, 0);
+    if (!phases)
         return false;
     int64_t began_ns = sc_clock_ns();
     int collector_was_on = PyGC_Disable();
@@ -112,7 +120,7 @@ static bool take_sample(void) {
     Py_XDECREF(frame);
     if (collector_was_on)
         PyGC_Enable();
-    write_ticks(sampler.last_frame, began_ns);
+    write_ticks(sampler.last_frame, phases, began_ns);
     return true;
 }
 
@@ -172,12 +180,13 @@ static void look_for_waiting(watcher_state *watcher) {
     /* A thread that is on a processor shows it in two readings of its clock, which is cheaper than /proc. */
     if (sc_clock_read_ns(sampler.cpu_clock) != cpu_ns || is_runnable())
         return;
-    sampler.waiting[sc_recorder_phase()]++;
+    sc_phase phase = sc_recorder_phase();
+    sampler.waiting[phase]++;
     if (cpu_ns == watcher->still_at_cpu_ns && !sampler.pending) {
-        write_ticks(sampler.last_frame, 0); /* it has not run, so its stack has not changed */
+        write_ticks(sampler.last_frame, 1u << phase, 0); /* it has not run, so its stack has not changed */
         return;
     }
-    sampler.pending = true;
+    sampler.pending |= 1u << phase;
     if (sampler.main_state && sampler.has_timer)
         PyErr_SetInterruptEx(SIGURG); /* it may be asleep with the GIL */
     sample_with_lock(watcher, cpu_ns);
