@@ -1,13 +1,15 @@
 """What recording adds to a training step, beside train-doctor.
 
 Each trial starts one process for each tool and one with none. They take turns on one script, a few milliseconds at a
-time, and time their own steps, so that the machine's changing speed hits them all alike. The figure is the median,
-over trials, of a tool's total time over the bare process's.
+time and in random order, and time their own steps, so that the machine's changing speed hits them all alike. A trial
+gives the median, over its rounds, of a tool's time over the bare process's. The figure is the median over trials, since
+two processes that run the same code can differ steadily by a few percent.
 """
 
 import argparse
 import contextlib
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -47,12 +49,12 @@ TOOLS = {
     "train-doctor": ["train-doctor", "profile", *ENDLESS, "--"],
 }
 # The width of the model, the steps in a turn, and the most that stepscope may add.
-CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (128, 6, 0.02)}
+CASES = {"near-empty step": (1, 200, 0.20), "5 ms step": (144, 6, 0.02)}
 WARM_TURNS = 5
 
 
 def trial(width: int, steps: int, turns: int) -> dict[str, float]:
-    """Each tool's mean step time, in seconds."""
+    """The bare step time in seconds, and each tool's ratio to it."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         Path(folder, "train.py").write_text(SCRIPT)
         for number, prefix in enumerate(TOOLS.values()):
@@ -69,10 +71,12 @@ def trial(width: int, steps: int, turns: int) -> dict[str, float]:
         }
         times: dict[str, list[float]] = {tool: [] for tool in TOOLS}
         for turn in range(WARM_TURNS + turns):
-            for tool in list(TOOLS)[:: 1 if turn % 2 else -1]:
+            for tool in random.Random(turn).sample(list(TOOLS), len(TOOLS)):
                 print(file=pipes[tool][0])
                 times[tool].append(float(pipes[tool][1].readline()))
-        return {tool: statistics.fmean(values[WARM_TURNS:]) for tool, values in times.items()}
+        rounds = range(WARM_TURNS, WARM_TURNS + turns)
+        ratios = {tool: statistics.median(times[tool][i] / times["none"][i] for i in rounds) for tool in TOOLS}
+        return {**ratios, "none": statistics.median(times["none"])}
 
 
 def main() -> None:
@@ -87,7 +91,7 @@ def main() -> None:
         bare = statistics.median(times["none"] for times in trials)
         print(f"{name}: {1e6 * bare:.0f} us bare; target for stepscope at most {target:+.0%}")
         for tool in list(TOOLS)[1:]:
-            added = sorted(times[tool] / times["none"] - 1 for times in trials)
+            added = sorted(times[tool] - 1 for times in trials)
             middle = statistics.median(added)
             print(
                 f"  {tool:22} {middle:+.1%} ({1e6 * bare * middle:+.1f} us; trials {added[0]:+.1%} to {added[-1]:+.1%})"
