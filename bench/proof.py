@@ -102,9 +102,10 @@ def width(args: argparse.Namespace) -> None:
 
 def repeat(args: argparse.Namespace) -> None:
     budget = ["--time-budget", args.time_budget] if args.time_budget else []
+    window = ["--seconds", args.seconds] if args.seconds else []
     results = []
     for trial in range(args.trials):
-        results.append(compare("stepscope", args, trial, *budget))
+        results.append(compare("stepscope", args, trial, *budget, *window))
         print(f"trial {trial + 1}: {results[-1]}", flush=True)
     print(summary(results, 1 + args.gain))
     for verdict in ("faster", "no clear difference", "slower"):
@@ -137,6 +138,7 @@ def main() -> None:
             figure.add_argument("--train-doctor", default="train-doctor", help="its executable")
         else:
             figure.add_argument("--time-budget", type=float, help="seconds for each trial, if not stepscope's default")
+            figure.add_argument("--seconds", type=float, help="the window of each run, if not stepscope's default")
     args = parser.parse_args()
     with neighbour(len(os.sched_getaffinity(0)) if args.neighbour else 0):
         args.run(args)
