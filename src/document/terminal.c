@@ -152,6 +152,8 @@ static void write_finding_title(writer *w, size_t number, const sc_finding *find
     put_word(w, "36", sc_format(w->arena, "[%s]", sc_printable(w->arena, finding->id)));
     put_prose(w, in_full ? BOLD : NULL, finding->title);
     put_word(w, DIM, note);
+    if (!in_full && finding->where.count)
+        put_word(w, "36", sc_printable(w->arena, sc_document_place(w->document, finding->where.items)));
     end_line(w);
 }
 
