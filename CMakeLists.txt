@@ -44,7 +44,7 @@ function(sources_of result)
 endfunction()
 
 # Everything but main(), so that the executable, the extension and the unit tests link the same code.
-sources_of(core_sources base stats document capture platform bundle memory evidence rules launch proof agents commands recorder)
+sources_of(core_sources base stats document capture platform bundle tensors memory evidence rules launch proof agents commands recorder)
 list(FILTER core_sources EXCLUDE REGEX "/commands/main\\.c$")
 add_library(sc_core STATIC ${core_sources})
 target_include_directories(sc_core PUBLIC src)
@@ -53,6 +53,7 @@ target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m rt 
 if(STEPSCOPE_UNIT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_subdirectory(fuzz)
   return()
 endif()
 

@@ -4,7 +4,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-FOLDERS := $(wildcard src tests bench)
+FOLDERS := $(wildcard src tests bench fuzz)
 C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING

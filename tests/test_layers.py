@@ -11,6 +11,7 @@ LAYERS = [
     "capture",
     "platform",
     "bundle",
+    "tensors",
     "memory",
     "evidence",
     "rules",
@@ -20,7 +21,7 @@ LAYERS = [
     "commands",
 ]
 ALLOWED = {layer: set(LAYERS[: number + 1]) for number, layer in enumerate(LAYERS)}
-ALLOWED["recorder"] = {*ALLOWED["bundle"], "recorder"}
+ALLOWED["recorder"] = {*ALLOWED["tensors"], "recorder"}
 ALLOWED["extension"] = {*ALLOWED["rules"], "recorder", "extension"}
 ALLOWED["overlay"] = {"overlay"}
 SHARED_CONSTANTS = {"launch/overlay_layout.h"}

@@ -48,6 +48,12 @@ void sc_control_detach(sc_control *control) {
         munmap(control, sizeof *control);
 }
 
+void sc_control_mark_started(const sc_control *control) {
+    int fd = control->started_path[0] ? open(control->started_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (fd >= 0)
+        close(fd);
+}
+
 void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns) {
     struct timespec timeout = {timeout_ns / 1000000000, timeout_ns % 1000000000};
     syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);

@@ -15,7 +15,7 @@ enum { SC_MAX_TRAINERS = 512 };
 
 typedef struct {
     _Atomic int32_t pid;
-    _Atomic bool window_done;
+    _Atomic bool window_measured, window_done; /* traced steps come between the two */
     _Atomic int64_t total_steps, steps, samples, active_ns;
     _Atomic int64_t device_reserved_bytes, device_free_bytes;
 } sc_trainer_slot;
@@ -25,6 +25,7 @@ typedef struct {
     char captures[PATH_MAX];
     char started_path[PATH_MAX]; /* to be created when training begins; may be empty */
     int64_t warmup_steps, window_steps, window_ns, window_samples;
+    int64_t traced_steps; /* after the window, under the framework's own profiler */
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, fingerprints, gated;
@@ -48,6 +49,9 @@ typedef struct {
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);
 void sc_control_detach(sc_control *control);
+
+/* Training has begun: from here on, the overlay diverts new files too. */
+void sc_control_mark_started(const sc_control *control);
 
 /* Sleeps while `*word` is `seen`, for at most `timeout_ns`. May return early. */
 void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns);

@@ -39,6 +39,8 @@ typedef enum {
     SC_RECORD_FINGERPRINTS = 10,
     SC_RECORD_RESOURCES = 11,
     SC_RECORD_LOGGED_LOSS = 12,
+    SC_RECORD_USER_SPAN = 13,
+    SC_RECORD_DEVICE = 14,
 } sc_record_type;
 
 typedef enum {
@@ -190,6 +192,23 @@ typedef struct {
     double value;
     int64_t step; /* how many steps the log has shown so far; lines may be several steps apart */
 } sc_logged_loss_record;
+
+/* One use of a span of stepscope.monitor. `name` is the id of a "span" fact. */
+typedef struct {
+    int64_t end_ns, duration_ns;
+    uint32_t name, track; /* spans on one track nest */
+} sc_user_span_record;
+
+/* A GPU that the command uses, as its driver sees it. `device` is the id of a "gpu" fact. A figure that the driver does
+ * not give is NaN, or -1. */
+typedef struct {
+    int64_t at_ns;
+    int64_t used_bytes, job_bytes;         /* by everyone, and by the command's processes */
+    int64_t throttle_reasons;              /* NVML's bits */
+    float utilisation, memory_utilisation; /* 0 to 1 */
+    float power_w, clock_mhz, temperature_c;
+    uint32_t device;
+} sc_device_record;
 
 const char *sc_phase_name(sc_phase phase);
 

@@ -126,6 +126,10 @@ sc_status sc_runs_answer(sc_arena *arena, const char *folder, sc_answer *answer,
         return sc_compare_answer(arena, folder, answer, err);
     if (sc_equal(kind, "memory"))
         return sc_memory_profile_answer(arena, folder, answer, err);
+    if (sc_equal(kind, "record"))
+        return sc_record_answer(arena, folder, answer, err);
+    if (sc_equal(kind, "diverge"))
+        return sc_diverge_answer(arena, folder, answer, err);
     if (sc_equal(kind, "fix"))
         return sc_fix_answer(arena, folder, answer, err);
     return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it", folder,

@@ -31,5 +31,7 @@ SC_MUST_USE sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_
 SC_MUST_USE sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_memory_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
+SC_MUST_USE sc_status sc_record_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
+SC_MUST_USE sc_status sc_diverge_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/manifest.h"
+#include "evidence/nodes.h"
 #include "evidence/outcome.h"
 #include "evidence/samples.h"
 #include "evidence/sources.h"
@@ -13,31 +13,6 @@
 #include "evidence/survey.h"
 
 enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
-
-/* Files are named "<process>.<segment>.capture", so those of one process are neighbours in a sorted list. */
-static sc_status load_processes(sc_evidence *evidence, sc_error *err) {
-    sc_arena *arena = evidence->arena;
-    const char *folder = sc_path_join(arena, evidence->folder, "captures");
-    if (!sc_file_is_folder(folder))
-        return sc_fail(err, SC_ERR_INPUT, "%s is missing, so the run directory is damaged; profile again", folder);
-    sc_strings files = sc_file_list(arena, folder);
-    for (size_t i = 0; i < files.count;) {
-        const char *name = sc_copy_bytes(arena, files.items[i], strcspn(files.items[i], "."));
-        const char *prefix = sc_format(arena, "%s.", name);
-        size_t segments = 0;
-        do
-            segments += sc_ends_with(files.items[i++], SC_CAPTURE_SUFFIX);
-        while (i < files.count && sc_starts_with(files.items[i], prefix));
-        sc_process *process;
-        if (!segments || !*name)
-            continue;
-        sc_status status = sc_process_load(arena, folder, name, segments, &process, err);
-        if (status != SC_OK)
-            return status;
-        *SC_PUSH(arena, &evidence->processes) = process;
-    }
-    return SC_OK;
-}
 
 static sc_process *launcher_of(const sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
@@ -279,12 +254,9 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         .recorder_share = NAN,
         .resources = {0, NAN, NAN, NAN, NAN, NAN, NAN},
     };
-    sc_status status = sc_manifest_load(arena, folder, &evidence->manifest, err);
-    if (status != SC_OK || (status = load_processes(evidence, err)) != SC_OK)
+    sc_status status = sc_nodes_load(evidence, err);
+    if (status != SC_OK)
         return status;
-    const char *sources = sc_path_join(arena, folder, "sources.json");
-    if (sc_file_exists(sources) && sc_json_load(arena, sources, &evidence->sources, NULL) != SC_OK)
-        *SC_PUSH(arena, &evidence->limits) = "sources.json is damaged, so no source lines are quoted.";
     choose_source(evidence);
     sc_sources_attach(evidence);
     find_device(evidence);

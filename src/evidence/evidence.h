@@ -3,7 +3,7 @@
 #define SC_EVIDENCE_EVIDENCE_H
 
 #include "capture/format.h"
-#include "evidence/process.h"
+#include "evidence/captures.h"
 #include "stats/summary.h"
 
 typedef enum { SC_SOURCE_NONE, SC_SOURCE_HOOK, SC_SOURCE_LOG_LINES } sc_source;
@@ -51,7 +51,8 @@ typedef struct {
     const sc_failure *failure; /* NULL if the command did not crash or time out */
     bool window_complete;      /* false if the command ended, or was stopped, before it */
 
-    SC_VECTOR(sc_process *) processes;
+    size_t nodes; /* machines */
+    sc_processes processes;
     SC_VECTOR(sc_rank) ranks; /* in rank order; empty without steps */
     const sc_process *lead;   /* the first rank; without steps, the likeliest trainer or an empty process */
 

@@ -141,6 +141,24 @@ static bool add_logged_loss(loader *l, const sc_record *record) {
     return true;
 }
 
+static bool add_user_span(loader *l, const sc_record *record) {
+    sc_user_span_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (!is_time(r.end_ns) || !is_time(r.duration_ns))
+        return false;
+    *SC_PUSH(l->arena, &l->process->user_spans) = r;
+    return true;
+}
+
+static bool add_device(loader *l, const sc_record *record) {
+    sc_device_record r;
+    sc_record_take(record, &r, sizeof r);
+    if (!is_time(r.at_ns))
+        return false;
+    *SC_PUSH(l->arena, &l->process->devices) = r;
+    return true;
+}
+
 static bool add_window(loader *l, const sc_record *record) {
     sc_window_record r;
     sc_record_take(record, &r, sizeof r);
@@ -164,6 +182,7 @@ static bool add_record(loader *l, const sc_record *record) {
         [SC_RECORD_SAMPLE] = add_sample,       [SC_RECORD_SPAN] = add_span,
         [SC_RECORD_CLOCKS] = add_clocks,       [SC_RECORD_FINGERPRINTS] = add_fingerprints,
         [SC_RECORD_RESOURCES] = add_resources, [SC_RECORD_LOGGED_LOSS] = add_logged_loss,
+        [SC_RECORD_USER_SPAN] = add_user_span, [SC_RECORD_DEVICE] = add_device,
     };
     return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }
@@ -263,7 +282,7 @@ bool sc_process_is_worker_of(const sc_process *process, const sc_process *traine
         yyjson_val *pids = sc_json_get(workers->data, "pids"), *pid;
         size_t i, n;
         yyjson_arr_foreach (pids, i, n, pid)
-            if (yyjson_get_sint(pid) == process->pid &&
+            if (yyjson_get_sint(pid) == process->pid && process->node == trainer->node &&
                 (!loader_id || sc_json_int(workers->data, "loader", 0) == loader_id))
                 return true;
     }

@@ -61,6 +61,9 @@ typedef struct {
     SC_VECTOR(sc_fingerprint) fingerprints; /* one for each training sample, in order */
     SC_VECTOR(sc_resources_record) resources;
     SC_VECTOR(sc_logged_loss_record) logged_losses;
+    SC_VECTOR(sc_user_span_record) user_spans;
+    SC_VECTOR(sc_device_record) devices;
+    size_t node;            /* in a job on several machines; process ids are unique only within one */
     double run_queue_share; /* of its running time in the window: ready, but without a processor */
     bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
 } sc_process;

@@ -30,6 +30,7 @@ extern struct sc_glue {
     PyObject *session;
     PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
     PyObject *method_type;
+    bool is_tracing; /* torch.profiler wants another step */
 } sc_glue;
 
 /* Calls into the glue, where dynamo cannot see it. If the glue raises, the recorder switches off and training goes on.

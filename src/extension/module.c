@@ -21,6 +21,14 @@ static void on_moment(sc_moment moment, int64_t steps) {
     sc_glue_call_session(methods[moment], Py_BuildValue("(L)", (long long)steps));
 }
 
+static bool trace(int64_t steps_done, int64_t steps_wanted) {
+    if (!steps_wanted)
+        return false;
+    sc_glue_call_session("on_traced_step", Py_BuildValue("(LLs)", (long long)steps_done, (long long)steps_wanted,
+                                                         sc_output_control ? sc_output_control->captures : ""));
+    return sc_glue.is_tracing;
+}
+
 static void without_gil(void (*work)(sc_control *), sc_control *control) {
     PyThreadState *state = PyEval_SaveThread();
     work(control);
@@ -28,7 +36,7 @@ static void without_gil(void (*work)(sc_control *), sc_control *control) {
 }
 
 SC_BINDING(start) {
-    static const sc_host host = {on_moment, sc_stacks_current, without_gil};
+    static const sc_host host = {on_moment, trace, sc_stacks_current, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
@@ -90,6 +98,11 @@ SC_BINDING(forward_hook) {
 
 SC_BINDING(show_forwards) {
     sc_hooks_show_forwards(args == Py_True);
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(set_tracing) {
+    sc_glue.is_tracing = args == Py_True;
     Py_RETURN_NONE;
 }
 
@@ -199,6 +212,7 @@ static PyMethodDef methods[] = {
     SC_METHOD(wrap, METH_VARARGS),
     SC_METHOD(forward_hook, METH_NOARGS),
     SC_METHOD(show_forwards, METH_O),
+    SC_METHOD(set_tracing, METH_O),
     SC_METHOD(watch_ddp, METH_O),
     SC_METHOD(watch_mask_indexing, METH_NOARGS),
     SC_METHOD(expect_optimizer, METH_NOARGS),
@@ -218,21 +232,29 @@ static PyMethodDef methods[] = {
 };
 
 /* Each part is an attribute of the module, defined in the file of the same name. */
-extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[];
+extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
+    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[];
+int sc_monitor_add_types(PyObject *part);
 
 static const struct {
     const char *name;
     PyMethodDef *methods;
+    int (*add_types)(PyObject *part); /* may be NULL; returns 0, or -1 with an exception */
 } parts[] = {
     {"allocations", sc_allocations_methods},
     {"snapshots", sc_snapshots_methods},
     {"operators", sc_operators_methods},
+    {"tensors", sc_tensors_methods},
+    {"probes", sc_probes_methods},
+    {"divergence", sc_divergence_methods},
+    {"monitor", sc_monitor_methods, sc_monitor_add_types},
 };
 
 static PyObject *with_parts(PyObject *module) {
     for (size_t i = 0; module && i < SC_COUNT(parts); i++) {
         PyObject *part = PyModule_New(parts[i].name);
         if (!part || PyModule_AddFunctions(part, parts[i].methods) != 0 ||
+            (parts[i].add_types && parts[i].add_types(part) != 0) ||
             PyModule_AddObjectRef(module, parts[i].name, part) != 0)
             Py_CLEAR(module);
         Py_XDECREF(part);

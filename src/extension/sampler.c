@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "extension/stacks.h"
 
 enum {
@@ -273,11 +274,7 @@ static void start_watcher(void) {
     sampler.process = getpid();
     sem_init(&sampler.wake, 0, 0);
     aim_at_this_thread();
-    sigset_t all, before; /* the script's signals must not be delivered to our thread */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    sampler.has_watcher = pthread_create(&sampler.watcher, NULL, watch, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sampler.has_watcher = sc_thread_start(&sampler.watcher, watch, NULL) == 0;
     if (sampler.has_watcher)
         pthread_setname_np(sampler.watcher, "stepscope");
 }

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -12,10 +11,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "capture/writer.h"
 #include "evidence/log_line.h"
-#include "platform/machine.h"
-#include "platform/process_tree.h"
+#include "launch/telemetry.h"
 
 enum { LINE_BYTES = 4096, LARGEST_LOG_BYTES = 256 << 20, READING_PERIOD_MS = 250, FEWEST_LOGGED_LINES = 3 };
 
@@ -34,7 +33,7 @@ struct sc_pump {
     pthread_t thread;
     bool running;
     atomic_bool stopping;
-    _Atomic int64_t tree_rss_bytes;
+    sc_telemetry *telemetry;
 
     sc_log_follower follower;
     sc_logged_loss_record window_start;
@@ -88,6 +87,7 @@ sc_status sc_pump_open(sc_arena *arena, sc_pump **out, const sc_run_spec *spec, 
     pump->control = control;
     pthread_mutex_init(&pump->lock, NULL);
     sc_writer_init(&pump->writer, control->captures, "launcher", SC_WRITE_PLAIN);
+    pump->telemetry = sc_telemetry_new(arena, &pump->writer);
     for (size_t i = 0; i < 2; i++)
         pump->streams[i].from = pump->streams[i].command_end = pump->streams[i].log = -1;
     sc_status status = SC_OK;
@@ -129,9 +129,7 @@ static void count_loss(sc_pump *pump, const sc_logged_loss_record *loss) {
 
 /* The first loss is the sign that training has begun, for the overlay and for the samplers. */
 static void on_first_loss(sc_pump *pump) {
-    int fd =
-        pump->control->started_path[0] ? open(pump->control->started_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
-    close_fd(&fd);
+    sc_control_mark_started(pump->control);
     pump->control->sample_everyone = !pump->control->expects_steps;
 }
 
@@ -176,32 +174,8 @@ static void drain(sc_pump *pump, stream *s) {
     follow(pump, s, chunk, (size_t)got);
 }
 
-static void read_resources(sc_pump *pump, bool is_last) {
-    sc_arena *arena = sc_arena_new();
-    sc_pids tree = sc_process_descendants(arena, pump->root);
-    sc_resources_record record = {.at_ns = sc_clock_ns(), .machine_busy_ns = sc_machine_busy_ns()};
-    sc_process_usage usage;
-    if (sc_process_read(pump->root, &usage)) /* it has waited for the orphans */
-        record.tree_cpu_ns = usage.cpu_ns;
-    SC_EACH (pid, &tree) {
-        if (!sc_process_read(*pid, &usage))
-            continue;
-        record.processes++;
-        record.tree_proportional_bytes += is_last ? sc_process_proportional_bytes(arena, *pid) : 0;
-        record.tree_cpu_ns += usage.cpu_ns;
-        record.tree_rss_bytes += usage.rss_bytes;
-        if (usage.rss_bytes > record.largest_rss_bytes)
-            record.largest_rss_bytes = usage.rss_bytes;
-    }
-    sc_arena_free(arena);
-    if (!record.processes)
-        return;
-    pump->tree_rss_bytes = record.tree_rss_bytes;
-    sc_writer_append(&pump->writer, SC_RECORD_RESOURCES, &record, sizeof record, NULL, 0);
-}
-
 void sc_pump_read_last_resources(sc_pump *pump) {
-    read_resources(pump, true);
+    sc_telemetry_read(pump->telemetry, pump->root, true);
 }
 
 static void *run_pump(void *argument) {
@@ -215,7 +189,7 @@ static void *run_pump(void *argument) {
             if (watched[i].revents)
                 drain(pump, &pump->streams[i]);
         if (!stopping && sc_clock_ns() >= next_reading_ns) {
-            read_resources(pump, false);
+            sc_telemetry_read(pump->telemetry, pump->root, false);
             next_reading_ns = sc_clock_ns() + READING_PERIOD_MS * 1000000;
         }
     }
@@ -225,12 +199,8 @@ sc_status sc_pump_start(sc_pump *pump, pid_t root, sc_error *err) {
     pump->root = root;
     for (size_t i = 0; i < 2; i++)
         close_fd(&pump->streams[i].command_end);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&pump->thread, NULL, run_pump, pump);
+    errno = sc_thread_start(&pump->thread, run_pump, pump);
     pump->running = errno == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return pump->running ? SC_OK : sc_fail_errno(err, "cannot start a thread for the command's output");
 }
 
@@ -242,7 +212,7 @@ sc_logged_window sc_pump_logged_window(sc_pump *pump) {
 }
 
 int64_t sc_pump_tree_rss_bytes(const sc_pump *pump) {
-    return pump->tree_rss_bytes;
+    return sc_telemetry_tree_rss_bytes(pump->telemetry);
 }
 
 void sc_pump_stop(sc_pump *pump) {

@@ -74,6 +74,7 @@ static sc_status prepare_control(sc_run *run, sc_environment *environment, sc_er
     control->window_steps = spec->window.steps;
     control->window_ns = sc_nanoseconds(spec->window.seconds);
     control->window_samples = spec->window.samples;
+    control->traced_steps = spec->traced_steps;
     snprintf(control->instrument, sizeof control->instrument, "%s", spec->instrument ? spec->instrument : "");
     control->seeded = spec->seeded;
     control->seed = spec->seed;
@@ -99,6 +100,7 @@ static sc_status prepare_overlay(sc_run *run, sc_environment *environment, const
     sc_strings own = {0}, variables = {0};
     *SC_PUSH(arena, &own) = run->control->captures;
     *SC_PUSH(arena, &own) = run->scratch;
+    *SC_PUSH(arena, &own) = sc_path_join(arena, run->spec.folder, "traces");
     if (status != SC_OK || (status = sc_overlay_environment(run->overlay, library, &own, &variables, err)) != SC_OK)
         return status;
     SC_EACH (variable, &variables)

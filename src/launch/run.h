@@ -32,7 +32,9 @@ typedef struct {
     const char *kind;   /* "profile", or "compare-run" */
     const char *label;  /* may be NULL */
     sc_window window;
-    double timeout_s; /* time spent held or frozen does not count */
+    int64_t traced_steps; /* under torch.profiler, after the window */
+    const char *run_id;   /* shared by the machines of one job; may be NULL */
+    double timeout_s;     /* time spent held or frozen does not count */
     bool seeded;
     int64_t seed;
     bool allow_writes;

@@ -1,6 +1,5 @@
 #include "recorder/recorder.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -106,15 +105,12 @@ bool sc_recorder_takes_steps(void) {
     return true;
 }
 
-/* From here on, the overlay diverts new files too. */
 static void begin_training(void) {
     const sc_control *control = sc_output_control;
     if (state.training_began || !control)
         return;
     state.training_began = true;
-    int fd = control->started_path[0] ? open(control->started_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
-    if (fd >= 0)
-        close(fd);
+    sc_control_mark_started(control);
 }
 
 /* ---- Steps ---- */
@@ -145,6 +141,20 @@ static void write_window(bool is_end) {
     sc_output_write(SC_RECORD_WINDOW, &record, sizeof record, NULL, 0);
 }
 
+/* Steps after the window are told apart as before, but only the host's profiler records them. */
+static void trace_next_step(sc_control *control) {
+    sc_window_state *window = &state.window;
+    state.in_moment = true;
+    bool goes_on = host.trace(window->traced_steps, control->traced_steps);
+    state.in_moment = false;
+    window->traced_steps++;
+    if (goes_on)
+        return;
+    window->stage = SC_STAGE_DONE;
+    window->slot->window_done = true;
+    sc_control_signal(&control->events);
+}
+
 static void cross_edge(sc_control *control) {
     sc_window_state *window = &state.window;
     if (window->stage == SC_STAGE_WARMUP) {
@@ -160,9 +170,9 @@ static void cross_edge(sc_control *control) {
         write_clocks();
         write_window(true);
         tell_host(SC_MOMENT_WINDOW_END);
-        window->stage = SC_STAGE_DONE;
-        window->slot->window_done = true;
-        sc_control_signal(&control->events);
+        window->slot->window_measured = true;
+        window->stage = SC_STAGE_TRACING;
+        trace_next_step(control);
         return;
     }
     if (window->gated) {
@@ -192,13 +202,20 @@ static void close_step(void) {
     for (int i = 0; i < SC_TALLY_COUNT; i++)
         step->tally[i] = state.boundary.tally[i] - state.base.tally[i];
     step->fetch_ns = state.boundary.fetch_ns - state.base.fetch_ns;
-    sc_output_write(SC_RECORD_STEP, step, sizeof *step, NULL, 0);
-    sc_window_count(&state.window, control, step);
+    bool traced = state.window.stage == SC_STAGE_TRACING;
+    if (!traced) {
+        sc_output_write(SC_RECORD_STEP, step, sizeof *step, NULL, 0);
+        sc_window_count(&state.window, control, step);
+    }
     state.closed_samples += step->samples;
     step->samples = step->samples_source = step->loader = 0;
     state.base = state.boundary;
     state.has_boundary = false;
     sc_cadence_closed(&state.cadence);
+    if (traced) {
+        trace_next_step(control);
+        return;
+    }
     tell_listener(SC_EVENT_STEP_ENDED, SC_SPAN_COUNT);
 
     bool early = state.window.total_steps <= EARLY_STEPS;
@@ -213,7 +230,7 @@ static void close_step(void) {
 }
 
 void sc_recorder_finish(void) {
-    if (!is_recording())
+    if (!is_recording() || state.window.stage == SC_STAGE_TRACING)
         return;
     state.boundary_is_edge = false;
     if (state.has_boundary && (!state.window.total_steps || state.step.samples))
@@ -253,7 +270,8 @@ static bool leave(const sc_span *span) {
 
 static void write_span(const sc_span *span, sc_span_kind kind, unsigned detail) {
     int64_t end_ns = state.ledger.totals.at_ns, duration_ns = end_ns - span->start_ns;
-    if (!state.training_began || (duration_ns < LONG_SPAN_NS && state.short_spans[kind]++ >= SHORT_SPANS_WITH_STACK))
+    if (!state.training_began || state.window.stage == SC_STAGE_TRACING ||
+        (duration_ns < LONG_SPAN_NS && state.short_spans[kind]++ >= SHORT_SPANS_WITH_STACK))
         return;
     /* An automatic collection has no line to blame, and may have interrupted the making of a frame. */
     sc_span_record record = {end_ns, duration_ns, kind == SC_SPAN_GC ? 0 : host.current_frame(), kind, detail};
@@ -433,7 +451,7 @@ static void let_markers_take_over(void) {
 }
 
 void sc_recorder_mark(int64_t samples) {
-    if (!sc_recorder_takes_steps() || (state.window.gated && !state.marked))
+    if (!sc_recorder_takes_steps() || ((state.window.gated || state.window.stage == SC_STAGE_TRACING) && !state.marked))
         return; /* in lockstep, the launcher is already counting in the optimizer's steps */
     begin_training();
     catch_up();

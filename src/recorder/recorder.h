@@ -21,6 +21,8 @@ typedef enum {
  * SC_MOMENT_SYNCHRONISE. */
 typedef struct {
     void (*moment)(sc_moment moment, int64_t steps);
+    /* At the window's end and after each later step, until it returns false. */
+    bool (*trace)(int64_t steps_done, int64_t steps_wanted);
     uint32_t (*current_frame)(void);
     void (*without_lock)(void (*work)(sc_control *), sc_control *control);
 } sc_host;

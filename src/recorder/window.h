@@ -5,14 +5,14 @@
 #include "capture/control.h"
 #include "capture/format.h"
 
-typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_DONE } sc_stage;
+typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_TRACING, SC_STAGE_DONE } sc_stage;
 
 /* Zeroed to begin. */
 typedef struct {
     sc_stage stage;
     bool gated;
     sc_trainer_slot *slot;
-    int64_t total_steps, steps, samples, active_ns;
+    int64_t total_steps, steps, samples, active_ns, traced_steps;
 } sc_window_state;
 
 /* Whether `step`, which has not been counted yet, is the last of the warm-up, of a slice or of the window. */

@@ -7,6 +7,8 @@
 #include "evidence/flame.h"
 #include "evidence/samples.h"
 #include "rules/diagnosis.h"
+#include "rules/gpus.h"
+#include "rules/spans.h"
 
 enum { MOST_LINES = 10 };
 
@@ -215,6 +217,10 @@ sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis) {
         sc_document_show(document, SC_SHOW_IN_FILES);
         add_step_plot(document, evidence);
     }
+    sc_document_show(document, SC_SHOW_EVERYWHERE);
+    sc_gpus_add_document(document, evidence);
+    sc_document_show(document, SC_SHOW_EVERYWHERE);
+    sc_spans_add_document(document, evidence);
     sc_document_show(document, SC_SHOW_EVERYWHERE);
     if (diagnosis->findings.count)
         sc_document_findings(document, &diagnosis->findings);

@@ -5,6 +5,8 @@
 #include "evidence/manifest.h"
 #include "evidence/samples.h"
 #include "rules/diagnosis.h"
+#include "rules/gpus.h"
+#include "rules/spans.h"
 
 enum { MOST_LINES = 20, MOST_STALLS = 50 };
 
@@ -247,6 +249,8 @@ sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis) {
     add_lines(json, evidence);
     add_stalls(json, evidence);
     add_ranks(json, evidence);
+    sc_spans_add_json(json, evidence);
+    sc_gpus_add_json(json, evidence);
     sc_json_add_number(json, "recorder_overhead_share", evidence->recorder_share);
     add_config(json, evidence->lead);
     add_resources(json, evidence);

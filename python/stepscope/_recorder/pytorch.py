@@ -11,6 +11,7 @@ from stepscope._recorder.devices import Devices
 from stepscope._recorder.loaders import Loaders
 from stepscope._recorder.patching import hide_from_dynamo
 from stepscope._recorder.survey import Survey
+from stepscope._recorder.tracer import Tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class PyTorch:
         self.devices = Devices(torch, patcher)
         self.loaders = Loaders(torch, patcher, notes)
         self.survey = Survey(torch, notes)
+        self.tracer = Tracer(torch, self.devices, notes)
         self.compiler = Compiler(torch, patcher, notes, self._on_compiling)
         self._hook_step()
         self._hook_settings()

@@ -180,8 +180,12 @@ class Session:
             with contextlib.suppress(Exception):
                 stream.flush()
 
+    def on_traced_step(self, done: int, wanted: int, captures: str) -> None:
+        _native.set_tracing(self._torch is not None and self._torch.tracer.advance(done, wanted, captures))
+
     def _on_exit(self) -> None:
         if self._torch is not None:
+            self._torch.tracer.finish()
             self._torch.survey.abandon()
         _native.finish()
         if self._training:

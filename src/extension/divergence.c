@@ -1,0 +1,3 @@
+#include "extension/extension.h"
+
+PyMethodDef sc_divergence_methods[] = {{0}};

@@ -1,0 +1,3 @@
+#include "extension/extension.h"
+
+PyMethodDef sc_tensors_methods[] = {{0}};

@@ -1,0 +1,11 @@
+/* What the driver said of the GPUs, as part of a run's answer. */
+#ifndef SC_RULES_GPUS_H
+#define SC_RULES_GPUS_H
+
+#include "document/document.h"
+#include "evidence/evidence.h"
+
+void sc_gpus_add_json(sc_json answer, const sc_evidence *evidence);
+void sc_gpus_add_document(sc_document *document, const sc_evidence *evidence);
+
+#endif
