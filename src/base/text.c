@@ -1,9 +1,34 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <locale.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+static locale_t c_locale;
+
+static void make_c_locale(void) {
+    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+/* A Python program may have chosen a locale with a decimal comma. Gives this thread's locale, to be put back. */
+static locale_t use_c_locale(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_c_locale);
+    return uselocale(c_locale);
+}
+
+double sc_read_number(const char *text, char **end) {
+    locale_t before = use_c_locale();
+    double number = strtod(text, end);
+    uselocale(before);
+    return number;
+}
 
 static char *reserve(sc_text *text, size_t more) {
     if (!text->bytes || text->length + more + 1 > text->capacity) {
@@ -30,9 +55,11 @@ void sc_text_add(sc_text *text, const char *string) {
 void sc_text_vformat(sc_text *text, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
+    locale_t before = use_c_locale();
     int needed = vsnprintf(NULL, 0, format, args);
     size_t length = needed > 0 ? (size_t)needed : 0;
     vsnprintf(reserve(text, length), length + 1, format, again);
+    uselocale(before);
     text->length += length;
     va_end(again);
 }

@@ -1,4 +1,4 @@
-/* Strings in an arena, and the way quantities are written for people. */
+/* Strings in an arena, and the way quantities are written for people. Numbers have a decimal point in any locale. */
 #ifndef SC_BASE_TEXT_H
 #define SC_BASE_TEXT_H
 
@@ -26,6 +26,9 @@ const char *sc_text_string(const sc_text *text);
 SC_PRINTF(2, 3) __attribute__((returns_nonnull)) char *sc_format(sc_arena *arena, const char *format, ...);
 __attribute__((returns_nonnull)) char *sc_copy(sc_arena *arena, const char *string);
 __attribute__((returns_nonnull)) char *sc_copy_bytes(sc_arena *arena, const void *bytes, size_t length);
+
+/* Like strtod. */
+double sc_read_number(const char *text, char **end);
 
 /* These four accept NULL, which matches nothing. */
 bool sc_equal(const char *a, const char *b);

@@ -6,7 +6,11 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LARGEST_STRIDE = 100000 };
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+
+enum { LARGEST_STRIDE = 100000, NUMBER_BYTES = 64 };
 
 void sc_log_strip_escapes(char *text) {
     char *to = text;
@@ -46,6 +50,29 @@ static bool is_key_character(char c) {
     return isalnum((unsigned char)c) || c == '_' || c == '/';
 }
 
+/* Rewrites "0,532" and "1,234.5" with a point alone: the last of several marks is the decimal one. False if
+ * there is no such number, as in "1.234,5", which may be two. */
+static bool respell(const char *at, char *out, size_t room) {
+    size_t sign = *at == '-', length = sign + strspn(at + sign, DIGITS), mark = 0, digits = length - sign;
+    for (; digits && (at[length] == ',' || at[length] == '.') && isdigit((unsigned char)at[length + 1]);
+         length += 1 + digits) {
+        if (mark && (at[mark] == '.' || digits != 3))
+            return false;
+        mark = length;
+        digits = strspn(at + length + 1, DIGITS);
+    }
+    if (!mark || !memchr(at, ',', length))
+        return false;
+    size_t used = 0;
+    for (size_t i = 0; at[i] && used + 1 < room; i++)
+        if (i == mark)
+            out[used++] = '.';
+        else if (i > mark || at[i] != ',')
+            out[used++] = at[i];
+    out[used] = '\0';
+    return true;
+}
+
 static bool read_value(const char *at, double *value) {
     static const char *const wrappers[] = {"tensor(", "tf.Tensor(", "Array(", "array(", "np.float32(", "np.float64("};
     at += strspn(at, "'\"] \t");
@@ -55,9 +82,12 @@ static bool read_value(const char *at, double *value) {
     for (size_t i = 0; i < sizeof wrappers / sizeof *wrappers; i++)
         if (strncmp(at, wrappers[i], strlen(wrappers[i])) == 0)
             at += strlen(wrappers[i]);
-    at += *at == '[';
-    char *end;
-    *value = strtod(at, &end);
+    char *end, respelled[NUMBER_BYTES];
+    if (*at == '[')
+        at++;
+    else if (respell(at, respelled, sizeof respelled))
+        at = respelled;
+    *value = sc_read_number(at, &end);
     if (end == at || isalpha((unsigned char)*end))
         return false;
     return has_separator || !isfinite(*value) || memchr(at, '.', (size_t)(end - at));
@@ -82,7 +112,7 @@ static int rank_key(const char *line, const char *key, const char *key_end) {
 }
 
 static int64_t read_count(const char *at) {
-    return isdigit((unsigned char)*at) && strspn(at, "0123456789") < 16 ? strtoll(at, NULL, 10) : -1;
+    return isdigit((unsigned char)*at) && strspn(at, DIGITS) < 16 ? strtoll(at, NULL, 10) : -1;
 }
 
 /* "step 12", "iteration: 12", "global_step=12"; failing that, a progress bar's "| 12/500". */
@@ -95,11 +125,12 @@ static int64_t find_step(const char *line) {
         if (is_listed(at, length, "step iter iteration batch")) {
             int64_t number = read_count(at + length + strspn(at + length, "'\":=[# \t"));
             const char *after = at + length + strspn(at + length, "'\":=[# \t0123456789");
-            if (number >= 0 && !(*after == '.' && isdigit((unsigned char)after[1])) && (at == line || at[-1] != '/'))
+            if (number >= 0 && !((*after == '.' || *after == ',') && isdigit((unsigned char)after[1])) &&
+                (at == line || at[-1] != '/'))
                 return number;
         }
         const char *digits = at + 1 + strspn(at + 1, " ");
-        if (*at == '|' && from_bar < 0 && digits[strspn(digits, "0123456789")] == '/')
+        if (*at == '|' && from_bar < 0 && digits[strspn(digits, DIGITS)] == '/')
             from_bar = read_count(digits);
         at += length ? length : 1;
     }

@@ -13,6 +13,12 @@ static void training_losses_are_found(void **state) {
     } lines[] = {
         {"loss=0.5", 0.5, -1},
         {"train_loss 0.5", 0.5, -1},
+        {"step 3, loss: 0,25, lr: 0,001", 0.25, 3},
+        {"loss -1,5e-01", -0.15, -1},
+        {"loss=1,234.5", 1234.5, -1},
+        {"loss=0.5,0.7", 0.5, -1},
+        {"loss=2,step=4", 2, 4},
+        {"loss: [3,5]", 3, -1},
         {"{'loss': '2.25', 'grad_norm': '6.8', 'epoch': '0.01'}", 2.25, -1},
         {"{\"global_step\": 7, \"train/loss\": 1e-3}", 1e-3, 7},
         {"Epoch 2 Loss: tensor(0.75, grad_fn=<NllLossBackward0>)", 0.75, -1},
