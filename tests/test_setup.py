@@ -179,7 +179,7 @@ def test_removal_keeps_what_was_added_since(tmp_path):
         ("cursor", "{}".encode("utf-16"), "not UTF-8"),
         ("codex", "a = 1\nb = oops\n", "line 2 is not valid TOML"),
         ("codex", 'a = "open\n', "line 1 is not valid TOML"),
-        ("codex", "a = " + "[" * 5000, "not valid TOML"),
+        ("codex", "a = " + "[" * 5000, "nested more than 100 deep"),
         ("codex", "mcp_servers = {}\n", "not written as a table"),
         ("codex", "[mcp_servers]\nstepscope.command = 'a'\n", "not written as a table"),
     ],

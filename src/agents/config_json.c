@@ -12,6 +12,7 @@
 
 typedef struct {
     sc_arena *arena;
+    sc_arena *scratch; /* for what is made from `text`, which may be many times its size */
     const char *text;
     const char *uncommented; /* still with its trailing commas */
     const char *bare;
@@ -56,6 +57,8 @@ static const char *blank_comments(sc_arena *arena, const char *text) {
     for (size_t at = 0; copy[at];) {
         const char *close = sc_starts_with(copy + at, "/*") ? strstr(copy + at + 2, "*/") : NULL;
         size_t length = sc_starts_with(copy + at, "//") ? strcspn(copy + at, "\r\n") : 0;
+        if (!close && sc_starts_with(copy + at, "/*"))
+            break; /* the parser will refuse it */
         if (close)
             length = (size_t)(close + 2 - (copy + at));
         memset(copy + at, ' ', length);
@@ -78,10 +81,20 @@ static const char *blank_trailing_commas(sc_arena *arena, const char *text) {
 }
 
 static sc_status load(source *s, const char *text, sc_error *err) {
+    sc_arena_free(s->scratch);
+    s->scratch = sc_arena_new();
     s->text = text;
-    s->uncommented = blank_comments(s->arena, text);
-    s->bare = blank_trailing_commas(s->arena, s->uncommented);
-    return sc_json_parse(s->arena, s->bare, strlen(s->bare), "its content", &s->root, err);
+    s->uncommented = blank_comments(s->scratch, text);
+    s->bare = blank_trailing_commas(s->scratch, s->uncommented);
+    return sc_json_parse(s->scratch, s->bare, strlen(s->bare), "its content", &s->root, err);
+}
+
+/* `quoted` may have escapes. */
+static bool spells(const char *quoted, size_t length, const char *name) {
+    yyjson_doc *key = yyjson_read(quoted, length, 0);
+    bool same = yyjson_equals_str(yyjson_doc_get_root(key), name);
+    yyjson_doc_free(key);
+    return same;
 }
 
 /* `object` is the offset of its opening brace. Programs disagree on what a repeated key means, so that is refused. */
@@ -90,10 +103,7 @@ static sc_status find_member(const source *s, size_t object, const char *name, m
     for (size_t at = skip_space(s->bare, object + 1); s->bare[at] == '"';) {
         size_t key_end = skip_string(s->bare, at), value = skip_space(s->bare, skip_space(s->bare, key_end) + 1);
         member found = {at, value, skip_value(s->bare, value)};
-        yyjson_val *key;
-        if (sc_json_parse(s->arena, s->bare + at, key_end - at, "a key", &key, err) != SC_OK)
-            return SC_ERR_INPUT;
-        if (yyjson_equals_str(key, name)) {
+        if (spells(s->bare + at, key_end - at, name)) {
             if (out->key)
                 return sc_fail(err, SC_ERR_INPUT, "it has the key \"%s\" twice", name);
             *out = found;
@@ -206,5 +216,6 @@ sc_status sc_config_edit_json(sc_arena *arena, const char *text, const sc_string
         status = command ? set_command(&s, command, err) : edit(&s, ENTRY, NULL, err);
     if (status == SC_OK)
         *out = s.text;
+    sc_arena_free(s.scratch);
     return status;
 }

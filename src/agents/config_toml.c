@@ -33,9 +33,10 @@ static sc_status load(source *s, const char *text, bool adding, sc_error *err) {
     s->text = text;
     if (sc_toml_scan(s->arena, text, &s->statements, err) != SC_OK)
         return SC_ERR_INPUT;
+    bool may_hold_entry = adding || sc_contains(text, SC_SERVER_NAME);
     SC_EACH (each, &s->statements) {
         bool is_servers = in_servers(each) && each->path.count == 1;
-        bool matters = in_entry(each) || (is_servers && (adding || sc_contains(text, SC_SERVER_NAME)));
+        bool matters = in_entry(each) || (is_servers && may_hold_entry);
         bool under_header = each->kind == SC_TOML_TABLE || (each->kind == SC_TOML_VALUE && each->table_depth >= 2);
         if (matters && !under_header)
             return sc_fail(err, SC_ERR_INPUT, "%s is not written as a table with a [header]",
@@ -94,15 +95,18 @@ static sc_status set_command(source *s, const sc_strings *command, sc_error *err
 static const char *without_entry(const source *s) {
     const char *text = s->text, *line_end = sc_config_line_end(text);
     const char *blank_line = sc_format(s->arena, "\n%s", line_end);
-    for (size_t i = s->statements.count; i--;) {
-        const sc_toml_statement *each = &s->statements.items[i];
+    sc_text kept = {.arena = s->arena};
+    size_t copied = 0;
+    SC_EACH (each, &s->statements) {
         if (!in_entry(each))
             continue;
         bool after_blank = each->kind == SC_TOML_TABLE && each->start >= strlen(blank_line) &&
                            sc_starts_with(text + each->start - strlen(blank_line), blank_line);
-        text = sc_config_splice(s->arena, text, each->start - (after_blank ? strlen(line_end) : 0), each->end, "");
+        sc_text_add_bytes(&kept, text + copied, each->start - (after_blank ? strlen(line_end) : 0) - copied);
+        copied = each->end;
     }
-    return text;
+    sc_text_add(&kept, text + copied);
+    return sc_text_string(&kept);
 }
 
 sc_status sc_config_edit_toml(sc_arena *arena, const char *text, const sc_strings *command, const char **out,

@@ -6,11 +6,12 @@
 #include "agents/config.h"
 #include "base/json.h"
 
-enum { MAX_DEPTH = 100 };
+enum { MAX_DEPTH = 100, MAX_KEY_PARTS = 32, MAX_STATEMENTS = 50000, MAX_BYTES = 2 << 20 };
 
 typedef struct {
     sc_arena *arena;
     const char *text, *at;
+    const char *excess; /* the limit that stopped it */
 } scanner;
 
 static bool take(scanner *s, const char *token) {
@@ -38,7 +39,8 @@ static void skip_lines(scanner *s) {
 /* The escapes of TOML that matter here are JSON's; a string with others is given as it is written. */
 static const char *unquote(sc_arena *arena, const char *start, size_t length, size_t quotes) {
     yyjson_val *value;
-    if (*start == '"' && quotes == 1 && sc_json_parse(arena, start, length, "", &value, NULL) == SC_OK)
+    if (*start == '"' && quotes == 1 && memchr(start, '\\', length) &&
+        sc_json_parse(arena, start, length, "", &value, NULL) == SC_OK)
         return yyjson_get_str(value);
     return sc_copy_bytes(arena, start + quotes, length - 2 * quotes);
 }
@@ -64,6 +66,10 @@ static bool at_string(const scanner *s) {
 static bool take_key(scanner *s, sc_strings *path) {
     do {
         skip_blanks(s);
+        if (path->count == MAX_KEY_PARTS) {
+            s->excess = "has a key of more than 32 parts";
+            return false;
+        }
         const char *start = s->at;
         while (isalnum((unsigned char)*s->at) || *s->at == '_' || *s->at == '-')
             s->at++;
@@ -107,7 +113,9 @@ static bool take_value(scanner *s, sc_strings *strings, int depth) {
         if (*s->at == *close)
             break;
         sc_strings key = {0};
-        if (depth == MAX_DEPTH || (*close == '}' && !take_assignment(s, &key)) || !take_value(s, strings, depth + 1))
+        if (depth == MAX_DEPTH)
+            s->excess = "is nested more than 100 deep";
+        if (s->excess || (*close == '}' && !take_assignment(s, &key)) || !take_value(s, strings, depth + 1))
             return false;
         skip_lines(s);
     } while (take(s, ","));
@@ -146,12 +154,17 @@ sc_status sc_toml_scan(sc_arena *arena, const char *text, sc_toml_statements *ou
     scanner s = {arena, text, text + sc_config_start(text)};
     sc_strings table = {0};
     *out = (sc_toml_statements){0};
+    if (strlen(text) > MAX_BYTES)
+        return sc_fail(err, SC_ERR_INPUT, "it is larger than the limit of %s", sc_say_bytes(arena, MAX_BYTES));
     while (*s.at) {
         sc_toml_statement statement = {.start = (size_t)(s.at - text)};
         if (take_line_end(&s) || !*s.at)
             continue;
         if (!take_statement(&s, &table, &statement))
-            return sc_fail(err, SC_ERR_INPUT, "line %zu is not valid TOML", line_number(&s));
+            return sc_fail(err, SC_ERR_INPUT, "line %zu %s", line_number(&s),
+                           s.excess ? s.excess : "is not valid TOML");
+        if (out->count == MAX_STATEMENTS)
+            return sc_fail(err, SC_ERR_INPUT, "it has more than %d keys and tables", MAX_STATEMENTS);
         statement.end = (size_t)(s.at - text);
         *SC_PUSH(arena, out) = statement;
     }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/encoding.h"
 #include "base/text.h"
 
 enum { MAX_DEPTH = 200, MAX_FILE_BYTES = 256 << 20 };
@@ -134,6 +134,8 @@ sc_status sc_json_parse(sc_arena *arena, const char *text, size_t length, const 
     yyjson_alc alc = allocator(arena);
     yyjson_read_err why;
     yyjson_doc *doc = yyjson_read_opts((char *)text + bom, length - bom, 0, &alc, &why);
+    if (!doc && sc_is_utf16(text, length))
+        return sc_fail(err, SC_ERR_INPUT, "%s: " SC_UTF16_CAUSE, name);
     if (!doc)
         return sc_fail(err, SC_ERR_INPUT, "%s: not valid JSON (%s, at byte %zu)", name, why.msg, why.pos + bom);
     if (too_deep(yyjson_doc_get_root(doc), 0))
@@ -145,7 +147,10 @@ sc_status sc_json_parse(sc_arena *arena, const char *text, size_t length, const 
 sc_status sc_json_load(sc_arena *arena, const char *path, yyjson_val **out, sc_error *err) {
     sc_bytes content;
     sc_status status = sc_file_read(arena, path, MAX_FILE_BYTES, &content, err);
-    return status == SC_OK ? sc_json_parse(arena, content.bytes, content.length, path, out, err) : status;
+    if (status != SC_OK)
+        return status;
+    content = sc_as_utf8(arena, content);
+    return sc_json_parse(arena, content.bytes, content.length, path, out, err);
 }
 
 yyjson_val *sc_json_get(yyjson_val *object, const char *path) {

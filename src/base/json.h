@@ -40,6 +40,8 @@ yyjson_val *sc_json_freeze(sc_json json);
 /* `name` says where the text came from, in an error. Nesting deeper than 200 is refused. */
 SC_MUST_USE sc_status sc_json_parse(sc_arena *arena, const char *text, size_t length, const char *name,
                                     yyjson_val **out, sc_error *err);
+
+/* A file of at most 256 MiB, in UTF-8 or UTF-16. */
 SC_MUST_USE sc_status sc_json_load(sc_arena *arena, const char *path, yyjson_val **out, sc_error *err);
 
 /* Members by a path such as "torch.version". A missing member, or one of another type, gives the fallback. */

@@ -15,6 +15,7 @@ typedef struct {
     sc_arena *arena;
     const char *path;
     sc_trace_events *events;
+    size_t steps;
     int64_t device;
     bool has_device, has_phases;
     const char *device_names[MOST_DEVICES];
@@ -112,6 +113,7 @@ static void keep_device_event(loader *l, const fields *f, sc_trace_event event) 
 
 static void keep_host_event(loader *l, const fields *f, sc_trace_event event) {
     sc_name_role role = sc_trace_event_name(l->events, &event)->role;
+    l->steps += role == SC_NAME_STEP;
     event.thread = thread_of(l, f);
     if (event.kind == SC_EVENT_FRAME)
         event.frame = event.name;
@@ -123,6 +125,23 @@ static void keep_host_event(loader *l, const fields *f, sc_trace_event event) {
     l->events->has_runtime_calls |= event.kind == SC_EVENT_RUNTIME;
     event.blocks = event.kind == SC_EVENT_RUNTIME && role == SC_NAME_SYNC;
     *SC_PUSH(l->arena, &l->events->host) = event;
+}
+
+static sc_status check_size(const loader *l, sc_error *err) {
+    const struct {
+        size_t count, most;
+        const char *what;
+    } limits[] = {
+        {l->events->host.count + l->events->device.count, SC_TRACE_MOST_KEPT, "timed events"},
+        {l->steps, SC_TRACE_MOST_STEPS, "steps"},
+        {l->events->names.list.count, SC_TRACE_MOST_NAMES, "different names"},
+        {l->events->names.bytes >> 20, SC_TRACE_MOST_NAMES_MIB, "MiB of different names"},
+    };
+    for (size_t i = 0; i < SC_COUNT(limits); i++)
+        if (limits[i].count > limits[i].most)
+            return sc_fail(err, SC_ERR_INPUT, "%s holds over %s %s; record fewer steps", l->path,
+                           sc_say_number(l->arena, (double)limits[i].most), limits[i].what);
+    return SC_OK;
 }
 
 static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
@@ -148,11 +167,7 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
     if (kind >= SC_EVENT_RUNTIME)
         event.correlation = (uint32_t)yyjson_get_uint(yyjson_obj_get(f.args, "correlation"));
     (kind >= SC_EVENT_KERNEL ? keep_device_event : keep_host_event)(l, &f, event);
-    if (events->host.count + events->device.count <= SC_TRACE_MOST_KEPT &&
-        events->names.bytes <= (size_t)SC_TRACE_MOST_NAMES_MIB << 20)
-        return SC_OK;
-    return sc_fail(err, SC_ERR_INPUT, "%s holds over %d timed events or %d MiB of different names; record fewer steps",
-                   l->path, SC_TRACE_MOST_KEPT, SC_TRACE_MOST_NAMES_MIB);
+    return check_size(l, err);
 }
 
 static void on_member(void *context, const char *key, yyjson_val *value) {

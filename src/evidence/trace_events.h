@@ -6,7 +6,12 @@
 #include "evidence/trace_names.h"
 #include "evidence/trace_stream.h"
 
-enum { SC_TRACE_MOST_KEPT = 100000000, SC_TRACE_MOST_NAMES_MIB = 256 };
+enum {
+    SC_TRACE_MOST_KEPT = 32000000, /* about 10 GB of trace */
+    SC_TRACE_MOST_STEPS = 100000,
+    SC_TRACE_MOST_NAMES = 1000000, /* different ones, threads included */
+    SC_TRACE_MOST_NAMES_MIB = 256,
+};
 
 typedef enum {
     SC_EVENT_FRAME, /* a function of the user's; other Python calls are dropped */

@@ -3,11 +3,12 @@
 #include "evidence/trace_stream.h"
 
 #include <string.h>
-#include <zlib.h>
 
+#include "base/encoding.h"
+#include "base/input.h"
 #include "base/text.h"
 
-enum { CHUNK_BYTES = 1 << 17, MOST_VALUE_BYTES = SC_TRACE_MOST_VALUE_MIB << 20, END = -1 };
+enum { CHUNK_BYTES = SC_TRACE_CHUNK_BYTES, MOST_VALUE_BYTES = SC_TRACE_MOST_VALUE_MIB << 20, END = -1 };
 
 static const yyjson_read_flag leniency =
     YYJSON_READ_ALLOW_INF_AND_NAN | YYJSON_READ_ALLOW_INVALID_UNICODE | YYJSON_READ_ALLOW_TRAILING_COMMAS;
@@ -15,27 +16,15 @@ static const yyjson_read_flag leniency =
 typedef struct {
     sc_arena *arena;
     const char *path;
-    gzFile file;
+    sc_input *input;
     char *bytes, *pool;
     size_t at, length, capacity, pool_bytes; /* bytes before `at` are done with */
-    uint64_t unpacked_bytes;
     const sc_trace_visitor *visitor;
     sc_trace_reading *reading;
     bool has_events;
     sc_status status;
     sc_error *err;
 } stream;
-
-static void note_end(stream *s) {
-    int code;
-    gzerror(s->file, &code);
-    if (code == Z_BUF_ERROR)
-        s->reading->is_cut = true;
-    else if (code == Z_ERRNO)
-        s->status = sc_fail_errno(s->err, "cannot read %s", s->path);
-    else if (code != Z_OK)
-        s->status = sc_fail(s->err, SC_ERR_INPUT, "%s: its gzip data is damaged; copy or record it again", s->path);
-}
 
 /* Reads on, keeping the bytes from `at`, which may move. False at the end. */
 static bool refill(stream *s) {
@@ -54,20 +43,16 @@ static bool refill(stream *s) {
         s->bytes = sc_arena_grow(s->arena, s->bytes, s->capacity, 2 * (s->length + CHUNK_BYTES));
         s->capacity = 2 * (s->length + CHUNK_BYTES);
     }
-    int count = gzread(s->file, s->bytes + s->length, CHUNK_BYTES);
-    if (count <= 0) {
-        note_end(s);
-        return false;
-    }
-    s->length += (size_t)count;
-    s->unpacked_bytes += (uint64_t)count;
-    z_off_t packed_bytes = s->unpacked_bytes > MOST_VALUE_BYTES ? gzoffset(s->file) : 0; /* -1 for a pipe */
-    if (packed_bytes > 0 && s->unpacked_bytes / (uint64_t)packed_bytes > SC_TRACE_MOST_EXPANSION)
+    size_t count;
+    s->status = sc_input_read(s->input, s->bytes + s->length, CHUNK_BYTES, &count, s->err);
+    s->length += count;
+    if (s->status == SC_OK &&
+        s->reading->events > SC_TRACE_UNCHECKED_EVENTS + sc_input_stored_bytes(s->input) / SC_TRACE_FEWEST_STORED_BYTES)
         s->status = sc_fail(s->err, SC_ERR_INPUT,
-                            "%s: it unpacks to over %d times its size, which no trace does; if you trust it, unpack "
-                            "it with gunzip first",
-                            s->path, SC_TRACE_MOST_EXPANSION);
-    return s->status == SC_OK;
+                            "%s: it packs millions of events into under %d bytes each, which no trace does; if you "
+                            "trust it, unpack it with gunzip first",
+                            s->path, SC_TRACE_FEWEST_STORED_BYTES);
+    return count && s->status == SC_OK;
 }
 
 static bool is_blank(char c) {
@@ -76,10 +61,15 @@ static bool is_blank(char c) {
 
 /* The next character that is neither blank nor `separator`, which is not consumed. */
 static int peek_past(stream *s, char separator) {
+    size_t chunks = 0;
     do {
         for (; s->at < s->length; s->at++)
             if (!is_blank(s->bytes[s->at]) && s->bytes[s->at] != separator)
                 return s->status == SC_OK ? (unsigned char)s->bytes[s->at] : END;
+        if (chunks++ > MOST_VALUE_BYTES / CHUNK_BYTES)
+            s->status =
+                sc_fail(s->err, SC_ERR_INPUT, "%s: it holds over %d MiB of blanks in a row, which no trace does",
+                        s->path, SC_TRACE_MOST_VALUE_MIB);
     } while (refill(s));
     return END;
 }
@@ -222,10 +212,12 @@ static bool read_members(stream *s) {
 static void read_file(stream *s) {
     if (refill(s) && s->length >= 3 && memcmp(s->bytes, "\xEF\xBB\xBF", 3) == 0)
         s->at = 3;
+    if (s->status == SC_OK && sc_is_utf16(s->bytes, s->length))
+        s->status = sc_fail(s->err, SC_ERR_INPUT, "%s: " SC_UTF16_CAUSE, s->path);
     int first = peek_past(s, ' ');
     bool is_whole = first == '[' ? read_events(s) : first == '{' && read_members(s);
     /* Reading to the end also checks gzip's checksum. */
-    if (!is_whole || peek_past(s, ' ') != END)
+    if (!is_whole || peek_past(s, ' ') != END || sc_input_is_cut(s->input))
         s->reading->is_cut = true;
     if (s->status != SC_OK || s->reading->events > s->reading->unreadable)
         return;
@@ -240,13 +232,9 @@ static void read_file(stream *s) {
 
 sc_status sc_trace_stream(const char *path, const sc_trace_visitor *visitor, sc_trace_reading *out, sc_error *err) {
     *out = (sc_trace_reading){0};
-    gzFile file = gzopen(path, "rbe");
-    if (!file)
-        return sc_fail_errno(err, "cannot open %s", path);
-    gzbuffer(file, CHUNK_BYTES / 4); /* small enough that zlib unpacks straight into our buffer */
-    stream s = {.arena = sc_arena_new(), .path = path, .file = file, .visitor = visitor, .reading = out, .err = err};
-    read_file(&s);
-    gzclose(file);
+    stream s = {.arena = sc_arena_new(), .path = path, .visitor = visitor, .reading = out, .err = err};
+    if ((s.status = sc_input_open(s.arena, path, &s.input, err)) == SC_OK)
+        read_file(&s);
     sc_arena_free(s.arena);
     return s.status;
 }

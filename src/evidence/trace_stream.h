@@ -7,9 +7,11 @@
 #include "base/json.h"
 
 enum {
-    SC_TRACE_MOST_VALUE_MIB = 16, /* one event, or one other top-level member */
+    SC_TRACE_CHUNK_BYTES = 1 << 17, /* read at a time */
+    SC_TRACE_MOST_VALUE_MIB = 16,   /* one event, one other top-level member, or the blanks between two */
     SC_TRACE_MOST_DEPTH = 64,
-    SC_TRACE_MOST_EXPANSION = 250, /* of gzip, once SC_TRACE_MOST_VALUE_MIB are unpacked; real traces stay below 50 */
+    SC_TRACE_UNCHECKED_EVENTS = 1000000, /* beyond these, gzip must take the next number of bytes for each */
+    SC_TRACE_FEWEST_STORED_BYTES = 2,    /* real traces take over 10 */
     SC_TRACE_MOST_MEMBERS = 10000,
     SC_TRACE_MOST_UNREADABLE = 100000,
 };

@@ -1,6 +1,8 @@
+#include <string.h>
+
 #include "memory/parts.h"
 
-enum { ANSWER_SCHEMA = 1 };
+enum { ANSWER_SCHEMA = 1, MAX_FRAME_BYTES = 256 << 20, FRAME_OVERHEAD_BYTES = 200 };
 
 void sc_analysis_warn(sc_analysis *a, const sc_strings *warnings) {
     SC_EACH (warning, warnings)
@@ -61,10 +63,16 @@ sc_json sc_analysis_tag(sc_analysis *a, const char *key, const char *value) {
     return before;
 }
 
-void sc_analysis_add_stack(const sc_analysis *a, sc_json row, const sc_call_stack *stack) {
+void sc_analysis_add_stack(sc_analysis *a, sc_json row, const sc_call_stack *stack) {
     sc_json_add_string(row, "where", sc_call_stack_label(a->arena, stack, sc_json_int(a->arguments, "stack_depth", 2)));
     sc_json_add_string(row, "stack_id", stack ? sc_format(a->arena, "%016llx", (unsigned long long)stack->id) : NULL);
-    sc_call_stack_add_json(row, "stack_frames", stack);
+    /* A snapshot shares its frames, and the answer cannot. */
+    for (size_t i = 0; stack && i < stack->count && a->frame_bytes <= MAX_FRAME_BYTES; i++)
+        a->frame_bytes += strlen(stack->frames[i]->file) + strlen(stack->frames[i]->function) + FRAME_OVERHEAD_BYTES;
+    bool is_full = a->frame_bytes > MAX_FRAME_BYTES;
+    if (is_full)
+        sc_analysis_limit(a, "The stacks take over 256 MiB, so later rows have `where` but no `stack_frames`.");
+    sc_call_stack_add_json(row, "stack_frames", is_full ? NULL : stack);
 }
 
 const char *sc_say_change(sc_arena *arena, int64_t bytes) {

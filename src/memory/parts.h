@@ -43,7 +43,7 @@ sc_json sc_analysis_row(sc_analysis *a, const char *table);
 sc_json sc_analysis_tag(sc_analysis *a, const char *key, const char *value);
 
 /* Adds `where`, `stack_id` and `stack_frames`. */
-void sc_analysis_add_stack(const sc_analysis *a, sc_json row, const sc_call_stack *stack);
+void sc_analysis_add_stack(sc_analysis *a, sc_json row, const sc_call_stack *stack);
 
 /* "+1.5 MiB". */
 const char *sc_say_change(sc_arena *arena, int64_t bytes);

@@ -6,8 +6,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
+#include "base/encoding.h"
+#include "base/input.h"
 #include "base/text.h"
 
 enum {
@@ -48,7 +49,8 @@ enum {
     READ_BYTES = 256 << 10,
     BUFFER_BYTES = SC_PICKLE_MAX_TEXT_BYTES + READ_BYTES,
     RESERVED_FOR_BYTES = 256 << 20,
-    HUGE_BYTES = 16 << 20
+    HUGE_BYTES = 16 << 20,
+    TEXT_OVERHEAD_BYTES = 16,
 };
 
 static const char cut_short[] = "the pickle is cut short", damaged[] = "the pickle is damaged";
@@ -56,7 +58,10 @@ static const char cut_short[] = "the pickle is cut short", damaged[] = "the pick
 typedef struct {
     sc_values *values;
     const uint8_t *at, *end;
-    gzFile file;
+    sc_input *input; /* NULL for bytes in memory */
+    sc_status input_status;
+    sc_error *err;
+    size_t text_bytes;
     uint8_t *buffer;
     SC_VECTOR(sc_ref) stack;
     SC_VECTOR(sc_ref) memo;
@@ -64,15 +69,31 @@ typedef struct {
     const char *problem;
 } machine;
 
+static void check_size(machine *m) {
+    uint64_t held_bytes = m->text_bytes + m->values->all.count * sizeof(sc_value) +
+                          (m->values->items.count + m->memo.count) * sizeof(sc_ref) +
+                          m->values->lists.capacity * sizeof(sc_index_slot);
+    if (m->stack.count > SC_PICKLE_MAX_STACK)
+        m->problem = "the pickle has over a million values outside any container, which no snapshot has";
+    else if (held_bytes >> 20 >= SC_PICKLE_MAX_HELD_MIB)
+        m->problem = "the pickle holds over 4 GiB of values; record a shorter history, with max_entries";
+    else if (m->input &&
+             held_bytes > (SC_PICKLE_UNCHECKED_MIB << 20) + SC_PICKLE_MAX_GROWTH * sc_input_stored_bytes(m->input))
+        m->problem = "its values take over 500 times its size, which no snapshot's do; if you trust it, unpack it with "
+                     "gunzip first";
+}
+
 static bool refill(machine *m, size_t needed) {
-    size_t kept = (size_t)(m->end - m->at);
-    if (m->file) {
+    size_t kept = (size_t)(m->end - m->at), got;
+    if (m->input && !m->problem) {
         memmove(m->buffer, m->at, kept);
-        int got = gzread(m->file, m->buffer + kept, needed - kept > READ_BYTES ? needed - kept : READ_BYTES);
+        m->input_status = sc_input_read(m->input, m->buffer + kept,
+                                        needed - kept > READ_BYTES ? needed - kept : READ_BYTES, &got, m->err);
         m->at = m->buffer;
-        m->end = m->buffer + kept + (got > 0 ? got : 0);
+        m->end = m->buffer + kept + got;
+        check_size(m);
     }
-    if ((size_t)(m->end - m->at) < needed)
+    if (!m->problem && (m->input_status != SC_OK || (size_t)(m->end - m->at) < needed))
         m->problem = cut_short;
     return !m->problem;
 }
@@ -130,6 +151,7 @@ static void push_text(machine *m, uint64_t bytes) {
         return;
     push_new(m, (sc_value){SC_VALUE_TEXT, 0, bytes, .text = sc_copy_bytes(m->values->arena, m->at, bytes)});
     m->at += bytes;
+    m->text_bytes += bytes + TEXT_OVERHEAD_BYTES;
 }
 
 static inline void recall(machine *m, uint64_t number) {
@@ -303,13 +325,15 @@ static inline void step(machine *m, unsigned opcode) {
     }
 }
 
-static bool is_too_large(const machine *m) {
-    return (m->values->all.count | m->memo.count | m->stack.count) >= SC_PICKLE_MAX_VALUES ||
-           m->values->items.count >= SC_PICKLE_MAX_ITEMS;
-}
-
 static sc_status run(machine *m, const char *name, sc_values **out, sc_error *err) {
+    if (have(m, 2) && sc_is_utf16((const char *)m->at, (size_t)(m->end - m->at)))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s: it is UTF-16 text, which a redirect in Windows PowerShell makes even of a pickle; copy the "
+                       "original file",
+                       name);
     uint64_t opening = take_number(m, 2);
+    if (m->input_status != SC_OK)
+        return m->input_status;
     if ((opening & 0xff) != OP_PROTO || opening >> 8 < 2 || opening >> 8 > 5)
         return sc_fail(err, SC_ERR_INPUT,
                        "%s: not a pickle of protocol 2 to 5, as torch.cuda.memory._dump_snapshot() writes", name);
@@ -319,9 +343,14 @@ static sc_status run(machine *m, const char *name, sc_values **out, sc_error *er
         if (opcode == OP_STOP)
             break;
         step(m, opcode);
-        if (steps % 256 == 0 && is_too_large(m))
-            m->problem = "the pickle holds too many values; record a shorter history, with max_entries";
+        if (steps % 256 == 0)
+            check_size(m);
     }
+    size_t got;
+    if (m->input && !m->problem) /* gzip's checksum may lie just past what was read */
+        m->input_status = sc_input_read(m->input, m->buffer, 1, &got, err);
+    if (m->input_status != SC_OK)
+        return m->input_status;
     if (m->problem || m->depth || m->stack.count != 1)
         return sc_fail(err, SC_ERR_INPUT, "%s: %s", name, m->problem ? m->problem : damaged);
     m->values->root = m->stack.items[0];
@@ -359,12 +388,14 @@ sc_status sc_pickle_parse(sc_arena *arena, const void *bytes, size_t length, con
 }
 
 sc_status sc_pickle_load(sc_arena *arena, const char *path, sc_values **out, sc_error *err) {
-    machine m = {.values = sc_values_new(arena), .file = gzopen(path, "rbe")};
-    if (!m.file)
-        return sc_fail_errno(err, "cannot read %s", path);
-    reserve_for(&m, path);
-    m.at = m.end = m.buffer = sc_arena_alloc(arena, BUFFER_BYTES, 1);
-    sc_status status = run(&m, path, out, err);
-    gzclose(m.file);
+    machine m = {.values = sc_values_new(arena), .err = err};
+    sc_arena *scratch = sc_arena_new();
+    sc_status status = sc_input_open(scratch, path, &m.input, err);
+    if (status == SC_OK) {
+        reserve_for(&m, path);
+        m.at = m.end = m.buffer = sc_arena_alloc(scratch, BUFFER_BYTES, 1);
+        status = run(&m, path, out, err);
+    }
+    sc_arena_free(scratch);
     return status;
 }

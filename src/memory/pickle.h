@@ -6,8 +6,10 @@
 #include "memory/values.h"
 
 enum {
-    SC_PICKLE_MAX_VALUES = 1 << 28,     /* also the limit on the memo and on the stack */
-    SC_PICKLE_MAX_ITEMS = 1 << 30,      /* in all containers together, equal lists counting once */
+    SC_PICKLE_MAX_HELD_MIB = 4096, /* of memory, for all that it holds */
+    SC_PICKLE_UNCHECKED_MIB = 64,  /* beyond which it may hold the next number of times its stored size */
+    SC_PICKLE_MAX_GROWTH = 500,
+    SC_PICKLE_MAX_STACK = 1 << 20,      /* values not yet in a container; Python adds 1,000 at a time */
     SC_PICKLE_MAX_TEXT_BYTES = 1 << 20, /* of one string */
     SC_PICKLE_MAX_DEPTH = 200,          /* containers being filled at once */
 };

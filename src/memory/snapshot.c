@@ -18,7 +18,7 @@ enum { KEYS(KEY_NUMBER) KEY_OTHER };
 static const char *const key_names[] = {KEYS(KEY_NAME)};
 
 /* A record with more keys than this is not PyTorch's. Records may be shared, so their number has a limit too. */
-enum { MAX_KEYS = 256, SPARE_RECORDS = 1 << 20 };
+enum { MAX_KEYS = 256, MAX_SETTINGS = 64, SPARE_RECORDS = 1 << 20, MAX_TEXT_BYTES = 4096, MAX_MADE_BYTES = 256 << 20 };
 static const int64_t max_total_bytes = (int64_t)1 << 60, max_address = (int64_t)1 << 62;
 
 typedef struct {
@@ -29,10 +29,10 @@ typedef struct {
     sc_arena *arena;
     const sc_values *values;
     sc_snapshot *snapshot;
-    uint8_t *keys;                    /* by value: its key number, plus 1 */
-    sc_index frames, stacks, actions; /* what is already read */
+    uint8_t *keys;                           /* by value: its key number, plus 1 */
+    sc_index frames, stacks, actions, texts; /* what is already read */
     sc_ref stack_table;
-    size_t records;
+    size_t records, made_bytes;
     int64_t total_bytes;
     const char *problem;
 } reader;
@@ -94,9 +94,40 @@ static bool read_pool_id(reader *r, sc_ref ref, sc_pool *pool) {
     return true;
 }
 
+typedef struct {
+    const char *text;
+    uint64_t hash;
+} hashed_text;
+
+static hashed_text *keep_text(reader *r, const char *text) {
+    hashed_text *kept = SC_NEW(r->arena, hashed_text);
+    *kept = (hashed_text){text, sc_mix_text(0, text)};
+    return kept;
+}
+
+/* Once for each value, however many frames share it. */
+static const hashed_text *read_text(reader *r, sc_ref ref) {
+    uint64_t *known = sc_index_at(&r->texts, ref);
+    if (!*known) {
+        const char *text = sc_value_text(r->values, ref, "");
+        *known = (uintptr_t)keep_text(
+            r, sc_utf8_repair(r->arena, sc_copy_bytes(r->arena, text, strnlen(text, MAX_TEXT_BYTES))));
+    }
+    return (const hashed_text *)(uintptr_t)*known;
+}
+
 static const char *copy_text(reader *r, sc_ref ref) {
-    const char *text = sc_value_text(r->values, ref, "");
-    return sc_utf8_repair(r->arena, sc_copy_bytes(r->arena, text, strnlen(text, 4096)));
+    return read_text(r, ref)->text;
+}
+
+static const hashed_text *name_with_node(reader *r, const hashed_text *function, sc_ref node) {
+    if (r->made_bytes > MAX_MADE_BYTES) {
+        r->problem = "the names of its FX nodes take over 256 MiB";
+        return function;
+    }
+    const char *name = sc_format(r->arena, "%s [%s]", function->text, copy_text(r, node));
+    r->made_bytes += strlen(name);
+    return keep_text(r, name);
 }
 
 static const sc_call_frame *read_frame(reader *r, sc_ref ref) {
@@ -104,12 +135,12 @@ static const sc_call_frame *read_frame(reader *r, sc_ref ref) {
     if (!*known) {
         fields f = read_fields(r, ref);
         sc_call_frame *frame = SC_NEW(r->arena, sc_call_frame);
-        frame->file = copy_text(r, f.at[KEY_filename]);
-        frame->function = copy_text(r, f.at[KEY_name]);
+        const hashed_text *file = read_text(r, f.at[KEY_filename]), *function = read_text(r, f.at[KEY_name]);
         if (f.at[KEY_fx_node_name])
-            frame->function = sc_format(r->arena, "%s [%s]", frame->function, copy_text(r, f.at[KEY_fx_node_name]));
-        frame->line = sc_value_int(r->values, f.at[KEY_line], 0);
-        frame->hash = sc_mix_text(sc_mix_text(frame->line, frame->file), frame->function);
+            function = name_with_node(r, function, f.at[KEY_fx_node_name]);
+        int64_t line = sc_value_int(r->values, f.at[KEY_line], 0);
+        *frame = (sc_call_frame){file->text, function->text, line,
+                                 sc_mix(sc_mix(sc_mix(0, line), file->hash), function->hash)};
         *known = (uintptr_t)frame;
     }
     return (const sc_call_frame *)(uintptr_t)*known;
@@ -270,7 +301,7 @@ static void read_traces(reader *r, sc_ref traces) {
 
 static void copy_settings(reader *r, sc_json to, sc_ref dict, bool nested) {
     const sc_value *settings = sc_value_of(r->values, dict);
-    for (size_t i = 0; settings->kind == SC_VALUE_DICT && i < settings->count && i / 2 < MAX_KEYS; i += 2) {
+    for (size_t i = 0; settings->kind == SC_VALUE_DICT && i < settings->count && i / 2 < MAX_SETTINGS; i += 2) {
         const char *key = copy_text(r, sc_value_item(r->values, dict, i));
         sc_ref ref = sc_value_item(r->values, dict, i + 1);
         const sc_value *value = sc_value_of(r->values, ref);
@@ -296,9 +327,14 @@ static int by_address(const void *left, const void *right) {
 sc_status sc_snapshot_read(sc_arena *arena, const sc_values *values, const char *name, sc_snapshot **out,
                            sc_error *err) {
     sc_arena *scratch = sc_arena_new();
-    reader r = {
-        arena,     values,   SC_NEW(arena, sc_snapshot), sc_arena_alloc(scratch, values->all.count, 1), {scratch},
-        {scratch}, {scratch}};
+    reader r = {arena,
+                values,
+                SC_NEW(arena, sc_snapshot),
+                sc_arena_alloc(scratch, values->all.count, 1),
+                {scratch},
+                {scratch},
+                {scratch},
+                {scratch}};
     fields top = {.at[KEY_segments] = values->root};
     if (sc_value_of(values, values->root)->kind == SC_VALUE_DICT)
         top = read_fields(&r, values->root);

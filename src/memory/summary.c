@@ -1,7 +1,7 @@
 /* One snapshot, or a bundle's points: the totals, what holds them, and whether fragmentation is to blame. */
 #include "memory/parts.h"
 
-enum { WORTHWHILE_BYTES = 64 << 20 };
+enum { WORTHWHILE_BYTES = 64 << 20, LISTED_FAILURES = 1000 };
 
 /* Inactive bytes that share a segment with a live block, so that they can be neither released nor joined up. */
 typedef struct {
@@ -92,8 +92,14 @@ static void add_verdict(sc_analysis *a, const sc_memory_run *run, const sc_memor
                    sc_say_bytes(a->arena, (double)totals->of[SC_RESERVED_BYTES]));
     const sc_memory_event *oom = NULL;
     sc_json failures = sc_json_add_array(a->json, "out_of_memory");
+    size_t left = 0;
+    SC_EACH (event, &last->state->events)
+        left += event->action == SC_ACTION_OOM;
+    if (left > LISTED_FAILURES)
+        sc_analysis_limit(a, sc_format(a->arena, "Of %zu failed requests, `out_of_memory` lists the last %d.", left,
+                                       LISTED_FAILURES));
     SC_EACH (event, &last->state->events) {
-        if (event->action != SC_ACTION_OOM)
+        if (event->action != SC_ACTION_OOM || left-- > LISTED_FAILURES)
             continue;
         oom = event;
         sc_json row = sc_json_add_object(failures, NULL);
