@@ -148,7 +148,7 @@ SC_BINDING(phase) {
     return PyUnicode_FromString(sc_phase_name(sc_recorder_phase()));
 }
 
-SC_BINDING(tensors) {
+SC_BINDING(batch_tensors) {
     return sc_batch_tensors(args);
 }
 
@@ -222,7 +222,7 @@ static PyMethodDef methods[] = {
     SC_METHOD(on_signal, METH_VARARGS),
     SC_METHOD(stack, METH_NOARGS),
     SC_METHOD(phase, METH_NOARGS),
-    SC_METHOD(tensors, METH_O),
+    SC_METHOD(batch_tensors, METH_O),
     SC_METHOD(write_fact, METH_VARARGS),
     SC_METHOD(write_loss, METH_VARARGS),
     SC_METHOD(mark, METH_VARARGS),

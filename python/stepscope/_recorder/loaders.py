@@ -95,7 +95,9 @@ class Loaders:
         self._notes.event("workers", {"loader": getattr(args[0], "_stepscope_loader", 1), "pids": pids})
 
     def _look_at(self, loader: int, batch: Any) -> None:
-        tensors = [tensor for tensor in _native.tensors(batch) if type(tensor) is self._torch.Tensor and tensor.dim()]
+        tensors = [
+            tensor for tensor in _native.batch_tensors(batch) if type(tensor) is self._torch.Tensor and tensor.dim()
+        ]
         if not tensors or tensors[0].is_nested:
             return
         self.rows.add(len(tensors[0]))

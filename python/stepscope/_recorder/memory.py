@@ -101,7 +101,9 @@ class Memory:
         if not self._device:
             self._find_device(parameters)
         gradients = [parameter.grad for parameter in parameters if parameter.is_leaf and parameter.grad is not None]
-        state = [t for optimizer in optimizers for entry in optimizer.state.values() for t in _native.tensors(entry)]
+        state = [
+            t for optimizer in optimizers for entry in optimizer.state.values() for t in _native.batch_tensors(entry)
+        ]
         weights = []
         for part, tensors in (("parameters", parameters), ("gradients", gradients), ("optimizer_state", state)):
             storages = self._storages(tensors)

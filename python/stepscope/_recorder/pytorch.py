@@ -116,7 +116,7 @@ class PyTorch:
         """An outermost forward call, in one of the first steps."""
         if not self._torch.is_grad_enabled():
             return
-        inputs = [tensor for tensor in _native.tensors((args, kwargs)) if type(tensor) is self._torch.Tensor]
+        inputs = [tensor for tensor in _native.batch_tensors((args, kwargs)) if type(tensor) is self._torch.Tensor]
         for tensor in inputs:
             self.devices.use(tensor.device)
         self.survey.on_forward(inputs)

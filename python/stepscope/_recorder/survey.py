@@ -132,5 +132,5 @@ class Survey:
 
     def on_return(self, code: CodeType, value: object) -> None:
         if self._finds_source and _native.phase() == "other":
-            shapes = {tuple(tensor.shape) for tensor in _native.tensors(value) if not tensor.is_nested}
+            shapes = {tuple(tensor.shape) for tensor in _native.batch_tensors(value) if not tensor.is_nested}
             self._returned.setdefault(code, set()).update(shapes)
