@@ -9,8 +9,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/spans.h"
 
-enum { STEP_TRACK = 1, CALL_TRACK = 2 };
+enum { STEP_TRACK = 1, CALL_TRACK = 2, ALERT_TRACK = 3, FIRST_SPAN_TRACK = 4, SPAN_TRACKS = 64 };
 
 static const sc_phase usual_order[] = {
     SC_PHASE_DATA,          SC_PHASE_COMPILE,    SC_PHASE_FORWARD,   SC_PHASE_BACKWARD,
@@ -43,7 +44,7 @@ typedef struct {
     FILE *file;
     const sc_evidence *evidence;
     int64_t origin_ns;
-    int pid; /* the rank's position, from 1 */
+    int pid; /* the process's position, from 1 */
 } writer;
 
 /* Trace times are microseconds. Whole nanoseconds keep a phase exactly inside its step. */
@@ -125,6 +126,54 @@ static void put_spans(const writer *w, const sc_process *process) {
     }
 }
 
+/* A span's name and category, as the members of an event. */
+static const char *describe_user_span(sc_arena *arena, const sc_fact *fact) {
+    sc_json members = sc_json_new(arena);
+    sc_json_add_string(members, "name", sc_json_string(fact ? fact->data : NULL, "name", "span"));
+    sc_json_add_string(members, "cat", sc_json_string(fact ? fact->data : NULL, "category", "overall"));
+    const char *object = sc_json_write(members, false);
+    return sc_copy_bytes(arena, object + 1, strlen(object) - 2);
+}
+
+static void put_user_spans(const writer *w, const sc_process *process) {
+    sc_arena *arena = sc_arena_new();
+    const sc_fact **facts = sc_span_facts_of(arena, process);
+    const char **described = SC_NEW_ARRAY(arena, const char *, SC_SPAN_IDS);
+    bool labelled[SPAN_TRACKS] = {0};
+    SC_EACH (span, &process->user_spans) {
+        size_t id = span->name < SC_SPAN_IDS ? span->name : 0;
+        int track = (int)(span->track % SPAN_TRACKS);
+        if (!described[id])
+            described[id] = describe_user_span(arena, facts[id]);
+        if (!labelled[track])
+            put_label(w, FIRST_SPAN_TRACK + track, "thread_name", sc_format(arena, "monitor spans %d", track + 1));
+        labelled[track] = true;
+        fprintf(w->file, ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,%s", w->pid, FIRST_SPAN_TRACK + track, described[id]);
+        put_time(w, "ts", span->end_ns - span->duration_ns - w->origin_ns);
+        put_time(w, "dur", span->duration_ns);
+        fputs("}", w->file);
+    }
+    sc_arena_free(arena);
+}
+
+static void put_alerts(const writer *w, const sc_process *process) {
+    if (sc_process_fact(process, "alert"))
+        put_label(w, ALERT_TRACK, "thread_name", "monitor alerts");
+    SC_EACH_FACT (fact, process, "alert") {
+        sc_json args = sc_json_new(w->evidence->arena);
+        sc_json_add_string(args, "type", sc_json_string(fact->data, "type", NULL));
+        sc_json_add_string(args, "message", sc_json_string(fact->data, "message", NULL));
+        open_event(w, 'i', ALERT_TRACK, "alert");
+        put_time(w, "ts", fact->at_ns > w->origin_ns ? fact->at_ns - w->origin_ns : 0);
+        fprintf(w->file, ",\"s\":\"t\",\"args\":%s}", sc_json_write(args, false));
+    }
+}
+
+/* A process that takes no steps, such as an actor or a loader's worker, is shown only for its monitor's spans. */
+static bool is_bystander(const sc_evidence *evidence, const sc_process *process) {
+    return process->user_spans.count && sc_span_rank_of(evidence, process) < 0;
+}
+
 static int64_t earliest_ns(const sc_evidence *evidence) {
     int64_t earliest = INT64_MAX;
     SC_EACH (rank, &evidence->ranks) {
@@ -134,6 +183,10 @@ static int64_t earliest_ns(const sc_evidence *evidence) {
             if (span->end_ns - span->duration_ns < earliest)
                 earliest = span->end_ns - span->duration_ns;
     }
+    SC_EACH (process, &evidence->processes)
+        SC_EACH (span, &(*process)->user_spans)
+            if (span->end_ns - span->duration_ns < earliest)
+                earliest = span->end_ns - span->duration_ns;
     return earliest;
 }
 
@@ -150,6 +203,16 @@ static bool write_and_close(FILE *file, const sc_evidence *evidence) {
         for (size_t i = 0; i < rank->process->steps.count && !ferror(file); i++)
             put_step(&w, &rank->process->steps.items[i], i);
         put_spans(&w, rank->process);
+        put_user_spans(&w, rank->process);
+        put_alerts(&w, rank->process);
+    }
+    SC_EACH (process, &evidence->processes) {
+        if (!is_bystander(evidence, *process))
+            continue;
+        w.pid++;
+        put_label(&w, STEP_TRACK, "process_name", sc_format(evidence->arena, "process %d", (*process)->pid));
+        put_user_spans(&w, *process);
+        put_alerts(&w, *process);
     }
     fputs("\n]}\n", file);
     bool written = !ferror(file);
@@ -157,7 +220,10 @@ static bool write_and_close(FILE *file, const sc_evidence *evidence) {
 }
 
 sc_status sc_chrome_trace_write(const sc_evidence *evidence, const char *path, sc_error *err) {
-    if (!evidence->ranks.count)
+    bool has_events = evidence->ranks.count;
+    SC_EACH (process, &evidence->processes)
+        has_events |= is_bystander(evidence, *process);
+    if (!has_events)
         return sc_fail(err, SC_ERR_INPUT, "%s: the run recorded no steps, so there is no trace to write",
                        evidence->folder);
     struct stat info;
