@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.26)
 
 find_program(any_compiler NAMES cc gcc clang)
 if(NOT any_compiler AND NOT CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
-  message(FATAL_ERROR "stepscope needs a C compiler. Install `build-essential` (Debian, Ubuntu) or `gcc` (Fedora).")
+  message(FATAL_ERROR "stepscope needs a C compiler. Install `build-essential` (Debian, Ubuntu) or `gcc` (Fedora), "
+                      "or run `xcode-select --install` (macOS).")
 endif()
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
@@ -37,9 +38,15 @@ if(STEPSCOPE_UNIT_TESTS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# A file named *_linux.c or *_macos.c is built only for that system.
 function(sources_of result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
   file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  if(APPLE)
+    list(FILTER found EXCLUDE REGEX "_linux\\.c$")
+  else()
+    list(FILTER found EXCLUDE REGEX "_macos\\.c$")
+  endif()
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -48,7 +55,7 @@ sources_of(core_sources base stats document capture platform bundle tensors memo
 list(FILTER core_sources EXCLUDE REGEX "/commands/main\\.c$")
 add_library(sc_core STATIC ${core_sources})
 target_include_directories(sc_core PUBLIC src)
-target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m rt ${CMAKE_DL_LIBS})
+target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m $<$<PLATFORM_ID:Linux>:rt> ${CMAKE_DL_LIBS})
 
 if(STEPSCOPE_UNIT_TESTS)
   enable_testing()
@@ -66,11 +73,13 @@ if(NOT SKBUILD_SCRIPTS_DIR)
 endif()
 install(TARGETS stepscope DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 
-sources_of(overlay_sources overlay)
-add_library(stepscope_overlay MODULE ${overlay_sources})
-target_include_directories(stepscope_overlay PRIVATE src)
-target_link_libraries(stepscope_overlay PRIVATE ${CMAKE_DL_LIBS})
-install(TARGETS stepscope_overlay DESTINATION stepscope)
+if(NOT APPLE)
+  sources_of(overlay_sources overlay)
+  add_library(stepscope_overlay MODULE ${overlay_sources})
+  target_include_directories(stepscope_overlay PRIVATE src)
+  target_link_libraries(stepscope_overlay PRIVATE ${CMAKE_DL_LIBS})
+  install(TARGETS stepscope_overlay DESTINATION stepscope)
+endif()
 
 sources_of(extension_sources extension)
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${extension_sources})

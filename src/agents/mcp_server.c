@@ -12,6 +12,7 @@
 
 #include "agents/mcp_worker.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 enum { MAX_MESSAGE_BYTES = 4 << 20, MAX_CALLS = 64, CHUNK_BYTES = 64 * 1024, WAKE_MS = 500, STOP_GRACE_S = 3 };
@@ -187,7 +188,7 @@ static _Noreturn void become_worker(const session *s, const call *c, const int s
 
 static void start(session *s, call *c) {
     int sockets[2];
-    bool connected = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0;
+    bool connected = sc_file_socket_pair(SOCK_STREAM, sockets);
     pid_t pid = connected ? fork() : -1;
     if (pid == 0)
         become_worker(s, c, sockets);

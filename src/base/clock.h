@@ -12,7 +12,11 @@ static inline int64_t sc_clock_read_ns(clockid_t clock) {
 }
 
 static inline int64_t sc_clock_ns(void) {
+#ifdef __APPLE__
+    return sc_clock_read_ns(CLOCK_UPTIME_RAW); /* Python's too; CLOCK_MONOTONIC there has whole microseconds */
+#else
     return sc_clock_read_ns(CLOCK_MONOTONIC);
+#endif
 }
 
 static inline double sc_seconds(int64_t ns) {

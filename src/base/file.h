@@ -3,6 +3,7 @@
 #define SC_BASE_FILE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "base/vector.h"
@@ -28,6 +29,19 @@ SC_MUST_USE sc_status sc_file_write(const char *path, const void *bytes, size_t 
 
 /* Writes everything, through interruptions and short writes. */
 bool sc_file_write_all(int fd, const void *bytes, size_t length);
+
+/* Both ends are closed on exec. On failure, errno holds the cause. On macOS, SOCK_SEQPACKET gives a stream. */
+bool sc_file_pipe(int ends[2]);
+bool sc_file_socket_pair(int type, int ends[2]);
+
+/* A store through a mapping raises SIGBUS if the disk is full. True if the file's first `bytes` are now safe from it.
+ */
+bool sc_file_reserve_for_mapping(int fd, size_t bytes);
+
+/* When its content was last modified, and when anything about it last changed, on CLOCK_REALTIME. */
+struct stat;
+int64_t sc_file_modified_ns(const struct stat *info);
+int64_t sc_file_changed_ns(const struct stat *info);
 
 /* Like `mkdir -p`. */
 SC_MUST_USE sc_status sc_file_make_folders(const char *path, sc_error *err);

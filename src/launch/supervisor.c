@@ -2,16 +2,15 @@
  * that its parent died. So the supervisor is a subreaper, to which every orphan returns, and it watches a socket that
  * only the launcher holds. When that closes, for whatever reason, it kills every descendant.
  *
+ * macOS has no subreapers, so there a process whose parent has already ended is missed.
+ *
  * It kills rather than asks: a handler or a `finally` block would save a half-trained model, or go on training. */
 #include "launch/supervisor.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,6 +19,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "platform/process_tree.h"
+#include "platform/self.h"
+
+#ifdef __linux__
+#define EVERY_CHILD __WALL /* also those that were cloned without SIGCHLD */
+#else
+#define EVERY_CHILD 0
+#endif
 
 enum { JANITOR_GRACE_NS = 500000000, SWEEP_PAUSE_NS = 2000000 };
 
@@ -34,26 +40,6 @@ static ssize_t receive_int(int socket, int *value, int flags) {
     return got;
 }
 
-/* The launcher's other descriptors include the lifelines of other runs. */
-static void close_all_but(const int *kept, size_t count) {
-    sc_arena *arena = sc_arena_new();
-    sc_strings names = sc_file_list(arena, "/proc/self/fd");
-    SC_EACH (name, &names) {
-        int fd = (int)strtol(*name, NULL, 10);
-        bool keep = fd <= STDERR_FILENO;
-        for (size_t i = 0; i < count; i++)
-            keep = keep || kept[i] == fd;
-        if (!keep)
-            close(fd);
-    }
-    sc_arena_free(arena);
-    int null = open("/dev/null", O_RDWR);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && null >= 0; fd++)
-        dup2(null, fd);
-    if (null > STDERR_FILENO)
-        close(null);
-}
-
 static _Noreturn void become_command(const sc_supervised *command, int report) {
     sigset_t none;
     sigemptyset(&none);
@@ -61,7 +47,7 @@ static _Noreturn void become_command(const sc_supervised *command, int report) {
         signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid(); /* a script's `kill 0` must not reach the supervisor */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sc_self_die_with_parent();
     if (dup2(command->stdout_fd, STDOUT_FILENO) >= 0 && dup2(command->stderr_fd, STDERR_FILENO) >= 0 &&
         chdir(command->cwd) == 0)
         execve(command->program, command->argv, command->environment);
@@ -72,7 +58,7 @@ static _Noreturn void become_command(const sc_supervised *command, int report) {
 /* Returns 0 or an errno value. */
 static int start_command(const sc_supervised *command, pid_t *pid) {
     int ends[2], failure = 0;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 || (*pid = fork()) < 0)
+    if (!sc_file_socket_pair(SOCK_SEQPACKET, ends) || (*pid = fork()) < 0)
         return errno;
     if (*pid == 0)
         become_command(command, ends[1]);
@@ -97,7 +83,7 @@ static void kill_descendants(void) {
             kill(*pid, sc_clock_ns() < grace_end_ns && is_janitor(arena, *pid) ? SIGCONT : SIGKILL);
         sc_arena_free(arena);
         pid_t reaped;
-        while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
+        while ((reaped = waitpid(-1, NULL, WNOHANG | EVERY_CHILD)) > 0)
             continue;
         if (reaped < 0 && errno == ECHILD)
             return;
@@ -112,17 +98,16 @@ static void reap(pid_t first, int socket) {
 }
 
 static _Noreturn void supervise(const sc_supervised *command, int socket) {
-    sigset_t all, children;
+    sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
     setsid();
-    prctl(PR_SET_NAME, "sc-supervisor"); /* so that `pkill -9 stepscope` leaves it to do its job */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    close_all_but((const int[]){socket, command->stdout_fd, command->stderr_fd}, 3);
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
-    struct pollfd watched[] = {{socket, POLLIN, 0}, {signalfd(-1, &children, SFD_CLOEXEC), POLLIN, 0}};
+    sc_self_set_name("sc-supervisor"); /* so that `pkill -9 stepscope` leaves it to do its job */
+    sc_self_adopt_orphans();
+    /* The launcher's other descriptors include the lifelines of other runs. */
+    sc_self_close_all_but((const int[]){socket, command->stdout_fd, command->stderr_fd}, 3);
+    struct pollfd watched[] = {{socket, POLLIN, 0}, {sc_self_watch_children(), POLLIN, 0}};
 
     pid_t first = -1;
     int failure = watched[1].fd < 0 ? errno : start_command(command, &first);
@@ -130,8 +115,8 @@ static _Noreturn void supervise(const sc_supervised *command, int socket) {
     close(command->stderr_fd);
     send_int(socket, failure);
     while (!failure && !watched[0].revents) {
-        struct signalfd_siginfo info;
-        if (poll(watched, 2, -1) > 0 && watched[1].revents && read(watched[1].fd, &info, sizeof info) > 0)
+        char info[128];
+        if (poll(watched, 2, -1) > 0 && watched[1].revents && read(watched[1].fd, info, sizeof info) > 0)
             reap(first, socket);
     }
     int asked = 0;
@@ -144,7 +129,7 @@ static _Noreturn void supervise(const sc_supervised *command, int socket) {
 
 sc_status sc_supervisor_start(sc_supervisor *supervisor, const sc_supervised *command, sc_error *err) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!sc_file_socket_pair(SOCK_SEQPACKET, ends))
         return sc_fail_errno(err, "cannot start %s", command->argv[0]);
     pid_t pid = fork();
     if (pid == 0)

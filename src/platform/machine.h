@@ -10,7 +10,7 @@ void sc_machine_add_json(sc_json to, const char *key);
 int64_t sc_machine_busy_ns(void);
 
 /* The tightest processor quota, in cores, of a control group and its ancestors; infinite without one. `membership` is
- * the text of /proc/self/cgroup, and `root` is where control groups are mounted. */
+ * the text of /proc/self/cgroup, and `root` is where control groups are mounted. Linux only. */
 double sc_machine_quota_cores(sc_arena *arena, const char *membership, const char *root);
 
 #endif

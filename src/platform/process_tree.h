@@ -17,6 +17,11 @@ typedef struct {
     int64_t rss_bytes;
 } sc_process_usage;
 
+bool sc_pids_have(const sc_pids *pids, pid_t pid);
+
+/* Whether this is a container, whose processes have other ids on the host. */
+bool sc_process_ids_are_private(void);
+
 /* Parents come before their children. `root` is not listed. */
 sc_pids sc_process_descendants(sc_arena *arena, pid_t root);
 
@@ -29,6 +34,9 @@ int64_t sc_process_proportional_bytes(sc_arena *arena, pid_t pid);
 
 /* Its arguments, separated by spaces; empty if it is gone. */
 const char *sc_process_command_line(sc_arena *arena, pid_t pid);
+
+/* A variable that it was started with, or NULL. Changes that it has made since are not seen. */
+const char *sc_process_variable(sc_arena *arena, pid_t pid, const char *name);
 
 /* Signals every descendant, and then any that appeared meanwhile. */
 void sc_process_signal_tree(pid_t root, int signal_number);

@@ -1,18 +1,14 @@
 #include "platform/process_tree.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 
-enum { MOST_SWEEPS = 8 };
+enum { LARGEST_ENVIRONMENT_BYTES = 4 << 20 };
 
 bool sc_process_read(pid_t pid, sc_process_usage *out) {
     char text[1024];
@@ -92,46 +88,19 @@ const char *sc_process_command_line(sc_arena *arena, pid_t pid) {
     return sc_file_tail(arena, sc_format(arena, "/proc/%ld/cmdline", (long)pid), 4096);
 }
 
-static bool has(const sc_pids *pids, pid_t pid) {
-    SC_EACH (known, pids)
-        if (*known == pid)
-            return true;
-    return false;
-}
-
-void sc_process_signal_tree(pid_t root, int signal_number) {
-    sc_arena *arena = sc_arena_new();
-    sc_pids signalled = {0};
-    for (size_t sweep = 0, before = SIZE_MAX; sweep < MOST_SWEEPS && signalled.count != before; sweep++) {
-        before = signalled.count;
-        sc_pids tree = sc_process_descendants(arena, root);
-        SC_EACH (pid, &tree)
-            if (!has(&signalled, *pid))
-                kill(*SC_PUSH(arena, &signalled) = *pid, signal_number);
-    }
-    sc_arena_free(arena);
-}
-
-const char *sc_process_output(sc_arena *arena, const char *const *argv) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+const char *sc_process_variable(sc_arena *arena, pid_t pid, const char *name) {
+    sc_bytes all;
+    if (sc_file_read(arena, sc_format(arena, "/proc/%ld/environ", (long)pid), LARGEST_ENVIRONMENT_BYTES, &all, NULL) !=
+        SC_OK)
         return NULL;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t pid;
-    bool started = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    sc_text output = {.arena = arena};
-    char chunk[4096];
-    for (ssize_t got; (got = read(ends[0], chunk, sizeof chunk)) > 0 || (got < 0 && errno == EINTR);)
-        sc_text_add_bytes(&output, chunk, got > 0 ? (size_t)got : 0);
-    close(ends[0]);
-    int status = -1;
-    while (started && waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return status == 0 ? sc_text_string(&output) : NULL;
+    for (const char *at = all.bytes; at < all.bytes + all.length; at += strlen(at) + 1)
+        if (sc_starts_with(at, name) && at[strlen(name)] == '=')
+            return at + strlen(name) + 1;
+    return NULL;
+}
+
+/* The kernel gives the first namespace a fixed number. */
+bool sc_process_ids_are_private(void) {
+    char target[32] = "";
+    return readlink("/proc/self/ns/pid", target, sizeof target - 1) > 0 && !sc_equal(target, "pid:[4026531836]");
 }

@@ -1,4 +1,4 @@
-/* Main memory, as Linux and the C library count it. Each gives -1 where it cannot be known. */
+/* Main memory, as the system and the C library count it. Each gives -1 where it cannot be known. */
 #ifndef SC_RECORDER_ALLOCATION_HOST_H
 #define SC_RECORDER_ALLOCATION_HOST_H
 

@@ -1,0 +1,11 @@
+#include "platform/imports.h"
+
+bool sc_imports_can_rebind(const char *library) {
+    (void)library;
+    return false;
+}
+
+bool sc_imports_rebind(const char *library, const char *name, uintptr_t function) {
+    (void)library, (void)name, (void)function;
+    return false;
+}
