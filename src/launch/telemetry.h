@@ -10,7 +10,8 @@ typedef struct sc_telemetry sc_telemetry;
 /* Readings go to `writer`, which must outlive the last of them. */
 sc_telemetry *sc_telemetry_new(sc_arena *arena, sc_writer *writer);
 
-/* One reading of everything below `root`. The last is fuller, and too slow for a measured window. Thread-safe. */
+/* One reading of everything below `root`, with the GPU readings that have come in since the one before. The last is
+ * fuller, and too slow for a measured window; it also ends the reading of GPUs. Thread-safe. */
 void sc_telemetry_read(sc_telemetry *telemetry, pid_t root, bool is_last);
 
 /* As of the latest reading. */

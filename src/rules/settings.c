@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/gpus.h"
 #include "rules/rule.h"
 
 static bool on_cuda(const sc_case *c) {
@@ -51,18 +52,25 @@ static bool all_in_float32(const sc_case *c) {
 
 static bool check_small_batch(const sc_case *c, sc_draft *draft) {
     double batch = c->evidence->ranks.items[0].samples / (double)c->evidence->measured;
-    if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || c->evidence->step_ms.median >= 15 ||
-        memory_fraction(c) >= 0.5)
+    if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || memory_fraction(c) >= 0.5)
         return false;
-    sc_draft_prior(draft, 0.1, "Samples a second can rise almost in proportion, until the device is full.");
+    double busy = sc_gpus_utilisation(c->evidence);
+    if (isnan(busy) ? c->evidence->step_ms.median >= 15 : busy >= 0.5)
+        return false;
+    const char *said_busy =
+        isnan(busy) ? ""
+                    : sc_format(c->arena, " and keeps the GPU busy for %s of the time", sc_say_share(c->arena, busy));
+    sc_draft_prior(draft, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
+                   "Samples a second can rise almost in proportion, until the device is full.");
     sc_draft_blame_fact(c, draft, c->loader);
     sc_draft_number(draft, "batch_size", batch);
-    sc_draft_number(draft, "gpu_util_pct_mean", NAN);
+    sc_draft_number(draft, "gpu_util_pct_mean", 100 * busy);
     sc_draft_number(draft, "step_ms_median", c->evidence->step_ms.median);
     sc_draft_number(draft, "device_memory_fraction", memory_fraction(c));
     draft->finding.title = "The batch may be too small to fill the device";
-    draft->finding.evidence = sc_format(c->arena, "A step of %s samples takes %s%s.", sc_say_number(c->arena, batch),
-                                        sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), say_memory(c));
+    draft->finding.evidence =
+        sc_format(c->arena, "A step of %s samples takes %s%s%s.", sc_say_number(c->arena, batch),
+                  sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), said_busy, say_memory(c));
     draft->finding.suggestion = "Try two to four times the batch size, and tune the learning rate again.";
     return true;
 }

@@ -22,6 +22,7 @@ class Devices:
         self._torch = torch
         self._hooked: dict[str, Any] = {}
         self._watching = self._compiled = False
+        self._mps_highest = 0, 0
         for backend in BACKENDS:
             patcher.patch(torch, f"{backend}.empty_cache", "empty_cache")
             for path in ("synchronize", "Stream.synchronize", "Event.synchronize"):
@@ -81,17 +82,24 @@ class Devices:
         if device is None or device.type not in BACKENDS or self.is_capturing():
             return {}
         backend = getattr(self._torch, device.type)
-        if device.type == "mps":
-            reserved, total = backend.driver_allocated_memory(), backend.recommended_max_memory()
-            peak, free = backend.current_allocated_memory(), total - reserved
+        if device.type == "mps":  # it has no peak counters, so these are the highest that were read
+            now, held = backend.current_allocated_memory(), backend.driver_allocated_memory()
+            peak, reserved = self._mps_highest = max(now, self._mps_highest[0]), max(held, self._mps_highest[1])
+            total = backend.recommended_max_memory()
+            free = max(0, total - held)  # the total is only advice, and can be passed
         else:
+            now = backend.memory_allocated(device)
             peak, reserved = backend.max_memory_allocated(device), backend.max_memory_reserved(device)
             try:
                 free, total = backend.mem_get_info(device)
             except RuntimeError:  # not every Intel GPU can say
                 free = total = 0
-        now = peak if device.type == "mps" else backend.memory_allocated(device)
         return {"allocated": now, "peak_allocated_max": peak, "reserved_max": reserved, "free": free, "total": total}
+
+    def _uuids(self) -> list[str]:
+        """They name a GPU to its driver, whatever CUDA_VISIBLE_DEVICES and a container have done to the numbers."""
+        cards = (self._torch.cuda.get_device_properties(used) for used in self.used.values() if used.type == "cuda")
+        return [str(card.uuid) for card in cards if hasattr(card, "uuid")]
 
     def describe(self) -> dict[str, object]:
         torch = self._torch
@@ -105,6 +113,7 @@ class Devices:
         if self.name == "cuda":
             device = next(iter(self.used.values()))
             facts["cuda_device"] = torch.cuda.get_device_name(device)
+            facts["cuda_uuids"] = self._uuids()
             facts["cuda_capability"] = torch.cuda.get_device_capability(device)
             facts["cuda_version"], facts["hip_version"] = torch.version.cuda, torch.version.hip
             facts["cudnn_benchmark"] = torch.backends.cudnn.benchmark

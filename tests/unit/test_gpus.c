@@ -1,0 +1,218 @@
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/writer.h"
+#include "evidence/gpus.h"
+#include "made_up_run.h"
+#include "platform/ioreg.h"
+#include "platform/visible_gpus.h"
+#include "rules/gpus.h"
+#include "support.h"
+
+static const int64_t ms = 1000000;
+
+/* One digit for each GPU. */
+static const char *visible(sc_arena *arena, const sc_gpu_list *all, const char *devices, const char *order) {
+    sc_text text = {.arena = arena};
+    SC_EACH (gpu, all)
+        sc_text_add(&text, sc_gpu_may_be_visible(arena, all, gpu, devices, order) ? "1" : "0");
+    return sc_text_string(&text);
+}
+
+static void visible_devices_are_read_as_cuda_reads_them(void **state) {
+    sc_gpu gpus[] = {
+        {.index = 1, .position = 0, .name = "A100", .uuid = "GPU-aa11"},
+        {.index = 2, .position = 1, .name = "A100", .uuid = "GPU-bb22"},
+        {.index = 3, .position = 2, .name = "A100 MIG 1g.5gb", .uuid = "MIG-cc33", .parent_uuid = "GPU-ee55"},
+        {.index = 3, .position = 2, .name = "A100 MIG 2g.10gb", .uuid = "MIG-dd44", .parent_uuid = "GPU-ee55"},
+    };
+    sc_gpu_list all = {gpus, SC_COUNT(gpus)};
+    static const char *const cases[][2] = {
+        {NULL, "1111"},       {"", "0000"},
+        {"-1", "0000"},       {"1", "0100"},
+        {"1, 0", "1100"},     {"0,9,1", "1000"},
+        {"0,x,1", "1000"},    {"GPU-b", "0100"},
+        {"GPU-", "0000"},     {"MIG-dd44", "0001"},
+        {"GPU-ee55", "0011"}, {"MIG-GPU-ee55/1/0", "0011"},
+        {"GPU-ff", "0000"},   {"99999999999999999999", "0000"},
+    };
+    for (size_t i = 0; i < SC_COUNT(cases); i++)
+        assert_string_equal(visible(*state, &all, cases[i][0], NULL), cases[i][1]);
+    gpus[0].name = "T4";
+    assert_string_equal(visible(*state, &all, "0", NULL), "1111");
+    assert_string_equal(visible(*state, &all, "0", "PCI_BUS_ID"), "1000");
+    assert_string_equal(visible(*state, &all, "GPU-bb22", "FASTEST_FIRST"), "0100");
+}
+
+static void ioreg_gives_the_first_gpu_with_statistics(void **state) {
+    static const char text[] =
+        "+-o Display  <class Display, id 0x1>\n  {\n    \"model\" = \"Not this\"\n  }\n"
+        "+-o AGXAcceleratorG13  <class AGXAcceleratorG13, id 0x2>\n  {\n"
+        "    \"IOReportLegend\" = ((2,1,\"In use system memory\"))\n"
+        "    \"PerformanceStatistics\" = {\"In use system memory (driver)\"=7,\"Tiler Utilization %\"=3,"
+        "\"Device Utilization %\"=42,\"In use system memory\"=5000000000}\n"
+        "    \"model\" = \"Apple M1\"\n  }\n"
+        "+-o Second  <class Second>\n    \"PerformanceStatistics\" = {\"Device Utilization %\"=9}\n";
+    sc_ioreg_gpu gpu;
+    assert_true(sc_ioreg_parse(*state, text, &gpu));
+    assert_string_equal(gpu.name, "Apple M1");
+    assert_true(gpu.utilisation == 0.42 && gpu.used_bytes == 5000000000);
+    assert_true(sc_ioreg_parse(*state, strstr(text, "+-o Second"), &gpu));
+    assert_string_equal(gpu.name, "Second");
+    assert_int_equal(gpu.used_bytes, -1);
+    size_t first_digit = (size_t)(strstr(text, "42") - text);
+    for (size_t length = 0; length < sizeof text; length++)
+        assert_int_equal(sc_ioreg_parse(*state, sc_copy_bytes(*state, text, length), &gpu), length > first_digit);
+    assert_false(sc_ioreg_parse(*state, " \"PerformanceStatistics\" = {\"Device Utilization %\"=101}", &gpu));
+}
+
+static void ioreg_of_a_real_m4_pro(void **state) {
+    const char *text = sc_file_text(*state, SC_SOURCE_ROOT "/../shared/data/logs/ioreg_m4pro.txt");
+    if (!text)
+        skip(); /* the public recordings are not beside the project */
+    sc_ioreg_gpu gpu;
+    assert_true(sc_ioreg_parse(*state, text, &gpu));
+    assert_string_equal(gpu.name, "Apple M4 Pro");
+    assert_true(gpu.utilisation == 1 && gpu.used_bytes == 10977263616);
+}
+
+/* Steps take 40 ms, so the window is from 0.2 to 4.2 s. GPU n has the id n + 1, and is read every 100 ms. */
+typedef struct {
+    const char *torch;    /* members of the trainer's fact */
+    const char *facts[3]; /* members of each GPU's */
+    float utilisation[3];
+    int64_t reasons;
+    const char *fault;
+} machine;
+
+static void put_fact(sc_writer *writer, char *json) {
+    for (char *at = json; (at = strchr(at, '\''));)
+        *at = '"';
+    assert_int_equal(
+        sc_writer_append(writer, SC_RECORD_FACT, &(sc_fact_record){1}, sizeof(sc_fact_record), json, strlen(json)), 0);
+}
+
+static sc_evidence *evidence_of(sc_arena *arena, const machine *m) {
+    made_up_run run = {.ms[SC_PHASE_FORWARD] = 33, .samples = 16};
+    run.facts[0] = sc_format(arena, "{'topic': 'torch', %s}", m->torch ? m->torch : "'device': 'cuda'");
+    const char *folder = write_made_up_run(arena, &run);
+    sc_writer writer;
+    sc_writer_init(&writer, sc_path_join(arena, folder, "captures"), "launcher", SC_WRITE_PLAIN);
+    if (m->fault)
+        put_fact(&writer, sc_format(arena, "{'topic': 'gpu_fault', 'why': '%s'}", m->fault));
+    for (uint32_t n = 0; n < SC_COUNT(m->facts) && m->facts[n]; n++) {
+        put_fact(&writer, sc_format(arena, "{'topic': 'gpu', 'id': %u, 'index': %u, 'uuid': 'GPU-0000000%u', %s}",
+                                    n + 1, n, n, m->facts[n]));
+        for (int64_t at_ns = 50 * ms; at_ns < 6000 * ms; at_ns += 100 * ms) {
+            bool is_steady = at_ns > 1200 * ms && at_ns < 4200 * ms;
+            sc_device_record reading = {
+                at_ns, 1 << 30, -1,   at_ns > 2700 * ms ? m->reasons : 0, is_steady ? m->utilisation[n] : 0, NAN, NAN,
+                NAN,   NAN,     n + 1};
+            assert_int_equal(sc_writer_append(&writer, SC_RECORD_DEVICE, &reading, sizeof reading, NULL, 0), 0);
+        }
+    }
+    sc_writer_close(&writer);
+    sc_evidence *evidence;
+    assert_int_equal(sc_evidence_load(arena, folder, &evidence, NULL), SC_OK);
+    return evidence;
+}
+
+/* For each GPU that is shown, its index and a letter for its tie. */
+static const char *ties(sc_arena *arena, const machine *m) {
+    sc_gpu_uses uses = sc_gpus_used(evidence_of(arena, m));
+    sc_text text = {.arena = arena};
+    SC_EACH (use, &uses)
+        sc_text_format(&text, "%u%c", use->id - 1, "tpov"[use->tie]);
+    return sc_text_string(&text);
+}
+
+static const char *limits(sc_arena *arena, const machine *m) {
+    sc_strings listed = {0};
+    sc_gpus_add_limits(evidence_of(arena, m), &listed);
+    return sc_strings_join(arena, &listed, "\n");
+}
+
+#define OURS "'has_job_process': true, 'visible': true"
+#define SEEN "'visible': true"
+#define NAMES_1 "'device': 'cuda', 'cuda_uuids': ['00000001']"
+
+static void the_surest_tie_decides(void **state) {
+    assert_string_equal(ties(*state, &(machine){NAMES_1, {SEEN, "'visible': false", SEEN}}), "1t");
+    assert_string_equal(ties(*state, &(machine){NAMES_1, {OURS, OURS, SEEN}}), "0p1t");
+    assert_string_equal(ties(*state, &(machine){NAMES_1, {OURS, SEEN}}), "1t"); /* a host's id that equals ours */
+    assert_string_equal(ties(*state, &(machine){NAMES_1, {SEEN}}), "");
+    assert_string_equal(ties(*state, &(machine){NAMES_1, {SEEN ", 'parent_uuid': 'GPU-00000001'"}}), "0o");
+    assert_string_equal(ties(*state, &(machine){NULL, {SEEN, SEEN, "'visible': false"}}), "0v1v");
+    assert_string_equal(ties(*state, &(machine){"'device': null", {SEEN}}), "");
+    assert_string_equal(ties(*state, &(machine){"'device': null", {SEEN ", 'in_container': true"}}), "0o");
+    assert_string_equal(ties(*state, &(machine){"'device': 'mps'", {"'backend': 'apple'"}}), "0o");
+    assert_string_equal(ties(*state, &(machine){"'device': 'cpu'", {"'backend': 'apple'"}}), "");
+}
+
+static void utilisation_is_that_of_the_window_and_the_gpus_that_trained(void **state) {
+    assert_near(sc_gpus_utilisation(evidence_of(*state, &(machine){NULL, {OURS, OURS}, {0.2f, 0.6f}})), 0.4, 1e-6);
+    assert_near(sc_gpus_utilisation(evidence_of(*state, &(machine){NAMES_1, {OURS, OURS}, {0, 0.9f}})), 0.9, 1e-6);
+    assert_true(isnan(sc_gpus_utilisation(evidence_of(*state, &(machine){NULL, {SEEN, SEEN}, {0.2f, 0.6f}}))));
+    assert_true(isnan(sc_gpus_utilisation(evidence_of(*state, &(machine){NULL, {OURS}, {NAN}}))));
+}
+
+static void a_small_batch_needs_an_idle_gpu(void **state) {
+    const sc_finding *finding =
+        finding_named(sc_diagnose(evidence_of(*state, &(machine){NULL, {OURS}, {0.2f}})), "small_batch");
+    assert_non_null(finding);
+    assert_near(finding->score, 0.24, 1e-6);
+    assert_true(sc_contains(finding->evidence, "busy for 20% of the time"));
+    assert_null(finding_named(sc_diagnose(evidence_of(*state, &(machine){NULL, {OURS}, {0.5f}})), "small_batch"));
+    assert_null(finding_named(sc_diagnose(evidence_of(*state, &(machine){0})), "small_batch"));
+}
+
+static void limits_name_what_qualifies_the_figures(void **state) {
+    assert_string_equal(limits(*state, &(machine){NULL, {OURS}, .reasons = 1}), "");
+    const char *text = limits(*state, &(machine){NULL, {OURS, OURS}, .reasons = 0x40});
+    assert_true(sc_starts_with(text, "GPU 0 was throttled (heat) for 51% of the time") &&
+                sc_ends_with(text, "1 more."));
+    const char *shared = OURS ", 'other_processes': 2, 'shared_since_ns': 5";
+    assert_true(sc_starts_with(limits(*state, &(machine){NULL, {shared}}), "GPU 0 was shared with 2 other processes"));
+    assert_string_equal(limits(*state, &(machine){NULL, {sc_format(*state, "%s, 'shared_until_ns': 9", shared)}}), "");
+    assert_true(sc_contains(limits(*state, &(machine){NULL, {SEEN, SEEN}}), "listed no process of this job"));
+    assert_string_equal(limits(*state, &(machine){.fault = "it fell"}), "GPU readings are missing: it fell.");
+    assert_string_equal(limits(*state, &(machine){"'device': 'cpu'", .fault = "it fell"}), "");
+}
+
+static void another_machine_has_its_own_clock(void **state) {
+    sc_evidence *evidence = evidence_of(*state, &(machine){NULL, {OURS}, {0.25f}});
+    sc_evidence *far = evidence_of(*state, &(machine){NULL, {OURS}, {0.75f}});
+    SC_EACH (process, &far->processes) {
+        (*process)->node = 1;
+        SC_EACH (step, &(*process)->steps) {
+            step->record.start_ns += 900000 * ms;
+            step->record.end_ns += 900000 * ms;
+        }
+        SC_EACH (reading, &(*process)->devices)
+            reading->at_ns += 900000 * ms;
+        *SC_PUSH(*state, &evidence->processes) = *process;
+    }
+    *SC_PUSH(*state, &evidence->ranks) = far->ranks.items[0];
+    evidence->nodes = 2;
+    assert_near(sc_gpus_utilisation(evidence), 0.5, 1e-6);
+    sc_document *document = sc_document_new(*state, "", NULL);
+    sc_gpus_add_document(document, evidence);
+    assert_true(sc_contains(sc_document_text(document, 0, false), "GPU 0 of node 1"));
+    assert_true(sc_contains(sc_document_html(document), "GPU utilisation"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(visible_devices_are_read_as_cuda_reads_them),
+        ARENA_TEST(ioreg_gives_the_first_gpu_with_statistics),
+        ARENA_TEST(ioreg_of_a_real_m4_pro),
+        ARENA_TEST(the_surest_tie_decides),
+        ARENA_TEST(utilisation_is_that_of_the_window_and_the_gpus_that_trained),
+        ARENA_TEST(a_small_batch_needs_an_idle_gpu),
+        ARENA_TEST(limits_name_what_qualifies_the_figures),
+        ARENA_TEST(another_machine_has_its_own_clock),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
