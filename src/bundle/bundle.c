@@ -15,7 +15,7 @@
 static const char manifest_name[] = "manifest.json", points_name[] = "points.jsonl";
 enum { GZIP_WINDOW = 15 + 16 };
 
-static sc_status read_inside(sc_arena *arena, const char *folder, const char *file, sc_bytes *out, sc_error *err) {
+sc_status sc_bundle_locate(sc_arena *arena, const char *folder, const char *file, const char **out, sc_error *err) {
     const char *path = sc_path_join(arena, folder, file);
     char *resolved = realpath(path, NULL);
     if (!resolved)
@@ -26,7 +26,14 @@ static sc_status read_inside(sc_arena *arena, const char *folder, const char *fi
         return sc_fail(err, SC_ERR_INPUT, "%s: refused to read %s, which is outside the bundle", folder, file);
     if (stat(resolved, &about) != 0 || !S_ISREG(about.st_mode))
         return sc_fail(err, SC_ERR_INPUT, "%s is not a regular file", path);
-    return sc_file_read(arena, resolved, SC_BUNDLE_MAX_FILE_BYTES, out, err);
+    *out = resolved;
+    return SC_OK;
+}
+
+static sc_status read_inside(sc_arena *arena, const char *folder, const char *file, sc_bytes *out, sc_error *err) {
+    const char *path;
+    sc_status status = sc_bundle_locate(arena, folder, file, &path, err);
+    return status == SC_OK ? sc_file_read(arena, path, SC_BUNDLE_MAX_FILE_BYTES, out, err) : status;
 }
 
 static sc_status add_point(sc_arena *arena, sc_bundle *bundle, yyjson_val *record, sc_error *err) {

@@ -44,8 +44,12 @@ SC_MUST_USE sc_status sc_bundle_read(sc_arena *arena, yyjson_val *manifest, cons
 SC_MUST_USE sc_status sc_bundle_find(sc_arena *arena, const sc_bundle *bundle, const char *label, size_t *out,
                                      sc_error *err);
 
-/* A gzipped payload's content. Refuses a `file` that leads out of the bundle, by ".." or by a link, or that is not a
- * regular file, and one whose digest differs. */
+/* The path of a file in the bundle. Refuses one that leads out of it, by ".." or by a link, or is not a regular file.
+ */
+SC_MUST_USE sc_status sc_bundle_locate(sc_arena *arena, const char *folder, const char *file, const char **out,
+                                       sc_error *err);
+
+/* A gzipped payload's content. Refuses what sc_bundle_locate does, and a file whose digest differs. */
 SC_MUST_USE sc_status sc_bundle_read_payload(sc_arena *arena, const sc_bundle *bundle, const char *file,
                                              const char *sha256, sc_bytes *out, sc_error *err);
 

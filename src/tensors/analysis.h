@@ -17,7 +17,8 @@
  * Every answer has kind, schema, verdict (a sentence or two), warnings and limits. Below, OUTCOME is: status ("match",
  * "mismatch" or "inconclusive"), ok, conclusive, verdict, matched_count, mismatched_count and inconclusive_count (of
  * observations), and first_issue. That is null or an OBSERVATION with its reference_point, candidate_point and, in a
- * group, rank; for a point that only one side has, it has only those, status, kind and reason.
+ * group, rank; for a point or rank that only one side has, or a group that is not whole (kind "incomplete"), it has
+ * only those, status, kind and reason.
  *
  *     OBSERVATION  name, invocation_index, status, kind ("match", "value", "metadata", "payload", "reference_only" or
  *                  "candidate_only"), reason, total_count, the keys of sc_describe_difference, and reference and
@@ -32,11 +33,12 @@
  *     compare-run-groups    OUTCOME, reference_only_ranks, candidate_only_ranks, rank_comparisons: [rank, RUN]
  *     group-summary         name, ranks, missing_ranks, world_size, complete, rank_points: [rank, point_index,
  *                           point_label, replay_index, TOTALS]
- *     summary               bundle, TOTALS, points: [index, label, replay_index, TOTALS, observations: [record]]
+ *     summary               bundle, TOTALS, point_labels, points: [index, label, replay_index, TOTALS, observations:
+ * [record]]
  *
  * TOTALS is observation_count, full_payload_count, summary_payload_count, total_bytes, nan_count and inf_count.
  * Comparisons also have options, reference and candidate (what each side is), and worst_observation_comparisons: the
- * `limit` worst of all, placed like first_issue. */
+ * `limit` worst of all, placed like first_issue but without the records. */
 #ifndef SC_TENSORS_ANALYSIS_H
 #define SC_TENSORS_ANALYSIS_H
 

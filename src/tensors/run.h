@@ -54,6 +54,12 @@ SC_MUST_USE sc_status sc_tensor_run_open(sc_arena *arena, yyjson_val *source, co
 SC_MUST_USE sc_status sc_tensor_run_from_bundle(sc_arena *arena, const sc_bundle *bundle,
                                                 const sc_tensor_memory *memory, sc_tensor_run *out, sc_error *err);
 
+/* Adds source, name, run_id, rank, execution and complete. */
+void sc_tensor_run_describe(sc_json to, const sc_tensor_run *run);
+
+/* "name" for the first invocation, and "name[2]" for the third. */
+const char *sc_tensor_observation_say(sc_arena *arena, const sc_tensor_observation *observation);
+
 /* NULL if there is none. */
 const sc_tensor_observation *sc_tensor_point_find(const sc_tensor_point *point, const char *name,
                                                   int64_t invocation_index);
