@@ -53,6 +53,7 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
         return;
     const char *trace = sc_path_join(arena, fuzz_folder(arena), "trace.json");
     PROMISE(sc_evidence_load(arena, fuzz_folder(arena), &evidence, &err) == SC_OK);
-    PROMISE(evidence->measured > 1000 || (sc_chrome_trace_write(evidence, trace, &err) == SC_OK &&
-                                          sc_json_load(arena, trace, &manifest, &err) == SC_OK));
+    if (evidence->ranks.count && evidence->lead->steps.count < 1000)
+        PROMISE(sc_chrome_trace_write(evidence, trace, &err) == SC_OK &&
+                sc_json_load(arena, trace, &manifest, &err) == SC_OK);
 }
