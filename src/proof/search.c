@@ -50,7 +50,7 @@ static void tell(const search *state, const char *message) {
 static void suggest(search *state, const sc_finding *finding, const char *reason) {
     const sc_place *place = finding->where.count ? &finding->where.items[0] : NULL;
     const char *below = place ? sc_path_below(place->file, state->sources.cwd) : NULL;
-    *SC_PUSH(state->arena, &state->record.suggestions) = (sc_suggestion){
+    sc_suggestion added = {
         .id = finding->id,
         .title = finding->title,
         .suggestion = finding->suggestion,
@@ -59,6 +59,11 @@ static void suggest(search *state, const sc_finding *finding, const char *reason
         .place = place ? sc_format(state->arena, "%s:%d", below ? below : place->file, place->line) : NULL,
         .share = finding->basis == SC_BASIS_MEASURED ? finding->score : NAN,
     };
+    /* The largest comes first, whenever it was given up; those without a share come last. */
+    sc_suggestion *at = SC_PUSH(state->arena, &state->record.suggestions);
+    for (; at > state->record.suggestions.items && !isnan(added.share) && !(at[-1].share >= added.share); at--)
+        *at = at[-1];
+    *at = added;
 }
 
 static candidate *find_candidate(const search *state, const char *remedy_id) {
