@@ -32,11 +32,11 @@ static sc_status parse_size(const char *text, double *bytes, sc_error *err) {
 sc_status sc_memory_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
     sc_evidence *evidence;
     yyjson_val *gate = NULL;
-    const char *gate_path = sc_path_join(arena, folder, GATE_FILE);
     sc_status status = sc_evidence_load(arena, folder, &evidence, err);
-    if (status == SC_OK && sc_file_exists(gate_path))
-        status = sc_json_load(arena, gate_path, &gate, err);
     if (status != SC_OK)
+        return status;
+    const char *gate_path = sc_path_join(arena, evidence->folder, GATE_FILE);
+    if (sc_file_exists(gate_path) && (status = sc_json_load(arena, gate_path, &gate, err)) != SC_OK)
         return status;
     sc_memory_report *report = SC_NEW(arena, sc_memory_report);
     *report = sc_memory_report_make(evidence, sc_json_number(gate, "max_peak_bytes", NAN));
@@ -65,9 +65,11 @@ static sc_status run_memory_profile(const sc_call *call, sc_answer *answer, sc_e
         status = sc_run_whole(call->arena, &spec, err);
     if (status == SC_ERR_USAGE) /* the command never started, so there is nothing to keep */
         sc_file_remove_tree(spec.folder);
-    if (status != SC_OK || (status = sc_memory_profile_answer(call->arena, spec.folder, answer, err)) != SC_OK)
+    if (status != SC_OK)
         return status;
-    return sc_runs_write_reports(spec.folder, answer, err);
+    const char *folder = sc_runs_gather(call, &spec);
+    status = sc_memory_profile_answer(call->arena, folder, answer, err);
+    return status == SC_OK ? sc_runs_write_reports(folder, answer, err) : status;
 }
 
 static const sc_option memory_options[] = {
@@ -98,7 +100,7 @@ const sc_command sc_memory_profile_command = {
         "by part and by line, and ranked findings. For a leak it names the line that allocates and the variable that "
         "holds on. A run that dies for lack of memory is explained too. Existing files are not changed.",
     .example = "stepscope memory profile --max-peak 20GiB -- python train.py",
-    .options = {memory_options, sc_launch_options},
+    .options = {memory_options, sc_launch_options, sc_job_options},
     .is_tool = true,
     .runs_training = true,
     .tool_keys = "next_step verdict error out_of_memory run_dir report report_json report_html case preset "

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/chrome_trace.h"
 #include "commands/runs.h"
+#include "evidence/collectives.h"
 #include "evidence/manifest.h"
 #include "rules/diagnosis.h"
 
@@ -16,6 +17,7 @@ sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answ
     sc_status status = sc_evidence_load(arena, folder, &evidence, err);
     if (status != SC_OK)
         return status;
+    sc_collectives_reassign(evidence);
     const sc_diagnosis *diagnosis = sc_diagnose(evidence);
     answer->json = sc_diagnosis_json(diagnosis);
     answer->document = sc_diagnosis_document(diagnosis);
@@ -29,18 +31,20 @@ static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *e
         .seeded = sc_json_get(call->arguments, "seed"),
         .seed = sc_json_int(call->arguments, "seed", 0),
         .sample_stacks = !sc_json_bool(call->arguments, "no_stacks", false),
+        .traced_steps = sc_json_int(call->arguments, "profiler_steps", 0),
     };
     sc_status status = sc_runs_prepare(call, "profile", &spec, err);
     if (status != SC_OK)
         return status;
-    if (sc_json_int(call->arguments, "profiler_steps", 0))
-        sc_observer_notice(call->observer, "--profiler-steps is ignored: stepscope does not run torch.profiler.");
     status = sc_run_whole(call->arena, &spec, err);
     if (status == SC_ERR_USAGE) /* the command never started, so there is nothing to keep */
         sc_file_remove_tree(spec.folder);
-    if (status != SC_OK || (status = sc_profile_answer(call->arena, spec.folder, answer, err)) != SC_OK)
+    if (status != SC_OK)
         return status;
-    if (sc_runs_write_reports(spec.folder, answer, err) != SC_OK) /* the answer itself is not lost to a full disk */
+    const char *folder = sc_runs_gather(call, &spec);
+    if ((status = sc_profile_answer(call->arena, folder, answer, err)) != SC_OK)
+        return status;
+    if (sc_runs_write_reports(folder, answer, err) != SC_OK) /* the answer itself is not lost to a full disk */
         sc_observer_notice(call->observer, sc_format(call->arena, "%s; `stepscope report` tries again.", err->message));
     return SC_OK;
 }
@@ -64,7 +68,8 @@ static sc_status run_diagnose(const sc_call *call, sc_answer *answer, sc_error *
 }
 
 static sc_status write_trace(const sc_call *call, const char *folder, sc_answer *answer, sc_error *err) {
-    if (!sc_file_is_folder(sc_path_join(call->arena, folder, "captures")))
+    if (!sc_file_is_folder(sc_path_join(call->arena, folder, "captures")) &&
+        !sc_manifest_find_nodes(call->arena, folder).count)
         return sc_fail(err, SC_ERR_USAGE, "%s holds several runs; for --trace, name the folder of one of them", folder);
     const char *path = sc_path_join(call->arena, folder, "trace.json");
     sc_evidence *evidence;
@@ -107,9 +112,10 @@ static const sc_option profile_options[] = {
      .help = "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
     {.name = "profiler_steps",
      .type = SC_OPTION_INTEGER,
-     .traits = SC_OPTION_HIDDEN,
      .value = "N",
-     .help = "Accepted for train-doctor's sake, and ignored."},
+     .fallback = "5",
+     .maximum = 1000,
+     .help = "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none."},
     {0},
 };
 
@@ -126,7 +132,7 @@ const sc_command sc_profile_command = {
         "throughput, the share of each phase, and ranked findings that name the line to change. Existing files, "
         "checkpoints included, are not changed by the run.",
     .example = "stepscope profile -- python train.py --batch-size 64",
-    .options = {profile_options, sc_window_options, sc_launch_options},
+    .options = {profile_options, sc_window_options, sc_launch_options, sc_job_options},
     .is_tool = true,
     .runs_training = true,
     .tool_keys = PROFILE_KEYS,

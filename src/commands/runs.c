@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "evidence/manifest.h"
+#include "launch/job_folder.h"
 #include "launch/run_folder.h"
 
 #define OUT_OPTION                                                                                                     \
@@ -59,6 +60,14 @@ const sc_option sc_launch_options[] = {
     {0},
 };
 
+const sc_option sc_job_options[] = {
+    {.name = "run_id",
+     .type = SC_OPTION_STRING,
+     .value = "ID",
+     .help = "For a job on several machines: the same on each, and new for each launch. Their runs are merged."},
+    {0},
+};
+
 const sc_option sc_reading_options[] = {
     {.name = "run_dir",
      .type = SC_OPTION_STRING,
@@ -102,7 +111,14 @@ sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *sp
     spec->echo = sc_json_bool(arguments, "echo", false);
     spec->allow_writes = sc_json_bool(arguments, "allow_writes", false);
     spec->observer = call->observer;
+    spec->run_id = sc_json_string(arguments, "run_id", NULL);
+    if (spec->run_id)
+        return sc_job_folder_join(call->arena, out_folder(call), spec->run_id, &spec->folder, err);
     return sc_run_folder_create(call->arena, out_folder(call), kind, spec->label, &spec->folder, err);
+}
+
+const char *sc_runs_gather(const sc_call *call, const sc_run_spec *spec) {
+    return spec->run_id ? sc_job_folder_gather(call->arena, spec->folder, call->observer) : spec->folder;
 }
 
 sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err) {

@@ -11,11 +11,17 @@ extern const sc_option sc_window_options[];
 /* timeout, cwd, out_dir, label, echo, allow_writes. */
 extern const sc_option sc_launch_options[];
 
+/* run_id. */
+extern const sc_option sc_job_options[];
+
 /* run_dir, out_dir, and for tools cwd. */
 extern const sc_option sc_reading_options[];
 
 /* Fills in what the window and launch options say, and makes a new run directory of this kind as `spec->folder`. */
 SC_MUST_USE sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err);
+
+/* Once the run is over, the folder to answer from: its own, or with a run id the whole job's. */
+const char *sc_runs_gather(const sc_call *call, const sc_run_spec *spec);
 
 /* The run directory that sc_reading_options name. */
 SC_MUST_USE sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err);

@@ -152,7 +152,8 @@ static int by_cost(const void *left, const void *right) {
 }
 
 static sc_trace_idle conclude(sc_arena *arena, explainer *x) {
-    sc_trace_idle idle = {.syncs = x->syncs.count};
+    sc_trace_idle idle = {.syncs = x->syncs.count,
+                          .input_us = (double)sc_stretches_total_ns(&x->waits[SC_IDLE_INPUT]) / 1e3};
     const sc_trace_name *names = x->events->names.list.items;
     SC_EACH (sync, &x->syncs)
         idle.blocked_us += (double)(sync->end_ns - sync->start_ns) / 1e3;

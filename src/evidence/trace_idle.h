@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     sc_idle_part parts[SC_IDLE_COUNT]; /* they sum to the window less the busy time */
     size_t syncs;
+    double input_us;   /* in the DataLoader, whether or not the device was idle meanwhile */
     double blocked_us; /* in those syncs, whether or not the device was idle afterwards */
 } sc_trace_idle;
 

@@ -23,7 +23,8 @@ enum {
     LAST_LOOK_NS = 400000000, /* for the samplers to see where a hung run is */
     MOST_PATHS_LISTED = 200,
 };
-static const int64_t other_trainers_grace_ns = 10000000000;
+static const int64_t other_trainers_grace_ns = 10000000000, other_nodes_grace_ns = 2000000000,
+                     tracing_grace_ns = 120000000000;
 
 struct sc_run {
     sc_arena *arena;
@@ -35,7 +36,7 @@ struct sc_run {
     sc_pump *pump;
     sc_supervisor supervisor;
     sc_run_state state;
-    int64_t launched_ns, held_since_ns, held_ns, first_done_ns;
+    int64_t launched_ns, held_since_ns, held_ns, first_done_ns, measured_ns, done_ns;
 };
 
 static const char *in_scratch(const sc_run *run, const char *name) {
@@ -119,10 +120,12 @@ static void describe_launch(sc_run *run, const sc_environment *environment) {
     sc_json manifest = run->manifest = sc_run_folder_manifest(run->arena, spec->kind, spec->label, spec->cwd);
     sc_json_add_strings(manifest, "cmd", &spec->command);
     sc_json_add_string(manifest, "executable", environment->program);
+    sc_run_folder_add_job(manifest, spec->run_id);
     sc_json settings = sc_json_add_object(manifest, "settings");
     sc_json_add_int(settings, "warmup_steps", spec->window.warmup_steps);
     sc_json_add_int(settings, "steps", spec->window.steps);
     sc_json_add_number(settings, "seconds", spec->window.seconds);
+    sc_json_add_int(settings, "profiler_steps", spec->traced_steps);
     sc_json_add_number(settings, "timeout", spec->timeout_s);
     if (spec->seeded)
         sc_json_add_int(settings, "seed", spec->seed);
@@ -213,16 +216,42 @@ static bool window_is_done(sc_run *run) {
     return !waiting || now_ns - run->first_done_ns > other_trainers_grace_ns + (run->first_done_ns - run->launched_ns);
 }
 
+static int64_t step_ns(const sc_run *run) {
+    sc_run_progress at = sc_run_read_progress(run);
+    return at.steps ? at.active_ns / at.steps : 0;
+}
+
+/* Whether `wait_ns` have passed since this was first asked. */
+static bool has_waited(int64_t *since_ns, int64_t wait_ns) {
+    *since_ns = *since_ns ? *since_ns : sc_clock_ns();
+    return sc_clock_ns() - *since_ns >= wait_ns;
+}
+
+static bool window_is_measured(const sc_control *control) {
+    uint32_t trainers = trainer_count(control), measured = 0;
+    for (uint32_t i = 0; i < trainers; i++)
+        measured += control->slots[i].window_measured;
+    return trainers && measured == trainers && trainers >= control->expected_trainers;
+}
+
 static sc_run_state look(sc_run *run) {
+    bool exited = sc_supervisor_has_exited(&run->supervisor);
+    bool late = sc_clock_ns() - run->launched_ns - run->held_ns > sc_nanoseconds(run->spec.timeout_s);
+    /* Another node's ranks may be a step or two from their end, and would fail without ours. */
     if (window_is_done(run))
+        return !run->spec.run_id || exited || has_waited(&run->done_ns, other_nodes_grace_ns + 3 * step_ns(run))
+                   ? SC_RUN_WINDOW_DONE
+                   : SC_RUN_RUNNING;
+    /* Nothing that happens under the profiler costs the window that was measured before it. */
+    if (window_is_measured(run->control) &&
+        (exited || late || has_waited(&run->measured_ns, tracing_grace_ns + 10 * step_ns(run))))
         return SC_RUN_WINDOW_DONE;
-    if (sc_supervisor_has_exited(&run->supervisor))
-        return window_is_done(run) ? SC_RUN_WINDOW_DONE : SC_RUN_EXITED;
+    if (exited)
+        return SC_RUN_EXITED;
     if (run->control->holds != run->control->releases) {
         run->held_since_ns = run->held_since_ns ? run->held_since_ns : sc_clock_ns();
         return SC_RUN_HELD;
     }
-    bool late = sc_clock_ns() - run->launched_ns - run->held_ns > sc_nanoseconds(run->spec.timeout_s);
     return late ? SC_RUN_TIMED_OUT : SC_RUN_RUNNING;
 }
 
@@ -331,7 +360,9 @@ static void show_progress(const sc_run *run) {
     sc_run_progress at = sc_run_read_progress(run);
     const sc_window *window = &run->spec.window;
     char line[160];
-    if (at.steps)
+    if (window_is_measured(run->control))
+        snprintf(line, sizeof line, "%s", run->spec.traced_steps ? "tracing operators" : "finishing");
+    else if (at.steps)
         snprintf(line, sizeof line, "measuring: %lld of %lld steps, %.1f of %.1f s", (long long)at.steps,
                  (long long)window->steps, sc_seconds(at.active_ns), window->seconds);
     else if (at.total_steps)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -21,7 +22,7 @@ static const char *local_time(sc_arena *arena, const char *format) {
     return sc_copy_bytes(arena, text, strftime(text, sizeof text, format, localtime_r(&now, &parts)));
 }
 
-static const char *slug_of(sc_arena *arena, const char *label) {
+const char *sc_run_folder_slug(sc_arena *arena, const char *label) {
     sc_text slug = {.arena = arena};
     bool separate = true;
     for (; label && *label && slug.length < SLUG_BYTES; label++) {
@@ -32,12 +33,19 @@ static const char *slug_of(sc_arena *arena, const char *label) {
     return sc_text_string(&slug);
 }
 
+const char *sc_run_folder_host(sc_arena *arena) {
+    char name[256] = "";
+    gethostname(name, sizeof name - 1);
+    return sc_copy(arena, name);
+}
+
 sc_status sc_run_folder_create(sc_arena *arena, const char *out, const char *kind, const char *label,
                                const char **folder, sc_error *err) {
     static const char advice[] = "choose a writable folder with --out";
     if (sc_file_make_folders(out, err) != SC_OK)
         return sc_fail(err, SC_ERR_SYSTEM, "%s; %s", err->message, advice);
-    const char *name = sc_format(arena, "%s-%s%s", local_time(arena, "%Y%m%d-%H%M%S"), kind, slug_of(arena, label));
+    const char *name =
+        sc_format(arena, "%s-%s%s", local_time(arena, "%Y%m%d-%H%M%S"), kind, sc_run_folder_slug(arena, label));
     const char *stem = sc_path_join(arena, sc_path_absolute(arena, out), name);
     for (int attempt = 1;; attempt++) {
         *folder = attempt == 1 ? stem : sc_format(arena, "%s-%d", stem, attempt);
@@ -57,7 +65,8 @@ sc_status sc_run_folder_newest(sc_arena *arena, const char *out, const char **fo
         const char *path = sc_path_join(arena, out, *name);
         yyjson_val *manifest = NULL;
         struct stat info;
-        if (stat(sc_path_join(arena, path, "run.json"), &info) != 0)
+        sc_strings nodes = sc_manifest_find_nodes(arena, path);
+        if (stat(sc_path_join(arena, nodes.count ? nodes.items[0] : path, "run.json"), &info) != 0)
             continue;
         int64_t started_ns = ((int64_t)info.st_mtime + 1) * 1000000000; /* for a damaged run */
         if (sc_manifest_load(arena, path, &manifest, NULL) == SC_OK)
@@ -84,4 +93,11 @@ sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *la
     sc_json_add_int(manifest, "started_unix_ns", sc_clock_read_ns(CLOCK_REALTIME));
     sc_machine_add_json(manifest, "machine");
     return manifest;
+}
+
+void sc_run_folder_add_job(sc_json manifest, const char *run_id) {
+    if (!run_id)
+        return;
+    sc_json_add_string(manifest, "run_id", run_id);
+    sc_json_add_string(manifest, "host", sc_run_folder_host(manifest.arena));
 }

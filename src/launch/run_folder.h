@@ -8,10 +8,18 @@
 SC_MUST_USE sc_status sc_run_folder_create(sc_arena *arena, const char *out, const char *kind, const char *label,
                                            const char **folder, sc_error *err);
 
+/* Text as part of a folder's name: "-like-this". Accepts NULL. */
+const char *sc_run_folder_slug(sc_arena *arena, const char *label);
+
+const char *sc_run_folder_host(sc_arena *arena);
+
 /* The run under `out` that was started last. */
 SC_MUST_USE sc_status sc_run_folder_newest(sc_arena *arena, const char *out, const char **folder, sc_error *err);
 
 /* What every run.json starts with: format, kind, stepscope (the version), label, cwd, started_at and machine. */
 sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *label, const char *cwd);
+
+/* What a node's run.json has besides. Does nothing for NULL. */
+void sc_run_folder_add_job(sc_json manifest, const char *run_id);
 
 #endif

@@ -35,17 +35,25 @@ static const sc_fact *training_loader(const sc_evidence *evidence) {
     return best;
 }
 
-static sc_case open_case(const sc_evidence *evidence) {
+bool sc_diagnosis_is_of_recording(const sc_evidence *evidence) {
+    return sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
+}
+
+static sc_case open_case(const sc_evidence *evidence, const sc_traced *traced) {
+    double neighbours = 0;
+    SC_EACH (rank, &evidence->ranks)
+        neighbours += rank->process->node == evidence->lead->node;
     double usable = sc_json_number(evidence->manifest, "machine.cores_usable", 1);
     double own = sc_json_number(sc_process_data(evidence->lead, "python"), "cores", usable); /* after taskset, say */
     return (sc_case){
         .arena = evidence->arena,
         .evidence = evidence,
         .lead = evidence->lead,
-        .share = evidence->phase_share,
+        .traced = traced,
+        .share = traced->lost_share,
         .loader = training_loader(evidence),
         .torch = sc_process_data(evidence->lead, "torch"),
-        .cores = fmax(0.01, fmin(own, usable / (double)evidence->ranks.count)),
+        .cores = fmax(0.01, fmin(own, usable / neighbours)),
     };
 }
 
@@ -86,7 +94,7 @@ static void note_unchecked(const sc_case *c, unsigned known, sc_strings *limits)
     }
 }
 
-static void note_blind_spots(const sc_case *c, sc_strings *limits) {
+static void note_short_window(const sc_case *c, sc_strings *limits) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = c->arena;
     sc_strings unseen = {0};
@@ -94,7 +102,7 @@ static void note_blind_spots(const sc_case *c, sc_strings *limits) {
         *SC_PUSH(arena, &unseen) = "epoch end";
     if (c->torch && !c->share[SC_PHASE_EVALUATION])
         *SC_PUSH(arena, &unseen) = "validation";
-    if (c->torch && !c->share[SC_PHASE_CHECKPOINT])
+    if (c->torch && !evidence->phase_share[SC_PHASE_CHECKPOINT])
         *SC_PUSH(arena, &unseen) = "checkpoint";
     const char *last = unseen.count > 1 ? sc_format(arena, " or %s", unseen.items[--unseen.count]) : "";
     if (unseen.count)
@@ -109,12 +117,41 @@ static void note_blind_spots(const sc_case *c, sc_strings *limits) {
                                             "The workers keep up to %.0f batches ready, which can hide a slow loader "
                                             "from so short a window; raise --steps.",
                                             ahead);
+}
+
+static void note_missing_ranks(const sc_case *c, sc_strings *limits) {
+    const sc_evidence *evidence = c->evidence;
+    int64_t world_size = sc_json_int(sc_process_data(c->lead, "job"), "world_size", 0);
+    if (world_size <= (int64_t)evidence->ranks.count)
+        return;
+    *SC_PUSH(c->arena, limits) =
+        sc_format(c->arena,
+                  "Only %zu of the job's %lld ranks are here: throughput is theirs alone, and a straggler may be among "
+                  "the rest. %s",
+                  evidence->ranks.count, (long long)world_size,
+                  sc_json_get(evidence->manifest, "run_id")
+                      ? "Copy every node's folder of this run id into one, and run `stepscope report` on it."
+                      : "Run stepscope on every node, with one --run-id.");
+}
+
+static void note_blind_spots(const sc_case *c, sc_strings *limits) {
+    const sc_evidence *evidence = c->evidence;
+    sc_arena *arena = c->arena;
+    if (!sc_diagnosis_is_of_recording(evidence))
+        note_short_window(c, limits);
+    note_missing_ranks(c, limits);
     if (sc_evidence_on_accelerator(evidence))
+        *SC_PUSH(arena, limits) = sc_format(
+            arena,
+            "Phases are the host's time: work queued on the device shows up where the host next waits for it. %s",
+            sc_traced_saw_device(c->traced) ? "Findings count only the time in which the device was idle."
+                                            : "No trace shows the device's side, so launch_bound was not checked, and "
+                                              "a wait may cost less than it lasts.");
+    if (evidence->ranks.count > 1)
+        *SC_PUSH(arena, limits) = "Lines and settings are those of the first rank, except a straggler's.";
+    if (sc_process_fact(c->lead, "ddp") && !sc_evidence_on_accelerator(evidence))
         *SC_PUSH(arena, limits) =
-            "Phases are the host's time: work queued on the device shows up where the host next waits for it.";
-    if (sc_process_fact(c->lead, "ddp"))
-        *SC_PUSH(arena, limits) =
-            "DDP's all-reduce is counted in backward. Lines and settings are those of the first rank.";
+            "The wait for DDP's all-reduce is estimated from stack samples; without them it counts as backward.";
     const sc_step_record *step = &c->lead->steps.items[evidence->warmup].record;
     if (step->samples_source == SC_SAMPLES_MODEL_INPUT)
         *SC_PUSH(arena, limits) =
@@ -246,7 +283,11 @@ static void conclude(sc_diagnosis *diagnosis) {
         diagnosis->verdict =
             sc_format(arena, "%s: %s of the time%s.", top->title, sc_say_share(arena, top->score),
                       place ? sc_format(arena, ", at %s:%d", sc_path_name(place->file), place->line) : "");
-    } else if (model >= 0.5) {
+    } else if (diagnosis->traced.lead.busy_share >= 0.8) {
+        diagnosis->tone = SC_TONE_GOOD;
+        diagnosis->verdict = sc_format(arena, "Healthy: the device is busy %s of the time.",
+                                       sc_say_share(arena, diagnosis->traced.lead.busy_share));
+    } else if (model >= 0.5 && !sc_traced_saw_device(&diagnosis->traced)) {
         diagnosis->tone = SC_TONE_GOOD;
         diagnosis->verdict = sc_format(arena, "Healthy: %s of the time goes to forward, backward and the optimizer.",
                                        sc_say_share(arena, model));
@@ -261,7 +302,9 @@ static void conclude(sc_diagnosis *diagnosis) {
         diagnosis->next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
                                "what holds on to it.";
     else if (!safe)
-        diagnosis->next_step = "Nothing needs changing. For rare stalls, profile again with a larger --seconds.";
+        diagnosis->next_step = sc_diagnosis_is_of_recording(evidence)
+                                   ? "Nothing needs changing."
+                                   : "Nothing needs changing. For rare stalls, `stepscope record` watches a whole run.";
     else if (diagnosis->tone == SC_TONE_GOOD)
         diagnosis->next_step = sc_format(
             arena,
@@ -278,10 +321,14 @@ sc_diagnosis *sc_diagnose(const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
     sc_diagnosis *diagnosis = SC_NEW(arena, sc_diagnosis);
     diagnosis->evidence = evidence;
+    diagnosis->traced.lead.busy_share = NAN;
     SC_EACH (limit, &evidence->limits)
         *SC_PUSH(arena, &diagnosis->limits) = *limit;
     if (evidence->measured) {
-        sc_case c = open_case(evidence);
+        diagnosis->traced = sc_traced_load(evidence);
+        SC_EACH (limit, &diagnosis->traced.limits)
+            *SC_PUSH(arena, &diagnosis->limits) = *limit;
+        sc_case c = open_case(evidence, &diagnosis->traced);
         unsigned known = what_is_known(&c);
         entries found = check_rules(&c, known);
         rank(arena, &found);

@@ -3,10 +3,11 @@
 #define SC_RULES_DIAGNOSIS_H
 
 #include "document/document.h"
-#include "evidence/evidence.h"
+#include "evidence/traced.h"
 
 typedef struct {
     const sc_evidence *evidence;
+    sc_traced traced;
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */
     sc_strings limits;      /* the evidence's, and what could not be checked */
@@ -19,7 +20,10 @@ sc_diagnosis *sc_diagnose(const sc_evidence *evidence);
 /* How much faster a run would be without this share of its time. */
 double sc_speedup_bound(double share);
 
-/* The answer of `profile`. */
+/* Whether the run was recorded whole, as opposed to a window of it. */
+bool sc_diagnosis_is_of_recording(const sc_evidence *evidence);
+
+/* The answer of `profile`, and the start of that of `record`. */
 sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis);
 sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis);
 

@@ -5,12 +5,14 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "evidence/flame.h"
+#include "evidence/nodes.h"
 #include "evidence/samples.h"
 #include "rules/diagnosis.h"
 #include "rules/gpus.h"
 #include "rules/spans.h"
+#include "rules/traced_report.h"
 
-enum { MOST_LINES = 10 };
+enum { MOST_LINES = 10, MOST_RANKS = 8 };
 
 static void add_speed(sc_document *document, const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
@@ -25,6 +27,8 @@ static void add_speed(sc_document *document, const sc_evidence *evidence) {
     sc_text_format(&rate, "%s steps/s", sc_say_number(arena, evidence->steps_per_s));
     if (evidence->ranks.count > 1)
         sc_text_format(&rate, ", %zu ranks", evidence->ranks.count);
+    if (evidence->nodes > 1)
+        sc_text_format(&rate, " in %zu nodes", evidence->nodes);
     if (evidence->device)
         sc_text_format(&rate, " on %s", evidence->device);
     sc_text_format(&rate, " (recording cost about %s)", sc_say_share(arena, fmax(evidence->recorder_share, 0.001)));
@@ -90,23 +94,50 @@ static void add_flames(sc_document *document, const sc_evidence *evidence) {
         sc_document_flame(document, "The loader workers' stacks", workers.items, workers.count);
 }
 
-static void add_ranks(sc_document *document, const sc_evidence *evidence) {
-    static const sc_phase shown[] = {SC_PHASE_DATA,      SC_PHASE_FORWARD,       SC_PHASE_BACKWARD,
-                                     SC_PHASE_OPTIMIZER, SC_PHASE_COMMUNICATION, SC_PHASE_OTHER};
-    enum { COLUMNS = 2 + SC_COUNT(shown) };
+static double waiting_share(const sc_rank *rank) {
+    return rank->phase_share[SC_PHASE_COMMUNICATION] + rank->phase_share[SC_PHASE_HOST_SYNC];
+}
+
+static int least_waiting_first(const void *a, const void *b) {
+    int order = SC_ORDER(waiting_share(a), waiting_share(b));
+    return order ? order : SC_ORDER(((const sc_rank *)a)->rank, ((const sc_rank *)b)->rank);
+}
+
+static void add_rank_table(sc_document *document, const sc_evidence *evidence, const sc_rank *ranks, size_t count) {
+    static const sc_phase shown[] = {SC_PHASE_DATA, SC_PHASE_FORWARD, SC_PHASE_BACKWARD, SC_PHASE_OPTIMIZER,
+                                     SC_PHASE_COMMUNICATION};
+    enum { COLUMNS = 4 + SC_COUNT(shown) };
     sc_arena *arena = evidence->arena;
-    const char *cells[COLUMNS] = {">Rank", ">Step"};
+    const char *cells[COLUMNS] = {">Rank", ">Step", [COLUMNS - 2] = ">the rest", "Host"};
     for (size_t i = 0; i < SC_COUNT(shown); i++)
         cells[2 + i] = sc_format(arena, ">%s", sc_phase_name(shown[i]));
-    sc_document_heading(document, "Ranks");
-    sc_document_table(document, cells, COLUMNS);
-    SC_EACH (rank, &evidence->ranks) {
+    sc_document_table(document, cells, COLUMNS - (evidence->nodes < 2));
+    for (const sc_rank *rank = ranks; rank < ranks + count; rank++) {
+        const char *host = sc_nodes_host(evidence, rank->process->node);
+        double rest = 1;
         cells[0] = sc_format(arena, "%d", rank->rank);
         cells[1] = sc_say_seconds(arena, rank->seconds / (double)evidence->measured);
-        for (size_t i = 0; i < SC_COUNT(shown); i++)
+        for (size_t i = 0; i < SC_COUNT(shown); rest -= rank->phase_share[shown[i++]])
             cells[2 + i] = sc_say_share(arena, rank->phase_share[shown[i]]);
+        cells[COLUMNS - 2] = sc_say_share(arena, fmax(0, rest));
+        cells[COLUMNS - 1] = host ? host : "";
         sc_document_row(document, cells);
     }
+}
+
+static void add_ranks(sc_document *document, const sc_evidence *evidence) {
+    size_t count = evidence->ranks.count;
+    sc_document_show(document, count > MOST_RANKS ? SC_SHOW_IN_FILES : SC_SHOW_EVERYWHERE);
+    sc_document_heading(document, "Ranks");
+    add_rank_table(document, evidence, evidence->ranks.items, count);
+    if (count <= MOST_RANKS)
+        return;
+    sc_rank *sorted =
+        memcpy(SC_NEW_ARRAY(evidence->arena, sc_rank, count), evidence->ranks.items, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, least_waiting_first);
+    sc_document_show(document, SC_SHOW_IN_TERMINAL);
+    sc_document_heading(document, "The ranks that wait least for the others");
+    add_rank_table(document, evidence, sorted, MOST_RANKS / 2);
 }
 
 static void add_settings(sc_document *document, const sc_evidence *evidence) {
@@ -206,17 +237,21 @@ sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_arena *arena = evidence->arena;
     const char *label = sc_json_string(evidence->manifest, "label", NULL);
-    sc_document *document =
-        sc_document_new(arena, label ? sc_format(arena, "stepscope profile: %s", label) : "stepscope profile",
-                        sc_json_string(evidence->manifest, "cwd", NULL));
+    const char *title = sc_diagnosis_is_of_recording(evidence) ? "stepscope record" : "stepscope profile";
+    sc_document *document = sc_document_new(arena, label ? sc_format(arena, "%s: %s", title, label) : title,
+                                            sc_json_string(evidence->manifest, "cwd", NULL));
     sc_document_verdict(document, diagnosis->tone, diagnosis->verdict);
     if (evidence->failure && *evidence->failure->stderr_tail)
         sc_document_code(document, "text", evidence->failure->stderr_tail);
     if (evidence->measured) {
         add_speed(document, evidence);
+        sc_traced_add_device(document, evidence, &diagnosis->traced);
         sc_document_show(document, SC_SHOW_IN_FILES);
         add_step_plot(document, evidence);
     }
+    sc_document_show(document, SC_SHOW_EVERYWHERE);
+    if (evidence->ranks.count > 1)
+        add_ranks(document, evidence);
     sc_document_show(document, SC_SHOW_EVERYWHERE);
     sc_gpus_add_document(document, evidence);
     sc_document_show(document, SC_SHOW_EVERYWHERE);
@@ -233,8 +268,7 @@ sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis) {
     sc_document_fact(document, "next", diagnosis->next_step);
     add_lines(document, evidence);
     add_flames(document, evidence);
-    if (evidence->ranks.count > 1)
-        add_ranks(document, evidence);
+    sc_traced_add_tables(document, evidence, &diagnosis->traced);
     if (diagnosis->limits.count)
         sc_document_heading(document, "Limits");
     sc_document_list(document, "limit", &diagnosis->limits);

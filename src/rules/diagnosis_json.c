@@ -3,10 +3,12 @@
 
 #include "base/text.h"
 #include "evidence/manifest.h"
+#include "evidence/nodes.h"
 #include "evidence/samples.h"
 #include "rules/diagnosis.h"
 #include "rules/gpus.h"
 #include "rules/spans.h"
+#include "rules/traced_report.h"
 
 enum { MOST_LINES = 20, MOST_STALLS = 50 };
 
@@ -109,6 +111,7 @@ static void add_ranks(sc_json json, const sc_evidence *evidence) {
     SC_EACH (rank, &evidence->ranks) {
         sc_json item = sc_json_add_object(ranks, NULL);
         sc_json_add_int(item, "rank", rank->rank);
+        sc_json_add_string(item, "host", sc_nodes_host(evidence, rank->process->node));
         sc_json_add_int(item, "pid", rank->process->pid);
         sc_json_add_int(item, "steps", (int64_t)rank->process->steps.count);
         sc_json_add_number(item, "step_time_ms", 1e3 * rank->seconds / (double)evidence->measured);
@@ -206,8 +209,8 @@ static void add_resources(sc_json json, const sc_evidence *evidence) {
 }
 
 static void add_run(sc_json json, const sc_evidence *evidence) {
-    static const char *const keys[] = {"cmd",        "cwd",      "executable", "label",
-                                       "started_at", "settings", "outcome",    "provenance"};
+    static const char *const keys[] = {"cmd",   "cwd",        "executable", "label",   "run_id",
+                                       "nodes", "started_at", "settings",   "outcome", "provenance"};
     sc_json run = sc_json_add_object(json, "run");
     for (size_t i = 0; i < SC_COUNT(keys); i++)
         sc_json_add_read(run, keys[i], sc_json_get(evidence->manifest, keys[i]));
@@ -223,9 +226,9 @@ static const char *source_name(sc_source source) {
 sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_json json = sc_json_new(evidence->arena);
-    sc_json_add_string(json, "kind", "profile");
+    sc_json_add_string(json, "kind", sc_diagnosis_is_of_recording(evidence) ? "record" : "profile");
     sc_json_add_int(json, "schema", SC_ANSWER_SCHEMA);
-    sc_json_add_string(json, "run_dir", evidence->folder);
+    sc_json_add_string(json, "run_dir", sc_nodes_run_folder(evidence));
     sc_json_add_string(json, "verdict", diagnosis->verdict);
     sc_failure_add_json(json, "error", evidence);
     sc_json_add_string(json, "next_step", diagnosis->next_step);
@@ -249,6 +252,7 @@ sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis) {
     add_lines(json, evidence);
     add_stalls(json, evidence);
     add_ranks(json, evidence);
+    sc_traced_add_json(json, evidence, &diagnosis->traced);
     sc_spans_add_json(json, evidence);
     sc_gpus_add_json(json, evidence);
     sc_json_add_number(json, "recorder_overhead_share", evidence->recorder_share);

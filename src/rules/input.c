@@ -37,14 +37,15 @@ static bool is_fetching(const sc_process *process, const sc_sample *sample, cons
 static void measure_restarts(const sc_case *c, input_costs *input) {
     SC_EACH_FACT (workers, c->lead, "workers")
         input->restarts += in_window(c, workers->at_ns) && sc_json_int(workers->data, "loader", 0) == loader_id(c);
-    double edges_s = 0, data_s = c->share[SC_PHASE_DATA] * c->evidence->seconds;
+    double edges_s = 0, data_s = c->evidence->phase_share[SC_PHASE_DATA] * c->evidence->seconds;
     SC_EACH (span, &c->lead->spans)
         if (span->kind == SC_SPAN_EPOCH_EDGE && span->detail == loader_id(c) && in_window(c, span->end_ns))
             edges_s += sc_seconds(span->duration_ns);
     double batches = c->evidence->ranks.items[0].tally[SC_TALLY_BATCHES];
     double usual_s = batches > input->restarts ? fmax(0, data_s - edges_s) / (batches - input->restarts) : 0;
     if (input->restarts)
-        input->restart_share = fmin(data_s, fmax(0, edges_s - usual_s * input->restarts)) / c->evidence->seconds;
+        input->restart_share =
+            fmin(c->share[SC_PHASE_DATA], fmax(0, edges_s - usual_s * input->restarts) / c->evidence->seconds);
 }
 
 static input_costs measure_input(const sc_case *c) {
@@ -88,8 +89,9 @@ static const char *say_workers(const sc_case *c, const input_costs *input, int s
 static const char *describe_input(const sc_case *c, sc_draft *draft, const input_costs *input) {
     int suggested = suggest_workers(c, input);
     sc_json numbers = draft->finding.numbers;
-    sc_draft_number(draft, "data_wait_share", c->share[SC_PHASE_DATA]);
-    sc_draft_number(draft, "data_wait_ms_per_step", 1e3 * c->share[SC_PHASE_DATA] / c->evidence->steps_per_s);
+    sc_draft_number(draft, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
+    sc_draft_number(draft, "data_wait_ms_per_step",
+                    1e3 * c->evidence->phase_share[SC_PHASE_DATA] / c->evidence->steps_per_s);
     sc_draft_number(draft, "num_workers", input->workers);
     sc_draft_number(draft, "suggested_workers", fmax(suggested, input->workers));
     sc_json_add_bool(numbers, "pin_memory", sc_json_bool(c->loader->data, "pin_memory", false));
@@ -99,7 +101,7 @@ static const char *describe_input(const sc_case *c, sc_draft *draft, const input
         sc_json_add_string(numbers, "loader_file", loader.file);
         sc_json_add_int(numbers, "loader_line", loader.line);
     }
-    if (sc_evidence_on_accelerator(c->evidence))
+    if (sc_evidence_on_accelerator(c->evidence) && !sc_traced_saw_device(c->traced))
         draft->finding.expected_effect =
             "The device may have been busy during some of this wait, which would then not be saved.";
     return say_workers(c, input, suggested);
@@ -270,7 +272,7 @@ static bool check_pin_memory(const sc_case *c, sc_draft *draft) {
                    "A few percent with large batches; nothing with small ones.");
     sc_draft_blame_fact(c, draft, c->loader);
     sc_json_add_bool(draft->finding.numbers, "pin_memory", false);
-    sc_draft_number(draft, "data_wait_share", c->share[SC_PHASE_DATA]);
+    sc_draft_number(draft, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
     draft->finding.title = "Batches reach the GPU from pageable memory";
     draft->finding.evidence =
         sc_format(c->arena, "The DataLoader has `pin_memory=False`, and waiting for data takes %s.",

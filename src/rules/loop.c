@@ -24,8 +24,10 @@ static void blame_calls(const sc_case *c, sc_draft *draft, sc_phase phase, sc_sp
 }
 
 static bool check_host_sync(const sc_case *c, sc_draft *draft) {
-    double share = c->share[SC_PHASE_HOST_SYNC], per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
-    if (per_step < 0.99 || (share < 0.05 && per_step < 2.99))
+    double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->share[SC_PHASE_HOST_SYNC];
+    double per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
+    bool saw_device = sc_traced_saw_device(c->traced);
+    if (per_step < 0.99 || (saw_device ? lost < 0.03 : share < 0.05 && per_step < 2.99))
         return false;
     blame_calls(c, draft, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
     sc_draft_number(draft, "sync_calls_per_step", per_step);
@@ -37,8 +39,12 @@ static bool check_host_sync(const sc_case *c, sc_draft *draft) {
                                         sc_case_say_rate(c, SC_TALLY_SYNCS));
     draft->finding.suggestion = "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
                                 "log. Copy inputs with `non_blocking=True`.";
-    draft->finding.expected_effect =
-        "Expect much less: the device works during most of this wait, and only the gap after it is saved.";
+    if (saw_device)
+        draft->finding.evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.",
+                                            draft->finding.evidence, sc_case_say_share(c, lost));
+    else
+        draft->finding.expected_effect =
+            "Expect much less: the device works during most of this wait, and only the gap after it is saved.";
     return true;
 }
 

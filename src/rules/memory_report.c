@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "evidence/manifest.h"
+#include "evidence/nodes.h"
 
 enum { MIB = 1 << 20, MOST_LINES = 20 };
 
@@ -142,12 +143,13 @@ sc_json sc_memory_report_json(const sc_memory_report *report) {
     sc_json json = sc_json_new(evidence->arena);
     sc_json_add_string(json, "kind", "memory-profile");
     sc_json_add_int(json, "schema", SC_ANSWER_SCHEMA);
-    sc_json_add_string(json, "run_dir", evidence->folder);
+    sc_json_add_string(json, "run_dir", sc_nodes_run_folder(evidence));
     sc_json_add_string(json, "verdict", report->verdict);
     sc_failure_add_json(json, "error", evidence);
     sc_json_add_bool(json, "out_of_memory", report->run->ran_out);
     sc_json_add_string(json, "next_step", report->next_step);
-    sc_json_add_string(json, "case", sc_json_string(evidence->manifest, "label", sc_path_name(evidence->folder)));
+    sc_json_add_string(json, "case",
+                       sc_json_string(evidence->manifest, "label", sc_path_name(sc_nodes_run_folder(evidence))));
     sc_json_add_string(json, "preset", report->run->device);
     if (batch_size(evidence) < 1e15)
         sc_json_add_int(json, "batch_size_per_device", (int64_t)batch_size(evidence));

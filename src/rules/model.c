@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "evidence/survey.h"
 #include "rules/rule.h"
+#include "rules/trace.h"
 
 /* A loop that only shuffles data about is left to hot_line. */
 static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample, const void *loop) {
@@ -177,6 +178,40 @@ static bool check_no_compile(const sc_case *c, sc_draft *draft) {
     return true;
 }
 
+/* The profiler makes every launch slower, so the trace gives only the proportions of the idle time. */
+static bool check_launch_bound(const sc_case *c, sc_draft *draft) {
+    static const sc_phase launching[] = {SC_PHASE_FORWARD, SC_PHASE_BACKWARD, SC_PHASE_OPTIMIZER};
+    if (!sc_traced_saw_device(c->traced))
+        return false;
+    const sc_traced_rank *lead = &c->traced->lead;
+    const sc_idle_part *parts = lead->trace->idle.parts;
+    double unexplained = lead->idle_share, in_model = 0;
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
+        unexplained -= phase == SC_PHASE_DATA || phase == SC_PHASE_HOST_SYNC ? c->share[phase] : c->claimed[phase];
+    for (size_t i = 0; i < SC_COUNT(launching); i++)
+        in_model += c->share[launching[i]];
+    double gaps_us =
+        parts[SC_IDLE_LAUNCH].us + parts[SC_IDLE_HOST_WORK].us + parts[SC_IDLE_QUEUED].us + parts[SC_IDLE_UNKNOWN].us;
+    double share = gaps_us > 0 ? fmin(in_model, unexplained * parts[SC_IDLE_LAUNCH].us / gaps_us) : 0;
+    if (share < 0.15)
+        return false;
+    for (size_t i = 0; i < SC_COUNT(launching); i++)
+        sc_draft_claim(c, draft, launching[i], share * c->share[launching[i]] / in_model);
+    sc_costs lines = sc_case_costs_in_phase(c, SC_PHASE_FORWARD);
+    sc_draft_blame(c, draft, &lines, draft->claim[SC_PHASE_FORWARD]);
+    double launches = (double)lead->trace->device_events, mean_us = lead->trace->usage.busy_us / launches;
+    sc_draft_number(draft, "launches_per_step", launches / lead->steps);
+    sc_draft_number(draft, "mean_work_us", mean_us);
+    draft->finding.title = "The device finishes kernels faster than the host launches them";
+    draft->finding.evidence = sc_format(
+        c->arena,
+        "Short gaps before launches leave it idle for %s. A step has %s kernels and copies, of %s on average.",
+        sc_case_say_share(c, share), sc_say_number(c->arena, launches / lead->steps),
+        sc_say_seconds(c->arena, mean_us / 1e6));
+    draft->finding.suggestion = SC_LAUNCH_ADVICE;
+    return true;
+}
+
 const sc_rule sc_model_rules[] = {
     {
         .id = "python_batch_loop",
@@ -210,6 +245,14 @@ const sc_rule sc_model_rules[] = {
         .risk_note = "Once it runs, the start is slower, and rounding and random streams change.",
         .tags = "compile",
         .check = check_compile_not_running,
+    },
+    {
+        .id = "launch_bound",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_MEDIUM,
+        .risk_note = "A larger batch changes training, and CUDA graphs need fixed shapes.",
+        .tags = "compute",
+        .check = check_launch_bound,
     },
     {
         .id = "no_torch_compile",

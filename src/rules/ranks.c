@@ -3,32 +3,26 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/collectives.h"
 #include "rules/rule.h"
-
-/* DDP waits for its all-reduce inside the autograd engine. On an accelerator the thread sleeps there in any case. */
-static bool waits_in_engine(const sc_process *process, const sc_sample *sample, const void *unused) {
-    (void)unused;
-    return sample->record.phase == SC_PHASE_BACKWARD &&
-           sc_equal(process->frames.items[sample->record.frame].function->name, "_engine_run_backward");
-}
-
-static double engine_wait_share(const sc_case *c, const sc_rank *rank) {
-    sc_costs costs = {0};
-    if (!sc_evidence_on_accelerator(c->evidence) && sc_process_fact(rank->process, "ddp"))
-        sc_costs_add_samples(c->arena, &costs, rank->process, waits_in_engine, NULL);
-    return costs.waiting_s / c->evidence->seconds;
-}
 
 typedef struct {
     const sc_rank *least; /* the rank that waits least */
     double least_share, others_share;
 } waits;
 
+/* A device waits in a collective's kernel, while its host runs on or blocks somewhere else. */
+static double waiting_share(const sc_case *c, const sc_rank *rank) {
+    if (c->traced->ranks)
+        return fmax(c->traced->ranks[rank - c->evidence->ranks.items].exposed_share,
+                    rank->phase_share[SC_PHASE_COMMUNICATION]);
+    return rank->phase_share[SC_PHASE_COMMUNICATION] + rank->phase_share[SC_PHASE_HOST_SYNC];
+}
+
 static waits measure_waits(const sc_case *c) {
     waits found = {.least_share = INFINITY};
     SC_EACH (rank, &c->evidence->ranks) {
-        double share = rank->phase_share[SC_PHASE_COMMUNICATION] + rank->phase_share[SC_PHASE_HOST_SYNC] +
-                       engine_wait_share(c, rank);
+        double share = waiting_share(c, rank);
         found.others_share += share;
         found.least = share < found.least_share ? rank : found.least;
         found.least_share = fmin(share, found.least_share);
@@ -64,12 +58,12 @@ static sc_costs excess_lines(const sc_case *c, const sc_rank *slow) {
 /* Phases are means over the ranks. The lost time is the others' waiting, and the slow rank's extra work. */
 static void claim_lateness(const sc_case *c, sc_draft *draft, const sc_rank *slow, double share) {
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
-        double others = (c->share[phase] * (double)c->evidence->ranks.count - slow->phase_share[phase]) /
-                        (double)(c->evidence->ranks.count - 1);
+        double mean = c->evidence->phase_share[phase], ranks = (double)c->evidence->ranks.count;
+        double others = (mean * ranks - slow->phase_share[phase]) / (ranks - 1);
         sc_draft_claim(c, draft, phase,
-                       fmin(share - draft->finding.score, c->share[phase] - fmin(others, slow->phase_share[phase])));
+                       fmin(share - draft->finding.score, mean - fmin(others, slow->phase_share[phase])));
     }
-    sc_draft_claim(c, draft, SC_PHASE_BACKWARD, share - draft->finding.score); /* it was slow inside backward */
+    sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, share - draft->finding.score); /* only its device was slow */
 }
 
 static bool check_straggler(const sc_case *c, sc_draft *draft) {
@@ -94,12 +88,15 @@ static bool check_straggler(const sc_case *c, sc_draft *draft) {
 
 static bool check_communication(const sc_case *c, sc_draft *draft) {
     const sc_rank *least = is_one_job(c) ? measure_waits(c).least : NULL;
-    double in_engine = least ? engine_wait_share(c, least) : 0;
-    double share = least ? least->phase_share[SC_PHASE_COMMUNICATION] + in_engine : 0;
+    if (!least)
+        return false;
+    double share = c->traced->ranks ? waiting_share(c, least) : least->phase_share[SC_PHASE_COMMUNICATION];
     if (share < 0.15)
         return false;
-    sc_draft_claim(c, draft, SC_PHASE_BACKWARD, in_engine);
-    sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, share - in_engine);
+    /* What the host did not spend in a call of its own is DDP's. */
+    double in_engine = fmin(share, sc_collectives_engine_share(c->evidence, least) + share -
+                                       least->phase_share[SC_PHASE_COMMUNICATION]);
+    sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, share);
     if (in_engine > share / 2)
         sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
     sc_costs calls = sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);

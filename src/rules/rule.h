@@ -3,6 +3,7 @@
 #define SC_RULES_RULE_H
 
 #include "evidence/samples.h"
+#include "evidence/traced.h"
 
 enum {
     SC_HAS_HOOKS = 1,  /* steps from the recorder, with phases */
@@ -22,7 +23,8 @@ typedef struct {
     sc_arena *arena;
     const sc_evidence *evidence;
     const sc_process *lead;
-    const double *share;   /* by phase */
+    const sc_traced *traced;
+    const double *share;   /* by phase, without what a busy device hid */
     const sc_fact *loader; /* the one that feeds most steps; may be NULL */
     yyjson_val *torch;
     double cores;                   /* that each rank may use */

@@ -124,8 +124,7 @@ static bool check_launches(const trace_case *c, sc_finding *finding) {
         c->arena, "Short gaps before launches leave the GPU idle for %s. Its %s kernels and copies average %s.",
         say_time(c, trace, trace->idle.parts[SC_IDLE_LAUNCH].us), sc_say_number(c->arena, (double)trace->device_events),
         sc_say_seconds(c->arena, mean_us / 1e6));
-    finding->suggestion = "Launch fewer, larger kernels: a larger batch, a fused optimizer, or CUDA graphs through "
-                          "`torch.compile(mode=\"reduce-overhead\")`.";
+    finding->suggestion = SC_LAUNCH_ADVICE;
     finding->expected_effect = "The profiler slows every launch, so the gain without it is smaller.";
     return true;
 }

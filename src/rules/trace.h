@@ -5,6 +5,10 @@
 #include "document/document.h"
 #include "evidence/trace_changes.h"
 
+#define SC_LAUNCH_ADVICE                                                                                               \
+    "Launch fewer, larger kernels: a larger batch, a fused optimizer, or CUDA graphs through "                         \
+    "`torch.compile(mode=\"reduce-overhead\")`."
+
 typedef struct {
     sc_arena *arena;
     const sc_trace_job *job;
@@ -20,5 +24,9 @@ const sc_trace_diagnosis *sc_trace_diagnose(sc_arena *arena, const sc_trace_job 
 /* `top` is how many kernels and operators each list holds. */
 sc_json sc_trace_diagnosis_json(const sc_trace_diagnosis *diagnosis, size_t top);
 sc_document *sc_trace_diagnosis_document(const sc_trace_diagnosis *diagnosis, size_t top);
+
+/* One trace's top kernels and operators. `of` ends their headings. */
+void sc_trace_add_tops_json(sc_json to, const sc_trace *trace, size_t top);
+void sc_trace_add_tops(sc_arena *arena, sc_document *document, const sc_trace *trace, const char *of, size_t top);
 
 #endif

@@ -81,7 +81,7 @@ static void add_steps(sc_arena *arena, sc_document *document, const sc_trace *tr
     add_rest(arena, document, trace->steps.count);
 }
 
-static void add_tops(sc_arena *arena, sc_document *document, const sc_trace *trace, const char *of, size_t top) {
+void sc_trace_add_tops(sc_arena *arena, sc_document *document, const sc_trace *trace, const char *of, size_t top) {
     if (trace->kernels.count) {
         sc_document_heading(document, sc_format(arena, "Top kernels%s", of));
         sc_document_table(document, (const char *[]){"Kernel", ">Calls", ">Time"}, 3);
@@ -163,7 +163,7 @@ sc_document *sc_trace_diagnosis_document(const sc_trace_diagnosis *diagnosis, si
         add_changes(arena, document, diagnosis->changes, top);
     } else {
         add_steps(arena, document, trace, of);
-        add_tops(arena, document, trace, of, top);
+        sc_trace_add_tops(arena, document, trace, of, top);
     }
     sc_document_list(document, "limit", &diagnosis->limits);
     return document;

@@ -27,6 +27,11 @@ static void add_totals(sc_json list, const sc_trace_totals *totals, size_t top, 
     }
 }
 
+void sc_trace_add_tops_json(sc_json to, const sc_trace *trace, size_t top) {
+    add_totals(sc_json_add_array(to, "top_kernels"), &trace->kernels, top, false);
+    add_totals(sc_json_add_array(to, "top_operators"), &trace->operators, top, true);
+}
+
 static void add_rank(sc_json json, const sc_trace *trace, size_t top) {
     sc_json_add_string(json, "file", trace->file);
     sc_json_add_int(json, "rank", trace->rank < 0 ? 0 : trace->rank);
@@ -39,8 +44,7 @@ static void add_rank(sc_json json, const sc_trace *trace, size_t top) {
     sc_json causes = sc_json_add_object(json, "idle_causes_us");
     for (sc_idle_cause cause = 0; trace->device_events && cause < SC_IDLE_COUNT; cause++)
         sc_json_add_number(causes, sc_idle_cause_name(cause), trace->idle.parts[cause].us);
-    add_totals(sc_json_add_array(json, "top_kernels"), &trace->kernels, top, false);
-    add_totals(sc_json_add_array(json, "top_operators"), &trace->operators, top, true);
+    sc_trace_add_tops_json(json, trace, top);
     sc_json steps = sc_json_add_array(json, "steps");
     SC_EACH (step, &trace->steps) {
         sc_json item = sc_json_add_object(steps, NULL);

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 MOST_OPTIMIZERS = 1024
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
-COLLECTIVES = "allreduce allgather _allgather_base alltoall_base barrier broadcast reduce _reduce_scatter_base"
+COLLECTIVES = """
+    allreduce allgather _allgather_base all_gather_single alltoall alltoall_base all_to_all_single barrier broadcast
+    gather monitored_barrier recv reduce reduce_scatter _reduce_scatter_base reduce_scatter_single scatter send
+"""
 
 
 class PyTorch:

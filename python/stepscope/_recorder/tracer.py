@@ -34,6 +34,8 @@ class Tracer:
                     return self._start(wanted, os.path.join(os.path.dirname(captures), "traces"))
                 self._steps = done - 1  # the first step warms the profiler up
                 if self._steps < wanted and (not self._steps or time.monotonic() - self._began_s < LONGEST_S):
+                    if not self._steps:
+                        self._devices.synchronise()  # so that the trace holds the work of whole steps
                     self._profiler.step()
                     return True
         except Exception as error:
