@@ -70,6 +70,7 @@ static void start_child(sc_gpu_relay *relay, pid_t root) {
 
 static void receive(sc_gpu_relay *relay) {
     for (int count = 0; count < MOST_MESSAGES_AT_ONCE; count++) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it does not wait */
         ssize_t got = recv(relay->socket, (char *)&relay->message + relay->received_bytes,
                            sizeof relay->message - relay->received_bytes, MSG_DONTWAIT);
         if (got <= 0)

@@ -59,16 +59,20 @@ static bool is(nvmlDevice_t device, const char *kind) {
     return strcmp(device->kind, kind) == 0;
 }
 
-static nvmlReturn_t check(nvmlDevice_t device, const void *out) {
+static nvmlReturn_t check_device(nvmlDevice_t device) {
     if (initialised_in != getpid())
         return NVML_ERROR_UNINITIALIZED;
-    if (!out || device < devices || device >= devices + device_count)
+    if (device < devices || device >= devices + device_count)
         return NVML_ERROR_INVALID_ARGUMENT;
     while (has_fault("hang"))
         pause();
     if (has_fault("crash"))
         raise(SIGKILL);
     return has_fault("lost") ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
+}
+
+static nvmlReturn_t check(nvmlDevice_t device, const void *out) {
+    return out ? check_device(device) : NVML_ERROR_INVALID_ARGUMENT;
 }
 
 static nvmlReturn_t check_whole(nvmlDevice_t device, const void *out) {
@@ -171,7 +175,8 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned i
     nvmlReturn_t status = check_whole(device, index < MIG_SLOTS ? migDevice : NULL);
     if (status != NVML_SUCCESS)
         return status;
-    for (unsigned slot = 1; ++device < devices + device_count && is(device, "instance"); slot += 2) {
+    device++;
+    for (unsigned slot = 1; device < devices + device_count && is(device, "instance"); slot += 2, device++) {
         if (slot == index) {
             *migDevice = device;
             return NVML_SUCCESS;
