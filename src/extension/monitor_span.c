@@ -6,6 +6,7 @@
 #include "extension/monitor.h"
 
 #include "base/clock.h"
+#include "recorder/allocation_tap.h"
 
 typedef struct {
     PyObject ob_base;
@@ -74,7 +75,18 @@ static bool ask_to(const char *function, PyObject *argument) {
     return result;
 }
 
+/* PyTorch keeps no figure for CPU tensors. Where the tap cannot count them either, the figure is absent. */
+static void count_cpu_tensors(void) {
+    static bool tried;
+    if (tried || !PyDict_GetItemString(PyImport_GetModuleDict(), "torch._C"))
+        return;
+    tried = true;
+    sc_tap_install("libc10.so");
+}
+
 static PyObject *enter(span_object *span) {
+    if (span->tracks_memory)
+        count_cpu_tensors();
     uintptr_t owner = current_owner();
     if (!owner || (span->wait == Py_True && !ask_to("synchronise", NULL)) || /* earlier work is not this span's */
         (span->tracks_memory && !sc_monitor_read_memory(&span->memory_before)))

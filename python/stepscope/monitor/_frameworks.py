@@ -135,6 +135,14 @@ def _leaves(tree: Any) -> Iterator[Any]:
             yield from (node,) if jax is None else jax.tree_util.tree_leaves(node)
 
 
+def _evaluate(mx: Any, arrays: list[Any]) -> None:
+    try:
+        mx.eval(*arrays)
+    except ValueError as error:
+        if "during function transformations" not in str(error):  # while MLX traces, there is nothing to compute
+            raise
+
+
 def wait_for(results: Any) -> None:
     """Computes lazy results, and waits for asynchronous ones."""
     mx, torch, jax = _loaded("mlx.core"), _loaded("torch"), _loaded("jax")
@@ -156,7 +164,7 @@ def wait_for(results: Any) -> None:
         elif torch is not None and isinstance(leaf, (torch.Future, getattr(torch.distributed, "Work", torch.Future))):
             leaf.wait()
     if lazy:
-        mx.eval(*lazy)
+        _evaluate(mx, lazy)
     for device in devices:
         backend = getattr(torch, device.type, None)
         if (
