@@ -45,6 +45,34 @@ static void phases_fill_their_step_and_calls_keep_their_time(void **state) {
                         "save 19.5+0.5save(\"\\x\"); call 19.999+0.001; ");
 }
 
+static void add_fact(sc_arena *arena, sc_process *process, int64_t at_ns, const char *text) {
+    yyjson_val *data;
+    assert_int_equal(sc_json_parse(arena, text, strlen(text), "", &data, NULL), SC_OK);
+    *SC_PUSH(arena, &process->facts) = (sc_fact){at_ns, 0, sc_json_string(data, "topic", ""), data};
+}
+
+static void a_process_without_steps_shows_its_monitor(void **state) {
+    sc_evidence evidence = {.arena = *state, .folder = "run"};
+    sc_process *process = *SC_PUSH(*state, &evidence.processes) = sc_process_new(*state, "actor");
+    add_fact(*state, process, 0, "{\"topic\":\"span\",\"id\":1,\"name\":\"a\\\"b\",\"category\":\"policy\"}");
+    add_fact(*state, process, 9000, "{\"topic\":\"alert\",\"id\":1,\"message\":\"slow\"}");
+    *SC_PUSH(*state, &process->user_spans) = (sc_user_span_record){9000, 2000, 1, 0};
+    *SC_PUSH(*state, &process->user_spans) = (sc_user_span_record){9000, 1000, UINT32_MAX, 1};
+    const char *path = sc_path_join(*state, scratch_folder(*state), "trace.json");
+    yyjson_val *trace, *event;
+    assert_int_equal(sc_chrome_trace_write(&evidence, path, NULL), SC_OK);
+    assert_int_equal(sc_json_load(*state, path, &trace, NULL), SC_OK);
+    sc_text seen = {.arena = *state};
+    size_t i, n;
+    yyjson_arr_foreach (sc_json_get(trace, "traceEvents"), i, n, event)
+        if (sc_json_get(event, "ts"))
+            sc_text_format(&seen, "%g: %s %g+%g %s; ", sc_json_number(event, "tid", 0),
+                           sc_json_string(event, "name", ""), sc_json_number(event, "ts", 0),
+                           sc_json_number(event, "dur", 0),
+                           sc_json_string(event, "cat", sc_json_string(event, "args.message", "")));
+    assert_string_equal(sc_text_string(&seen), "4: a\"b 0+2 policy; 5: span 1+1 overall; 3: alert 2+0 slow; ");
+}
+
 static void failures_name_their_cause(void **state) {
     sc_evidence evidence = two_ranks(*state);
     sc_error err;
@@ -58,6 +86,7 @@ static void failures_name_their_cause(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(phases_fill_their_step_and_calls_keep_their_time),
+        ARENA_TEST(a_process_without_steps_shows_its_monitor),
         ARENA_TEST(failures_name_their_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
