@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "capture/writer.h"
 
 #define SC_CONTROL_VARIABLE "STEPSCOPE_CONTROL"
 enum { SC_MAX_TRAINERS = 512 };
@@ -29,6 +30,8 @@ typedef struct {
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, fingerprints, gated;
+    bool recording; /* the window has no end, and the device is never waited for */
+    sc_disk_budget budget; /* of a recording */
 
     /* Set by the launcher later. */
     _Atomic bool sample_everyone; /* not only trainers and loader workers */

@@ -11,6 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "captures are written 
 
 #define SC_CAPTURE_MAGIC "STEPSCAP"
 #define SC_CAPTURE_SUFFIX ".capture"
+#define SC_SUMMARY_SUFFIX ".summary"
 enum { SC_CAPTURE_VERSION = 1, SC_RECORD_MAX_BYTES = 64 * 1024 };
 
 typedef struct {
@@ -41,6 +42,8 @@ typedef enum {
     SC_RECORD_LOGGED_LOSS = 12,
     SC_RECORD_USER_SPAN = 13,
     SC_RECORD_DEVICE = 14,
+    SC_RECORD_TAIL = 15, /* as a step, for what a recorded process did after its last */
+    SC_RECORD_HISTORY = 16,
 } sc_record_type;
 
 typedef enum {
@@ -209,6 +212,11 @@ typedef struct {
     float power_w, clock_mhz, temperature_c;
     uint32_t device;
 } sc_device_record;
+
+/* Only in a summary. Followed by the bytes of an sc_history, from `offset` on. */
+typedef struct {
+    uint32_t version, offset;
+} sc_history_record;
 
 const char *sc_phase_name(sc_phase phase);
 

@@ -57,7 +57,7 @@ sc_bytes sc_record_take(const sc_record *record, void *fixed, size_t fixed_bytes
     return (sc_bytes){record->payload + present, record->bytes - present};
 }
 
-static bool trim(const char *path) {
+bool sc_reader_trim(const char *path) {
     sc_arena *arena = sc_arena_new();
     sc_reader reader;
     bool trimmed = false;
@@ -75,6 +75,6 @@ void sc_reader_trim_folder(const char *folder) {
     sc_strings names = sc_file_list(arena, folder);
     SC_EACH (name, &names)
         if (sc_ends_with(*name, SC_CAPTURE_SUFFIX))
-            trim(sc_path_join(arena, folder, *name));
+            sc_reader_trim(sc_path_join(arena, folder, *name));
     sc_arena_free(arena);
 }

@@ -28,6 +28,9 @@ bool sc_reader_next(sc_reader *reader, sc_record *record);
 /* Copies the fixed part, with zeros for any fields that the writer did not have, and returns the rest. */
 sc_bytes sc_record_take(const sc_record *record, void *fixed, size_t fixed_bytes);
 
+/* Gives back the unused room at the end of a segment whose writer is gone. */
+bool sc_reader_trim(const char *path);
+
 /* Gives back the unused room at the end of every segment in a folder. No writer may be left. */
 void sc_reader_trim_folder(const char *folder);
 

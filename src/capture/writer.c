@@ -2,19 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#endif
 
 #include "base/clock.h"
+#include "capture/fold.h"
 
-enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 1 << 20 };
+enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 1 << 20, SEGMENTS_IN_FOLD = 4 };
 
 void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_write_mode mode) {
     *writer = (sc_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .mode = mode, .fd = -1};
@@ -24,10 +27,24 @@ void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_
 
 /* A store through a mapping raises SIGBUS if the disk is full. Reserving the blocks prevents that only on file systems
  * that overwrite in place, so not on network and copy-on-write ones, nor on overlayfs, which may hide either. */
-static bool mapping_is_safe(int fd) {
+bool sc_mapping_is_safe(int fd) {
+#ifdef __linux__
     struct statfs info;
     return fstatfs(fd, &info) == 0 &&
            (info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC || info.f_type == TMPFS_MAGIC);
+#else
+    (void)fd;
+    return false;
+#endif
+}
+
+static bool reserve_blocks(int fd, size_t bytes) {
+#ifdef __linux__
+    return fallocate(fd, 0, 0, (off_t)bytes) == 0;
+#else
+    (void)fd, (void)bytes;
+    return false;
+#endif
 }
 
 /* A script may close every descriptor, and the number then goes to a file of its own. */
@@ -47,8 +64,7 @@ void sc_writer_close(sc_writer *writer) {
 }
 
 static void try_mapping(sc_writer *writer) {
-    if (writer->mode != SC_WRITE_BEST || !mapping_is_safe(writer->fd) ||
-        fallocate(writer->fd, 0, 0, (off_t)writer->segment_bytes) != 0)
+    if (writer->mode != SC_WRITE_BEST || !sc_mapping_is_safe(writer->fd) || !reserve_blocks(writer->fd, writer->segment_bytes))
         return;
     void *mapping = mmap(NULL, writer->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, writer->fd, 0);
     if (mapping == MAP_FAILED)
@@ -61,8 +77,48 @@ static void try_mapping(sc_writer *writer) {
     writer->fd = -1;
 }
 
+static int fold_oldest(sc_writer *writer, uint32_t count) {
+    int64_t before_bytes = writer->summary_bytes;
+    int failure = sc_fold(writer->stem, writer->folded_segments + count, &writer->summary_bytes);
+    if (failure)
+        return failure;
+    writer->folded_segments += count;
+    writer->budget->used_bytes += writer->summary_bytes - before_bytes - (int64_t)count * SC_BUDGET_SEGMENT_BYTES;
+    return 0;
+}
+
+static bool take_room(sc_disk_budget *budget, int64_t limit_bytes) {
+    for (int64_t used = budget->used_bytes; used + SC_BUDGET_SEGMENT_BYTES <= limit_bytes;)
+        if (atomic_compare_exchange_weak(&budget->used_bytes, &used, used + SC_BUDGET_SEGMENT_BYTES))
+            return true;
+    return false;
+}
+
+/* A process keeps an eighth of the cap in detail, and less once the budget is five eighths used. The last eighth is for
+ * reports and for summaries as they are written, and the one before it for trainers. */
+static int make_room(sc_writer *writer) {
+    sc_disk_budget *budget = writer->budget;
+    int64_t eighth_bytes = budget->cap_bytes / 8;
+    uint32_t held = writer->segments - writer->folded_segments;
+    bool is_crowded = budget->used_bytes > 5 * eighth_bytes;
+    int failure = 0;
+    if (held > 1 && (int64_t)held * SC_BUDGET_SEGMENT_BYTES >= (is_crowded ? eighth_bytes / 8 : eighth_bytes))
+        failure = fold_oldest(writer, held / 2 < SEGMENTS_IN_FOLD ? held / 2 : SEGMENTS_IN_FOLD);
+    while (!failure && !take_room(budget, (writer->is_essential ? 7 : 6) * eighth_bytes)) {
+        if (writer->segments == writer->folded_segments) {
+            budget->refusals++;
+            return EDQUOT;
+        }
+        failure = fold_oldest(writer, 1);
+    }
+    return failure;
+}
+
 static int open_segment(sc_writer *writer) {
     sc_writer_close(writer);
+    int failure = writer->budget ? make_room(writer) : 0;
+    if (failure)
+        return failure;
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s.%u" SC_CAPTURE_SUFFIX, writer->stem, writer->segments);
     writer->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -84,6 +140,8 @@ static int open_segment(sc_writer *writer) {
         return put < 0 ? errno : ENOSPC;
     writer->used_bytes = sizeof header;
     writer->segment_bytes = writer->segments++ ? LATER_SEGMENT_BYTES : FIRST_SEGMENT_BYTES;
+    if (writer->budget)
+        writer->segment_bytes = SC_BUDGET_SEGMENT_BYTES;
     try_mapping(writer);
     return 0;
 }

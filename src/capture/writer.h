@@ -1,9 +1,11 @@
-/* Appends records to one process's numbered segments. What has been appended survives a SIGKILL. Allocates nothing. */
+/* Appends records to one process's numbered segments. What has been appended survives a SIGKILL. Allocates nothing,
+ * except while it folds. */
 #ifndef SC_CAPTURE_WRITER_H
 #define SC_CAPTURE_WRITER_H
 
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -15,6 +17,16 @@ typedef enum {
     SC_WRITE_PLAIN,
 } sc_write_mode;
 
+enum { SC_BUDGET_SEGMENT_BYTES = 256 << 10 };
+
+/* The room that all the captures of a recording share. Each writer keeps to it by itself, so it holds whatever becomes
+ * of the launcher. Every segment counts as SC_BUDGET_SEGMENT_BYTES, and a summary as its size. */
+typedef struct {
+    int64_t cap_bytes;
+    _Atomic int64_t used_bytes;
+    _Atomic uint32_t refusals; /* of processes that found no room */
+} sc_disk_budget;
+
 typedef struct {
     pthread_mutex_t lock;
     char stem[PATH_MAX];
@@ -25,7 +37,12 @@ typedef struct {
     int fd;
     dev_t device;
     ino_t inode;
-    int failure; /* an errno value; once set, nothing more is written */
+    int failure; /* an errno value; once set, nothing more is written; EDQUOT if the budget has no room */
+
+    sc_disk_budget *budget;   /* may be set before the first append; old segments are then folded to stay within it */
+    atomic_bool is_essential; /* it may take the last of the budget */
+    uint32_t folded_segments;
+    int64_t summary_bytes;
 } sc_writer;
 
 /* Segments are named "<folder>/<name>.<number>.capture". The first is made by the first append. */
@@ -35,6 +52,9 @@ void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_
  * refused with EMSGSIZE, and the writer goes on. */
 int sc_writer_append(sc_writer *writer, sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail,
                      size_t tail_bytes);
+
+/* Whether a store through a shared mapping of a file on this file system is safe when the disk is full. */
+bool sc_mapping_is_safe(int fd);
 
 /* Changes no file, so a forked child may call it on its copy. */
 void sc_writer_close(sc_writer *writer);

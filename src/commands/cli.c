@@ -30,12 +30,12 @@ static int print(sc_arena *arena, const char *text, int exit_code) {
     return complain(arena, &err);
 }
 
-static const char *render(const sc_call *call, const sc_answer *answer) {
+static const char *render(const sc_call *call, const sc_answer *answer, int fd) {
     if (sc_json_bool(call->arguments, "json", false))
         return sc_format(call->arena, "%s\n", sc_json_write(answer->json, true));
     if (answer->text || !answer->document)
         return answer->text ? answer->text : "";
-    return sc_document_text(answer->document, sc_console_columns(STDOUT_FILENO), sc_console_has_colour(STDOUT_FILENO));
+    return sc_document_text(answer->document, sc_console_columns(fd), sc_console_has_colour(fd));
 }
 
 static int run_command(sc_arena *arena, const sc_invocation *invocation) {
@@ -48,7 +48,12 @@ static int run_command(sc_arena *arena, const sc_invocation *invocation) {
     sc_error err = {0};
     err.status = invocation->command->run(&call, &answer, &err);
     sc_console_finish(call.observer);
-    return err.status == SC_OK ? print(arena, render(&call, &answer), answer.exit_code) : complain(arena, &err);
+    if (err.status != SC_OK)
+        return complain(arena, &err);
+    if (!invocation->command->wraps_command)
+        return print(arena, render(&call, &answer, STDOUT_FILENO), answer.exit_code);
+    fputs(render(&call, &answer, STDERR_FILENO), stderr);
+    return answer.exit_code;
 }
 
 static const char *help(sc_arena *arena, const sc_command *const *commands, const sc_command *command) {

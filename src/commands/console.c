@@ -47,7 +47,9 @@ static void on_broken_pipe(int number) {
 }
 
 void sc_console_survive_broken_pipes(void) {
-    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = on_broken_pipe, .sa_flags = SA_RESTART}, NULL);
+    struct sigaction before;
+    if (sigaction(SIGPIPE, NULL, &before) != 0 || before.sa_handler != SIG_IGN)
+        sigaction(SIGPIPE, &(struct sigaction){.sa_handler = on_broken_pipe, .sa_flags = SA_RESTART}, NULL);
 }
 
 void sc_console_catch_signals(void) {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
+#include "evidence/positions.h"
 #include "evidence/samples.h"
 #include "evidence/sources.h"
 #include "evidence/stalls.h"
@@ -14,7 +15,7 @@
 
 enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
 
-static sc_process *launcher_of(const sc_evidence *evidence) {
+sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
         if (sc_equal((*process)->name, "launcher"))
             return *process;
@@ -27,6 +28,10 @@ static int by_rank(const void *a, const void *b) {
                                      : SC_ORDER(left->process->pid, right->process->pid);
 }
 
+static double first_start_ns(const sc_process *process) {
+    return process->folded_steps ? process->history->first.start_ns : (double)process->steps.items[0].record.start_ns;
+}
+
 /* The trainers are those that finished the window or, if none did, that went about as far as any and at the same time.
  * A warm-up in a parent, or an earlier stage of a shell script, is not one of them. */
 static void find_ranks(sc_evidence *evidence) {
@@ -35,16 +40,15 @@ static void find_ranks(sc_evidence *evidence) {
         const sc_process *p = *entry;
         bool ended = p->window_end_step, other_ended = furthest && furthest->window_end_step;
         if (p->steps.count &&
-            (!furthest || ended > other_ended || (ended == other_ended && p->steps.count > furthest->steps.count)))
+            (!furthest || ended > other_ended || (ended == other_ended && sc_process_total_steps(p) > sc_process_total_steps(furthest))))
             furthest = p;
     }
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
-        if (!furthest || !p->steps.count || (!p->window_end_step && 2 * p->steps.count < furthest->steps.count))
+        if (!furthest || !p->steps.count || (!p->window_end_step && 2 * sc_process_total_steps(p) < sc_process_total_steps(furthest)))
             continue;
-        bool overlaps =
-            p->steps.items[p->steps.count - 1].record.end_ns >= furthest->steps.items[0].record.start_ns &&
-            p->steps.items[0].record.start_ns <= furthest->steps.items[furthest->steps.count - 1].record.end_ns;
+        bool overlaps = (double)p->steps.items[p->steps.count - 1].record.end_ns >= first_start_ns(furthest) &&
+                        first_start_ns(p) <= (double)furthest->steps.items[furthest->steps.count - 1].record.end_ns;
         if (overlaps)
             *SC_PUSH(evidence->arena, &evidence->ranks) =
                 (sc_rank){p, (int)sc_json_int(sc_process_data(p, "job"), "rank", 0)};
@@ -61,8 +65,9 @@ static sc_process *busiest_process(const sc_evidence *evidence) {
     int64_t most_ns = -1;
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
-        if (p->clocks.count && p->clocks.items[p->clocks.count - 1].cpu_ns > most_ns) {
-            most_ns = p->clocks.items[p->clocks.count - 1].cpu_ns;
+        int64_t own_ns = p->clocks.count ? p->clocks.items[p->clocks.count - 1].cpu_ns : p->samples.count ? 0 : -1;
+        if (own_ns > most_ns) {
+            most_ns = own_ns;
             busiest = *entry;
         }
     }
@@ -71,7 +76,7 @@ static sc_process *busiest_process(const sc_evidence *evidence) {
 
 /* Lines that are several steps apart share their time evenly among those steps. */
 static void make_steps_from_log(sc_evidence *evidence, sc_process *process) {
-    const sc_process *launcher = launcher_of(evidence);
+    const sc_process *launcher = sc_evidence_launcher(evidence);
     int64_t at_ns = sc_json_int(evidence->manifest, "launched_ns", 0);
     SC_EACH (loss, &launcher->logged_losses) {
         if (loss->step > MOST_LOGGED_STEPS)
@@ -101,11 +106,27 @@ static void choose_source(sc_evidence *evidence) {
     }
     sc_process *process = busiest_process(evidence);
     evidence->lead = process;
-    if (launcher_of(evidence)->logged_losses.count >= FEWEST_LOGGED_LOSSES)
+    if (sc_evidence_launcher(evidence)->logged_losses.count >= FEWEST_LOGGED_LOSSES)
         make_steps_from_log(evidence, process);
     if (process->steps.count) {
         evidence->source = SC_SOURCE_LOG_LINES;
         *SC_PUSH(evidence->arena, &evidence->ranks) = (sc_rank){process};
+    }
+}
+
+/* Each rank of a recording folds at its own pace. Those that have step numbers in common start from the same one. */
+static void align_ranks(sc_evidence *evidence) {
+    int64_t most_folded = 0;
+    SC_EACH (rank, &evidence->ranks)
+        most_folded = rank->process->folded_steps > most_folded ? rank->process->folded_steps : most_folded;
+    SC_EACH (rank, &evidence->ranks) {
+        sc_process *p = (sc_process *)rank->process;
+        size_t surplus = (size_t)(most_folded - p->folded_steps);
+        if (!surplus || surplus >= p->steps.count)
+            continue;
+        memmove(p->steps.items, p->steps.items + surplus, (p->steps.count -= surplus) * sizeof *p->steps.items);
+        p->folded_steps = most_folded;
+        p->window_start_step = 0;
     }
 }
 
@@ -124,7 +145,8 @@ static void choose_window(sc_evidence *evidence) {
         evidence->window_complete = evidence->window_complete && p->window_end_step;
     }
     evidence->window_complete |= sc_equal(sc_json_string(evidence->manifest, "outcome.end_reason", NULL), "held");
-    evidence->warmup = started && first < end ? first : end > 1;
+    evidence->window_complete |= evidence->is_recording && sc_json_get(evidence->manifest, "outcome");
+    evidence->warmup = evidence->lead->folded_steps ? 0 : started && first < end ? first : end > 1;
     evidence->measured = end - evidence->warmup;
     evidence->window_start_ns = evidence->lead->steps.items[evidence->warmup].record.start_ns;
     evidence->window_end_ns = evidence->lead->steps.items[end - 1].record.end_ns;
@@ -184,14 +206,16 @@ static void sum_window(sc_evidence *evidence) {
     for (size_t i = 0; i < evidence->measured; i++)
         times[i] = 1e3 * sc_step_seconds(&evidence->lead->steps.items[evidence->warmup + i]);
     evidence->step_ms = sc_summary_of(evidence->arena, times, evidence->measured);
+    const sc_process *lead = evidence->lead;
+    double first_end_ns = lead->folded_steps ? lead->history->first.end_ns : (double)lead->steps.items[0].record.end_ns;
     double launched_ns = sc_json_number(evidence->manifest, "launched_ns", NAN);
-    evidence->time_to_first_step_s = ((double)evidence->lead->steps.items[0].record.end_ns - launched_ns) * 1e-9;
+    evidence->time_to_first_step_s = (first_end_ns - launched_ns) * 1e-9;
 }
 
 static void sum_resources(sc_evidence *evidence) {
     const sc_resources_record *first = NULL, *last = NULL;
     sc_resources *sum = &evidence->resources;
-    const sc_process *launcher = launcher_of(evidence);
+    const sc_process *launcher = sc_evidence_launcher(evidence);
     SC_EACH (reading, &launcher->resources) {
         if (evidence->measured && reading->at_ns < evidence->window_start_ns)
             continue;
@@ -200,7 +224,7 @@ static void sum_resources(sc_evidence *evidence) {
         sum->readings++;
         sum->tree_rss_peak_bytes = fmax(sum->tree_rss_peak_bytes, (double)reading->tree_rss_bytes);
         sum->largest_rss_peak_bytes = fmax(sum->largest_rss_peak_bytes, (double)reading->largest_rss_bytes);
-        sum->processes = fmax(sum->processes, reading->processes);
+        sum->processes = fmax(sum->processes, reading->processes - sc_json_number(evidence->manifest, "own_processes", 0));
         if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
             break;
     }
@@ -215,7 +239,7 @@ static void sum_resources(sc_evidence *evidence) {
  * would otherwise be divided with whatever else happens to run. */
 static void discount_shared_pages(sc_evidence *evidence) {
     sc_resources *sum = &evidence->resources;
-    const sc_process *launcher = launcher_of(evidence);
+    const sc_process *launcher = sc_evidence_launcher(evidence);
     sum->tree_peak_bytes = sum->tree_rss_peak_bytes;
     SC_EACH (reading, &launcher->resources)
         if (reading->processes > 1 && reading->tree_proportional_bytes > 0 && reading->tree_rss_bytes > 0)
@@ -257,10 +281,13 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
     sc_status status = sc_nodes_load(evidence, err);
     if (status != SC_OK)
         return status;
+    evidence->is_recording = sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
+    evidence->is_live = evidence->is_recording && sc_evidence_find_live(evidence);
     choose_source(evidence);
     sc_sources_attach(evidence);
     find_device(evidence);
     if (evidence->ranks.count) {
+        align_ranks(evidence);
         choose_window(evidence);
         sum_window(evidence);
         estimate_own_cost(evidence);

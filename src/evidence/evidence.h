@@ -78,10 +78,15 @@ typedef struct {
     double recorder_share; /* the recorder's own estimated cost; NaN if unknown */
     yyjson_val *sources;   /* sources.json; may be NULL */
     sc_strings limits;
+    bool is_recording; /* made by `record`: the window is all the detail that has not been folded */
+    bool is_live;      /* and its command is still running */
 } sc_evidence;
 
 /* Reads a folder that sc_run_finish completed, or that a killed stepscope left. */
 SC_MUST_USE sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **out, sc_error *err);
+
+/* What stepscope itself recorded; an empty process if nothing. */
+sc_process *sc_evidence_launcher(const sc_evidence *evidence);
 
 /* The lead's count of something, on average over the window's steps. */
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally);

@@ -60,7 +60,13 @@ const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
                          refused);
     if (fault)
         return sc_format(arena, "The recorder switched itself off (%s). Remove the cause and profile again.", fault);
-    if (sc_json_int(evidence->manifest, "recorder.loaded", 1) == 0)
+    bool loaded = sc_json_int(evidence->manifest, "recorder.loaded", 1);
+    if (evidence->is_recording)
+        return loaded ? "No PyTorch optimizer step was seen. In another framework, call `stepscope.step(samples=n, "
+                        "loss=loss)` at the end of each step."
+                      : "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave out "
+                        "-I, -E and -S.";
+    if (!loaded)
         return "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave out -I, -E "
                "and "
                "-S; any other program needs to print its loss.";
@@ -148,6 +154,30 @@ static void explain_crash(const sc_evidence *evidence, sc_failure *failure, cons
     }
 }
 
+/* A recording leaves stderr to its command, so the recorder notes the exception that ends a script. The first counts:
+ * the other ranks' follow from it. */
+static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *failure) {
+    sc_arena *arena = evidence->arena;
+    const sc_fact *first = NULL;
+    SC_EACH (process, &evidence->processes) {
+        const sc_fact *raised = sc_process_fact(*process, "exception");
+        first = raised && (!first || raised->at_ns < first->at_ns) ? raised : first;
+    }
+    int number = failure->exit_code - 128;
+    sc_strings lines = {0};
+    if (first && number != SIGKILL)
+        *SC_PUSH(arena, &lines) = sc_format(arena, "%s: %s", sc_json_string(first->data, "type", "Exception"),
+                                            sc_shorten(arena, sc_json_string(first->data, "message", ""), 400));
+    failure->stderr_tail = lines.count ? lines.items[0] : "";
+    if (number == SIGINT || number == SIGTERM || number == SIGHUP)
+        failure->hint = "The command was asked to stop. The figures cover every step that it had finished.";
+    else if (number > 0 || sc_contains(failure->stderr_tail, "out of memory") ||
+             sc_contains(failure->stderr_tail, "No module named "))
+        explain_crash(evidence, failure, &lines);
+    else
+        failure->hint = sc_format(arena, "The command exited with code %d; its own output says more.", failure->exit_code);
+}
+
 /* A slow run that reaches the timeout while still taking steps has not failed. */
 static bool was_still_stepping(const sc_evidence *evidence) {
     double ended_s = 1e-9 * sc_json_number(evidence->manifest, "launched_ns", NAN) +
@@ -162,6 +192,11 @@ static void find_failure(sc_evidence *evidence, const char *reason) {
     };
     if (!failure.timed_out && failure.exit_code <= 0)
         return;
+    if (evidence->is_recording) {
+        explain_recorded_crash(evidence, &failure);
+        evidence->failure = memcpy(SC_NEW(evidence->arena, sc_failure), &failure, sizeof failure);
+        return;
+    }
     sc_strings lines = last_lines(evidence, "stderr.log");
     if (!lines.count)
         lines = last_lines(evidence, "stdout.log");
@@ -177,7 +212,12 @@ static void find_failure(sc_evidence *evidence, const char *reason) {
 
 static void limit_window(sc_evidence *evidence, const char *reason) {
     int64_t asked_warmup = sc_json_int(evidence->manifest, "settings.warmup_steps", 0);
-    if (!reason)
+    if (evidence->is_live)
+        limit(evidence, "The command is still running; this is what has been recorded so far.");
+    else if (!reason && evidence->is_recording)
+        limit(evidence, "stepscope was killed during this run, so how the command ended is unknown. Its steps were "
+                        "still recorded.");
+    else if (!reason)
         limit(evidence, "stepscope was killed during this run; this is what had been recorded by then.");
     else if (evidence->measured && !evidence->window_complete)
         limit(evidence, "The command %s before the window was full, after %zu measured steps.",
@@ -185,7 +225,7 @@ static void limit_window(sc_evidence *evidence, const char *reason) {
               : sc_equal(reason, "timeout")    ? "reached --timeout"
                                                : "was stopped",
               evidence->measured);
-    if (evidence->measured && (int64_t)evidence->warmup < asked_warmup)
+    if (evidence->measured && !evidence->lead->folded_steps && (int64_t)evidence->warmup < asked_warmup)
         limit(evidence, "There were too few steps for the warm-up, so the figures include start-up costs.");
     if (evidence->source == SC_SOURCE_LOG_LINES)
         limit(evidence,
@@ -203,6 +243,9 @@ static void limit_recorder(sc_evidence *evidence) {
         if ((*process)->damaged)
             limit(evidence, "The capture %s is cut short or damaged; what came before that point was used.",
                   (*process)->name);
+    int64_t left_out = sc_json_int(evidence->manifest, "recorder.left_out", 0);
+    if (left_out)
+        limit(evidence, "There was no room within --max-disk for the captures of %lld processes.", (long long)left_out);
     sc_strings unhooked = sc_json_strings(evidence->arena, sc_process_data(evidence->lead, "unhooked"), "parts");
     if (unhooked.count)
         limit(evidence, "Not recorded, because this version of PyTorch lacks the place to hook: %s.",

@@ -4,41 +4,31 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "capture/reader.h"
+#include "evidence/process_loader.h"
 
 enum { LARGEST_ID = 1 << 20 };
 static const int64_t largest_ns = (int64_t)1 << 60; /* sums and differences of a few cannot overflow */
-
-typedef struct {
-    sc_arena *arena;
-    sc_process *process;
-    SC_VECTOR(sc_loss_record) losses;
-} loader;
 
 static bool is_time(int64_t ns) {
     return ns >= 0 && ns < largest_ns;
 }
 
-static bool add_step(loader *l, const sc_record *record) {
+static bool add_step(sc_loader *l, const sc_record *record) {
     sc_step step = {0};
     const sc_step_record *r = &step.record;
     sc_record_take(record, &step.record, sizeof step.record);
-    if (!is_time(r->start_ns) || !is_time(r->end_ns) || r->end_ns < r->start_ns || !is_time(r->samples))
+    if (!sc_step_is_sound(r))
         return false;
-    int64_t rest_ns = r->end_ns - r->start_ns;
-    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
-        if (!is_time(r->phase_ns[phase]) || (rest_ns -= r->phase_ns[phase]) < 0)
-            return false;
     sc_process *process = l->process;
     if (r->number == 1) /* a marker has taken over */
-        process->steps.count = process->window_start_step = process->window_end_step = 0;
-    if (rest_ns || r->number != (int64_t)process->steps.count + 1)
+        process->steps.count = process->folded_steps = process->window_start_step = process->window_end_step = 0;
+    if (r->number != sc_process_total_steps(process) + 1)
         return false;
     *SC_PUSH(l->arena, &process->steps) = step;
     return true;
 }
 
-static bool add_function(loader *l, const sc_record *record) {
+static bool add_function(sc_loader *l, const sc_record *record) {
     sc_function_record fixed;
     sc_bytes names = sc_record_take(record, &fixed, sizeof fixed);
     size_t name_length = strnlen(names.bytes, names.length);
@@ -53,7 +43,7 @@ static bool add_function(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_frame(loader *l, const sc_record *record) {
+static bool add_frame(sc_loader *l, const sc_record *record) {
     sc_frame_record r;
     sc_process *process = l->process;
     sc_record_take(record, &r, sizeof r);
@@ -66,7 +56,7 @@ static bool add_frame(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_fact(loader *l, const sc_record *record) {
+static bool add_fact(sc_loader *l, const sc_record *record) {
     sc_fact_record fixed;
     sc_bytes text = sc_record_take(record, &fixed, sizeof fixed);
     yyjson_val *data;
@@ -85,7 +75,7 @@ static bool add_fact(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_fingerprints(loader *l, const sc_record *record) {
+static bool add_fingerprints(sc_loader *l, const sc_record *record) {
     sc_fingerprints_record fixed;
     sc_bytes hashes = sc_record_take(record, &fixed, sizeof fixed);
     for (size_t at = 0; at + sizeof(uint64_t) <= hashes.length; at += sizeof(uint64_t)) {
@@ -96,7 +86,7 @@ static bool add_fingerprints(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_sample(loader *l, const sc_record *record) {
+static bool add_sample(sc_loader *l, const sc_record *record) {
     sc_sample_record r;
     sc_record_take(record, &r, sizeof r);
     if (r.frame >= l->process->frames.count || r.phase >= SC_PHASE_COUNT)
@@ -105,7 +95,7 @@ static bool add_sample(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_span(loader *l, const sc_record *record) {
+static bool add_span(sc_loader *l, const sc_record *record) {
     sc_span_record r;
     sc_record_take(record, &r, sizeof r);
     if (r.frame >= l->process->frames.count || !is_time(r.end_ns) || !is_time(r.duration_ns))
@@ -114,7 +104,7 @@ static bool add_span(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_clocks(loader *l, const sc_record *record) {
+static bool add_clocks(sc_loader *l, const sc_record *record) {
     sc_clocks_record r;
     sc_record_take(record, &r, sizeof r);
     if (!is_time(r.at_ns) || !is_time(r.cpu_ns) || !is_time(r.run_queue_ns))
@@ -123,7 +113,7 @@ static bool add_clocks(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_resources(loader *l, const sc_record *record) {
+static bool add_resources(sc_loader *l, const sc_record *record) {
     sc_resources_record r;
     sc_record_take(record, &r, sizeof r);
     if (!is_time(r.at_ns) || !is_time(r.tree_cpu_ns) || !is_time(r.machine_busy_ns))
@@ -132,7 +122,7 @@ static bool add_resources(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_logged_loss(loader *l, const sc_record *record) {
+static bool add_logged_loss(sc_loader *l, const sc_record *record) {
     sc_logged_loss_record r;
     sc_record_take(record, &r, sizeof r);
     if (!is_time(r.at_ns) || !is_time(r.step))
@@ -141,7 +131,7 @@ static bool add_logged_loss(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_user_span(loader *l, const sc_record *record) {
+static bool add_user_span(sc_loader *l, const sc_record *record) {
     sc_user_span_record r;
     sc_record_take(record, &r, sizeof r);
     if (!is_time(r.end_ns) || !is_time(r.duration_ns))
@@ -150,7 +140,7 @@ static bool add_user_span(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_device(loader *l, const sc_record *record) {
+static bool add_device(sc_loader *l, const sc_record *record) {
     sc_device_record r;
     sc_record_take(record, &r, sizeof r);
     if (!is_time(r.at_ns))
@@ -159,7 +149,7 @@ static bool add_device(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_window(loader *l, const sc_record *record) {
+static bool add_window(sc_loader *l, const sc_record *record) {
     sc_window_record r;
     sc_record_take(record, &r, sizeof r);
     if (r.after_step < 1)
@@ -168,14 +158,13 @@ static bool add_window(loader *l, const sc_record *record) {
     return true;
 }
 
-static bool add_loss(loader *l, const sc_record *record) {
+static bool add_loss(sc_loader *l, const sc_record *record) {
     sc_record_take(record, SC_PUSH(l->arena, &l->losses), sizeof(sc_loss_record));
     return true;
 }
 
-/* False if the record cannot be right. One of an unknown type is skipped. */
-static bool add_record(loader *l, const sc_record *record) {
-    static bool (*const adders[])(loader *, const sc_record *) = {
+bool sc_loader_add(sc_loader *l, const sc_record *record) {
+    static bool (*const adders[])(sc_loader *, const sc_record *) = {
         [SC_RECORD_STEP] = add_step,           [SC_RECORD_WINDOW] = add_window,
         [SC_RECORD_LOSS] = add_loss,           [SC_RECORD_FACT] = add_fact,
         [SC_RECORD_FUNCTION] = add_function,   [SC_RECORD_FRAME] = add_frame,
@@ -202,10 +191,14 @@ static double combined(const loss_total *total) {
     return total->scaled ? total->sum : total->sum / total->count;
 }
 
-static void assign_losses(loader *l) {
+void sc_loader_assign_losses(sc_loader *l, size_t first_step) {
     SC_SORT(&l->losses, by_time);
     size_t next = 0;
-    SC_EACH (step, &l->process->steps) {
+    for (size_t i = first_step; i < l->process->steps.count; i++) {
+        sc_step *step = &l->process->steps.items[i];
+        while (i == first_step && step->record.number > 1 && next < l->losses.count &&
+               l->losses.items[next].at_ns < step->record.start_ns)
+            next++;
         loss_total first = {0}, second = {0}, marked = {0};
         for (; next < l->losses.count && l->losses.items[next].at_ns <= step->record.end_ns; next++) {
             const sc_loss_record *loss = &l->losses.items[next];
@@ -223,46 +216,26 @@ static void assign_losses(loader *l) {
     }
 }
 
+double sc_process_first_loss(sc_arena *arena, const sc_process *process) {
+    const sc_history *history = process->history;
+    sc_step first = {.record = {.number = 1, .end_ns = (int64_t)fmin(fmax(history->first.end_ns, 0), 0x1p62)}};
+    sc_process only_first = {.steps = {&first, 1, 1}};
+    sc_loader l = {arena, &only_first};
+    for (size_t i = 0; i < history->loss_count; i++)
+        *SC_PUSH(arena, &l.losses) = history->first_losses[i];
+    sc_loader_assign_losses(&l, 0);
+    return first.loss;
+}
+
 sc_process *sc_process_new(sc_arena *arena, const char *name) {
     sc_process *process = SC_NEW(arena, sc_process);
     sc_function *unknown = SC_NEW(arena, sc_function);
     *unknown = (sc_function){"?", "<unknown>", false};
     process->name = name;
+    process->history = SC_NEW(arena, sc_history);
     *SC_PUSH(arena, &process->functions) = unknown;
     *SC_PUSH(arena, &process->frames) = (sc_frame){.function = unknown};
     return process;
-}
-
-static sc_status read_segment(loader *l, const char *path, sc_error *err) {
-    sc_arena *scratch = sc_arena_new();
-    sc_reader reader;
-    sc_status status = sc_reader_open_file(scratch, &reader, path, err);
-    if (status == SC_OK) {
-        sc_process *process = l->process;
-        if (!process->pid) {
-            process->pid = reader.header.pid;
-            process->parent_pid = reader.header.parent_pid;
-        }
-        for (sc_record record; !process->damaged && sc_reader_next(&reader, &record);)
-            process->damaged = !add_record(l, &record);
-        process->damaged |= reader.cut;
-    }
-    sc_arena_free(scratch);
-    return status;
-}
-
-sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments, sc_process **out,
-                          sc_error *err) {
-    loader l = {arena, *out = sc_process_new(arena, name)};
-    for (size_t segment = 0; segment < segments && !l.process->damaged; segment++) {
-        const char *path = sc_format(arena, "%s/%s.%zu" SC_CAPTURE_SUFFIX, folder, name, segment);
-        l.process->damaged = !sc_file_exists(path);
-        sc_status status = l.process->damaged ? SC_OK : read_segment(&l, path, err);
-        if (status != SC_OK)
-            return status;
-    }
-    assign_losses(&l);
-    return SC_OK;
 }
 
 const sc_fact *sc_process_fact(const sc_process *process, const char *topic) {

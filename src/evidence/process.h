@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "capture/format.h"
+#include "capture/history.h"
 
 typedef struct {
     sc_step_record record;
@@ -66,14 +66,31 @@ typedef struct {
     size_t node;            /* in a job on several machines; process ids are unique only within one */
     double run_queue_share; /* of its running time in the window: ready, but without a processor */
     bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
+
+    int64_t folded_steps; /* in a long recording, those before the first of `steps` */
+    sc_history *history;  /* of all its steps; never NULL */
+    const char *stem;     /* its files' path, and how far they have been read */
+    size_t segment, offset;
 } sc_process;
 
 /* A process that recorded nothing. */
 sc_process *sc_process_new(sc_arena *arena, const char *name);
 
-/* Reads that many segments of `name` in `folder`. Fails only on a file that cannot be read or has a newer format. */
+/* Reads the summary of `name` in `folder`, if it has one, and the segments numbered below `segments`. Fails only on a
+ * file that cannot be read or has a newer format, and on a damaged summary. */
 SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments,
                                       sc_process **out, sc_error *err);
+
+/* Adds what has been written since. False if that is more than `most_segments`, or cannot be joined to what is here:
+ * load it again. New frames have no `user` until sc_sources_attach. */
+bool sc_process_catch_up(sc_arena *arena, sc_process *process, size_t most_segments);
+
+static inline int64_t sc_process_total_steps(const sc_process *process) {
+    return process->folded_steps + (int64_t)process->steps.count;
+}
+
+/* The loss of its very first step, folded or not; NaN if it has none. */
+double sc_process_first_loss(sc_arena *arena, const sc_process *process);
 
 /* The latest fact on a topic, or NULL. */
 const sc_fact *sc_process_fact(const sc_process *process, const char *topic);

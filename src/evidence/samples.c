@@ -61,6 +61,41 @@ double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, d
     return waiting_share;
 }
 
+static uint16_t add_ticks(uint16_t a, uint16_t b) {
+    return a + b < UINT16_MAX ? a + b : UINT16_MAX;
+}
+
+void sc_samples_merge(const sc_evidence *evidence, sc_process *process) {
+    enum { MOST_UNMERGED = 20000, PARTS = 32 };
+    if (process->samples.count <= MOST_UNMERGED || !evidence->measured)
+        return;
+    sc_sample **latest = SC_NEW_ARRAY(evidence->arena, sc_sample *, 2 * process->frames.count);
+    const sc_step *steps = evidence->lead->steps.items;
+    const sc_stall *stall = evidence->stalls.items, *stalls_end = stall ? stall + evidence->stalls.count : NULL;
+    int64_t part_ns = (evidence->window_end_ns - evidence->window_start_ns) / PARTS, part_start_ns = 0;
+    sc_sample *kept = process->samples.items;
+    SC_EACH (sample, &process->samples) {
+        int64_t at_ns = sample->record.at_ns;
+        if (!in_range(sample, evidence->window_start_ns, evidence->window_end_ns))
+            continue;
+        part_start_ns = at_ns > part_start_ns + part_ns ? at_ns : part_start_ns;
+        while (stall != stalls_end && steps[stall->step].record.end_ns < at_ns)
+            stall++;
+        bool is_in_stall =
+            stall != stalls_end && steps[stall->step].record.start_ns < at_ns && stall->phase == sample->record.phase;
+        sc_sample **same = &latest[2 * sample->record.frame + is_in_stall], *sum = *same;
+        if (!sum || sum->record.phase != sample->record.phase || sum->record.at_ns < part_start_ns) {
+            *(*same = kept++) = *sample;
+            continue;
+        }
+        sum->running_s += sample->running_s;
+        sum->waiting_s += sample->waiting_s;
+        sum->record.running_ticks = add_ticks(sum->record.running_ticks, sample->record.running_ticks);
+        sum->record.waiting_ticks = add_ticks(sum->record.waiting_ticks, sample->record.waiting_ticks);
+    }
+    process->samples.count = (size_t)(kept - process->samples.items);
+}
+
 static const sc_frame *user_frame(const sc_process *process, uint32_t frame) {
     return &process->frames.items[process->frames.items[frame].user];
 }

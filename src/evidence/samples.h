@@ -8,6 +8,10 @@
 /* Gives each of a process's samples its seconds, and returns the share of the window that its thread spent waiting. */
 double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, double seconds);
 
+/* Where there are very many, merges weighed samples that have the same stack and phase, lie in the same small part of
+ * the window, and are alike in being within one of the lead's stalls or not. */
+void sc_samples_merge(const sc_evidence *evidence, sc_process *process);
+
 /* The time charged to one line of user code. */
 typedef struct {
     const sc_process *process;

@@ -34,6 +34,8 @@ enum {
     WATCHER_SLICE_NS = 100000,
     WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
     CHORES_PERIOD_NS = 100000000,
+    CHORES_BEFORE_GLANCES = 3, /* a short-lived helper leaves no capture */
+    CHORES_WITH_GLANCE = 600,  /* and after these, only every tenth */
 };
 
 static const unsigned char ticks_for_a_stack[SC_PHASE_COUNT] = {
@@ -166,6 +168,7 @@ static bool is_runnable(void) {
 typedef struct {
     PyThreadState *python;
     pid_t timed_thread;
+    uint64_t chores;
     int64_t next_look_ns, next_chores_ns;
     int64_t still_at_cpu_ns; /* the thread's CPU clock when last_frame was taken from it asleep; else 0 */
 } watcher_state;
@@ -193,8 +196,25 @@ static void look_for_waiting(watcher_state *watcher) {
     sample_with_lock(watcher, cpu_ns);
 }
 
+/* In a recording, a process that is not training yet is looked at now and then. That shows what start-up is spent on,
+ * and where a rank is that never reaches its first step. */
+static void glance(watcher_state *watcher) {
+    unsigned periods = ++watcher->chores > CHORES_WITH_GLANCE ? 10 : 1;
+    if (watcher->chores <= CHORES_BEFORE_GLANCES || watcher->chores % periods)
+        return;
+    sc_phase phase = sc_recorder_phase();
+    if (is_runnable())
+        sampler.running[phase] += periods * (CHORES_PERIOD_NS / RUNNING_PERIOD_NS);
+    else
+        sampler.waiting[phase] += periods * (CHORES_PERIOD_NS / WAITING_PERIOD_NS);
+    sampler.pending |= 1u << phase;
+    sample_with_lock(watcher, 0);
+}
+
 static void do_chores(watcher_state *watcher, const sc_control *control) {
     sampler.active = sampler.active || control->sample_everyone;
+    if (!sampler.active && control->recording)
+        glance(watcher);
     if (!sampler.active)
         return;
     if (watcher->timed_thread != sampler.thread) {

@@ -110,10 +110,12 @@ sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_ru
     for (char **entry = environ; *entry; entry++)
         *SC_PUSH(arena, &out->variables) = *entry;
     drop_tool_folder(arena, out, installation);
-    sc_environment_put(arena, out, sc_format(arena, "PWD=%s", spec->cwd));
-    for (size_t i = 0; i < SC_COUNT(no_pagers); i++)
+    bool is_real = sc_equal(spec->kind, "record"), protects = !is_real && !spec->allow_writes;
+    if (!is_real || !sc_equal(spec->cwd, sc_path_absolute(arena, ".")))
+        sc_environment_put(arena, out, sc_format(arena, "PWD=%s", spec->cwd));
+    for (size_t i = 0; i < SC_COUNT(no_pagers) && !is_real; i++)
         sc_environment_put(arena, out, no_pagers[i]);
-    for (size_t i = 0; i < SC_COUNT(offline_switches) && !spec->allow_writes; i++)
+    for (size_t i = 0; i < SC_COUNT(offline_switches) && protects; i++)
         if (!sc_equal(value_of(out, "WANDB_MODE"), "disabled") || !sc_starts_with(offline_switches[i], "WANDB"))
             sc_environment_put(arena, out, offline_switches[i]);
     if (spec->seeded && !value_of(out, "PYTHONHASHSEED"))
@@ -131,7 +133,7 @@ sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_ru
         arena, out,
         sc_format(arena, "PYTHONPATH=%s%s%s", installation->boot, rest && *rest ? ":" : "", rest ? rest : ""));
     sc_status status = find_program(arena, out, spec->cwd, err);
-    if (status == SC_OK && !spec->allow_writes)
+    if (status == SC_OK && protects)
         warn_of_escapes(arena, out);
     return status;
 }

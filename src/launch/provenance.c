@@ -39,7 +39,7 @@ void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec
     }
     const char *commit = sc_process_output(arena, (const char *[]){"git", "-C", spec->cwd, "rev-parse", "HEAD", NULL});
     sc_json_add_string(provenance, "git_commit", commit ? sc_trim(arena, commit) : NULL);
-    if (!commit || !sc_equal(spec->kind, "profile")) /* in a large checkout this is too slow for every repeat */
+    if (!commit || !(sc_equal(spec->kind, "profile") || sc_equal(spec->kind, "record"))) /* in a large checkout this is too slow for every repeat */
         return;
     const char *changes = sc_process_output(
         arena, (const char *[]){"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL});
@@ -74,17 +74,31 @@ static void keep_file(sc_json files, const sc_run_spec *spec, const sc_wanted_fi
                                sc_shorten(arena, sc_trim(arena, lines.items[*number - 1]), LONGEST_QUOTE));
 }
 
+static sc_json quote_sources(const sc_evidence *evidence, const sc_run_spec *spec, int64_t started_unix_ns) {
+    sc_json sources = sc_json_new(evidence->arena), files = sc_json_add_object(sources, "files");
+    sc_wanted_files wanted = sc_sources_wanted(evidence);
+    SC_EACH (file, &wanted)
+        keep_file(files, spec, file, started_unix_ns);
+    return sources;
+}
+
+void sc_provenance_quote_unfinished(sc_evidence *evidence) {
+    yyjson_val *manifest = evidence->manifest;
+    if (sc_json_get(manifest, "outcome") && evidence->sources)
+        return;
+    sc_run_spec spec = {.command = sc_json_strings(evidence->arena, manifest, "cmd"),
+                        .cwd = sc_json_string(manifest, "cwd", "."),
+                        .folder = evidence->folder};
+    evidence->sources = sc_json_freeze(quote_sources(evidence, &spec, sc_json_int(manifest, "started_unix_ns", 0)));
+    sc_sources_attach(evidence);
+}
+
 sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_unix_ns, sc_error *err) {
     sc_arena *arena = sc_arena_new();
     sc_evidence *evidence;
     sc_status status = sc_evidence_load(arena, spec->folder, &evidence, err);
-    if (status == SC_OK) {
-        sc_json sources = sc_json_new(arena), files = sc_json_add_object(sources, "files");
-        sc_wanted_files wanted = sc_sources_wanted(evidence);
-        SC_EACH (file, &wanted)
-            keep_file(files, spec, file, started_unix_ns);
-        status = sc_json_save(sources, sc_path_join(arena, spec->folder, "sources.json"), err);
-    }
+    if (status == SC_OK)
+        status = sc_json_save(quote_sources(evidence, spec, started_unix_ns), sc_path_join(arena, spec->folder, "sources.json"), err);
     sc_arena_free(arena);
     return status;
 }

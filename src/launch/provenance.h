@@ -3,6 +3,7 @@
 #define SC_LAUNCH_PROVENANCE_H
 
 #include "base/json.h"
+#include "evidence/evidence.h"
 #include "launch/run.h"
 
 /* The hashes of the files that the command names, and the git commit. For before the run. */
@@ -10,5 +11,9 @@ void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec
 
 /* Writes sources.json, with every line of the user's code that the run's captures point at. */
 SC_MUST_USE sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_unix_ns, sc_error *err);
+
+/* A recording that is still running, or whose launcher was killed, has no sources.json. This quotes its lines from the
+ * files as they are now. */
+void sc_provenance_quote_unfinished(sc_evidence *evidence);
 
 #endif

@@ -18,10 +18,12 @@ static char *about_json;
 static uint32_t generation;
 static atomic_bool introduced;
 
-static void begin_capture(const sc_control *control) {
+static void begin_capture(sc_control *control) {
     char name[64]; /* with the time, because a process id can come round again, and exec keeps it */
     snprintf(name, sizeof name, "%ld-%llx", (long)getpid(), (unsigned long long)sc_clock_ns());
     sc_writer_init(&writer, control->captures, name, SC_WRITE_BEST);
+    writer.budget = control->recording ? &control->budget : NULL;
+    writer.is_essential = !generation;
     introduced = false;
     generation++;
 }
@@ -49,6 +51,10 @@ void sc_output_forked(void) {
     begin_capture(sc_output_control);
 }
 
+void sc_output_begin_training(void) {
+    writer.is_essential = true;
+}
+
 uint32_t sc_output_generation(void) {
     return generation;
 }
@@ -61,7 +67,8 @@ void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes,
         sc_writer_append(&writer, SC_RECORD_FACT, &fact, sizeof fact, about_json, strlen(about_json));
     }
     int failure = sc_writer_append(&writer, type, fixed, fixed_bytes, tail, tail_bytes);
-    if (failure && failure != EMSGSIZE) {
+    bool is_left_out = failure == EDQUOT && writer.budget && !writer.is_essential; /* the report says so */
+    if (failure && failure != EMSGSIZE && !is_left_out) {
         char why[128];
         snprintf(why, sizeof why, "cannot write its capture: %s", strerror(failure));
         sc_output_fault(why);

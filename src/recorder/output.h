@@ -19,6 +19,9 @@ SC_MUST_USE sc_status sc_output_open(const char *control_path, const char *about
 /* For the child of a fork, which gets a capture of its own. */
 void sc_output_forked(void);
 
+/* A trainer has the first claim on a recording's disk budget. */
+void sc_output_begin_training(void);
+
 /* Changes in the child of a fork, so that what was written once can be written again. Never 0 once open. */
 uint32_t sc_output_generation(void);
 

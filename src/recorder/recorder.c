@@ -16,6 +16,8 @@ enum {
     SHORT_SPANS_WITH_STACK = 256,
     CLOCKS_PERIOD_NS = 250000000,
     IDLE_THREAD_NS = 1000000000,
+    UPKEEP_PERIOD_NS = 2000000000,
+    SHORT_SPANS_IN_UPKEEP = 32,
 };
 
 static sc_host host;
@@ -38,7 +40,7 @@ static struct {
     int64_t closed_samples;
 
     uint32_t short_spans[SC_SPAN_COUNT];
-    int64_t clocks_at_ns;
+    int64_t clocks_at_ns, upkeep_at_ns;
 } state;
 
 static void reset(void) {
@@ -110,6 +112,7 @@ static void begin_training(void) {
     if (state.training_began || !control)
         return;
     state.training_began = true;
+    sc_output_begin_training();
     sc_control_mark_started(control);
 }
 
@@ -128,7 +131,7 @@ static void set_boundary(sc_boundary kind) {
     state.step.end_ns = state.ledger.totals.at_ns;
     bool learning = kind == SC_BOUNDARY_OPTIMIZER && state.window.total_steps && sc_cadence_is_learning(&state.cadence);
     state.boundary_is_edge = control && !learning && sc_window_is_edge(&state.window, control, &state.step);
-    if (state.boundary_is_edge) {
+    if (state.boundary_is_edge && !control->recording) {
         tell_host(SC_MOMENT_SYNCHRONISE);
         catch_up();
     }
@@ -190,18 +193,32 @@ static void skip_ahead(void) {
     state.base.at_ns += skipped_ns;
 }
 
+/* A recording has no end to wait for, so it passes on what it has gathered every so often, and takes a few more stacks. */
+static void keep_up(void) {
+    state.upkeep_at_ns = state.ledger.totals.at_ns;
+    for (int kind = 0; kind < SC_SPAN_COUNT; kind++)
+        if (state.short_spans[kind] > SHORT_SPANS_WITH_STACK - SHORT_SPANS_IN_UPKEEP)
+            state.short_spans[kind] = SHORT_SPANS_WITH_STACK - SHORT_SPANS_IN_UPKEEP;
+    tell_host(SC_MOMENT_HOLD);
+}
+
+/* Fills in what happened between the open step's start and `end`. */
+static void measure(sc_step_record *step, const sc_totals *end) {
+    step->end_ns = end->at_ns;
+    for (int i = 0; i < SC_PHASE_COUNT; i++)
+        step->phase_ns[i] = end->phase_ns[i] - state.base.phase_ns[i];
+    for (int i = 0; i < SC_TALLY_COUNT; i++)
+        step->tally[i] = end->tally[i] - state.base.tally[i];
+    step->fetch_ns = end->fetch_ns - state.base.fetch_ns;
+}
+
 static void close_step(void) {
     sc_control *control = sc_output_control;
     if (!control)
         return;
     sc_step_record *step = &state.step;
     step->number = state.window.total_steps + 1;
-    step->end_ns = state.boundary.at_ns;
-    for (int i = 0; i < SC_PHASE_COUNT; i++)
-        step->phase_ns[i] = state.boundary.phase_ns[i] - state.base.phase_ns[i];
-    for (int i = 0; i < SC_TALLY_COUNT; i++)
-        step->tally[i] = state.boundary.tally[i] - state.base.tally[i];
-    step->fetch_ns = state.boundary.fetch_ns - state.base.fetch_ns;
+    measure(step, &state.boundary);
     bool traced = state.window.stage == SC_STAGE_TRACING;
     if (!traced) {
         sc_output_write(SC_RECORD_STEP, step, sizeof *step, NULL, 0);
@@ -227,6 +244,8 @@ static void close_step(void) {
         write_clocks();
     if (early || state.boundary_is_edge)
         skip_ahead();
+    else if (control->recording && state.ledger.totals.at_ns - state.upkeep_at_ns > UPKEEP_PERIOD_NS)
+        keep_up();
 }
 
 void sc_recorder_finish(void) {
@@ -237,6 +256,13 @@ void sc_recorder_finish(void) {
         close_step();
     if (state.window.total_steps && sc_recorder_is_timing())
         write_clocks();
+    const sc_control *control = sc_output_control;
+    if (!state.window.total_steps || !control || !control->recording)
+        return;
+    catch_up();
+    sc_step_record tail = {.start_ns = state.base.at_ns};
+    measure(&tail, &state.ledger.totals);
+    sc_output_write(SC_RECORD_TAIL, &tail, sizeof tail, NULL, 0);
 }
 
 /* ---- Spans ---- */

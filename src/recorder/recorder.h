@@ -13,12 +13,12 @@ typedef enum {
     SC_MOMENT_EARLY_STEP,  /* one of the first few steps has ended */
     SC_MOMENT_SYNCHRONISE, /* wait for the device, because an edge of the window follows */
     SC_MOMENT_WINDOW_START,
-    SC_MOMENT_HOLD,
+    SC_MOMENT_HOLD, /* a time to write down what is known: before a hold, or every so often in a recording */
     SC_MOMENT_WINDOW_END,
 } sc_moment;
 
 /* What the recorder needs from the language that it sits in. Time spent in `moment` belongs to no step, except for
- * SC_MOMENT_SYNCHRONISE. */
+ * SC_MOMENT_SYNCHRONISE and a recording's SC_MOMENT_HOLD. */
 typedef struct {
     void (*moment)(sc_moment moment, int64_t steps);
     /* At the window's end and after each later step, until it returns false. */

@@ -5,7 +5,7 @@
 bool sc_window_is_edge(const sc_window_state *window, const sc_control *control, const sc_step_record *step) {
     if (window->stage == SC_STAGE_WARMUP)
         return window->total_steps + 1 >= control->warmup_steps;
-    if (window->stage == SC_STAGE_TRACING)
+    if (window->stage == SC_STAGE_TRACING || control->recording)
         return false;
     int64_t steps = window->steps + 1, samples = window->samples + step->samples;
     if (window->gated)

@@ -8,13 +8,14 @@ import time
 from stepscope import _native
 
 MOST_EVENTS = 4096
+MOST_WORKER_STARTS = 1024
 
 
 class Notes:
     def __init__(self) -> None:
         self._notes: dict[tuple[str, object], tuple[dict[str, object], int, int]] = {}
         self._unwritten: dict[tuple[str, object], None] = {}
-        self._events = 0
+        self._events = self._worker_starts = 0
         self._writing = False
         os.register_at_fork(after_in_child=self._forked)
 
@@ -30,11 +31,14 @@ class Notes:
             self._unwritten[key] = None
 
     def event(self, topic: str, data: dict[str, object], stack: int = 0) -> None:
-        if self._events < MOST_EVENTS:
+        if topic == "workers":  # these come with every epoch, and the latest matter most
+            self._worker_starts += 1
+            self.set(topic, {"id": self._worker_starts % MOST_WORKER_STARTS, **data}, stack)
+        elif self._events < MOST_EVENTS:
             self._events += 1
             self.set(topic, {"id": self._events, **data}, stack)
-            if self._writing:
-                self.flush()
+        if self._writing:
+            self.flush()
 
     def flush(self) -> None:
         self._writing = True

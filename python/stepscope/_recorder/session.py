@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from stepscope._recorder.pytorch import PyTorch
+    from stepscope._recorder.recording import Recording
 
 MOST_UNREAD_LOSSES = 16_384
 SURVEYED_STEP = 3
@@ -32,6 +33,7 @@ class Session:
             "version": sys.version.split()[0],
             "stdlib": patching.STDLIB,
             "recorder": patching.PACKAGE,
+            "rank": os.environ.get("RANK"),
             "cores": len(os.sched_getaffinity(0)),
         }
         seed, self._sampling, self._warmup_steps, instrument = _native.start(control_path, about, self)
@@ -41,6 +43,7 @@ class Session:
         self._unread_losses: list[tuple[Any, int, int]] = []
         self._marked_device: object = None
         self._training = False
+        self._recording: Recording | None = None
 
         if seed is not None:
             self._seed_generators(seed)
@@ -55,7 +58,11 @@ class Session:
         os.register_at_fork(after_in_child=self._forked)
         stepscope._session = self
         sys.modules["td_hook"] = stepscope  # where train_doctor.step() looks for a recorder
-        if instrument:
+        if instrument == "recording":
+            from stepscope._recorder.recording import Recording
+
+            self._recording = Recording(self._notes)
+        elif instrument:
             importlib.import_module(f"stepscope._recorder.{instrument}").install(self._patcher, self._notes)
 
     def _seed_generators(self, seed: int) -> None:
@@ -92,6 +99,9 @@ class Session:
         if len(self._unread_losses) >= MOST_UNREAD_LOSSES or (self._torch and self._torch.devices.is_capturing()):
             return
         with contextlib.suppress(Exception):  # a loss that cannot be had must not cost the timings
+            if self._recording is not None:
+                self._recording.keep_loss(loss, at_ns, flags)
+                return
             if not hasattr(loss, "detach"):
                 self._unread_losses.append((loss, at_ns, flags))
                 return
@@ -102,6 +112,8 @@ class Session:
     def _read_losses(self) -> None:
         if self._torch and self._torch.devices.is_capturing():
             return
+        if self._recording is not None:
+            self._recording.pass_on_losses()
         unread, self._unread_losses = self._unread_losses, []
         for loss, at_ns, flags in unread:
             with contextlib.suppress(Exception):
@@ -138,7 +150,7 @@ class Session:
         self._notes.flush()
         # Dynamo would compile the tracer, so a compiled run is not surveyed.
         wanted = self._sampling and steps == SURVEYED_STEP - 1 and self._warmup_steps >= SURVEYED_STEP
-        if wanted and torch is not None and not torch.compiler.used:
+        if wanted and self._recording is None and torch is not None and not torch.compiler.used:
             torch.survey.start(torch.loaders.rows, finds_source=not torch.loaders.any_used)
 
     def synchronise(self, _steps: int) -> None:
@@ -188,6 +200,8 @@ class Session:
             self._torch.tracer.finish()
             self._torch.survey.abandon()
         _native.finish()
+        if self._recording is not None:
+            self._recording.finish()
         if self._training:
             with contextlib.suppress(Exception):  # the device may be why the script is ending
                 self._note_state()

@@ -1,0 +1,108 @@
+"""What `record` does otherwise than a bounded run: it never waits for a device, and it does not see stderr."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+
+from stepscope import _native
+from stepscope._recorder.patching import is_user_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from stepscope._recorder.notes import Notes
+
+    Loss = tuple[Any, int, int]
+
+MOST_WAITING_LOSSES = 1024
+
+
+class Recording:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self._tensors: list[Loss] = []  # on a device, to be copied together
+        self._arrays: list[Loss] = []  # JAX's, which say when they are ready
+        self._latest: list[Loss] = []  # of a kind that cannot be read without waiting
+        self._copying: tuple[Any, Any, list[Loss]] | None = None  # an event, a tensor on the host, and what it is of
+
+    def keep_loss(self, loss: Any, at_ns: int, flags: int) -> None:
+        if hasattr(loss, "detach"):
+            local = getattr(loss, "_local_tensor", loss).detach()  # reading a whole DTensor would be a collective
+            if local.is_cpu:
+                _native.write_loss(float(local), at_ns, flags)
+            elif local.numel() == 1 and len(self._tensors) < MOST_WAITING_LOSSES:
+                self._tensors.append((local.clone(), at_ns, flags))
+        elif type(loss).__module__ == "numpy":
+            _native.write_loss(float(loss), at_ns, flags)
+        elif not hasattr(loss, "is_ready"):
+            self._latest = [(loss, at_ns, flags)]
+        elif len(self._arrays) < MOST_WAITING_LOSSES:
+            self._arrays.append((loss, at_ns, flags))
+
+    def _copy_tensors(self) -> None:
+        """Queues one copy behind the work that is already on the device. Its event says when it has arrived."""
+        losses, self._tensors = self._tensors, []
+        if not losses:
+            return
+        self._latest = losses[-1:]
+        torch, device = sys.modules["torch"], losses[0][0].device
+        if device.type not in ("cuda", "xpu"):
+            return
+        backend = getattr(torch, device.type)
+        together = torch.cat([loss.reshape(1) for loss, _, _ in losses])
+        on_host, event = together.to("cpu", non_blocking=True), backend.Event()
+        event.record(backend.current_stream(device))
+        self._copying, self._latest = (event, on_host, losses), []
+
+    def _take_copy(self, wait: bool) -> None:
+        if self._copying is None or not (wait or self._copying[0].query()):
+            return
+        (event, on_host, losses), self._copying = self._copying, None
+        if wait:
+            event.synchronize()
+        for value, (_, at_ns, flags) in zip(on_host.tolist(), losses, strict=True):
+            _native.write_loss(value, at_ns, flags)
+
+    def pass_on_losses(self) -> None:
+        """Writes those that can be had without waiting. One that cannot be had must not cost the timings."""
+        with contextlib.suppress(Exception):
+            self._take_copy(wait=False)
+            if self._copying is None:
+                self._copy_tensors()
+        arrays, self._arrays = self._arrays, []
+        for loss, at_ns, flags in arrays:
+            with contextlib.suppress(Exception):
+                if loss.is_ready():
+                    _native.write_loss(float(loss), at_ns, flags)
+                else:
+                    self._arrays.append((loss, at_ns, flags))
+
+    def _note_exception(self, error: BaseException) -> None:
+        note: dict[str, object] = {"type": type(error).__name__, "message": str(error)}
+        at = error.__traceback__
+        while at is not None:
+            code = at.tb_frame.f_code
+            if is_user_file(code.co_filename):
+                note.update(file=code.co_filename, line=at.tb_lineno, function=code.co_qualname)
+            at = at.tb_next
+        self._notes.set("exception", note)
+        self._notes.flush()
+
+    def finish(self) -> None:
+        """Training is over, so the last losses may be waited for, unless the device is why it is over."""
+        error = getattr(sys, "last_value", None)
+        with contextlib.suppress(Exception):
+            if error is not None:
+                self._note_exception(error)
+            else:
+                self._take_copy(wait=True)
+                for loss, at_ns, flags in self._latest + self._tensors + self._arrays:
+                    _native.write_loss(float(loss), at_ns, flags)
+        self._forget()

@@ -1,0 +1,208 @@
+#include "capture/fold.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <yyjson.h>
+
+#include "capture/history.h"
+
+enum { LARGEST_FILE_BYTES = 64 << 20, PIECE_BYTES = 32 << 10, MOST_FACTS_ON_TOPIC = 4096, PATH_BYTES = PATH_MAX + 32 };
+
+typedef struct {
+    char *bytes;
+    size_t length, capacity;
+} buffer;
+
+typedef struct {
+    uint64_t topic, id;
+    size_t order;          /* of its first version, which is its place among the facts */
+    size_t offset, length; /* in `fact_bytes` */
+} fact;
+
+typedef struct {
+    int failure;
+    sc_segment_header header;
+    buffer file, kept, fact_bytes, facts;
+    sc_history history;
+} folding;
+
+static char *extend(folding *f, buffer *b, size_t bytes) {
+    if (b->length + bytes > b->capacity || !b->bytes) {
+        size_t capacity = 2 * b->length + bytes + 1;
+        char *grown = realloc(b->bytes, capacity);
+        if (!grown) {
+            f->failure = ENOMEM;
+            return NULL;
+        }
+        *b = (buffer){grown, b->length, capacity};
+    }
+    b->length += bytes;
+    return b->bytes + b->length - bytes;
+}
+
+static void append(folding *f, buffer *b, const void *bytes, size_t length) {
+    char *room = extend(f, b, length);
+    if (room)
+        memcpy(room, bytes, length);
+}
+
+static void append_record(folding *f, buffer *b, const sc_record *record) {
+    append(f, b, &(sc_record_header){record->type, (uint32_t)record->bytes}, sizeof(sc_record_header));
+    append(f, b, record->payload, record->bytes);
+    append(f, b, (char[8]){0}, -record->bytes % 8);
+}
+
+static uint64_t hash_of(yyjson_val *value) {
+    uint64_t hash = 0xCBF29CE484222325u ^ (uint64_t)yyjson_get_sint(value);
+    for (const char *text = yyjson_get_str(value); text && *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001B3u;
+    return hash;
+}
+
+static void take_fact(folding *f, const sc_record *record) {
+    sc_fact_record fixed;
+    sc_bytes text = sc_record_take(record, &fixed, sizeof fixed);
+    yyjson_doc *document = yyjson_read(text.bytes, text.length, 0);
+    if (!document)
+        return;
+    yyjson_val *root = yyjson_doc_get_root(document);
+    fact added = {hash_of(yyjson_obj_get(root, "topic")), hash_of(yyjson_obj_get(root, "id")), f->fact_bytes.length,
+                  f->fact_bytes.length};
+    yyjson_doc_free(document);
+    append_record(f, &f->fact_bytes, record);
+    added.length = f->fact_bytes.length - added.offset;
+    append(f, &f->facts, &added, sizeof added);
+}
+
+static int by_identity(const void *a, const void *b) {
+    const fact *left = a, *right = b;
+    return left->topic != right->topic ? SC_ORDER(left->topic, right->topic)
+           : left->id != right->id     ? SC_ORDER(left->id, right->id)
+                                       : SC_ORDER(left->offset, right->offset);
+}
+
+static int by_topic_and_age(const void *a, const void *b) {
+    const fact *left = a, *right = b;
+    return left->topic != right->topic ? SC_ORDER(left->topic, right->topic) : SC_ORDER(left->order, right->order);
+}
+
+/* The latest version of each, and only the newest of a topic that keeps getting more. */
+static void keep_facts(folding *f) {
+    fact *facts = (fact *)f->facts.bytes;
+    size_t count = f->facts.length / sizeof *facts, distinct = 0;
+    if (!count)
+        return;
+    qsort(facts, count, sizeof *facts, by_identity);
+    for (size_t i = 0; i < count; i++) {
+        bool replaces = distinct && facts[distinct - 1].topic == facts[i].topic && facts[distinct - 1].id == facts[i].id;
+        facts[i].order = replaces ? facts[--distinct].order : facts[i].order;
+        facts[distinct++] = facts[i];
+    }
+    qsort(facts, distinct, sizeof *facts, by_topic_and_age);
+    for (size_t i = 0; i < distinct; i++)
+        if (i + MOST_FACTS_ON_TOPIC >= distinct || facts[i + MOST_FACTS_ON_TOPIC].topic != facts[i].topic)
+            append(f, &f->kept, f->fact_bytes.bytes + facts[i].offset, facts[i].length);
+}
+
+static void keep_history(folding *f) {
+    for (size_t offset = 0, bytes; offset < sizeof f->history; offset += bytes) {
+        bytes = sizeof f->history - offset < PIECE_BYTES ? sizeof f->history - offset : PIECE_BYTES;
+        sc_history_record fixed = {SC_HISTORY_VERSION, (uint32_t)offset};
+        sc_record_header header = {SC_RECORD_HISTORY, (uint32_t)(sizeof fixed + bytes)};
+        append(f, &f->kept, &header, sizeof header);
+        append(f, &f->kept, &fixed, sizeof fixed);
+        append(f, &f->kept, (char *)&f->history + offset, bytes);
+    }
+}
+
+static int read_whole(folding *f, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    struct stat info;
+    f->file.length = 0;
+    char *room = fstat(fd, &info) == 0 && info.st_size <= LARGEST_FILE_BYTES ? extend(f, &f->file, info.st_size) : NULL;
+    size_t done = 0;
+    for (ssize_t got; room && done < f->file.length; done += got > 0 ? (size_t)got : 0)
+        if ((got = read(fd, room + done, f->file.length - done)) == 0 || (got < 0 && errno != EINTR))
+            break;
+    close(fd);
+    return room && done == f->file.length ? 0 : EIO;
+}
+
+static int take_file(folding *f, const char *path, bool is_summary) {
+    sc_reader reader;
+    int failure = read_whole(f, path);
+    if (failure || sc_reader_open(&reader, (sc_bytes){f->file.bytes, f->file.length}, path, NULL) != SC_OK)
+        return failure ? failure : EIO;
+    f->header = f->header.version ? f->header : reader.header;
+    for (sc_record record; sc_reader_next(&reader, &record);) {
+        if (record.type == SC_RECORD_FUNCTION || record.type == SC_RECORD_FRAME)
+            append_record(f, &f->kept, &record);
+        else if (record.type == SC_RECORD_FACT)
+            take_fact(f, &record);
+        else if (!is_summary)
+            sc_history_add(&f->history, &record);
+        else if (record.type == SC_RECORD_HISTORY && !sc_history_restore(&f->history, &record))
+            return EIO;
+    }
+    return is_summary && (reader.cut || !sc_history_is_sound(&f->history)) ? EIO : f->failure;
+}
+
+static int replace(const folding *f, const char *path) {
+    char draft[PATH_BYTES + 8];
+    snprintf(draft, sizeof draft, "%s.new", path);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return errno;
+    bool written = sc_file_write_all(fd, &f->header, sizeof f->header) &&
+                   sc_file_write_all(fd, f->kept.bytes, f->kept.length);
+    if (close(fd) == 0 && written && rename(draft, path) == 0)
+        return 0;
+    int failure = errno ? errno : EIO;
+    unlink(draft);
+    return failure;
+}
+
+static int fold(folding *f, const char *stem, uint32_t end) {
+    char summary[PATH_BYTES], path[PATH_BYTES];
+    snprintf(summary, sizeof summary, "%s" SC_SUMMARY_SUFFIX, stem);
+    int failure = take_file(f, summary, true);
+    failure = failure == ENOENT ? 0 : failure;
+    uint32_t first = f->header.segment;
+    for (uint32_t segment = first; !failure && segment < end; segment++) {
+        snprintf(path, sizeof path, "%s.%u" SC_CAPTURE_SUFFIX, stem, segment);
+        failure = take_file(f, path, false);
+    }
+    if (failure)
+        return failure;
+    keep_facts(f);
+    keep_history(f);
+    f->header.segment = end > first ? end : first;
+    failure = f->failure ? f->failure : replace(f, summary);
+    for (uint32_t segment = first; !failure && segment < end; segment++) {
+        snprintf(path, sizeof path, "%s.%u" SC_CAPTURE_SUFFIX, stem, segment);
+        unlink(path);
+    }
+    return failure;
+}
+
+int sc_fold(const char *stem, uint32_t end, int64_t *summary_bytes) {
+    folding *f = calloc(1, sizeof *f);
+    if (!f)
+        return ENOMEM;
+    int failure = fold(f, stem, end);
+    if (!failure)
+        *summary_bytes = (int64_t)(sizeof f->header + f->kept.length);
+    free(f->file.bytes);
+    free(f->kept.bytes);
+    free(f->fact_bytes.bytes);
+    free(f->facts.bytes);
+    free(f);
+    return failure;
+}
