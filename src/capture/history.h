@@ -47,7 +47,8 @@ typedef struct {
     double running_ns, waiting_ns;
 } sc_stack_time;
 
-/* The heaviest stacks among many. A new stack takes over the lightest entry, with its time. */
+/* The heaviest stacks among many. A new stack adds its time to the lightest entry, and takes that entry over with a
+ * chance in proportion to its part, so a line that has many stacks gets its due on average. */
 typedef struct {
     uint64_t count;
     sc_stack_time items[SC_HISTORY_STACKS];

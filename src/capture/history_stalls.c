@@ -23,10 +23,15 @@ static void charge(sc_heavy_stacks *stacks, const sc_sample_record *sample) {
     }
     if (!found && stacks->count < SC_HISTORY_STACKS)
         *(found = &stacks->items[stacks->count++]) = (sc_stack_time){0};
-    found = found ? found : lightest;
-    *found = (sc_stack_time){sample->frame, sample->phase,
-                             found->running_ns + (double)sample->running_ticks * RUNNING_TICK_NS,
-                             found->waiting_ns + (double)sample->waiting_ticks * WAITING_TICK_NS};
+    sc_stack_time added = {sample->frame, sample->phase, (double)sample->running_ticks * RUNNING_TICK_NS,
+                           (double)sample->waiting_ticks * WAITING_TICK_NS};
+    /* The sample's own time is the dice, so that every reading gives the same result. */
+    double chance = (double)(((uint64_t)sample->at_ns * 0x9E3779B97F4A7C15u) >> 11) * 0x1p-53;
+    sc_stack_time *sum = found ? found : lightest;
+    sum->running_ns += added.running_ns;
+    sum->waiting_ns += added.waiting_ns;
+    if (found || chance * weight(sum) < weight(&added))
+        *sum = (sc_stack_time){added.frame, added.phase, sum->running_ns, sum->waiting_ns};
 }
 
 void sc_history_add_sample(sc_history *history, const sc_record *record) {

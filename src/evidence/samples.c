@@ -76,6 +76,8 @@ void sc_samples_merge(const sc_evidence *evidence, sc_process *process) {
     sc_sample *kept = process->samples.items;
     SC_EACH (sample, &process->samples) {
         int64_t at_ns = sample->record.at_ns;
+        if (at_ns > evidence->window_end_ns) /* these say where it is now */
+            *kept++ = *sample;
         if (!in_range(sample, evidence->window_start_ns, evidence->window_end_ns))
             continue;
         part_start_ns = at_ns > part_start_ns + part_ns ? at_ns : part_start_ns;

@@ -169,6 +169,7 @@ typedef struct {
     PyThreadState *python;
     pid_t timed_thread;
     uint64_t chores;
+    int64_t glanced_ns;
     int64_t next_look_ns, next_chores_ns;
     int64_t still_at_cpu_ns; /* the thread's CPU clock when last_frame was taken from it asleep; else 0 */
 } watcher_state;
@@ -200,13 +201,15 @@ static void look_for_waiting(watcher_state *watcher) {
  * and where a rank is that never reaches its first step. */
 static void glance(watcher_state *watcher) {
     unsigned periods = ++watcher->chores > CHORES_WITH_GLANCE ? 10 : 1;
+    int64_t now_ns = sc_clock_ns(), since_ns = watcher->glanced_ns ? now_ns - watcher->glanced_ns : CHORES_PERIOD_NS;
     if (watcher->chores <= CHORES_BEFORE_GLANCES || watcher->chores % periods)
         return;
+    watcher->glanced_ns = now_ns;
     sc_phase phase = sc_recorder_phase();
     if (is_runnable())
-        sampler.running[phase] += periods * (CHORES_PERIOD_NS / RUNNING_PERIOD_NS);
+        sampler.running[phase] += (unsigned)(since_ns / RUNNING_PERIOD_NS);
     else
-        sampler.waiting[phase] += periods * (CHORES_PERIOD_NS / WAITING_PERIOD_NS);
+        sampler.waiting[phase] += (unsigned)(since_ns / WAITING_PERIOD_NS);
     sampler.pending |= 1u << phase;
     sample_with_lock(watcher, 0);
 }

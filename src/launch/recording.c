@@ -137,6 +137,7 @@ static sc_status follow(recording *r, sc_relay *relay, int *exit_code, sc_error 
     if (has_chores)
         pthread_join(chores, NULL);
     describe_outcome(r, status, *exit_code);
+    sc_telemetry_read(r->telemetry, getpid(), true);
     sc_writer_close(&r->writer);
     sc_sweeper_finish(&r->sweeper);
     sc_status saved = save_manifest(r, err);

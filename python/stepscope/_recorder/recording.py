@@ -53,9 +53,9 @@ class Recording:
             return
         self._latest = losses[-1:]
         torch, device = sys.modules["torch"], losses[0][0].device
-        if device.type not in ("cuda", "xpu"):
+        backend: Any = getattr(torch, device.type, None)
+        if not (hasattr(backend, "Event") and hasattr(backend, "current_stream")):
             return
-        backend = getattr(torch, device.type)
         together = torch.cat([loss.reshape(1) for loss, _, _ in losses])
         on_host, event = together.to("cpu", non_blocking=True), backend.Event()
         event.record(backend.current_stream(device))
