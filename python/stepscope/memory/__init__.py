@@ -1,5 +1,6 @@
 """Record the allocator at points of your choice, and compare them. Only recording needs PyTorch."""
 
+from stepscope._shared import CudaGraphDebugError
 from stepscope.memory._core import (
     MemoryBundleError,
     MemoryDebugError,
@@ -31,6 +32,7 @@ from stepscope.memory._runs import (
 )
 
 __all__ = [
+    "CudaGraphDebugError",
     "MemoryAttributionOptions",
     "MemoryBundleError",
     "MemoryDebugError",

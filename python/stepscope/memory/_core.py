@@ -6,9 +6,10 @@ import json
 from typing import Any
 
 from stepscope._native import snapshots
+from stepscope._shared import CudaGraphDebugError
 
 
-class MemoryDebugError(RuntimeError):
+class MemoryDebugError(CudaGraphDebugError):
     """The base of this package's errors."""
 
 

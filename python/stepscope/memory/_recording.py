@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
-import platform
 import time
 import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
+from stepscope._shared import check_synchronize, place_in_job, plain_copy, provenance
 from stepscope.memory._core import MemoryDebugError, MemoryOwnershipError, call
 from stepscope.memory._reports import (
     DeviceMapping,
@@ -20,11 +19,7 @@ from stepscope.memory._reports import (
     attribution_arguments,
 )
 from stepscope.memory._runs import MemoryPoint, MemoryRun, compare_points
-from stepscope.memory._samplers import check_synchronize, open_sampler
-
-
-def _plain_copy(metadata: Mapping[str, Any] | None) -> Any:
-    return json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
+from stepscope.memory._samplers import open_sampler
 
 
 class _Collector:
@@ -145,30 +140,6 @@ def compare_snapshots(
     )
 
 
-def _from_job(given: int | None, variable: str, getter: str) -> int | None:
-    import torch
-
-    if given is not None:
-        return given
-    if os.environ.get(variable, "").isdecimal():
-        return int(os.environ[variable])
-    distributed = torch.distributed
-    return getattr(distributed, getter)() if distributed.is_available() and distributed.is_initialized() else None
-
-
-def _provenance() -> dict[str, Any]:
-    from importlib import metadata
-
-    import torch
-
-    version = next((found.version for found in metadata.distributions(name="stepscope")), None)
-    runtime = {"python": platform.python_version(), "platform": platform.system(), "hostname": platform.node()}
-    return {
-        "producer": {"name": "stepscope", "version": version},
-        "runtime": {**runtime, "torch": str(torch.__version__), "cuda": torch.version.cuda},
-    }
-
-
 class MemoryRecorder:
     """Records labelled points, in memory or into `bundle_dir`, which must be missing or empty.
 
@@ -188,14 +159,12 @@ class MemoryRecorder:
         run_metadata: Mapping[str, Any] | None = None,
         cpu_history: str | None = "all",
     ) -> None:
-        rank, world_size = _from_job(rank, "RANK", "get_rank"), _from_job(world_size, "WORLD_SIZE", "get_world_size")
-        if (rank or 0) < 0 or (world_size is not None and (rank or 0) >= world_size):
-            raise ValueError(f"rank {rank} does not fit a world size of {world_size}")
+        rank, world_size = place_in_job(rank, world_size)
         self._collector = _Collector(name, devices, synchronize, cpu_history)
         self._manifest = self._collector.manifest
         self._manifest.update(rank=rank, group_id=group_id, world_size=world_size, created_at=time.time())
         self._manifest.update(
-            finished_at=None, complete=False, provenance=_provenance(), run_metadata=_plain_copy(run_metadata)
+            finished_at=None, complete=False, provenance=provenance(), run_metadata=plain_copy(run_metadata)
         )
         self._folder = None if bundle_dir is None else os.path.abspath(bundle_dir)
         self._points: dict[str, MemoryPoint] = {}
@@ -211,7 +180,7 @@ class MemoryRecorder:
             raise MemoryDebugError("the recorder has finished")
         if not isinstance(label, str) or not label or "\0" in label or label in self._points:
             raise ValueError(f"the label {label!r} is empty, not text, or already used")
-        record, _ = self._collector.collect(label, _plain_copy(metadata), synchronize, self._folder)
+        record, _ = self._collector.collect(label, plain_copy(metadata), synchronize, self._folder)
         self._points[label] = MemoryPoint(self._manifest, self._folder, record)
         return self._points[label]
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from stepscope._native import allocations
+from stepscope._shared import describe_cuda_device, wait_for_cuda
 from stepscope.memory._core import MemoryDebugError
 
 CPU_HISTORY_ENTRIES = 1 << 20
@@ -99,11 +100,7 @@ class CudaSampler:
     def _wait(self, synchronize: Any) -> list[str]:
         if synchronize is not False and self._cuda.is_current_stream_capturing():
             return ["A point was taken during graph capture, without synchronising."]
-        if isinstance(synchronize, self._cuda.Stream):
-            synchronize.synchronize()
-        elif synchronize is not False:
-            for device in self._devices if synchronize is True else [synchronize]:
-                self._cuda.synchronize(device)
+        wait_for_cuda(synchronize, self._devices)
         return []
 
     def _marked_snapshot(self) -> tuple[dict[str, Any], str | None]:
@@ -153,27 +150,10 @@ class CudaSampler:
         return sample
 
     def describe_devices(self) -> list[dict[str, Any]]:
-        found = {index: self._cuda.get_device_properties(index) for index in self._devices}
-        return [
-            {
-                "index": index,
-                "name": each.name,
-                "capability": [each.major, each.minor],
-                "total_memory_bytes": each.total_memory,
-            }
-            for index, each in found.items()
-        ]
+        return [describe_cuda_device(index) for index in self._devices]
 
     def close(self) -> None:
         """History is the user's to turn on and off."""
-
-
-def check_synchronize(synchronize: Any) -> None:
-    import torch
-
-    is_device = isinstance(synchronize, torch.device) and synchronize.type == "cuda"
-    if not is_device and not isinstance(synchronize, (bool, torch.cuda.Stream)):
-        raise TypeError(f"synchronize is {synchronize!r}, not a bool, a torch.cuda.Stream or a CUDA torch.device")
 
 
 def open_sampler(devices: object, cpu_history: str | None) -> CpuSampler | CudaSampler:
