@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import profile, run, script
+from support import ask, profile, run, script
 
 PRELUDE = """\
 import asyncio, itertools, os, time
@@ -76,3 +76,48 @@ def test_a_profile_shows_the_window():
         still_open = [end for end in ends.get(event["tid"], []) if end > event["ts"]]
         assert all(event["ts"] + event["dur"] <= end + 1e-3 for end in still_open), "spans on a track nest"
         ends[event["tid"]] = [*still_open, event["ts"] + event["dur"]]
+
+
+def test_a_recording_counts_every_call_and_keeps_few_of_them():
+    text = """
+        with monitor.measure("before the fork"):
+            pass
+        if not os.fork():
+            for _ in range(5):
+                with monitor.measure("child"):
+                    pass
+            os._exit(0)
+        os.wait()
+        began = time.monotonic()
+        for _ in range(20):
+            for _ in range(5000):
+                with monitor.measure("tiny"):
+                    pass
+            stepscope.step(8)
+        with monitor.measure("long"):
+            time.sleep(0.011)
+        for number in range(100):
+            monitor.record_metric(f"slow {number}", 900)
+        print(time.monotonic() - began)
+        """
+    done = run("record", "--", *script(text, prelude=PRELUDE))
+    assert done.returncode == 0, done.stderr
+    answer = ask("diagnose")
+    spans = by_name(answer)
+    assert len(spans) == len(answer["spans"]) and (spans["tiny"]["calls"], spans["tiny"]["period"]) == (100_000, "run")
+    assert (spans["child"]["calls"], spans["child"]["rank"]) == (5, None)
+    assert [alert["metric"] for alert in answer["alerts"]] == [f"slow {number}" for number in range(36, 100)]
+    names = [event["name"] for event in timeline()]
+    assert 1000 < names.count("tiny") <= 40_000 + 200 * float(done.stdout)
+    assert (names.count("long"), names.count("child")) == (1, 5)
+
+
+def test_a_killed_run_without_steps_keeps_its_spans():
+    text = """
+        for _ in range(1000):
+            with monitor.measure("a"):
+                pass
+        os.kill(os.getpid(), 9)
+        """
+    assert run("record", "--", *script(text, prelude=PRELUDE)).returncode == 137
+    assert by_name(ask("diagnose"))["a"]["calls"] == 1000 == sum(event["name"] == "a" for event in timeline())
