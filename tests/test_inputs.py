@@ -4,6 +4,7 @@ import json
 import locale
 import pickle
 import shutil
+import struct
 import subprocess
 import tomllib
 from pathlib import Path
@@ -58,12 +59,20 @@ def run_folder():
     return ["diagnose"], ["in/run.json", "in/sources.json"]
 
 
+def checkpoint():
+    header = json.dumps({NAME: {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}}).encode()
+    Path("in").mkdir()
+    Path("in/1.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + struct.pack("<2f", 0.5, 1.25))
+    write_json("in/model.safetensors.index.json", {"weight_map": {NAME: "1.safetensors"}})
+    return ["tensors", "summary"], ["in/model.safetensors.index.json"]
+
+
 # Each makes a file or folder named "in", and gives the command that reads it and the text files in it.
-READERS = [trace, memory_report, snapshot, memory_bundle, run_folder]
+READERS = [trace, memory_report, snapshot, memory_bundle, run_folder, checkpoint]
 
 
 @pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("make", [trace, memory_report, memory_bundle, run_folder])
+@pytest.mark.parametrize("make", [trace, memory_report, memory_bundle, run_folder, checkpoint])
 def test_text_saved_on_windows(make, saved):
     words, files = make()
     expected = ask(*words, "in")
