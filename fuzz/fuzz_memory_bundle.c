@@ -21,12 +21,31 @@ static const char *with_digests(sc_arena *arena, const char *text, const char *c
     return sc_text_string(&out);
 }
 
-static sc_json arguments_for(sc_arena *arena, const char *bundle, size_t chance) {
+/* The same bundle, as if another run had recorded it. */
+static void add_other_run(sc_json to, const char *key, const char *bundle) {
+    yyjson_val *manifest, *name, *value;
+    if (sc_json_load(to.arena, sc_path_join(to.arena, bundle, "manifest.json"), &manifest, NULL) != SC_OK)
+        return;
+    sc_json source = sc_json_add_object(to, key), copy = sc_json_add_object(source, "manifest");
+    sc_json_add_string(source, "folder", bundle);
+    sc_json_add_string(copy, "run_id", "other");
+    size_t i, n;
+    yyjson_obj_foreach (manifest, i, n, name, value)
+        sc_json_add_read(copy, yyjson_get_str(name), value);
+}
+
+static sc_json arguments_for(sc_arena *arena, const char *bundle, const char *analysis, size_t chance) {
     static const char *const sources[] = {"bundle", "reference", "baseline", "candidate"};
     static const char *const starts[] = {"reference_point", "baseline_start", "candidate_start"};
     static const char *const ends[] = {"candidate_point", "baseline_end", "candidate_end"};
     static const char *const flags[] = {"stacks", "events", "lifetimes", "only_changed"};
-    sc_json arguments = sc_json_new(arena);
+    sc_json arguments = sc_json_new(arena); /* of two equal keys, the first counts */
+    if (sc_equal(analysis, "compare-run-group-phases")) {
+        sc_json_add_string(arguments, "baseline", fuzz_folder(arena));
+        add_other_run(sc_json_add_array(arguments, "candidate"), NULL, bundle);
+    } else if (sc_equal(analysis, "compare-phases") || chance >> SC_COUNT(flags) & 1) {
+        add_other_run(arguments, "candidate", bundle);
+    }
     for (size_t i = 0; i < SC_COUNT(sources); i++) {
         sc_json_add_string(arguments, sources[i], bundle);
         sc_json_add_bool(arguments, flags[i], chance >> i & 1);
@@ -40,8 +59,9 @@ static sc_json arguments_for(sc_arena *arena, const char *bundle, size_t chance)
 }
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {
-    static const char *const analyses[] = {"summary",        "timeline",      "allocation-lifetimes", "compare-points",
-                                           "compare-phases", "group-summary", "allocation-lifetimes"};
+    static const char *const analyses[] = {
+        "summary",        "timeline",      "allocation-lifetimes",    "compare-points",
+        "compare-phases", "group-summary", "compare-run-group-phases"};
     sc_bytes parts[2 + PAYLOADS];
     const char *digests[PAYLOADS] = {0};
     size_t count = fuzz_split(arena, input, parts, SC_COUNT(parts));
@@ -53,10 +73,10 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
     const char *manifest = fuzz_write_text(arena, "run/manifest.json", with_digests(arena, parts[0].bytes, digests));
     if (count > 1)
         fuzz_write_text(arena, "run/points.jsonl", with_digests(arena, parts[1].bytes, digests));
-    sc_json arguments = arguments_for(arena, sc_path_parent(arena, manifest), input.length / SC_COUNT(analyses));
+    const char *name = analyses[input.length % SC_COUNT(analyses)];
+    sc_json arguments = arguments_for(arena, sc_path_parent(arena, manifest), name, input.length / SC_COUNT(analyses));
     sc_analysis analysis;
     sc_error err;
-    if (sc_analysis_run(arena, analyses[input.length % SC_COUNT(analyses)], sc_json_freeze(arguments), &analysis,
-                        &err) == SC_OK)
+    if (sc_analysis_run(arena, name, sc_json_freeze(arguments), &analysis, &err) == SC_OK)
         fuzz_render(analysis.json, analysis.document);
 }

@@ -9,10 +9,13 @@ import random
 import resource
 import shutil
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import pytest
+from allocator_support import Allocator
+from stepscope.memory import MemoryRecorder
 from support import ROOT
 
 MIB = 1 << 20
@@ -164,6 +167,35 @@ def test_damage_to_a_gzipped_pickle_is_noticed():
     packed = gzip.compress(pickle.dumps({"segments": [], "note": random.Random(0).randbytes(99).hex()}), 0)
     Path("s.gz").write_bytes(packed[:-30] + b"z" + packed[-29:])
     assert "gzip data is damaged" in refusal("memory", "summary", "s.gz")
+
+
+def record(monkeypatch, points, between):
+    allocator = Allocator()
+    monkeypatch.setitem(sys.modules, "torch", allocator.as_torch())
+    with MemoryRecorder(bundle_dir="run") as recorder:
+        for point in range(points):
+            between(allocator, point)
+            recorder.record_point(str(point))
+    return "run"
+
+
+def test_a_timeline_with_new_pools_at_every_point(monkeypatch):
+    def between(allocator, point):
+        allocator.history = False
+        allocator.segments.clear()
+        for pool in range(20):
+            allocator.reserve(MIB, pool=(point + 1, pool))
+
+    assert "over a million rows" in refusal("memory", "timeline", record(monkeypatch, 230, between))
+
+
+def test_sizes_that_overflow_only_over_several_points(monkeypatch):
+    def between(allocator, point):
+        for _ in range(1024):
+            allocator.free(allocator.allocate(1 << 48))
+
+    bundle = record(monkeypatch, 8, between)
+    assert "its sizes are impossibly large" in refusal("memory", "allocation-lifetimes", bundle)
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "points.jsonl", "states", "states/0002.json.gz"])

@@ -2,7 +2,7 @@
 
 #include "memory/parts.h"
 
-enum { ANSWER_SCHEMA = 1, MAX_FRAME_BYTES = 256 << 20, FRAME_OVERHEAD_BYTES = 200 };
+enum { ANSWER_SCHEMA = 1, MAX_ROWS = 1000000, MAX_FRAME_BYTES = 256 << 20, FRAME_OVERHEAD_BYTES = 200 };
 
 void sc_analysis_warn(sc_analysis *a, const sc_strings *warnings) {
     SC_EACH (warning, warnings)
@@ -53,7 +53,16 @@ sc_json sc_analysis_row(sc_analysis *a, const char *table) {
         rows = sc_json_add_array(a->json, table);
     sc_json row = {a->arena, a->json.doc, yyjson_mut_val_mut_copy(a->json.doc, a->tags.value)};
     yyjson_mut_arr_append(rows.value, row.value);
+    a->rows++;
     return row;
+}
+
+sc_status sc_analysis_check_room(const sc_analysis *a, const sc_memory_run *run, size_t more) {
+    if (a->rows + more <= MAX_ROWS)
+        return SC_OK;
+    return sc_fail(a->err, SC_ERR_INPUT,
+                   "%s: the answer would have over a million rows; compare two of its points instead",
+                   run->bundle->origin);
 }
 
 sc_json sc_analysis_tag(sc_analysis *a, const char *key, const char *value) {

@@ -14,6 +14,7 @@ typedef struct {
     sc_json tags; /* the columns that each new row starts with, such as a rank */
     sc_document *document;
     sc_strings warnings, limits;
+    size_t rows;
     size_t frame_bytes; /* about how much of the JSON is stacks */
     sc_error *err;
     const char *missing; /* after a failure for want of evidence, its kind: see sc_analysis_run */

@@ -131,6 +131,10 @@ sc_status sc_attribution_load(sc_analysis *a, sc_memory_run *run, size_t from, s
         if ((status = check_history(a, &run->points[i])) == SC_OK &&
             (status = sc_memory_point_load(a->arena, &run->points[i], a->err)) == SC_OK)
             find_pools(a->arena, run->points[i - 1].state, run->points[i].state);
+    int64_t summed_bytes = 0; /* no sum over these points may overflow */
+    for (size_t i = from; i <= to && status == SC_OK; i++)
+        if ((summed_bytes += run->points[i].state->summed_bytes) > (int64_t)1 << 62)
+            return sc_fail(a->err, SC_ERR_INPUT, "%s: its sizes are impossibly large", run->bundle->origin);
     return status;
 }
 

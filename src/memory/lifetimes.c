@@ -71,7 +71,8 @@ static cohorts gather(sc_arena *arena, const sc_generations *generations, select
 }
 
 static void add_points(sc_analysis *a, const cohort *c, const sc_memory_run *run, selection chosen, sc_json summary) {
-    flow *arrivals = SC_NEW_ARRAY(a->arena, flow, chosen.to - chosen.from + 1), now = {0};
+    sc_arena *scratch = sc_arena_new();
+    flow *arrivals = SC_NEW_ARRAY(scratch, flow, chosen.to - chosen.from + 1), now = {0};
     SC_EACH (member, &c->members)
         for (sc_stage stage = 0; stage < SC_STAGES && (*member)->point[stage] != SIZE_MAX; stage++) {
             arrivals[(*member)->point[stage] - chosen.from].bytes[stage] += (*member)->size;
@@ -95,6 +96,7 @@ static void add_points(sc_analysis *a, const cohort *c, const sc_memory_run *run
         sc_json_add_int(row, "awaiting_free_bytes", bytes - held(now.bytes, SC_STAGE_FREE_REQUESTED));
         sc_json_add_int(row, "awaiting_free_count", count - held(now.count, SC_STAGE_FREE_REQUESTED));
     }
+    sc_arena_free(scratch);
     sc_json_add_int(summary, "peak_active_bytes", peak_bytes);
     sc_json_add_int(summary, "peak_block_count", peak_count);
 }
@@ -183,8 +185,11 @@ static sc_status describe(sc_analysis *a, sc_memory_run *run, selection chosen, 
     if (status != SC_OK)
         return status;
     *found = gather(a->arena, &generations, chosen);
-    SC_EACH (c, found)
+    SC_EACH (c, found) {
+        if ((status = sc_analysis_check_room(a, run, 1)) != SC_OK)
+            return status;
         add_cohort(a, c, c - found->items, run, chosen);
+    }
     sc_analysis_limit(
         a, "A block that no point saw counts with its requested size, since events do not give the rounded one.");
     return SC_OK;

@@ -39,6 +39,9 @@ void sc_analysis_limit(sc_analysis *a, const char *limit);
 /* A new row, which starts with the tags. */
 sc_json sc_analysis_row(sc_analysis *a, const char *table);
 
+/* Fails if `more` rows would take the answer past its limit. For tables that grow as a product of two counts. */
+SC_MUST_USE sc_status sc_analysis_check_room(const sc_analysis *a, const sc_memory_run *run, size_t more);
+
 /* Adds a tag, and returns what to put back in `a->tags` afterwards. */
 sc_json sc_analysis_tag(sc_analysis *a, const char *key, const char *value);
 

@@ -349,6 +349,7 @@ sc_status sc_snapshot_read(sc_arena *arena, const sc_values *values, const char 
     sc_arena_free(scratch);
     if (r.problem)
         return sc_fail(err, SC_ERR_INPUT, "%s: not an allocator snapshot: %s", name, r.problem);
+    r.snapshot->summed_bytes = r.total_bytes;
     SC_SORT(&r.snapshot->segments, by_address);
     *out = r.snapshot;
     return SC_OK;

@@ -71,6 +71,7 @@ typedef struct {
 typedef struct {
     SC_VECTOR(sc_memory_segment) segments; /* by device, then address */
     SC_VECTOR(sc_memory_event) events;     /* by device, oldest first */
+    int64_t summed_bytes;                  /* of every size in it */
     bool lacks_addresses;
     sc_json settings;
     sc_strings warnings;

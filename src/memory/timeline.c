@@ -46,6 +46,20 @@ void sc_timeline_add_rows(sc_analysis *a, const sc_memory_run *run, size_t from,
     }
 }
 
+/* Every point has a row for each pool and stream that was seen so far. */
+static sc_status check_room(sc_analysis *a, const sc_memory_run *run) {
+    sc_selectors seen[SC_SCOPE_STREAM + 1] = {0};
+    sc_status status = SC_OK;
+    for (size_t i = 0, rows = 0; i < run->count && status == SC_OK; i++) {
+        for (sc_scope scope = SC_SCOPE_ALL; scope <= SC_SCOPE_STREAM; scope++) {
+            sc_point_list(a->arena, &run->points[i], scope, &seen[scope]);
+            rows += seen[scope].count;
+        }
+        status = sc_analysis_check_room(a, run, rows);
+    }
+    return status;
+}
+
 void sc_timeline_plot(sc_analysis *a, const sc_memory_run *run) {
     static const struct {
         const char *name;
@@ -90,8 +104,8 @@ static void add_verdict(sc_analysis *a, const sc_memory_run *run) {
 
 static sc_status attribute_interval(sc_analysis *a, sc_memory_run *run, size_t to) {
     sc_json tags = sc_analysis_tag(a, "point", run->points[to].label);
-    sc_status status = SC_OK;
-    if (sc_analysis_wants(a, "stacks"))
+    sc_status status = sc_analysis_check_room(a, run, 0);
+    if (status == SC_OK && sc_analysis_wants(a, "stacks"))
         status = sc_attribute_stacks(a, &run->points[to - 1], &run->points[to], NULL);
     if (status == SC_OK && sc_analysis_wants(a, "events"))
         status = sc_attribute_events(a, run, to - 1, to);
@@ -102,7 +116,7 @@ static sc_status attribute_interval(sc_analysis *a, sc_memory_run *run, size_t t
 sc_status sc_analyse_timeline(sc_analysis *a) {
     sc_memory_run run;
     sc_status status = sc_analysis_open(a, "bundle", &run);
-    if (status != SC_OK)
+    if (status != SC_OK || (status = check_room(a, &run)) != SC_OK)
         return status;
     sc_timeline_add_rows(a, &run, 0, run.count - 1);
     if (run.is_pickle) {
