@@ -30,7 +30,7 @@ typedef struct {
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, fingerprints, gated;
-    bool recording; /* the window has no end, and the device is never waited for */
+    bool recording;        /* the window has no end, and the device is never waited for */
     sc_disk_budget budget; /* of a recording */
 
     /* Set by the launcher later. */

@@ -99,7 +99,8 @@ static void keep_facts(folding *f) {
         return;
     qsort(facts, count, sizeof *facts, by_identity);
     for (size_t i = 0; i < count; i++) {
-        bool replaces = distinct && facts[distinct - 1].topic == facts[i].topic && facts[distinct - 1].id == facts[i].id;
+        bool replaces =
+            distinct && facts[distinct - 1].topic == facts[i].topic && facts[distinct - 1].id == facts[i].id;
         facts[i].order = replaces ? facts[--distinct].order : facts[i].order;
         facts[distinct++] = facts[i];
     }
@@ -160,8 +161,8 @@ static int replace(const folding *f, const char *path) {
     int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0)
         return errno;
-    bool written = sc_file_write_all(fd, &f->header, sizeof f->header) &&
-                   sc_file_write_all(fd, f->kept.bytes, f->kept.length);
+    bool written =
+        sc_file_write_all(fd, &f->header, sizeof f->header) && sc_file_write_all(fd, f->kept.bytes, f->kept.length);
     if (close(fd) == 0 && written && rename(draft, path) == 0)
         return 0;
     int failure = errno ? errno : EIO;

@@ -90,7 +90,8 @@ static void add_measured(sc_history *h, const sc_step_record *step, const sc_per
     h->buckets[bucket_of((uint64_t)(step->end_ns - step->start_ns))]++;
 }
 
-/* The step in which a loader runs out is the first of the next epoch, but holds the last one's validation and saving. */
+/* The step in which a loader runs out is the first of the next epoch, but holds the last one's validation and saving.
+ */
 static void add_to_epoch(sc_history *h, const sc_step_record *step, const sc_period *own) {
     sc_epoch *open = &h->open_epoch;
     double aside_ns = own->phase_ns[SC_PHASE_EVALUATION] + own->phase_ns[SC_PHASE_CHECKPOINT];

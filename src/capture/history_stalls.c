@@ -91,8 +91,8 @@ static void blame_step(sc_history *h, const sc_step_record *step, sc_blame *blam
         if (ns > 0)
             blames[phase] = blame_phase(h, step, phase);
         if (ns > h->longest[phase].longest_ns && blames[phase].frame)
-            h->longest[phase] = (sc_past_stall){(double)step->number, (double)step->end_ns, 1, ns, ns, blames[phase],
-                                                phase};
+            h->longest[phase] =
+                (sc_past_stall){(double)step->number, (double)step->end_ns, 1, ns, ns, blames[phase], phase};
     }
     h->open_stacks.count = h->open_call_count = 0;
     memset(h->open_calls, 0, sizeof h->open_calls);

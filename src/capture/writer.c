@@ -9,12 +9,9 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <linux/magic.h>
-#include <sys/vfs.h>
-#endif
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "capture/fold.h"
 
 enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 1 << 20, SEGMENTS_IN_FOLD = 4 };
@@ -23,28 +20,6 @@ void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_
     *writer = (sc_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .mode = mode, .fd = -1};
     if (snprintf(writer->stem, sizeof writer->stem, "%s/%s", folder, name) >= (int)sizeof writer->stem)
         writer->failure = ENAMETOOLONG;
-}
-
-/* A store through a mapping raises SIGBUS if the disk is full. Reserving the blocks prevents that only on file systems
- * that overwrite in place, so not on network and copy-on-write ones, nor on overlayfs, which may hide either. */
-bool sc_mapping_is_safe(int fd) {
-#ifdef __linux__
-    struct statfs info;
-    return fstatfs(fd, &info) == 0 &&
-           (info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC || info.f_type == TMPFS_MAGIC);
-#else
-    (void)fd;
-    return false;
-#endif
-}
-
-static bool reserve_blocks(int fd, size_t bytes) {
-#ifdef __linux__
-    return fallocate(fd, 0, 0, (off_t)bytes) == 0;
-#else
-    (void)fd, (void)bytes;
-    return false;
-#endif
 }
 
 /* A script may close every descriptor, and the number then goes to a file of its own. */
@@ -64,7 +39,7 @@ void sc_writer_close(sc_writer *writer) {
 }
 
 static void try_mapping(sc_writer *writer) {
-    if (writer->mode != SC_WRITE_BEST || !sc_mapping_is_safe(writer->fd) || !reserve_blocks(writer->fd, writer->segment_bytes))
+    if (writer->mode != SC_WRITE_BEST || !sc_file_reserve_for_mapping(writer->fd, writer->segment_bytes))
         return;
     void *mapping = mmap(NULL, writer->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, writer->fd, 0);
     if (mapping == MAP_FAILED)

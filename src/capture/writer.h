@@ -53,9 +53,6 @@ void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_
 int sc_writer_append(sc_writer *writer, sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail,
                      size_t tail_bytes);
 
-/* Whether a store through a shared mapping of a file on this file system is safe when the disk is full. */
-bool sc_mapping_is_safe(int fd);
-
 /* Changes no file, so a forked child may call it on its copy. */
 void sc_writer_close(sc_writer *writer);
 

@@ -65,7 +65,7 @@ typedef struct {
     const char *tool_keys;
     /* A failure is bad usage or unreadable input. A training command that fails is an answer. */
     sc_status (*run)(const sc_call *call, sc_answer *answer, sc_error *err);
-    bool owns_stdout; /* it gives no answer, and so has no --json */
+    bool owns_stdout;   /* it gives no answer, and so has no --json */
     bool wraps_command; /* stdout and signals are its training command's, so the answer goes to stderr */
 } sc_command;
 

@@ -37,7 +37,8 @@ static sc_status parse_cap(const char *text, int64_t *bytes, sc_error *err) {
             return SC_OK;
         }
     }
-    return sc_fail(err, SC_ERR_USAGE, "--max-disk needs a size of 16MiB or more, such as 64MiB or 2GiB, not `%s`", text);
+    return sc_fail(err, SC_ERR_USAGE, "--max-disk needs a size of 16MiB or more, such as 64MiB or 2GiB, not `%s`",
+                   text);
 }
 
 /* Where stderr is a log or another program's input, it gets one line. */

@@ -39,13 +39,14 @@ static void find_ranks(sc_evidence *evidence) {
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
         bool ended = p->window_end_step, other_ended = furthest && furthest->window_end_step;
-        if (p->steps.count &&
-            (!furthest || ended > other_ended || (ended == other_ended && sc_process_total_steps(p) > sc_process_total_steps(furthest))))
+        if (p->steps.count && (!furthest || ended > other_ended ||
+                               (ended == other_ended && sc_process_total_steps(p) > sc_process_total_steps(furthest))))
             furthest = p;
     }
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
-        if (!furthest || !p->steps.count || (!p->window_end_step && 2 * sc_process_total_steps(p) < sc_process_total_steps(furthest)))
+        if (!furthest || !p->steps.count ||
+            (!p->window_end_step && 2 * sc_process_total_steps(p) < sc_process_total_steps(furthest)))
             continue;
         bool overlaps = (double)p->steps.items[p->steps.count - 1].record.end_ns >= first_start_ns(furthest) &&
                         first_start_ns(p) <= (double)furthest->steps.items[furthest->steps.count - 1].record.end_ns;
@@ -224,7 +225,8 @@ static void sum_resources(sc_evidence *evidence) {
         sum->readings++;
         sum->tree_rss_peak_bytes = fmax(sum->tree_rss_peak_bytes, (double)reading->tree_rss_bytes);
         sum->largest_rss_peak_bytes = fmax(sum->largest_rss_peak_bytes, (double)reading->largest_rss_bytes);
-        sum->processes = fmax(sum->processes, reading->processes - sc_json_number(evidence->manifest, "own_processes", 0));
+        sum->processes =
+            fmax(sum->processes, reading->processes - sc_json_number(evidence->manifest, "own_processes", 0));
         if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
             break;
     }

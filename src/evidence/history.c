@@ -49,7 +49,8 @@ static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blam
         return "starting an epoch";
     if (blame.call == SC_SPAN_EMPTY_CACHE + 1)
         return "emptying the device's cache";
-    if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call && sc_json_bool(evidence->manifest, "settings.sample_stacks", true))
+    if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call &&
+        sc_json_bool(evidence->manifest, "settings.sample_stacks", true))
         return "suspended, or without a processor";
     if (phase == SC_PHASE_DATA && (blame.traits & SC_BLAME_WAITING))
         return "waiting for a batch";

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     const sc_evidence *evidence;
     const sc_history *history, *launcher;
-    sc_period measured, all; /* the lead's steps after the warm-up; and everything after its first step */
+    sc_period measured, all;            /* the lead's steps after the warm-up; and everything after its first step */
     double wall_s, startup_s, ending_s; /* to the first step's end; and from the last's */
     sc_places startup;                  /* with shares of the start-up */
     SC_VECTOR(sc_epoch) epochs;         /* the last may be unfinished */

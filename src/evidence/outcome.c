@@ -175,7 +175,8 @@ static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *fail
              sc_contains(failure->stderr_tail, "No module named "))
         explain_crash(evidence, failure, &lines);
     else
-        failure->hint = sc_format(arena, "The command exited with code %d; its own output says more.", failure->exit_code);
+        failure->hint =
+            sc_format(arena, "The command exited with code %d; its own output says more.", failure->exit_code);
 }
 
 /* A slow run that reaches the timeout while still taking steps has not failed. */

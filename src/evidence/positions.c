@@ -58,10 +58,14 @@ typedef struct {
 /* The line with most of the last moments' samples since the last step. Returns its share of them. */
 static double find_line(const sc_evidence *evidence, sc_position *position) {
     const sc_process *process = position->process;
-    int64_t from_ns = later(last_step_ns(process), last_sample_ns(process) - sc_nanoseconds(last_moments_s));
+    size_t end = process->samples.count; /* the interpreter's own shutting down says nothing */
+    while (end && !process->frames.items[process->samples.items[end - 1].record.frame].user)
+        end--;
+    int64_t last_ns = end ? later(0, process->samples.items[end - 1].record.at_ns) : 0;
+    int64_t from_ns = later(last_step_ns(process), last_ns - sc_nanoseconds(last_moments_s));
     line_ticks *lines = SC_NEW_ARRAY(evidence->arena, line_ticks, process->frames.count), *best = NULL;
     double ticks = 0;
-    for (size_t i = process->samples.count; i-- && (!best || process->samples.items[i].record.at_ns > from_ns);) {
+    for (size_t i = end; i-- && (!best || process->samples.items[i].record.at_ns > from_ns);) {
         const sc_sample_record *sample = &process->samples.items[i].record;
         uint32_t user = process->frames.items[sample->frame].user;
         line_ticks *line = &lines[user];
@@ -76,7 +80,7 @@ static double find_line(const sc_evidence *evidence, sc_position *position) {
     position->has_place = sc_place_of(evidence, process, best->latest->frame, &position->place);
     position->phase = best->latest->phase;
     position->is_waiting = 2 * best->waiting_ticks > best->ticks;
-    return ticks > 0 ? best->ticks / ticks : 0;
+    return ticks > 0 && last_ns > last_step_ns(process) ? best->ticks / ticks : 0;
 }
 
 /* A silence that the run has come through before, as for each validation, is not a hang. */

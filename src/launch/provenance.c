@@ -39,7 +39,8 @@ void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec
     }
     const char *commit = sc_process_output(arena, (const char *[]){"git", "-C", spec->cwd, "rev-parse", "HEAD", NULL});
     sc_json_add_string(provenance, "git_commit", commit ? sc_trim(arena, commit) : NULL);
-    if (!commit || !(sc_equal(spec->kind, "profile") || sc_equal(spec->kind, "record"))) /* in a large checkout this is too slow for every repeat */
+    if (!commit || !(sc_equal(spec->kind, "profile") ||
+                     sc_equal(spec->kind, "record"))) /* in a large checkout this is too slow for every repeat */
         return;
     const char *changes = sc_process_output(
         arena, (const char *[]){"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL});
@@ -54,15 +55,46 @@ static const char *inline_script(const sc_run_spec *spec) {
     return NULL;
 }
 
+static bool was_edited(const char *path, int64_t started_unix_ns) {
+    struct stat info;
+    return stat(path, &info) == 0 && sc_file_modified_ns(&info) > started_unix_ns;
+}
+
+static const char *copies_folder(sc_arena *arena, const sc_run_spec *spec) {
+    return sc_path_join(arena, spec->folder, "sources");
+}
+
+static const char *copy_of(sc_arena *arena, const sc_run_spec *spec, const char *path) {
+    return sc_path_join(arena, copies_folder(arena, spec), sc_sha256(arena, path, strlen(path)));
+}
+
+void sc_provenance_copy_sources(const sc_run_spec *spec, int64_t started_unix_ns, int64_t room_bytes) {
+    sc_arena *arena = sc_arena_new();
+    sc_evidence *evidence;
+    sc_wanted_files wanted = {0};
+    if (sc_evidence_load(arena, spec->folder, &evidence, NULL) == SC_OK &&
+        sc_file_make_folders(copies_folder(arena, spec), NULL) == SC_OK)
+        wanted = sc_sources_wanted(evidence);
+    SC_EACH (file, &wanted) {
+        const char *path = sc_path_join(arena, spec->cwd, file->file), *copy = copy_of(arena, spec, path);
+        sc_bytes content;
+        if (!read_source(arena, spec, path, &content) || (room_bytes -= (int64_t)content.length) < 0 ||
+            was_edited(path, started_unix_ns) || sc_file_exists(copy))
+            continue;
+        if (sc_file_write(copy, content.bytes, content.length, NULL) != SC_OK)
+            break;
+    }
+    sc_arena_free(arena);
+}
+
 static void keep_file(sc_json files, const sc_run_spec *spec, const sc_wanted_file *wanted, int64_t started_unix_ns) {
     sc_arena *arena = files.arena;
     const char *path = sc_path_join(arena, spec->cwd, wanted->file), *script = inline_script(spec);
     sc_bytes content = {script, script ? strlen(script) : 0};
-    if (sc_equal(wanted->file, "<string>") ? !script : !read_source(arena, spec, path, &content))
+    bool has_copy = read_source(arena, spec, copy_of(arena, spec, path), &content);
+    if (!has_copy && (sc_equal(wanted->file, "<string>") ? !script : !read_source(arena, spec, path, &content)))
         return;
-    struct stat info;
-    bool edited =
-        stat(path, &info) == 0 && info.st_mtim.tv_sec * (int64_t)1000000000 + info.st_mtim.tv_nsec > started_unix_ns;
+    bool edited = !has_copy && was_edited(path, started_unix_ns);
     sc_json file = sc_json_add_object(files, wanted->file);
     sc_json_add_string(file, "sha256", sc_sha256(arena, content.bytes, content.length));
     sc_json_add_bool(file, "edited_during_run", edited);
@@ -98,7 +130,10 @@ sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_un
     sc_evidence *evidence;
     sc_status status = sc_evidence_load(arena, spec->folder, &evidence, err);
     if (status == SC_OK)
-        status = sc_json_save(quote_sources(evidence, spec, started_unix_ns), sc_path_join(arena, spec->folder, "sources.json"), err);
+        status = sc_json_save(quote_sources(evidence, spec, started_unix_ns),
+                              sc_path_join(arena, spec->folder, "sources.json"), err);
+    if (status == SC_OK)
+        sc_file_remove_tree(copies_folder(arena, spec));
     sc_arena_free(arena);
     return status;
 }

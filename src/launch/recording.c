@@ -16,7 +16,8 @@
 #include "launch/run_folder.h"
 #include "launch/telemetry.h"
 
-enum { FIRST_PAUSE_NS = 100000000, LONGEST_PAUSE_NS = 1000000000 };
+enum { FIRST_PAUSE_NS = 100000000, LONGEST_PAUSE_NS = 1000000000, MOST_STEPS_TO_READ = 20000 };
+static const double last_copy_s = 900;
 
 typedef struct {
     sc_arena *arena;
@@ -28,7 +29,7 @@ typedef struct {
     sc_telemetry *telemetry;
     sc_sweeper sweeper;
     _Atomic uint32_t ended;
-    int64_t launched_ns;
+    int64_t launched_ns, started_unix_ns, next_copy_ns;
 } recording;
 
 static void release(void *argument) {
@@ -38,12 +39,15 @@ static void release(void *argument) {
     sc_file_remove_tree(r->scratch);
 }
 
-/* Trainers store to the control block at every step, which on some file systems would kill them once the disk is full. */
+/* Trainers store to the control block at every step, which on some file systems would kill them once the disk is full.
+ */
 static const char *choose_scratch(sc_arena *arena, const char *folder) {
-    int fd = open(folder, O_RDONLY | O_CLOEXEC);
-    bool is_safe = fd >= 0 && sc_mapping_is_safe(fd);
+    const char *probe = sc_path_join(arena, folder, "probe");
+    int fd = open(probe, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    bool is_safe = fd >= 0 && sc_file_reserve_for_mapping(fd, 1);
     if (fd >= 0)
         close(fd);
+    unlink(probe);
     const char *in_memory = is_safe ? NULL : mkdtemp(sc_copy(arena, "/dev/shm/stepscope-XXXXXX"));
     return in_memory ? in_memory : sc_path_join(arena, folder, "scratch");
 }
@@ -81,6 +85,7 @@ static void describe_launch(recording *r, const sc_environment *environment) {
     sc_json manifest = r->manifest = sc_run_folder_manifest(r->arena, spec->kind, spec->label, spec->cwd);
     r->launched_ns = sc_clock_ns();
     sc_json_add_int(manifest, "launched_ns", r->launched_ns);
+    r->started_unix_ns = sc_json_int(sc_json_freeze(manifest), "started_unix_ns", 0);
     sc_json_add_strings(manifest, "cmd", &spec->command);
     sc_json_add_string(manifest, "executable", environment->program);
     sc_json settings = sc_json_add_object(manifest, "settings");
@@ -95,6 +100,17 @@ static void describe_launch(recording *r, const sc_environment *environment) {
     sc_json_add_int(manifest, "own_processes", SC_RELAY_HELPERS);
 }
 
+/* From the first step on, at ever longer intervals, and only while the captures are still quick to read. */
+static void copy_sources(recording *r) {
+    const sc_control *control = r->control;
+    int64_t age_ns = sc_clock_ns() - r->launched_ns;
+    if (!control->trainers || age_ns < r->next_copy_ns || sc_seconds(r->next_copy_ns) > last_copy_s ||
+        control->slots[0].total_steps * control->trainers > MOST_STEPS_TO_READ)
+        return;
+    r->next_copy_ns = 2 * age_ns;
+    sc_provenance_copy_sources(r->spec, r->started_unix_ns, control->budget.cap_bytes / 32);
+}
+
 /* On a thread of their own, so that a slow disk or driver never holds up a signal. */
 static void *do_chores(void *argument) {
     recording *r = argument;
@@ -104,6 +120,7 @@ static void *do_chores(void *argument) {
             return NULL;
         sc_telemetry_read(r->telemetry, getpid(), false);
         sc_sweeper_sweep(&r->sweeper);
+        copy_sources(r);
     }
 }
 
@@ -141,8 +158,7 @@ static sc_status follow(recording *r, sc_relay *relay, int *exit_code, sc_error 
     sc_writer_close(&r->writer);
     sc_sweeper_finish(&r->sweeper);
     sc_status saved = save_manifest(r, err);
-    int64_t started_unix_ns = sc_json_int(sc_json_freeze(r->manifest), "started_unix_ns", 0);
-    return saved == SC_OK ? sc_provenance_keep_sources(r->spec, started_unix_ns, err) : saved;
+    return saved == SC_OK ? sc_provenance_keep_sources(r->spec, r->started_unix_ns, err) : saved;
 }
 
 sc_status sc_recording_run(sc_arena *arena, const sc_run_spec *spec, int64_t disk_cap_bytes, int *exit_code,

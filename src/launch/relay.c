@@ -5,7 +5,6 @@
 #include "launch/relay.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -82,7 +81,7 @@ static _Noreturn void witness(const sc_relay *relay, int socket) {
 
 static sc_status start_witness(sc_relay *relay, sc_error *err) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    if (!sc_file_socket_pair(SOCK_STREAM, ends))
         return sc_fail_errno(err, "cannot start the command");
     relay->witness = fork();
     if (!relay->witness) {
@@ -91,7 +90,6 @@ static sc_status start_witness(sc_relay *relay, sc_error *err) {
     }
     close(ends[1]);
     relay->socket = ends[0];
-    fcntl(relay->socket, F_SETFD, FD_CLOEXEC);
     return relay->witness > 0 ? SC_OK : sc_fail_errno(err, "cannot start the command");
 }
 

@@ -193,7 +193,8 @@ static void skip_ahead(void) {
     state.base.at_ns += skipped_ns;
 }
 
-/* A recording has no end to wait for, so it passes on what it has gathered every so often, and takes a few more stacks. */
+/* A recording has no end to wait for, so it passes on what it has gathered every so often, and takes a few more stacks.
+ */
 static void keep_up(void) {
     state.upkeep_at_ns = state.ledger.totals.at_ns;
     for (int kind = 0; kind < SC_SPAN_COUNT; kind++)

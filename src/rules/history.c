@@ -57,7 +57,18 @@ static sc_finding *add_finding(sc_diagnosis *diagnosis, const char *id, double s
     return at;
 }
 
-/* Checkpoints and validations may be so far apart that the detail holds none. */
+static void drop_finding(sc_diagnosis *diagnosis, const char *id) {
+    size_t kept = 0;
+    SC_EACH (finding, &diagnosis->findings) {
+        if (sc_equal(finding->id, id))
+            diagnosis->avoidable_share = fmax(0, diagnosis->avoidable_share - finding->score);
+        else
+            diagnosis->findings.items[kept++] = *finding;
+    }
+    diagnosis->findings.count = kept;
+}
+
+/* Checkpoints and validations may be so far apart that the detail holds none, or more than its share. */
 static void check_rare_work(const sc_whole_run *run, sc_diagnosis *diagnosis) {
     static const struct {
         sc_phase phase;
@@ -74,14 +85,16 @@ static void check_rare_work(const sc_whole_run *run, sc_diagnosis *diagnosis) {
     for (size_t i = 0; i < SC_COUNT(kinds); i++) {
         double share = run->phase_share[kinds[i].phase];
         double times = kinds[i].phase == SC_PHASE_CHECKPOINT ? run->measured.saves : run->measured.evaluations;
+        if (fabs(run->evidence->phase_share[kinds[i].phase] - share) > 0.25 * share)
+            drop_finding(diagnosis, kinds[i].id);
         sc_finding *f = share >= kinds[i].smallest_share ? add_finding(diagnosis, kinds[i].id, share) : NULL;
         if (!f)
             continue;
         f->title = kinds[i].title;
         f->suggestion = kinds[i].suggestion;
-        f->evidence = sc_format(arena, "%s takes %s of the whole run, %s each time.", kinds[i].doing,
-                                sc_say_share(arena, share),
-                                sc_say_seconds(arena, run->measured.phase_ns[kinds[i].phase] * 1e-9 / fmax(1, times)));
+        f->evidence =
+            sc_format(arena, "%s takes %s of the whole run, %s each time.", kinds[i].doing, sc_say_share(arena, share),
+                      sc_say_seconds(arena, run->measured.phase_ns[kinds[i].phase] * 1e-9 / fmax(1, times)));
         sc_json_add_number(f->numbers, kinds[i].key, share);
         diagnosis->avoidable_share = fmin(1, diagnosis->avoidable_share + share);
         sc_place place;
@@ -128,20 +141,31 @@ static void check_drift(const sc_whole_run *run, sc_diagnosis *diagnosis) {
         *SC_PUSH(arena, &f->where) = place;
 }
 
-static void cover_folded_steps(const sc_whole_run *run, sc_diagnosis *diagnosis) {
+static void conclude_again(const sc_whole_run *run, sc_diagnosis *diagnosis, const sc_finding *top) {
     sc_arena *arena = run->evidence->arena;
-    const char *top_id = diagnosis->findings.count ? diagnosis->findings.items[0].id : NULL;
-    check_rare_work(run, diagnosis);
-    check_drift(run, diagnosis);
-    const sc_finding *top = diagnosis->findings.items;
-    if (diagnosis->findings.count && !sc_equal(top->id, top_id) && top->score >= 0.1 && !run->evidence->failure) {
+    if (top->id && top->basis == SC_BASIS_MEASURED && top->score >= 0.1) {
         diagnosis->tone = SC_TONE_WARNING;
         diagnosis->verdict =
             sc_format(arena, "%s: %s of the time%s%s.", top->title, sc_say_share(arena, top->score),
                       top->where.count ? ", at " : "", top->where.count ? sc_place_say(arena, top->where.items) : "");
         diagnosis->next_step =
             sc_format(arena, "Make the change under %s in a copy, and prove it with `stepscope compare`.", top->id);
+        return;
     }
+    diagnosis->tone = SC_TONE_NEUTRAL;
+    diagnosis->verdict = sc_format(arena, "A step takes %s, and no large waste was found in what could be checked.",
+                                   sc_say_seconds(arena, 1 / run->steps_per_s));
+    diagnosis->next_step = "Nothing needs changing.";
+}
+
+static void cover_folded_steps(const sc_whole_run *run, sc_diagnosis *diagnosis) {
+    sc_arena *arena = run->evidence->arena;
+    sc_finding top = diagnosis->findings.count ? diagnosis->findings.items[0] : (sc_finding){0};
+    check_rare_work(run, diagnosis);
+    check_drift(run, diagnosis);
+    const sc_finding *now = diagnosis->findings.count ? diagnosis->findings.items : &(sc_finding){0};
+    if ((now->id != top.id || now->score != top.score) && !run->evidence->failure)
+        conclude_again(run, diagnosis, now);
     *SC_PUSH(arena, &diagnosis->limits) = sc_format(
         arena,
         "Older detail was folded to stay within --max-disk. Totals, epochs, stalls and drift are of the whole run; "

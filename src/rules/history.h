@@ -14,6 +14,9 @@ sc_document *sc_history_document(const sc_whole_run *run, const sc_diagnosis *di
 /* "rank 1", "process 4242", or "it" where there is only one. */
 const char *sc_position_say_who(const sc_whole_run *run, const sc_position *position);
 
+/* "logging", or with several ranks "logging on rank 1". */
+const char *sc_stall_say_cause(const sc_whole_run *run, const sc_explained_stall *stall);
+
 /* "train.py:12". */
 const char *sc_place_say(sc_arena *arena, const sc_place *place);
 

@@ -15,7 +15,7 @@ static const char *say_count(sc_arena *arena, double count, const char *thing) {
     return sc_format(arena, "%s %s%s", sc_say_number(arena, count), thing, count == 1 ? "" : "s");
 }
 
-static const char *say_cause(const sc_whole_run *run, const sc_explained_stall *stall) {
+const char *sc_stall_say_cause(const sc_whole_run *run, const sc_explained_stall *stall) {
     return run->evidence->ranks.count > 1 ? sc_format(run->evidence->arena, "%s on rank %d", stall->cause, stall->rank)
                                           : stall->cause;
 }
@@ -37,8 +37,8 @@ static void add_work(sc_document *part, const sc_whole_run *run, const char *nam
 
 static void add_course(sc_document *part, const sc_whole_run *run) {
     sc_arena *arena = run->evidence->arena;
-    const char *epochs = run->epochs.count ? say_count(arena, run->epochs.items[run->epochs.count - 1].number, "epoch")
-                                           : NULL;
+    const char *epochs =
+        run->epochs.count ? say_count(arena, run->epochs.items[run->epochs.count - 1].number, "epoch") : NULL;
     sc_document_fact(part, "whole run",
                      sc_format(arena, "%s: %s%s%s", sc_say_seconds(arena, run->wall_s),
                                say_count(arena, (double)run->history->steps, "step"), epochs ? " in " : "",
@@ -69,17 +69,18 @@ static void add_stall_facts(sc_document *part, const sc_whole_run *run) {
     if (!run->causes.count)
         return;
     sc_document_fact(part, "stalls",
-                     sc_format(arena, "%s, which cost %s (%s of the run)", sc_say_number(arena, run->history->stall_total),
-                               sc_say_seconds(arena, run->stall_s), sc_say_share(arena, run->stall_s / run->wall_s)));
+                     sc_format(arena, "%s, which cost %s (%s of the run)",
+                               sc_say_number(arena, run->history->stall_total), sc_say_seconds(arena, run->stall_s),
+                               sc_say_share(arena, run->stall_s / run->wall_s)));
     sc_document_show(part, SC_SHOW_IN_TERMINAL);
     for (size_t i = 0; i < run->causes.count && i < CAUSES_IN_TERMINAL; i++) {
         const sc_explained_stall *cause = &run->causes.items[i];
-        const char *when = cause->count == 1 ? sc_format(arena, "step %.0f", cause->step)
-                                             : say_count(arena, cause->count, "step");
+        const char *when =
+            cause->count == 1 ? sc_format(arena, "step %.0f", cause->step) : say_count(arena, cause->count, "step");
         if (cause->excess_s >= 0.05 * run->stall_s)
             sc_document_fact(part, "stall",
                              sc_format(arena, "%s in %s: %s%s", sc_say_seconds(arena, cause->excess_s), when,
-                                       say_cause(run, cause), say_at(arena, cause->has_place, &cause->place)));
+                                       sc_stall_say_cause(run, cause), say_at(arena, cause->has_place, &cause->place)));
     }
 }
 
@@ -101,7 +102,8 @@ static void add_plots(sc_document *part, const sc_whole_run *run) {
     sc_arena *arena = run->evidence->arena;
     const sc_history *history = run->history, *launcher = run->launcher;
     if (run->evidence->lead->folded_steps) {
-        double *x = SC_NEW_ARRAY(arena, double, SC_HISTORY_PERIODS), *y = SC_NEW_ARRAY(arena, double, SC_HISTORY_PERIODS);
+        double *x = SC_NEW_ARRAY(arena, double, SC_HISTORY_PERIODS),
+               *y = SC_NEW_ARRAY(arena, double, SC_HISTORY_PERIODS);
         for (size_t i = 0; i < history->period_count; i++) {
             x[i] = (i ? x[i - 1] : history->warmup.steps) + history->periods[i].steps;
             y[i] = 1e-6 * history->periods[i].total_ns / history->periods[i].steps;
@@ -138,7 +140,8 @@ static void add_startup(sc_document *part, const sc_whole_run *run) {
 static void add_epochs(sc_document *part, const sc_whole_run *run) {
     sc_arena *arena = run->evidence->arena;
     sc_document_heading(part, "Epochs");
-    sc_document_table(part, (const char *[]){">Epoch", ">Steps", ">Time", ">Samples/s", ">Validation", ">Checkpoint"}, 6);
+    sc_document_table(part, (const char *[]){">Epoch", ">Steps", ">Time", ">Samples/s", ">Validation", ">Checkpoint"},
+                      6);
     SC_EACH (epoch, &run->epochs)
         sc_document_row(part, (const char *[]){sc_say_number(arena, epoch->number), sc_say_number(arena, epoch->steps),
                                                sc_say_seconds(arena, epoch->total_ns * 1e-9),
@@ -152,8 +155,8 @@ static void add_stall_table(sc_document *part, const sc_whole_run *run, const sc
     bool of_causes = stalls == &run->causes;
     sc_document_heading(part, of_causes ? "Stalls, by cause" : "Each stall");
     if (!of_causes && run->history->stall_total > (double)stalls->count)
-        sc_document_paragraph(part, sc_format(arena, "These are the first %d, and the longest of the others.",
-                                              SC_HISTORY_FIRST_STALLS));
+        sc_document_paragraph(
+            part, sc_format(arena, "These are the first %d, and the longest of the others.", SC_HISTORY_FIRST_STALLS));
     sc_document_table(part,
                       (const char *[]){of_causes ? ">Stalls" : ">Step", of_causes ? ">Longest" : ">After", ">Lost",
                                        "Cause", "Line", "$Source"},
@@ -161,7 +164,7 @@ static void add_stall_table(sc_document *part, const sc_whole_run *run, const sc
     SC_EACH (stall, stalls)
         sc_document_row(part, (const char *[]){sc_say_number(arena, of_causes ? stall->count : stall->step),
                                                sc_say_seconds(arena, of_causes ? stall->longest_s : stall->at_s),
-                                               sc_say_seconds(arena, stall->excess_s), say_cause(run, stall),
+                                               sc_say_seconds(arena, stall->excess_s), sc_stall_say_cause(run, stall),
                                                stall->has_place ? sc_place_say(arena, &stall->place) : "",
                                                source_of(arena, stall->has_place, &stall->place)});
 }
