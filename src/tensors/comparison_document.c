@@ -32,7 +32,7 @@ static void add_tensor_row(const writer *w, sc_strings *table, sc_tensor_issue i
         say_rank(arena, issue.step),
         sc_tensor_step_say(arena, issue.step),
         sc_tensor_observation_say(arena, result->reference ? result->reference : result->candidate),
-        sc_agreement_names[result->status],
+        sc_agreement_name(result->status),
         d ? say_error(arena, d, d->max_abs_error) : NULL,
         d ? say_error(arena, d, d->relative_l2_error) : NULL,
         result->reason,
@@ -84,7 +84,7 @@ static void show_points(const writer *w) {
         const char *cells[] = {
             say_rank(arena, step),
             sc_tensor_step_say(arena, step),
-            sc_agreement_names[outcome.status],
+            sc_agreement_name(outcome.status),
             step->gap.reason ? NULL : sc_say_number(arena, (double)matched),
             step->gap.reason ? NULL : sc_say_number(arena, (double)(step->points.observations.count - matched)),
             first ? sc_tensor_observation_say(arena, first->reference ? first->reference : first->candidate)

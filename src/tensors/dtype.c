@@ -144,5 +144,8 @@ sc_scalar_text sc_scalar_say(sc_scalar scalar) {
                                                  : scalar.dtype != SC_DTYPE_FLOAT32 || strtof(out.text, NULL) == number)
                 break;
         }
+    char *comma = strchr(out.text, ','); /* in some locales */
+    if (comma)
+        *comma = '.';
     return out;
 }

@@ -5,7 +5,9 @@
 #include "tensors/describe.h"
 #include "tensors/parts.h"
 
-const char *const sc_agreement_names[3] = {"match", "inconclusive", "mismatch"};
+const char *sc_agreement_name(sc_agreement status) {
+    return status == SC_TENSORS_MATCH ? "match" : status == SC_TENSORS_MISMATCH ? "mismatch" : "inconclusive";
+}
 
 static void take(sc_tensor_outcome *outcome, sc_agreement status, sc_tensor_issue issue) {
     outcome->status = status > outcome->status ? status : outcome->status;
@@ -102,7 +104,7 @@ static void add_observation(sc_json to, const sc_observation_result *result, boo
     const sc_tensor_observation *observation = either(result);
     sc_json_add_string(to, "name", observation->name);
     sc_json_add_int(to, "invocation_index", observation->invocation_index);
-    sc_json_add_string(to, "status", sc_agreement_names[result->status]);
+    sc_json_add_string(to, "status", sc_agreement_name(result->status));
     sc_json_add_string(to, "kind", result->kind);
     sc_json_add_string(to, "reason", result->reason);
     if (result->reference && result->candidate && !sc_equal(result->kind, "metadata"))
@@ -124,14 +126,14 @@ void sc_tensor_add_issue(sc_json to, sc_tensor_issue issue, bool with_records) {
         add_observation(to, issue.result, with_records);
         return;
     }
-    sc_json_add_string(to, "status", sc_agreement_names[issue.step->gap.status]);
+    sc_json_add_string(to, "status", sc_agreement_name(issue.step->gap.status));
     sc_json_add_string(to, "kind", issue.step->gap.kind);
     sc_json_add_string(to, "reason", issue.step->gap.reason);
 }
 
 void sc_tensor_add_outcome(sc_json to, sc_tensor_steps steps) {
     sc_tensor_outcome outcome = sc_tensor_outcome_of(steps);
-    sc_json_add_string(to, "status", sc_agreement_names[outcome.status]);
+    sc_json_add_string(to, "status", sc_agreement_name(outcome.status));
     sc_json_add_bool(to, "ok", outcome.status == SC_TENSORS_MATCH);
     sc_json_add_bool(to, "conclusive", outcome.conclusive);
     sc_json_add_string(to, "verdict", sc_tensor_verdict(to.arena, steps));

@@ -73,7 +73,7 @@ sc_status sc_tensor_analyse_runs(sc_tensor_analysis *a);
 sc_status sc_tensor_analyse_groups(sc_tensor_analysis *a);
 
 /* outcome.c. The names in capitals are those of analysis.h. */
-extern const char *const sc_agreement_names[3];
+const char *sc_agreement_name(sc_agreement status);
 sc_tensor_outcome sc_tensor_outcome_of(sc_tensor_steps steps);
 sc_tensor_issues sc_tensor_worst(sc_arena *arena, sc_tensor_steps steps);    /* every value mismatch, worst first */
 const char *sc_tensor_step_say(sc_arena *arena, const sc_tensor_step *step); /* its label, or "a -> b" */

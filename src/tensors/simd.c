@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+enum { BYTE_CODES = 256 };
+
 const sc_simd *sc_simd_find(const char *name) {
 #ifdef __x86_64__
     /* These also ask whether the system saves the wide registers. Every processor with AVX2 has F16C. */
@@ -31,10 +33,23 @@ const sc_simd *sc_simd_best(void) {
     return best;
 }
 
+/* Decoding each of the 256 codes once is quicker than decoding a whole block. */
+static void widen_by_table(sc_dtype dtype, const unsigned char *data, size_t count, double *out) {
+    unsigned char codes[BYTE_CODES];
+    double values[BYTE_CODES];
+    for (size_t i = 0; i < BYTE_CODES; i++)
+        codes[i] = (unsigned char)i;
+    sc_dtype_widen(dtype, codes, BYTE_CODES, values);
+    for (size_t i = 0; i < count; i++)
+        out[i] = values[data[i]];
+}
+
 size_t sc_simd_widen(const sc_simd *simd, sc_dtype dtype, const void *data, size_t count, double padding, double *out) {
     size_t done = sc_simd_reads(dtype) ? count - count % SC_SIMD_LANES : 0;
     if (done)
         simd->widen(dtype, data, done, out);
+    else if (sc_dtype_is_float(dtype) && count > BYTE_CODES)
+        widen_by_table(dtype, data, done = count, out);
     sc_dtype_widen(dtype, (const char *)data + done * sc_dtypes[dtype].bytes, count - done, out + done);
     for (; count % SC_SIMD_LANES; count++)
         out[count] = padding;

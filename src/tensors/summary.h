@@ -1,6 +1,6 @@
 /* Statistics of one tensor, in float64 and in one pass over memory.
  *
- * Nothing here allocates, locks or fails, so it may run in a CUDA host function. It needs about 10 KB of stack. */
+ * Nothing here allocates, locks or fails, so it may run in a CUDA host function. It needs about 12 KB of stack. */
 #ifndef SC_TENSORS_SUMMARY_H
 #define SC_TENSORS_SUMMARY_H
 
