@@ -94,7 +94,7 @@ static void damaged_safetensors_are_refused_or_stay_in_bounds(void **state) {
     for (size_t length = 0; length < whole.length; length++)
         assert_int_equal(sc_safetensors_parse(*state, whole.bytes, length, "x", &file, NULL), SC_ERR_INPUT);
     sc_random random = {3};
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < 3000 && whole.length; round++) {
         char *copy = sc_copy_bytes(*state, whole.bytes, whole.length);
         copy[sc_random_next(&random) % whole.length] = "0123456789-,CF"[sc_random_next(&random) % 14];
         if (sc_safetensors_parse(*state, copy, whole.length, "x", &file, NULL) == SC_OK)

@@ -1,0 +1,64 @@
+"""Comparing two 128 MB tensors, with every statistic, against one pass over both. The target for float32 is 3 times.
+
+The pass is a dot product on one thread. STEPSCOPE_SIMD=portable, avx2 or avx512 forces an instruction set.
+"""
+
+import functools
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from stepscope.tensors import TensorPoint, TensorRecorder, compare_points
+
+BYTES, ROUNDS, TARGET = 128 << 20, 9, 3.0
+
+
+def recorded(tensor: torch.Tensor) -> TensorPoint:
+    with TensorRecorder(execution="eager") as recorder, recorder.record_point("point"):
+        recorder.observe(tensor, name="x")
+    return recorder.result.point("point")
+
+
+def with_stepscope(reference: TensorPoint, candidate: TensorPoint) -> int:
+    return compare_points(reference, candidate).observation_comparisons[0].mismatch_count
+
+
+def with_operators(reference: torch.Tensor, candidate: torch.Tensor) -> int:
+    """The same figures, in float64."""
+    r, c = reference.double(), candidate.double()
+    error = (c - r).abs()
+    bad = ~torch.isclose(c, r, rtol=1e-5, atol=1e-8)
+    _ = error.max(), (error / r.abs()).max(), error.mean(), error.norm(), r.norm(), c.norm(), bad.byte().argmax()
+    return int(bad.sum())
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.thread_time()
+    work()
+    return time.thread_time() - began
+
+
+def main() -> int:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    a = torch.randn(BYTES // 4)
+    b = a + 1e-6 * torch.randn_like(a)
+    ratios = {}
+    for dtype in (torch.float32, torch.bfloat16, torch.float16):
+        sides = [recorded(side.repeat(4 // dtype.itemsize).to(dtype)) for side in (a, b)]
+        compare = functools.partial(with_stepscope, *sides)
+        rounds = [(seconds(lambda: a @ b), seconds(compare)) for _ in range(ROUNDS)]
+        one_pass, ours = (statistics.median(column) for column in zip(*rounds, strict=True))
+        ratios[dtype] = statistics.median(taken / peer for peer, taken in rounds)
+        print(f"{dtype}: {ours * 1e3:.1f} ms, {ratios[dtype]:.2f} times the {one_pass * 1e3:.1f} ms of a @ b")
+        if dtype == torch.float32:
+            assert compare() == with_operators(a, b) > 0
+            taken = seconds(lambda: with_operators(a, b))
+            print(f"  with PyTorch's operators: {taken * 1e3:.0f} ms, {taken / one_pass:.0f} times")
+    return 0 if ratios[torch.float32] <= TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
