@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import hashlib
 import json
 import pickle
 import runpy
@@ -341,6 +342,23 @@ def test_a_damaged_payload_is_noticed():
     with pytest.raises(TensorBundleError):
         TensorRun.load("missing")
     assert cached.tensor().tolist() == [1, 2]
+
+
+def test_a_bundle_of_torch_cudagraph_debug():
+    x = torch.tensor([1.0, 2.0]).bfloat16()
+    ours = run_of({"a": {"x": x}})
+    content = bytes(raw(x)[2])
+    blob = Path("theirs/blobs", f"{hashlib.sha256(content).hexdigest()}.bin")
+    blob.parent.mkdir(parents=True)
+    blob.write_bytes(content)
+    observation = ours[0].observation("x").descriptor() | {"blob_file": f"blobs/{blob.name}", "source_device": "cuda:0"}
+    point = {key: value for key, value in ours[0].descriptor().items() if key != "run_id"}
+    manifest = {key: value for key, value in ours.descriptor().items() if key != "point_count"}
+    manifest |= {"schema": "torch-cudagraph-debug/tensor-run", "points": [point | {"observations": [observation]}]}
+    Path("theirs/manifest.json").write_text(json.dumps(manifest))
+    theirs = TensorRun.load("theirs")
+    assert torch.equal(theirs["a"].observation("x").tensor(), x) and compare_runs(theirs, ours).ok
+    assert compare_points(theirs[0], run_of({"a": {"x": 2 * x}})[0]).first_issue.max_abs_error == 2
 
 
 def test_a_point_comparison():
