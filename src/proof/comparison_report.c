@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/file.h"
 #include "base/shell.h"
 #include "base/text.h"
 #include "evidence/manifest.h"
@@ -76,17 +77,43 @@ sc_strings sc_judgement_limits(sc_arena *arena, const sc_judgement *judgement) {
     return limits;
 }
 
+static const char *diverge_command(sc_arena *arena, const sc_comparison *comparison) {
+    sc_text text = {.arena = arena};
+    sc_text_add(&text, "stepscope tensors diverge");
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        sc_text_format(&text, " --%s %s", sc_arm_name(arm),
+                       sc_shell_quote(arena, sc_shell_join(arena, &comparison->commands[arm])));
+    if (comparison->settings.seed)
+        sc_text_format(&text, " --seed %lld", (long long)comparison->settings.seed);
+    const char *cwd = sc_json_string(comparison->manifest, "cwd", NULL);
+    if (cwd && !sc_path_below(comparison->folder, cwd)) /* so it may not be where the user stands */
+        sc_text_format(&text, " --cwd %s", sc_shell_quote(arena, cwd));
+    return sc_text_string(&text);
+}
+
+static bool is_rejected_for_its_loss(const sc_judgement *judgement) {
+    return !judgement->failed && judgement->decision == SC_DECISION_REJECT &&
+           judgement->same_work.status == SC_LOSS_OUTSIDE;
+}
+
+/* It leads up to the command. */
+static const char *advice_on_loss(const sc_judgement *judgement) {
+    return sc_equal(judgement->same_work.cause, "different_loss")
+               ? "If the change was meant to alter the loss, raise --loss-tol and judge it on a full run. If not, find "
+                 "where the numbers first differ:"
+               : "Find where the numbers first differ:";
+}
+
 static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
     if (judgement->failed)
         return sc_format(arena, "Make the %s run, then compare again. Its output is in %s.",
                          sc_arm_name(judgement->failed_arm), judgement->failed->folder);
     if (judgement->decision == SC_DECISION_KEEP)
         return "Keep the change, then profile again for the next cause.";
+    if (is_rejected_for_its_loss(judgement))
+        return sc_format(arena, "%s %s", advice_on_loss(judgement), diverge_command(arena, judgement->comparison));
     if (judgement->decision == SC_DECISION_REJECT)
-        return sc_equal(judgement->same_work.cause, "different_loss")
-                   ? "Revert the change. If it was meant to alter the loss, raise --loss-tol and judge it on a full "
-                     "run."
-                   : "Revert the change.";
+        return "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
         return "Make the loss visible, with `stepscope.step(loss=loss)` if need be, and compare again.";
     if (judgement->ratio.high <= 1 + judgement->comparison->settings.min_effect)
@@ -301,7 +328,10 @@ sc_document *sc_judgement_document(sc_arena *arena, const sc_judgement *judgemen
     sc_judgement_add_pictures(arena, document, judgement);
     sc_document_show(document, SC_SHOW_EVERYWHERE);
     sc_list_add_blocks(arena, document, "Limits", "limit", sc_judgement_limits(arena, judgement));
-    sc_document_fact(document, "next", next_step(arena, judgement));
+    bool ends_in_command = is_rejected_for_its_loss(judgement); /* which must not be wrapped like prose */
+    sc_document_fact(document, "next", ends_in_command ? advice_on_loss(judgement) : next_step(arena, judgement));
+    if (ends_in_command)
+        sc_document_code(document, "sh", diverge_command(arena, comparison));
     return document;
 }
 
