@@ -448,6 +448,13 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
     return cuGraphDestroy(&executable->graph);
 }
 
+/* A join is no work, so it never holds a branch back. */
+static bool is_past(CUgraph graph, const bool *is_done, int at) {
+    const node *work = &graph->nodes[at];
+    return is_done[at] ||
+           (work->kind == JOIN && is_past(graph, is_done, work->after[0]) && is_past(graph, is_done, work->after[1]));
+}
+
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     CUgraph graph = &executable->graph;
     if (stream && stream->capture)
@@ -455,7 +462,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     bool is_done[MAX_NODES + 1] = {true};
     for (int at = graph->node_count; at > 0; at--) {
         node *work = &graph->nodes[at];
-        if (is_done[at] || !is_done[work->after[0]] || !is_done[work->after[1]])
+        if (is_done[at] || work->kind == JOIN || !is_past(graph, is_done, work->after[0]))
             continue;
         start(*work);
         is_done[at] = true;
