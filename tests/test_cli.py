@@ -29,7 +29,7 @@ def test_help_has_an_example_that_uses_its_options(command):
     flags = {word for word in words[: words.index("--") if "--" in words else None] if word.startswith("--")}
     listed = set(re.findall(r"^  (--[a-z-]+)", options, re.MULTILINE))
     assert flags <= listed
-    assert ("--json" in listed) == (command != "mcp")
+    assert ("--json" in listed) == (command not in ("mcp", "watch"))
 
 
 @pytest.mark.parametrize(
