@@ -1,6 +1,7 @@
 """Comparing two 128 MB tensors, with every statistic, against one pass over both. The target for float32 is 3 times.
 
-The pass is a dot product on one thread. STEPSCOPE_SIMD=portable, avx2 or avx512 forces an instruction set.
+The pass is a dot product on one thread. The 16-bit tensors have as many bytes, and so twice the elements.
+STEPSCOPE_SIMD=portable, avx2 or avx512 forces an instruction set.
 """
 
 import functools
