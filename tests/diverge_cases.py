@@ -37,11 +37,15 @@ class Net(nn.Module):
         self.block = Block(on)
         self.drop = nn.Dropout(0.3 if "more_dropout" in on else 0.2 if "dropout" in on else 0)
         self.head = nn.Linear(32, 5 if "wider" in on else 4)
+        self.expert = nn.Linear(1, 1) if "routed" in on else None
 
     def forward(self, x):
         h = self.first(x)
         for _ in range(2):
             h = (checkpoint(self.block, h, use_reentrant=False) if "checkpoint" in self.on else self.block(h))["hidden"]
+        if self.expert:
+            chosen, h = h > h.mean(), h.float().clone()
+            h[chosen] += 0.01 * self.expert(h[chosen][:, None])[:, 0]
         if "functional_dropout" in self.on:
             h = functional.dropout(h, 0.2)
         if "graph_break" in self.on:

@@ -46,6 +46,7 @@ PLANTED = [
     ("norm+adam", "norm+adam+reordered", 1, "first", "forward", "rounding", "float32"),
     ("plain", "bf16", 1, "first", "forward", "rounding", "bfloat16"),
     ("norm+adam", "norm+adam+bf16", 1, "first", "forward", "rounding", "bfloat16"),
+    ("routed", "routed+bf16", 1, "first", "forward", "rounding", "bfloat16"),
     ("plain", "fp16", 1, "first", "forward", "rounding", "float16"),
     ("plain", "fp16+overflow", 1, "", "optimizer", "rounding", "GradScaler"),
     ("plain", "accumulate", 1, "head", "backward", "rounding", "float32"),

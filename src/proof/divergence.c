@@ -172,7 +172,7 @@ static void limit_arm(sc_divergence *divergence, sc_arm arm) {
         limit(divergence, "Some tensors of %s could not be read, as nested ones and those of some subclasses cannot.",
               say_modules(divergence->arena, &unread));
     SC_EACH (other, &evidence->limits) /* those about timing say nothing here */
-        if (sc_contains(*other, "overlay") || sc_contains(*other, "recorder") || sc_contains(*other, "was killed") ||
+        if (sc_contains(*other, "overlay") || sc_contains(*other, "was killed") ||
             sc_contains(*other, "during the run"))
             limit(divergence, "%s", *other);
 }
@@ -196,8 +196,9 @@ static void find_limits(sc_divergence *divergence) {
               say_modules(divergence->arena, &found->uneven));
     if (!divergence->cause.first && divergence->differing)
         limit(divergence, "Some batches, arguments or buffers differ, with no effect on what is computed.");
-    if (divergence->cause.first && divergence->cause.likely == SC_LIKELY_ROUNDING &&
-        isfinite(divergence->cause.hidden_error))
+    if (divergence->cause.first && sc_cause_is_swamped(&divergence->cause))
+        limit(divergence, "The error grows so large that even a large bug could hide in it.");
+    else if (divergence->cause.first && divergence->cause.likely == SC_LIKELY_ROUNDING)
         limit(divergence, "A bug that changes an output by less than %.2g could hide in this rounding.",
               divergence->cause.hidden_error);
     if (divergence->steps && (!divergence->cause.first || divergence->cause.likely == SC_LIKELY_ROUNDING))

@@ -314,7 +314,7 @@ bool sc_blame_skipped_step(sc_walk *state, const sc_difference *at) {
     state->cause.rounding = NULL;
     return blame(state, at, SC_LIKELY_ROUNDING,
                  "The %s's optimizer did not step here, as when GradScaler finds that float16 gradients have "
-                 "overflowed. That is usual at the start, but later steps cannot be judged: lower its `init_scale`.",
+                 "overflowed. That is usual at the start, but later steps cannot be judged.",
                  arm);
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     sc_rounding rounding;
     sc_cause cause;
     bool has_uneven_calls;
+    sc_strings resized; /* inner modules whose outputs differ in size at some step */
 } sc_walk;
 
 static inline bool sc_difference_is(const sc_difference *at, sc_observed_kind kind) {

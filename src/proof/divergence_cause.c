@@ -2,6 +2,7 @@
  * Batches, arguments and optimizer settings are evidence only: they may differ without changing what is computed. */
 #include "proof/divergence_cause.h"
 
+#include "base/text.h"
 #include "proof/divergence_blame.h"
 
 const char *sc_likely_name(sc_likely likely) {
@@ -32,7 +33,8 @@ static void note_rounding(sc_walk *state, const sc_difference *at) {
 
 static bool check_group(sc_walk *state, sc_difference_span span) {
     bool are_gradients = sc_difference_is(span.begin, SC_OBSERVED_GRADIENT);
-    if (sc_blame_missing_gradient(state, span.begin))
+    bool may_be_unused = state->rounding.has_begun && state->resized.count; /* an expert that got no token */
+    if (!may_be_unused && sc_blame_missing_gradient(state, span.begin))
         return true;
     for (const sc_difference *at = span.begin; at < span.end; at++) {
         if (at->same_size && at->differs && sc_blame_not_finite(state, at))
@@ -51,6 +53,14 @@ static bool check_group(sc_walk *state, sc_difference_span span) {
     return false;
 }
 
+/* Rounding can send a token to another expert, whose rows then no longer line up. The layer around it still tells. */
+static bool is_routed(const sc_walk *state, const sc_difference *at) {
+    if (!state->rounding.has_begun || !sc_difference_is(at, SC_OBSERVED_OUTPUT) ||
+        sc_observation_has(at->any, SC_OBSERVED_OUTERMOST))
+        return false;
+    return sc_strings_have(&state->resized, at->any->name);
+}
+
 static bool check_one(sc_walk *state, const sc_difference *at) {
     state->rounding.saw_outputs |= sc_difference_is(at, SC_OBSERVED_OUTPUT);
     if (sc_difference_is(at, SC_OBSERVED_SETTING) && !sc_difference_is_paired(at))
@@ -63,6 +73,8 @@ static bool check_one(sc_walk *state, const sc_difference *at) {
         return false;
     if (at->same_size && sc_blame_not_finite(state, at))
         return true;
+    if (is_routed(state, at))
+        return false;
     if (!at->same_size || sc_rounding_exceeded(&state->rounding, at))
         return sc_difference_is(at, SC_OBSERVED_INITIAL) ? sc_blame_initial(state, at) : sc_blame_output(state, at);
     note_rounding(state, at);
@@ -82,6 +94,18 @@ static bool check_step(sc_walk *state) {
     return false;
 }
 
+static void find_resized(sc_walk *state) {
+    for (const sc_difference *at = state->all.begin; at < state->all.end; at++) {
+        if (at->same_size || !sc_difference_is(at, SC_OBSERVED_OUTPUT))
+            continue;
+        if (sc_observation_has(at->any, SC_OBSERVED_OUTERMOST)) { /* so it is no matter of routing */
+            state->resized.count = 0;
+            return;
+        }
+        sc_strings_add_once(state->arena, &state->resized, at->any->name);
+    }
+}
+
 sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences) {
     if (!differences->items.count)
         return (sc_cause){0};
@@ -89,6 +113,7 @@ sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences) {
     sc_walk state = {arena, {begin, end}, {begin, begin}, .has_uneven_calls = differences->uneven.count > 0};
     SC_EACH (at, &differences->items)
         state.cause.reaches_training |= at->differs && sc_difference_is_of_training(at);
+    find_resized(&state);
     do {
         state.step.begin = state.step.end;
         while (state.step.end < end && state.step.end->any->step == state.step.begin->any->step)

@@ -15,6 +15,11 @@ typedef struct {
     bool reaches_training; /* some loss, gradient or parameter differs */
 } sc_cause;
 
+/* Whether rounding grew so large that its size rules nothing out. */
+static inline bool sc_cause_is_swamped(const sc_cause *cause) {
+    return cause->likely == SC_LIKELY_ROUNDING && cause->hidden_error > 0.5;
+}
+
 sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences);
 
 const char *sc_likely_name(sc_likely likely);

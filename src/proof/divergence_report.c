@@ -6,7 +6,6 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "evidence/manifest.h"
-#include "evidence/outcome.h"
 #include "evidence/samples.h"
 #include "proof/comparison_report.h"
 
@@ -91,11 +90,16 @@ static const char *next_step(const sc_divergence *divergence) {
         [SC_LIKELY_DATA] =
             "Feed both runs the same batches (sampler, seed, workers, batch size), and run this again to "
             "check the rest.",
-        [SC_LIKELY_BUG] =
-            "Read the candidate's change at this place. If it was not meant to alter the numbers, mend it "
-            "and run this again.",
     };
     const sc_cause *cause = &divergence->cause;
+    if (cause->first && cause->likely == SC_LIKELY_BUG)
+        return sc_format(divergence->arena, "Find what changes %s. If that was not meant, mend it and run this again.",
+                         say_tensor(divergence->arena, cause->first));
+    if (cause->first && sc_observation_is(cause->first->any, SC_OBSERVED_SETTING))
+        return "Lower GradScaler's `init_scale` until no step is skipped, and run this again to check the rest.";
+    if (cause->first && divergence->failed == SC_ARMS && sc_cause_is_swamped(cause))
+        return "Nothing points to a bug, but the rounding could hide one. Check any other change by itself, at one "
+               "precision, and judge this one by its loss over a longer run.";
     if (cause->first && (cause->likely != SC_LIKELY_ROUNDING || divergence->failed == SC_ARMS))
         return advice[cause->likely];
     if (divergence->failed != SC_ARMS)
@@ -107,9 +111,15 @@ static const char *next_step(const sc_divergence *divergence) {
     const sc_evidence *evidence = arm == SC_ARMS ? NULL : divergence->evidence[arm];
     if (arm != SC_ARMS && !evidence)
         return "The comparison was interrupted; run it again.";
-    if (evidence && (!sc_json_int(evidence->manifest, "recorder.loaded", 1) ||
-                     sc_json_string(evidence->manifest, "recorder.fault", NULL)))
-        return sc_outcome_why_no_hook(evidence);
+    yyjson_val *recorder = evidence ? sc_json_get(evidence->manifest, "recorder") : NULL;
+    const char *fault = sc_json_string(recorder, "fault", sc_json_string(recorder, "refused", NULL));
+    if (fault)
+        return sc_format(divergence->arena, "The recorder could not run (%s). Remove the cause and run this again.",
+                         fault);
+    if (!sc_json_int(recorder, "loaded", 1))
+        return "The recorder never loaded. Give commands that run Python, let PYTHONPATH reach it, and leave out -I, "
+               "-E "
+               "and -S.";
     return "Give two commands that train a PyTorch model. Elsewhere, record the tensors with "
            "`stepscope.tensors.TensorRecorder`, and use `stepscope tensors compare-runs`.";
 }
@@ -258,22 +268,25 @@ static void add_plots(sc_document *document, const sc_divergence *divergence) {
     static const char *const names[] = {"worst output", "loss", "gradients", "weights", "baseline", "candidate"};
     enum { ERROR_SERIES = 4 };
     sc_arena *arena = divergence->arena;
-    size_t rows = divergence->rows;
-    double *x = SC_NEW_ARRAY(arena, double, rows), *y = SC_NEW_ARRAY(arena, double, rows *SC_COUNT(names));
-    for (size_t row = 0; row < rows; row++) {
-        const sc_step_errors *at = &divergence->growth[row];
-        double values[] = {at->outputs, at->loss, at->gradients, at->weights, at->losses[0], at->losses[1]};
-        x[row] = (double)row + 1;
-        for (size_t i = 0; i < SC_COUNT(names); i++)
-            y[i * rows + row] = i >= ERROR_SERIES ? values[i] : values[i] > 0 ? log10(values[i]) : NAN;
-    }
     sc_plot *plots = SC_NEW_ARRAY(arena, sc_plot, 2);
-    plots[0] = (sc_plot){"How the error grows", "step", "log10 of the relative error"};
+    plots[0] = (sc_plot){"How the error grows", "step", "log10 of the relative error, where there is one"};
     plots[1] = (sc_plot){"Loss", "step", "loss"};
-    for (size_t i = 0; i < SC_COUNT(names); i++)
-        *SC_PUSH(arena, &plots[i >= ERROR_SERIES].series) = (sc_series){names[i], x, y + i * rows, rows};
-    sc_document_plot(document, &plots[0]);
-    sc_document_plot(document, &plots[1]);
+    for (size_t i = 0; i < SC_COUNT(names); i++) {
+        sc_doubles x = {0}, y = {0};
+        for (size_t row = 0; row < divergence->rows; row++) {
+            const sc_step_errors *at = &divergence->growth[row];
+            double values[] = {at->outputs, at->loss, at->gradients, at->weights, at->losses[0], at->losses[1]};
+            if (i < ERROR_SERIES ? !(values[i] > 0) : isnan(at->loss))
+                continue;
+            *SC_PUSH(arena, &x) = (double)row + 1;
+            *SC_PUSH(arena, &y) = i < ERROR_SERIES ? log10(values[i]) : values[i];
+        }
+        if (x.count)
+            *SC_PUSH(arena, &plots[i >= ERROR_SERIES].series) = (sc_series){names[i], x.items, y.items, x.count};
+    }
+    for (size_t i = 0; i < 2; i++)
+        if (plots[i].series.count)
+            sc_document_plot(document, &plots[i]);
 }
 
 static void add_spread(sc_document *document, const sc_divergence *divergence) {

@@ -1,8 +1,12 @@
 #include <math.h>
-#include <string.h>
+#include <stdio.h>
+#include <unistd.h>
 
+#include "base/file.h"
+#include "base/text.h"
 #include "proof/divergence_pairs.h"
 #include "recorder/divergence_writer.h"
+#include "recorder/output.h"
 #include "stats/random.h"
 #include "support.h"
 
@@ -81,12 +85,43 @@ static void a_full_sample_takes_each_value_once(void **state) {
     }
 }
 
+static void a_file_stops_at_its_cap_and_keeps_the_whole_steps(void **state) {
+    enum { RECORDS_PER_STEP = 10000, STEPS = 10 };
+    sc_arena *arena = *state;
+    const char *folder = scratch_folder(arena), *control_path = sc_path_join(arena, folder, "control");
+    sc_control *control;
+    assert_int_equal(sc_control_create(&control, control_path, NULL), SC_OK);
+    snprintf(control->captures, sizeof control->captures, "%s", folder);
+    control->window_steps = STEPS;
+    assert_int_equal(sc_output_open(control_path, "{}", NULL), SC_OK);
+
+    sc_process *process = sc_process_new(arena, "trainer");
+    const char *name = sc_format(arena, "%600s", "longer than the limit"), *texts[] = {name, name, name, "float32"};
+    sc_observed_tensor tensor = {noise(arena, 1), SC_DTYPE_FLOAT32, 40, 1};
+    for (int64_t step = 1; step <= STEPS; step++) {
+        for (int i = 0; i < RECORDS_PER_STEP; i++)
+            sc_observed_write(&(sc_observed_record){.at_ns = step, .kind = SC_OBSERVED_OUTPUT}, &tensor, texts);
+        *SC_PUSH(arena, &process->steps) = (sc_step){.record.end_ns = step};
+        sc_observed_next_step();
+    }
+    sc_bytes content;
+    const char *path = sc_format(arena, "%s/%d" SC_OBSERVED_SUFFIX, folder, (int)getpid());
+    assert_int_equal(sc_file_read(arena, path, SC_OBSERVED_MOST_BYTES, &content, NULL), SC_OK);
+    sc_observed observed = {.process = process};
+    assert_int_equal(sc_observed_parse(arena, content.bytes, content.length, path, &observed, NULL), SC_OK);
+    assert_true(observed.is_full);
+    assert_in_range(observed.steps, 1, STEPS - 1);
+    assert_int_equal(observed.steps, observed.items.count / RECORDS_PER_STEP);
+    sc_control_detach(control);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(one_changed_bit_is_found_and_sized),
         ARENA_TEST(a_digest_is_of_values_and_their_order),
         ARENA_TEST(sketches_tell_noise_from_a_change_of_scale),
         ARENA_TEST(a_full_sample_takes_each_value_once),
+        ARENA_TEST(a_file_stops_at_its_cap_and_keeps_the_whole_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
