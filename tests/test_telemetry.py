@@ -94,7 +94,7 @@ def test_only_the_gpu_that_lists_the_job_is_shown(measure):
         train("GPU-bbbbbbbb")
     """)
     (gpu,) = answer["gpus"]
-    assert gpu.pop("n_samples") >= 1
+    assert gpu.pop("n_samples") >= 1 and gpu.pop("duration_s") > 0
     assert gpu == {
         **{"node": 0, "index": 1, "name": "NVIDIA H100", "uuid": "GPU-bbbbbbbb", "mig": False, "found_by": "process"},
         **{"backend": "nvidia", "driver": "580.1", "util_pct_mean": 40, "util_pct_max": 40, "mem_util_pct_mean": 20},
@@ -136,10 +136,16 @@ instance MIG-22222222 0 0 NVIDIA A100 MIG 1g.10gb
 CONTAINED = 'list_processes("GPU-cccccccc 5000000 100 compute"); train("GPU-cccccccc")'
 
 
-def test_in_a_container_the_commands_own_variable_decides(measure):
+def test_in_a_container_the_commands_own_variable_decides(measure, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2")
     answer = measure(CONTAINED, variables=["CUDA_VISIBLE_DEVICES=2"])
     assert found(answer) == [("GPU-cccccccc", "only_visible")]
     assert answer["gpus"][0]["other_processes"] is None and answer["gpus"][0]["mem_job_mib_max"] is None
+
+
+def test_in_a_container_an_inherited_variable_counts_too(measure, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-c,GPU-a")
+    assert found(measure(CONTAINED)) == [("GPU-aaaaaaaa", "visible"), ("GPU-cccccccc", "visible")]
 
 
 def test_a_number_among_different_models_is_not_trusted(measure):

@@ -78,6 +78,7 @@ static void sum_readings(sc_gpu_use *use) {
         double weight = fmax(1, fmin(longest_gap_ns, before_ns ? (double)(reading->at_ns - before_ns) : 0));
         before_ns = reading->at_ns;
         use->readings++;
+        use->seconds += weight * 1e-9;
         add_to(&utilisation, share_or_nan(reading->utilisation), weight);
         add_to(&memory, share_or_nan(reading->memory_utilisation), weight);
         add_to(&power, reading->power_w, weight);

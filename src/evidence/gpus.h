@@ -21,6 +21,7 @@ typedef struct {
     sc_gpu_tie tie;
     int64_t start_ns, end_ns; /* the readings that count, on that machine's clock */
     size_t readings;
+    double seconds;                                          /* that they stand for */
     double utilisation, utilisation_max, memory_utilisation; /* 0 to 1 */
     double used_peak_bytes, job_peak_bytes;
     double power_w, clock_mhz, temperature_peak_c;

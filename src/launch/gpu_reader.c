@@ -47,7 +47,8 @@ typedef struct {
     int socket;
     sc_gpu_driver driver;
     SC_VECTOR(watched_gpu) gpus;
-    int64_t found_ns; /* when a process of the job was first listed */
+    bool has_own_setting; /* of CUDA_VISIBLE_DEVICES, in some process of the job */
+    int64_t found_ns;     /* when a process of the job was first listed */
 } reader;
 
 static sc_gpu_message fact_message(sc_json fact) {
@@ -142,19 +143,24 @@ static void sort_users(sc_arena *arena, watched_gpu *watched, const sc_pids *tre
     note_sharing(&watched->now, job.count ? others : 0);
 }
 
-/* A launcher or a shell often has no such variable while its ranks do, so only those that have one count. */
+static void allow(reader *r, sc_arena *arena, const char *devices, const char *order, bool is_first) {
+    SC_EACH (watched, &r->gpus)
+        watched->now.visible = (!is_first && watched->now.visible) ||
+                               sc_gpu_may_be_visible(arena, &r->driver.gpus, watched->gpu, devices, order);
+}
+
+/* Shells and launchers keep stepscope's own setting while they give each rank another, so those others come first. */
 static void find_visible(reader *r, sc_arena *arena, const sc_pids *tree) {
-    bool is_limited = false;
+    const char *own = getenv("CUDA_VISIBLE_DEVICES"), *own_order = getenv("CUDA_DEVICE_ORDER");
     for (size_t i = 0; i < tree->count && i < MOST_ENVIRONMENTS; i++) {
         const char *devices = sc_process_variable(arena, tree->items[i], "CUDA_VISIBLE_DEVICES");
-        if (!devices)
+        if (!devices || sc_equal(devices, own))
             continue;
-        const char *order = sc_process_variable(arena, tree->items[i], "CUDA_DEVICE_ORDER");
-        SC_EACH (watched, &r->gpus)
-            watched->now.visible = (is_limited && watched->now.visible) ||
-                                   sc_gpu_may_be_visible(arena, &r->driver.gpus, watched->gpu, devices, order);
-        is_limited = true;
+        allow(r, arena, devices, sc_process_variable(arena, tree->items[i], "CUDA_DEVICE_ORDER"), !r->has_own_setting);
+        r->has_own_setting = true;
     }
+    if (!r->has_own_setting)
+        allow(r, arena, own, own_order, true);
 }
 
 static void read_gpu(const reader *r, sc_arena *arena, watched_gpu *watched) {
@@ -201,7 +207,7 @@ void sc_gpu_reader_run(pid_t root, int socket) {
     else if (!r.driver.gpus.count)
         send_message(&r, sc_gpu_message_fault("the driver shows no GPU that may be opened"));
     SC_EACH (gpu, &r.driver.gpus)
-        *SC_PUSH(arena, &r.gpus) = (watched_gpu){.gpu = gpu, .now.visible = true};
+        *SC_PUSH(arena, &r.gpus) = (watched_gpu){.gpu = gpu};
     int64_t began_ns = sc_clock_ns();
     for (unsigned round = 0; r.gpus.count; round++) {
         alarm(READING_LIMIT_S);

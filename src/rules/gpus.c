@@ -8,7 +8,7 @@
 #include "platform/nvml_api.h"
 
 enum { MOST_TERMINAL_ROWS = 8, MOST_PLOTTED = 8, MOST_POINTS = 2000, MIB = 1 << 20 };
-static const double notable_throttling = 0.1;
+static const double notable_throttling = 0.1, uncovered_allowance_s = 30;
 
 static const struct {
     int64_t bits;
@@ -47,6 +47,7 @@ static void add_use(sc_json gpus, const sc_gpu_use *use) {
     sc_json_add_bool(json, "mig", is_instance(use));
     sc_json_add_string(json, "found_by", ties[use->tie]);
     sc_json_add_int(json, "n_samples", (int64_t)use->readings);
+    sc_json_add_number(json, "duration_s", use->seconds);
     sc_json_add_number(json, "util_pct_mean", 100 * use->utilisation);
     sc_json_add_number(json, "util_pct_max", 100 * use->utilisation_max);
     sc_json_add_number(json, "mem_util_pct_mean", 100 * use->memory_utilisation);
@@ -200,13 +201,19 @@ static void note_missing(const sc_evidence *evidence, const sc_gpu_uses *uses, s
     sc_arena *arena = evidence->arena;
     const char *fault = sc_gpus_fault(evidence);
     size_t readings = 0;
-    SC_EACH (use, uses)
+    double covered_s = 0;
+    SC_EACH (use, uses) {
         readings += use->readings;
+        covered_s = fmax(covered_s, use->seconds);
+    }
     if (fault && (uses->count || sc_evidence_on_accelerator(evidence)))
         *SC_PUSH(arena, limits) =
             sc_format(arena, "%s are missing: %s.", readings ? "Some GPU readings" : "GPU readings", fault);
     else if (uses->count && !readings)
-        *SC_PUSH(arena, limits) = "No GPU reading fell inside the window; raise --seconds.";
+        *SC_PUSH(arena, limits) = "No GPU reading fell inside the measured steps; a longer run would have some.";
+    else if (uses->count && covered_s + uncovered_allowance_s < 0.9 * evidence->seconds)
+        *SC_PUSH(arena, limits) = sc_format(arena, "The GPUs' figures cover %s of the %s that were measured.",
+                                            sc_say_seconds(arena, covered_s), sc_say_seconds(arena, evidence->seconds));
     else if (!uses->count && evidence->resources.readings && sc_equal(evidence->device, "cuda"))
         *SC_PUSH(arena, limits) =
             "GPU utilisation, power and clocks were not read: that needs NVIDIA's libnvidia-ml.so.1, and a GPU that "

@@ -177,6 +177,11 @@ static void limits_name_what_qualifies_the_figures(void **state) {
     assert_true(sc_starts_with(limits(*state, &(machine){NULL, {shared}}), "GPU 0 was shared with 2 other processes"));
     assert_string_equal(limits(*state, &(machine){NULL, {sc_format(*state, "%s, 'shared_until_ns': 9", shared)}}), "");
     assert_true(sc_contains(limits(*state, &(machine){NULL, {SEEN, SEEN}}), "listed no process of this job"));
+    sc_evidence *longer = evidence_of(*state, &(machine){NULL, {OURS}});
+    sc_strings listed = {0};
+    longer->seconds = 3600;
+    sc_gpus_add_limits(longer, &listed);
+    assert_contains(sc_strings_join(*state, &listed, ""), "figures cover 2.95 s of the");
     assert_string_equal(limits(*state, &(machine){.fault = "it fell"}), "GPU readings are missing: it fell.");
     assert_string_equal(limits(*state, &(machine){"'device': 'cpu'", .fault = "it fell"}), "");
 }
