@@ -216,3 +216,19 @@ def test_mps_keeps_its_highest_memory_and_waits_without_an_argument():
     devices.synchronise()
     assert seen[0]["free"] == 0 and waits == [1]
     assert seen[1] == {"allocated": 30, "peak_allocated_max": 50, "reserved_max": 120, "free": 40, "total": 100}
+
+
+def test_a_recording_shows_its_gpu(drivers, measure, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(drivers["NEW_DRIVER"]), prepend=":")
+    Path("gpus").write_text(H100S)
+    body = """
+        list_processes("GPU-aaaaaaaa ME 100 compute")
+        wait_for_log("GPU-aaaaaaaa", 3)
+        for _ in range(50):
+            step()
+        train("GPU-aaaaaaaa")
+    """
+    assert run("record", "--", *script(body, prelude=TRAINER)).returncode == 0
+    (gpu,) = ask("diagnose")["gpus"]
+    assert (gpu["uuid"], gpu["util_pct_mean"], gpu["other_processes"]) == ("GPU-aaaaaaaa", 97, 0)
+    wait_until(lambda: not is_running(reader_pid()))
