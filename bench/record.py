@@ -15,12 +15,12 @@ from pathlib import Path
 TARGET_S, MIB = 2, 2**20
 
 LOOP = """
-import resource, sys, time, stepscope
+import sys, time, stepscope
 steps, began = int(sys.argv[1]), time.process_time()
 for number in range(steps):
     stepscope.step(samples=8, loss=0.5)
 spent = time.process_time() - began
-print(spent / steps, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(spent / steps, open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 
 
@@ -51,8 +51,9 @@ def main() -> None:
         if json.loads(answer)["steps"]["total"] != steps:
             sys.exit("steps were lost")
         print(
-            f"{steps:>11,} {bare_s * 1e9:>5.0f} ns {step_s * 1e9:>6.0f} ns {bare_kib / 1024:>5.0f} -> {kib / 1024:>4.0f} MiB"
-            f" {disk:>4.0f} MiB   {seconds:.2f} s ({processor_s:.2f} s of processor), {mib:.0f} MiB"
+            f"{steps:>11,} {bare_s * 1e9:>5.0f} ns {step_s * 1e9:>6.0f} ns"
+            f" {bare_kib / 1024:>5.0f} -> {kib / 1024:>4.0f} MiB {disk:>4.0f} MiB"
+            f"   {seconds:.2f} s ({processor_s:.2f} s of processor), {mib:.0f} MiB"
         )
     sys.exit(seconds > TARGET_S)
 

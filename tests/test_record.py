@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -101,14 +102,9 @@ COUNTER = """
 
 
 def to_every_process(pid, number):
-    children = [int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in _children(task)]
-    for each in [*children, pid]:
+    for each in [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()), pid]:
         with contextlib.suppress(ProcessLookupError):
             os.kill(each, number)
-
-
-def _children(task):
-    return (task / "children").read_text().split()
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg, to_every_process])
@@ -162,6 +158,24 @@ def test_folding_keeps_the_count_the_facts_and_an_early_stall_with_its_line():
     assert disk_use() <= CAP
 
 
+def test_two_machines_of_one_job_are_ranks_of_one_report():
+    body = """
+        import glob, os, time, stepscope
+        stepscope.step(samples=8)
+        open(f"began{os.getpid()}", "w").close()
+        while len(glob.glob("began*")) < 2:
+            time.sleep(0.01)
+        for _ in range(20_000):
+            stepscope.step(samples=8)
+    """
+    command, options = script(body), (*SMALL, "--run-id", "job")
+    with recording(command, *options) as one, recording(command, *options) as other:
+        assert one.wait() == other.wait() == 0
+    answer = ask("diagnose", ".stepscope/runs/job")
+    assert [rank["steps"] for rank in answer["ranks"]] == [20_001] * 2 and answer["steps"]["detailed"] < 20_000
+    assert "rank 1" in run("watch").stdout
+
+
 def test_training_and_the_cap_outlast_stepscope():
     start = "    import os\n    print(os.getpid(), flush=True)\n    input()\n"
     with recording(script(start + LONG_RUN), *SMALL, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -195,22 +209,22 @@ def test_training_goes_on_when_nothing_more_can_be_written():
 def test_a_hang_shows_each_ranks_line_live_and_afterwards():
     body = """
         import os, threading, time, stepscope
-        open(f"ready{os.environ['RANK']}", "w").close()
-        for _ in range(20):
+        stepscope.step()
+        open(f"began{os.environ['RANK']}", "w").close()
+        while not (os.path.exists("began0") and os.path.exists("began1")):
+            time.sleep(0.01)
+        for _ in range(100):
             stepscope.step()
-            while not (os.path.exists("ready0") and os.path.exists("ready1") and _ < 10 or os.path.exists("go")):
-                open(f"half{os.environ['RANK']}", "w").close() if _ == 10 else None
-                time.sleep(0.01)
         if os.environ["RANK"] == "0":
             threading.Event().wait()
         time.sleep(600)
     """
     one = " ".join(script(body))
     with recording(["sh", "-c", f"RANK=0 {one} & RANK=1 {one}"]) as process:
-        wait_until(lambda: Path("half0").exists() and Path("half1").exists())
-        Path("go").touch()
+        wait_until(lambda: Path("began0").exists() and Path("began1").exists())
 
         def when_both_are_stuck():
+            time.sleep(0.3)
             answer = ask("diagnose")
             return [seen["stuck"] for seen in answer["last_seen"]] == [True, True] and answer
 

@@ -163,10 +163,11 @@ static int replace(const folding *f, const char *path) {
         return errno;
     bool written =
         sc_file_write_all(fd, &f->header, sizeof f->header) && sc_file_write_all(fd, f->kept.bytes, f->kept.length);
-    if (close(fd) == 0 && written && rename(draft, path) == 0)
-        return 0;
-    int failure = errno ? errno : EIO;
-    unlink(draft);
+    int failure = written ? 0 : errno ? errno : EIO;
+    if (close(fd) != 0 || (written && rename(draft, path) != 0))
+        failure = errno;
+    if (failure)
+        unlink(draft);
     return failure;
 }
 

@@ -197,6 +197,29 @@ void sc_history_add(sc_history *history, const sc_record *record) {
         add_device(history, record);
 }
 
+static void shift_period(sc_period *period, double by_ns) {
+    period->start_ns += period->end_ns ? by_ns : 0;
+    period->end_ns += period->end_ns ? by_ns : 0;
+}
+
+void sc_history_shift(sc_history *history, double by_ns) {
+    shift_period(&history->first, by_ns);
+    shift_period(&history->warmup, by_ns);
+    shift_period(&history->tail, by_ns);
+    for (size_t i = 0; i < history->period_count; i++)
+        shift_period(&history->periods[i], by_ns);
+    for (size_t i = 0; i < history->stall_count; i++)
+        history->stalls[i].end_ns += by_ns;
+    for (size_t i = 0; i < history->cause_count; i++)
+        history->causes[i].end_ns += by_ns;
+    for (size_t i = 0; i < history->level_count; i++)
+        history->levels[i].at_ns += by_ns;
+    for (size_t i = 0; i < history->loss_count; i++) {
+        int64_t *at_ns = &history->first_losses[i].at_ns;
+        *at_ns = (int64_t)fmin(fmax((double)*at_ns + by_ns, -0x1p62), 0x1p62);
+    }
+}
+
 bool sc_history_restore(sc_history *history, const sc_record *piece) {
     sc_history_record fixed;
     sc_bytes bytes = sc_record_take(piece, &fixed, sizeof fixed);

@@ -113,6 +113,9 @@ bool sc_history_is_sound(const sc_history *history);
 /* Whether its times are in range and its phases add up. */
 bool sc_step_is_sound(const sc_step_record *step);
 
+/* Moves it to another clock. */
+void sc_history_shift(sc_history *history, double by_ns);
+
 void sc_period_add(sc_period *sum, const sc_period *later);
 
 /* The time of the step at a quantile, after the warm-up, to within about 2%. */

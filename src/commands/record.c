@@ -64,10 +64,11 @@ static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *er
         return status;
     }
     /* Nothing that goes wrong from here on may pass for the command's own failure. */
-    if (status == SC_OK && (status = sc_record_answer(call->arena, spec.folder, answer, err)) == SC_OK)
-        status = sc_runs_write_reports(spec.folder, answer, err);
+    const char *folder = status == SC_OK ? sc_runs_gather(call, &spec) : spec.folder;
+    if (status == SC_OK && (status = sc_record_answer(call->arena, folder, answer, err)) == SC_OK)
+        status = sc_runs_write_reports(folder, answer, err);
     if (status == SC_OK) {
-        choose_text(call, spec.folder, answer);
+        choose_text(call, folder, answer);
     } else {
         const char *why = sc_format(call->arena, "stepscope: no report was written: %s\n", err->message);
         answer->text = why;
@@ -121,7 +122,7 @@ const sc_command sc_record_command = {
         "and each stall, and says where a run was when it hung or was killed. `stepscope watch` and `stepscope "
         "diagnose` read a recording while it runs.",
     .example = "stepscope record -- python train.py --epochs 90",
-    .options = {options},
+    .options = {options, sc_job_options},
     .run = run_record,
     .owns_stdout = true,
     .wraps_command = true,

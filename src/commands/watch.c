@@ -59,7 +59,8 @@ static bool catch_up(follower *f) {
 
 static sc_status refresh(follower *f, sc_error *err) {
     bool is_fresh = sc_clock_ns() < f->stale_at_ns && sc_evidence_find_live(f->evidence);
-    return is_fresh && catch_up(f) ? SC_OK : load(f, err);
+    bool has_one_clock = f->evidence->nodes == 1; /* new records of other machines would need moving to ours */
+    return is_fresh && (!has_one_clock || catch_up(f)) ? SC_OK : load(f, err);
 }
 
 static const char *picture(sc_arena *arena, const follower *f) {

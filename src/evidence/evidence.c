@@ -28,6 +28,20 @@ static int by_rank(const void *a, const void *b) {
                                      : SC_ORDER(left->process->pid, right->process->pid);
 }
 
+/* The records of other machines have been moved to one clock. Each history follows its process's latest. */
+static void shift_histories(const sc_evidence *evidence) {
+    SC_EACH (entry, &evidence->processes) {
+        const sc_process *p = *entry;
+        sc_history *history = p->history;
+        if (p->steps.count)
+            sc_history_shift(history, (double)p->steps.items[p->steps.count - 1].record.end_ns -
+                                          (double)history->recent[history->steps % SC_HISTORY_RECENT].record.end_ns);
+        else if (p->resources.count && history->level_count)
+            sc_history_shift(history, (double)p->resources.items[p->resources.count - 1].at_ns -
+                                          history->levels[history->level_count - 1].at_ns);
+    }
+}
+
 static double first_start_ns(const sc_process *process) {
     return process->folded_steps ? process->history->first.start_ns : (double)process->steps.items[0].record.start_ns;
 }
@@ -285,6 +299,8 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         return status;
     evidence->is_recording = sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
     evidence->is_live = evidence->is_recording && sc_evidence_find_live(evidence);
+    if (evidence->nodes > 1)
+        shift_histories(evidence);
     choose_source(evidence);
     sc_sources_attach(evidence);
     find_device(evidence);

@@ -24,9 +24,9 @@ static size_t stretch_at(const grid *g, double at_ns) {
 
 void sc_lately_pace(const sc_process *process, double *step_s, double *data_share) {
     double seconds = 0, data_s = 0, steps = 0;
-    for (size_t i = process->steps.count; i-- > !process->folded_steps && seconds < pace_s; steps++) {
-        seconds += sc_step_seconds(&process->steps.items[i]);
-        data_s += 1e-9 * (double)process->steps.items[i].record.phase_ns[SC_PHASE_DATA];
+    for (size_t i = process->steps.count; i > !process->folded_steps && seconds < pace_s; i--, steps++) {
+        seconds += sc_step_seconds(&process->steps.items[i - 1]);
+        data_s += 1e-9 * (double)process->steps.items[i - 1].record.phase_ns[SC_PHASE_DATA];
     }
     *step_s = steps > 0 ? seconds / steps : NAN;
     *data_share = seconds > 0 ? data_s / seconds : NAN;
@@ -37,8 +37,8 @@ static void add_steps(sc_arena *arena, sc_lately *lately, const sc_evidence *evi
     const sc_process *lead = evidence->lead;
     double *steps = SC_NEW_ARRAY(arena, double, 3 * g->count), *samples = steps + g->count;
     double *covered_ns = samples + g->count, total_ns = 0;
-    for (size_t i = lead->steps.count; i-- > !lead->folded_steps;) {
-        const sc_step_record *step = &lead->steps.items[i].record;
+    for (size_t i = lead->steps.count; i > !lead->folded_steps; i--) {
+        const sc_step_record *step = &lead->steps.items[i - 1].record;
         double start_ns = (double)step->start_ns, end_ns = (double)step->end_ns;
         if (end_ns <= g->start_ns)
             break;
@@ -108,9 +108,9 @@ sc_lately sc_lately_of(sc_arena *arena, const sc_evidence *evidence, size_t coun
     for (size_t at = stretch_at(&g, last_ns); is_overdue && at < count; at++)
         lately.throughput[at] = 0;
     add_memory(&lately, sc_evidence_launcher(evidence), &g);
-    for (size_t i = lead->steps.count; i-- && !lately.has_loss;) {
-        lately.has_loss = lead->steps.items[i].has_loss;
-        lately.loss = lately.has_loss ? lead->steps.items[i].loss : NAN;
+    for (size_t i = lead->steps.count; i && !lately.has_loss; i--) {
+        lately.has_loss = lead->steps.items[i - 1].has_loss;
+        lately.loss = lately.has_loss ? lead->steps.items[i - 1].loss : NAN;
     }
     return lately;
 }

@@ -154,6 +154,15 @@ static void explain_crash(const sc_evidence *evidence, sc_failure *failure, cons
     }
 }
 
+static const char *say_last_memory(const sc_evidence *evidence) {
+    const sc_history *history = sc_evidence_launcher(evidence)->history;
+    if (!history->level_count)
+        return "";
+    return sc_format(evidence->arena, " Its processes last held %s, on a machine with %s.",
+                     sc_say_bytes(evidence->arena, history->levels[history->level_count - 1].tree_rss_bytes),
+                     sc_say_bytes(evidence->arena, sc_json_number(evidence->manifest, "machine.ram_bytes", NAN)));
+}
+
 /* A recording leaves stderr to its command, so the recorder notes the exception that ends a script. The first counts:
  * the other ranks' follow from it. */
 static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *failure) {
@@ -171,6 +180,11 @@ static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *fail
     failure->stderr_tail = lines.count ? lines.items[0] : "";
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
         failure->hint = "The command was asked to stop. The figures cover every step that it had finished.";
+    else if (number == SIGKILL)
+        failure->hint = sc_format(arena,
+                                  "The command was killed (SIGKILL), by a person, a scheduler or for lack of memory.%s "
+                                  "If memory is the cause, `stepscope memory profile` shows what takes it.",
+                                  say_last_memory(evidence));
     else if (number > 0 || sc_contains(failure->stderr_tail, "out of memory") ||
              sc_contains(failure->stderr_tail, "No module named "))
         explain_crash(evidence, failure, &lines);

@@ -65,8 +65,10 @@ static double find_line(const sc_evidence *evidence, sc_position *position) {
     int64_t from_ns = later(last_step_ns(process), last_ns - sc_nanoseconds(last_moments_s));
     line_ticks *lines = SC_NEW_ARRAY(evidence->arena, line_ticks, process->frames.count), *best = NULL;
     double ticks = 0;
-    for (size_t i = end; i-- && (!best || process->samples.items[i].record.at_ns > from_ns);) {
+    for (size_t i = end; i--;) {
         const sc_sample_record *sample = &process->samples.items[i].record;
+        if (best && sample->at_ns <= from_ns)
+            break;
         uint32_t user = process->frames.items[sample->frame].user;
         line_ticks *line = &lines[user];
         line->latest = line->latest ? line->latest : sample;

@@ -218,7 +218,7 @@ void sc_loader_assign_losses(sc_loader *l, size_t first_step) {
 
 double sc_process_first_loss(sc_arena *arena, const sc_process *process) {
     const sc_history *history = process->history;
-    sc_step first = {.record = {.number = 1, .end_ns = (int64_t)fmin(fmax(history->first.end_ns, 0), 0x1p62)}};
+    sc_step first = {.record = {.number = 1, .end_ns = (int64_t)fmin(fmax(history->first.end_ns, -0x1p62), 0x1p62)}};
     sc_process only_first = {.steps = {&first, 1, 1}};
     sc_loader l = {arena, &only_first};
     for (size_t i = 0; i < history->loss_count; i++)

@@ -86,6 +86,7 @@ static void describe_launch(recording *r, const sc_environment *environment) {
     r->launched_ns = sc_clock_ns();
     sc_json_add_int(manifest, "launched_ns", r->launched_ns);
     r->started_unix_ns = sc_json_int(sc_json_freeze(manifest), "started_unix_ns", 0);
+    sc_run_folder_add_job(manifest, spec->run_id);
     sc_json_add_strings(manifest, "cmd", &spec->command);
     sc_json_add_string(manifest, "executable", environment->program);
     sc_json settings = sc_json_add_object(manifest, "settings");

@@ -49,13 +49,19 @@ static int slot_of(const sc_control *control, pid_t pid) {
     return -1;
 }
 
+/* Those that nothing has followed may be the workers that the report is about to need, so they are given more room.
+ * `captures` has the newest first. */
 static void sweep_helpers(sc_arena *arena, sc_control *control, const sc_capture_list *captures) {
-    int64_t kept = 0, kept_bytes = 0;
+    int64_t kept = 0, kept_bytes = 0, sixteenth_bytes = control->budget.cap_bytes / 16;
+    bool is_followed = false;
     SC_EACH (capture, captures) {
-        if (slot_of(control, pid_of(capture)) >= 0 || !has_ended(capture))
+        bool is_over = has_ended(capture);
+        is_followed = is_followed || !is_over;
+        if (!is_over || slot_of(control, pid_of(capture)) >= 0)
             continue;
         int64_t bytes = bytes_of(arena, sc_path_join(arena, control->captures, capture->name), capture);
-        if (++kept > MOST_ENDED_HELPERS || kept_bytes + bytes > control->budget.cap_bytes / 8)
+        bool must_fit = is_followed || control->budget.used_bytes > 11 * sixteenth_bytes;
+        if (++kept > MOST_ENDED_HELPERS || (must_fit && kept_bytes + bytes > 2 * sixteenth_bytes))
             drop(arena, control, capture, bytes);
         else
             kept_bytes += bytes;

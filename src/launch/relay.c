@@ -57,10 +57,10 @@ static void take_signals(sc_relay *relay) {
     }
 }
 
-/* Runs the handlers of whatever is pending, waiting for some for at most `timeout_ns`. */
-static void let_signals_in(const sc_relay *relay, int64_t timeout_ns) {
-    pselect(0, NULL, NULL, NULL, &(struct timespec){timeout_ns / 1000000000, timeout_ns % 1000000000},
-            &relay->open_mask);
+/* Runs the handlers of whatever is pending, waiting for some for at most `timeout_ns`. False if none came. */
+static bool let_signals_in(const sc_relay *relay, int64_t timeout_ns) {
+    return pselect(0, NULL, NULL, NULL, &(struct timespec){timeout_ns / 1000000000, timeout_ns % 1000000000},
+                   &relay->open_mask) != 0;
 }
 
 static _Noreturn void witness(const sc_relay *relay, int socket) {
@@ -205,7 +205,9 @@ int sc_relay_wait(sc_relay *relay) {
     int status = 0;
     while (!reap(relay, &status)) {
         stop_with_command(relay);
-        let_signals_in(relay, pass_on(relay));
+        int64_t timeout_ns = pass_on(relay);
+        if (!let_signals_in(relay, timeout_ns) && timeout_ns == MEMORY_NS)
+            ask_witness(relay); /* a signal that it has had without us must not be matched with a later one of ours */
         note_caught(relay);
     }
     close(relay->socket);

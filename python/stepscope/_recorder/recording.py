@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     Loss = tuple[Any, int, int]
 
-MOST_WAITING_LOSSES = 1024
+MOST_WAITING_LOSSES = 1024  # past this, each new one replaces the one before
 
 
 class Recording:
@@ -37,14 +37,14 @@ class Recording:
             local = getattr(loss, "_local_tensor", loss).detach()  # reading a whole DTensor would be a collective
             if local.is_cpu:
                 _native.write_loss(float(local), at_ns, flags)
-            elif local.numel() == 1 and len(self._tensors) < MOST_WAITING_LOSSES:
-                self._tensors.append((local.clone(), at_ns, flags))
+            elif local.numel() == 1:
+                self._tensors[MOST_WAITING_LOSSES:] = [(local.clone(), at_ns, flags)]
         elif type(loss).__module__ == "numpy":
             _native.write_loss(float(loss), at_ns, flags)
         elif not hasattr(loss, "is_ready"):
             self._latest = [(loss, at_ns, flags)]
-        elif len(self._arrays) < MOST_WAITING_LOSSES:
-            self._arrays.append((loss, at_ns, flags))
+        else:
+            self._arrays[MOST_WAITING_LOSSES:] = [(loss, at_ns, flags)]
 
     def _copy_tensors(self) -> None:
         """Queues one copy behind the work that is already on the device. Its event says when it has arrived."""
