@@ -51,7 +51,11 @@ def test_the_sdk_lists_and_calls_tools(tmp_path, mode, revision):
 
     negotiated, tools, version = with_client(tmp_path, mode, work)
     assert negotiated == revision
-    names = "profile diagnose report compare fix trace memory_profile memory_table version"
+    names = """
+        profile diagnose report compare fix trace memory_profile memory_table memory_summary tensors_diverge
+        tensors_summary tensors_compare_points tensors_compare_runs tensors_compare_point_series tensors_group_summary
+        tensors_compare_run_groups version
+    """
     assert [tool.name for tool in tools] == names.split()
     assert tools[0].input_schema["required"] == ["command"] and not tools[0].annotations.read_only_hint
     assert {"cwd", "warmup_steps", "steps", "seconds", "timeout", "out_dir"} <= set(tools[0].input_schema["properties"])
@@ -243,3 +247,20 @@ def test_training_ends_with_the_server(tmp_path, how):
         assert_ended(processes)
         assert server.stdout.read() == b""
         assert server.wait(30) == (-how if how == signal.SIGKILL else 0)
+
+
+def test_the_tools_that_read_bundles_start_at_cwd_and_write_nothing(tmp_path):
+    samples = {"cwd": str(Path(__file__).with_name("samples"))}
+    tensors = {"reference": "tensor-bundle-v1", "candidate": "tensor-bundle-v1", "mode": "exact"}
+
+    async def work(client):
+        return [
+            await client.call_tool("memory_summary", {"bundle": "memory-bundle-v1", **samples}),
+            await client.call_tool("tensors_compare_runs", tensors | samples),
+            await client.call_tool("tensors_compare_runs", tensors | samples | {"output": str(tmp_path / "report")}),
+        ]
+
+    memory, compared, refused = with_client(tmp_path, "auto", work)
+    assert memory.structured_content["totals"]["allocated_bytes"] > 0
+    assert compared.structured_content["status"] == "match" and compared.structured_content["matched_count"] > 0
+    assert refused.is_error and not (tmp_path / "report").exists()

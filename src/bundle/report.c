@@ -1,6 +1,5 @@
 #include "bundle/report.h"
 
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,11 +13,7 @@ static const char *exact_cell(sc_arena *arena, yyjson_val *value) {
     char *text = yyjson_val_write(value, 0, NULL);
     const char *copy = sc_copy(arena, text ? text : "");
     free(text);
-    if (copy[0] != '-' || !strchr(copy, 'e'))
-        return copy;
-    /* The CSV writer would take a minus sign with an exponent for a formula. */
-    double number = yyjson_get_num(value);
-    return sc_format(arena, "%.*f", (int)fmax(0, 17 - floor(log10(-number))), number);
+    return copy;
 }
 
 static void add_sheet(sc_arena *arena, sc_document *sheets, const char *name, yyjson_val *rows) {

@@ -1,7 +1,7 @@
 /* The seven commands that read allocator snapshots and bundles. */
 #include "base/file.h"
 #include "base/text.h"
-#include "commands/command.h"
+#include "commands/analysis.h"
 #include "memory/analysis.h"
 
 static sc_status analyse(const sc_call *call, const char *name, yyjson_val *arguments, sc_answer *answer,
@@ -16,14 +16,13 @@ static sc_status analyse(const sc_call *call, const char *name, yyjson_val *argu
     sc_strings written;
     if (folder && (status = sc_analysis_write(&analysis, folder, sc_json_bool(arguments, "overwrite", false), &written,
                                               err)) == SC_OK)
-        sc_observer_notice(call->observer,
-                           sc_format(call->arena, "Wrote %zu files to %s; open report.html.", written.count, folder));
+        sc_analysis_show_written(call, answer, &written);
     return status;
 }
 
 #define ANALYSIS(function, name)                                                                                       \
     static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
-        return analyse(call, name, call->arguments, answer, err);                                                      \
+        return analyse(call, name, sc_analysis_arguments(call), answer, err);                                                      \
     }
 
 ANALYSIS(run_summary, "summary")
@@ -36,7 +35,7 @@ ANALYSIS(run_group_phases, "compare-run-group-phases")
 /* An option takes one word, so the second label of `--born-between A B` arrives as a positional: before the bundle, if
  * the option came first. */
 static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error *err) {
-    yyjson_val *arguments = call->arguments, *key, *value;
+    yyjson_val *arguments = sc_analysis_arguments(call), *key, *value;
     const char *first = sc_json_string(arguments, "bundle", ""), *second = sc_json_string(arguments, "born_by", NULL);
     if (second && !sc_file_is_folder(first) && sc_file_is_folder(second)) {
         sc_json swapped = sc_json_new(call->arena);
@@ -88,15 +87,6 @@ static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error 
          .type = SC_OPTION_STRINGS,                                                                                    \
          .value = prefix "R=C",                                                                                        \
          .help = "Pair a device of the first run with one of the second."}
-
-static const sc_option output_options[] = {
-    {.name = "output",
-     .type = SC_OPTION_STRING,
-     .value = "DIR",
-     .help = "Also write report.txt, report.json, report.html and CSV files there."},
-    {.name = "overwrite", .type = SC_OPTION_FLAG, .help = "Replace an earlier report in DIR. Other files stay."},
-    {0},
-};
 
 static const sc_option attribution_options[] = {
     {.name = "stacks", .type = SC_OPTION_FLAG, .help = "Group live blocks by the stack that allocated them."},
@@ -187,7 +177,9 @@ const sc_command sc_memory_summary_command = {
         "the recorded history, and whether fragmentation is to blame. For a bundle it describes the last point. It "
         "needs neither PyTorch nor a GPU, and refuses a pickle that holds anything but plain data.",
     .example = "stepscope memory summary snapshot.pickle --output report",
-    .options = {summary_options, output_options},
+    .options = {summary_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = "findings totals history out_of_memory peak_stacks allocation_stacks warnings limits",
     .run = run_summary,
 };
 
@@ -197,7 +189,7 @@ const sc_command sc_memory_timeline_command = {
     .description = "Gives each point of a bundle and its change from the one before, by device, pool and stream. The "
                    "HTML report plots it. For a pickle it plots the recorded history.",
     .example = "stepscope memory timeline run.memory --only-changed --output report",
-    .options = {timeline_options, attribution_options, output_options},
+    .options = {timeline_options, attribution_options, sc_analysis_options},
     .run = run_timeline,
 };
 
@@ -207,7 +199,7 @@ const sc_command sc_memory_allocation_lifetimes_command = {
     .description = "Replays a bundle's events, and groups allocations by pool and stack. Says how much each group held "
                    "at each point and at its peak, and what is still active at the end.",
     .example = "stepscope memory allocation-lifetimes run.memory --born-between warm step",
-    .options = {lifetime_options, output_options},
+    .options = {lifetime_options, sc_analysis_options},
     .run = run_lifetimes,
 };
 
@@ -217,7 +209,7 @@ const sc_command sc_memory_compare_points_command = {
     .description = "Gives both sides and the change by device, pool and stream. Within a run it also says which "
                    "addresses came and went. Across runs, private pools pair only by --pool-map.",
     .example = "stepscope memory compare-points run.memory --reference-point warm --candidate-point step --stacks",
-    .options = {points_options, attribution_options, output_options},
+    .options = {points_options, attribution_options, sc_analysis_options},
     .run = run_points,
 };
 
@@ -227,7 +219,7 @@ const sc_command sc_memory_compare_phases_command = {
     .description = "Splits the gap between two runs at the end of a phase into the gap that was there at its start and "
                    "the gap that the phase made.",
     .example = "stepscope memory compare-phases" PHASE_EXAMPLE,
-    .options = {run_pair_options, phase_options, attribution_options, output_options},
+    .options = {run_pair_options, phase_options, attribution_options, sc_analysis_options},
     .run = run_phases,
 };
 
@@ -237,7 +229,7 @@ const sc_command sc_memory_group_summary_command = {
     .description = "Reads one bundle for each rank. Ranks are never summed, since each has its own device. Missing and "
                    "crashed ranks are warnings.",
     .example = "stepscope memory group-summary job",
-    .options = {group_options, output_options},
+    .options = {group_options, sc_analysis_options},
     .run = run_group,
 };
 
@@ -247,6 +239,6 @@ const sc_command sc_memory_compare_run_group_phases_command = {
     .description = "Does what compare-phases does for each rank of two groups, and gives the smallest and largest. A "
                    "rank that stopped before the end of the phase is left out, with a warning.",
     .example = "stepscope memory compare-run-group-phases" PHASE_EXAMPLE,
-    .options = {group_pair_options, phase_options, attribution_options, output_options},
+    .options = {group_pair_options, phase_options, attribution_options, sc_analysis_options},
     .run = run_group_phases,
 };

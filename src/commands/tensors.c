@@ -1,7 +1,7 @@
 /* The six commands that read tensor bundles and safetensors checkpoints. */
 #include "base/text.h"
 #include "bundle/report.h"
-#include "commands/command.h"
+#include "commands/analysis.h"
 #include "tensors/analysis.h"
 
 static sc_status analyse(const sc_call *call, const char *name, sc_answer *answer, sc_error *err) {
@@ -10,13 +10,13 @@ static sc_status analyse(const sc_call *call, const char *name, sc_answer *answe
     sc_tensor_report report;
     sc_status status = folder ? sc_report_check_folder(call->arena, folder, overwrite, err) : SC_OK;
     if (status != SC_OK ||
-        (status = sc_tensor_analyse(call->arena, name, call->arguments, NULL, call->observer, &report, err)) != SC_OK)
+        (status = sc_tensor_analyse(call->arena, name, sc_analysis_arguments(call), NULL, call->observer, &report, err)) != SC_OK)
         return status;
     *answer = (sc_answer){report.json, report.document, .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
-    sc_strings *written = SC_NEW(call->arena, sc_strings);
-    if (!folder || (status = sc_tensor_report_write(&report, folder, overwrite, written, err)) != SC_OK)
+    sc_strings written;
+    if (!folder || (status = sc_tensor_report_write(&report, folder, overwrite, &written, err)) != SC_OK)
         return status;
-    sc_document_list(report.document, "Wrote", written);
+    sc_analysis_show_written(call, answer, &written);
     return SC_OK;
 }
 
@@ -42,26 +42,7 @@ ANALYSIS(run_groups, "compare-run-groups")
 #define POINT_MAP                                                                                                      \
     {.name = "point_map", .type = SC_OPTION_STRINGS, .value = "R=C", .help = "Pair two points whose labels differ."}
 
-/* A tool writes nothing. */
-static const sc_option output_options[] = {
-    {.name = "limit",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "20",
-     .minimum = 1,
-     .traits = SC_OPTION_CLI_ONLY,
-     .help = "Rows shown of each table. JSON and CSV have them all."},
-    {.name = "output",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_CLI_ONLY,
-     .value = "DIR",
-     .help = "Also write report.txt, report.json, report.html and CSV files there."},
-    {.name = "overwrite",
-     .type = SC_OPTION_FLAG,
-     .traits = SC_OPTION_CLI_ONLY,
-     .help = "Replace an earlier report in DIR. Other files stay."},
-    {0},
-};
+#define LIMIT {.name = "limit", .type = SC_OPTION_INTEGER, .traits = SC_OPTION_CLI_ONLY, .value = "N", .fallback = "20", .minimum = 1, .help = "Rows shown of each table. JSON and CSV have them all."}
 
 static const sc_option rule_options[] = {
     {.name = "mode",
@@ -75,11 +56,13 @@ static const sc_option rule_options[] = {
     {.name = "promote_dtypes", .type = SC_OPTION_FLAG, .help = "Compare values even where the dtypes differ."},
     {.name = "ignore_layout", .type = SC_OPTION_FLAG, .help = "Compare values even where the strides differ."},
     {.name = "only_changed", .type = SC_OPTION_FLAG, .traits = SC_OPTION_CLI_ONLY, .help = "Hide the rows that match."},
+    LIMIT,
     {0},
 };
 
 static const sc_option summary_options[] = {
     INPUT("bundle", SC_OPTION_REQUIRED, "SOURCE", "A bundle, a .safetensors file, or a folder of shards."),
+    LIMIT,
     {0},
 };
 
@@ -104,6 +87,7 @@ static const sc_option run_pair_options[] = {
 
 static const sc_option group_options[] = {
     INPUT("group", SC_OPTION_REQUIRED, "DIR", "A folder with one bundle for each rank."),
+    LIMIT,
     {0},
 };
 
@@ -124,7 +108,7 @@ const sc_command sc_tensors_summary_command = {
     .description = "Gives each tensor's shape, dtype, range, mean and spread, and names the first with a NaN or an "
                    "infinity. Reads a TensorRecorder's bundle or a safetensors checkpoint, and needs no PyTorch.",
     .example = "stepscope tensors summary model.safetensors",
-    .options = {summary_options, output_options},
+    .options = {summary_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = "verdict bundle observation_count total_bytes nan_count inf_count point_labels warnings limits",
     .run = run_summary,
@@ -137,7 +121,7 @@ const sc_command sc_tensors_compare_points_command = {
                    "safetensors checkpoints of any size. Names the first that differs, and where. Exits with 1 unless "
                    "they match.",
     .example = "stepscope tensors compare-points before.safetensors after.safetensors --only-changed",
-    .options = {point_options, second_point_options, rule_options, output_options},
+    .options = {point_options, second_point_options, rule_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
     .run = run_points,
@@ -149,7 +133,7 @@ const sc_command sc_tensors_compare_runs_command = {
     .description = "Pairs the points of two tensor bundles by label, and names the first point and tensor that differ. "
                    "Exits with 1 unless they match.",
     .example = "stepscope tensors compare-runs eager.tensors graph.tensors --output report",
-    .options = {run_pair_options, rule_options, output_options},
+    .options = {run_pair_options, rule_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
     .run = run_runs,
@@ -161,7 +145,7 @@ const sc_command sc_tensors_compare_point_series_command = {
     .description = "Holds each point of a tensor bundle against one reference point, to find the replay or step at "
                    "which values start to drift. Exits with 1 unless all match.",
     .example = "stepscope tensors compare-point-series eager.tensors graph.tensors --reference-point forward",
-    .options = {point_options, rule_options, output_options},
+    .options = {point_options, rule_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
     .run = run_series,
@@ -173,7 +157,7 @@ const sc_command sc_tensors_group_summary_command = {
     .description = "Reads one tensor bundle for each rank, and names the first point and rank with a NaN or an "
                    "infinity. Missing and crashed ranks are warnings.",
     .example = "stepscope tensors group-summary job",
-    .options = {group_options, output_options},
+    .options = {group_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = "verdict ranks missing_ranks world_size complete rank_points warnings limits",
     .run = run_group,
@@ -185,7 +169,7 @@ const sc_command sc_tensors_compare_run_groups_command = {
     .description = "Does what compare-runs does for each rank of two jobs. With a missing or crashed rank the result "
                    "is at best inconclusive. Exits with 1 unless they match.",
     .example = "stepscope tensors compare-run-groups before after --only-changed",
-    .options = {group_pair_options, rule_options, output_options},
+    .options = {group_pair_options, rule_options, sc_analysis_options},
     .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
     .run = run_groups,

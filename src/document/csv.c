@@ -5,10 +5,20 @@
 #include "document/blocks.h"
 #include "document/printable.h"
 
+static bool is_negative_number(const char *cell) {
+    size_t digits = cell[0] == '-' ? strspn(cell + 1, "0123456789.") : 0;
+    if (!digits)
+        return false;
+    const char *rest = cell + 1 + digits;
+    if (*rest != 'e')
+        return !*rest;
+    rest += rest[1] == '-' || rest[1] == '+' ? 2 : 1;
+    return *rest && !rest[strspn(rest, "0123456789")];
+}
+
 static bool looks_like_formula(const char *cell) {
     const char *start = cell + strspn(cell, " \t\n");
-    bool is_negative_number = cell[0] == '-' && cell[1] && !cell[1 + strspn(cell + 1, "0123456789.")];
-    return *start && strchr("=+-@", *start) && !is_negative_number;
+    return *start && strchr("=+-@", *start) && !is_negative_number(cell);
 }
 
 static void add_cell(sc_text *out, const char *cell) {

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "bundle/bundle.h"
-#include "bundle/digest.h"
+#include "base/sha256.h"
 #include "tensors/describe.h"
 #include "tensors/safetensors.h"
 

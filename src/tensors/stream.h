@@ -3,7 +3,7 @@
 #define SC_TENSORS_STREAM_H
 
 #include "base/observer.h"
-#include "bundle/digest.h"
+#include "base/sha256.h"
 #include "tensors/run.h"
 
 enum { SC_STREAM_ELEMENTS = 32 * 1024 }; /* few enough for two streams to stay in the cache */

@@ -3,7 +3,6 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
-#include "bundle/digest.h"
 #include "stats/random.h"
 #include "support.h"
 #include "tensors/analysis.h"

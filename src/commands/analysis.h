@@ -1,0 +1,16 @@
+/* What the commands that analyse bundles, snapshots and checkpoints have in common. */
+#ifndef SC_COMMANDS_ANALYSIS_H
+#define SC_COMMANDS_ANALYSIS_H
+
+#include "commands/command.h"
+
+/* output and overwrite; for tools, which write nothing, cwd. */
+extern const sc_option sc_analysis_options[];
+
+/* The call's arguments, with a tool's input paths starting at its `cwd`. */
+yyjson_val *sc_analysis_arguments(const sc_call *call);
+
+/* Says which files were written. */
+void sc_analysis_show_written(const sc_call *call, sc_answer *answer, const sc_strings *written);
+
+#endif
