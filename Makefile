@@ -9,7 +9,7 @@ C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
-.PHONY: help demo test test-full unit lint format bench clean
+.PHONY: help demo test test-full test-gpu unit lint cross format bench clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -25,6 +25,9 @@ test-full: test .venv/full.installed .venv/oracle ## Also the slow tests: heavy 
 	@scripts/need-package chromium "command -v chromium"
 	python -m pytest -q -n $(JOBS) -m full
 
+test-gpu: .venv/test.installed .venv/wheel ## The checks that need CUDA; skipped without it
+	python -m pytest -q -rs tests/gpu
+
 unit: build/unit/build.ninja ## Only the C units
 	cmake --build build/unit
 	ctest --test-dir build/unit -j $(JOBS) --output-on-failure
@@ -37,6 +40,9 @@ lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang
 	ninja -C build/dev build.ninja && ninja -C build/unit build.ninja
 	@printf '%s\n' $(filter src/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
 	@printf '%s\n' $(filter tests/unit/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
+
+cross: .venv/lint.installed ## Check that the C builds for macOS and AArch64
+	scripts/cross-compile
 
 format: .venv/lint.installed ## Format all code
 	@clang-format -i $(C_FILES)
