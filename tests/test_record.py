@@ -332,6 +332,21 @@ os.kill(os.getpid(), 9)
     assert ask("diagnose")["loss"]["first"] == 1
 
 
+def test_a_lazy_loss_is_read_only_at_the_end():
+    body = """
+        import stepscope
+        class Lazy:
+            def __float__(self):
+                print("read")
+                return 0.5
+        for _ in range(20):
+            stepscope.step(loss=Lazy())
+        print("end")
+    """
+    assert run("record", "--", *script(body)).stdout == "end\nread\n"
+    assert ask("diagnose")["loss"] == {"first": None, "last": 0.5}
+
+
 def test_the_stored_sample_opens_and_its_drift_is_found_in_folded_steps():
     answer = ask("diagnose", ROOT / "tests/samples/record-v1")
     assert answer["kind"] == "record" and answer["steps"]["total"] == 12_000 > answer["steps"]["detailed"]

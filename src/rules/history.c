@@ -276,6 +276,9 @@ sc_diagnosis *sc_history_diagnose(const sc_whole_run *run) {
     if (run->evidence->lead->folded_steps && run->evidence->measured)
         cover_folded_steps(run, diagnosis);
     note_other_trainers(run, diagnosis);
+    if (sc_process_fact(run->evidence->lead, "only_last_loss"))
+        *SC_PUSH(run->evidence->arena, &diagnosis->limits) =
+            "Reading the losses would have meant waiting for the device, so only the last is read, at the end.";
     if (sc_history_is_unfinished(run))
         conclude_unfinished(run, diagnosis);
     return diagnosis;

@@ -39,6 +39,8 @@ static void restate_totals(sc_json json, const sc_whole_run *run) {
         sc_json rank = {json.arena, json.doc, yyjson_mut_arr_get(member(json, "ranks").value, i)};
         add_count(rank, "steps", (double)sc_process_total_steps(evidence->ranks.items[i].process));
     }
+    if (sc_process_fact(evidence->lead, "only_last_loss"))
+        restate_number(member(json, "loss"), "first", NAN);
     if (!evidence->lead->folded_steps)
         return;
     add_count(steps, "warmup", run->history->warmup.steps);

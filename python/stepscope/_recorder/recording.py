@@ -42,24 +42,29 @@ class Recording:
         elif type(loss).__module__ == "numpy":
             _native.write_loss(float(loss), at_ns, flags)
         elif not hasattr(loss, "is_ready"):
-            self._latest = [(loss, at_ns, flags)]
+            self._keep_only((loss, at_ns, flags))
         else:
             self._arrays[MOST_WAITING_LOSSES:] = [(loss, at_ns, flags)]
+
+    def _keep_only(self, loss: Loss) -> None:
+        if not self._latest:
+            self._notes.set("only_last_loss", {})
+        self._latest = [loss]
 
     def _copy_tensors(self) -> None:
         """Queues one copy behind the work that is already on the device. Its event says when it has arrived."""
         losses, self._tensors = self._tensors, []
         if not losses:
             return
-        self._latest = losses[-1:]
         torch, device = sys.modules["torch"], losses[0][0].device
         backend: Any = getattr(torch, device.type, None)
         if not (hasattr(backend, "Event") and hasattr(backend, "current_stream")):
+            self._keep_only(losses[-1])
             return
         together = torch.cat([loss.reshape(1) for loss, _, _ in losses])
         on_host, event = together.to("cpu", non_blocking=True), backend.Event()
         event.record(backend.current_stream(device))
-        self._copying, self._latest = (event, on_host, losses), []
+        self._copying = event, on_host, losses
 
     def _take_copy(self, wait: bool) -> None:
         if self._copying is None or not (wait or self._copying[0].query()):
