@@ -145,7 +145,6 @@ static void add_positions(sc_json json, const sc_whole_run *run) {
 
 sc_json sc_history_json(const sc_whole_run *run, const sc_diagnosis *diagnosis) {
     sc_json json = sc_diagnosis_json(diagnosis);
-    yyjson_mut_set_str(member(json, "kind").value, "record");
     restate_totals(json, run);
     restate_stalls(json, run);
     sc_json_add_bool(json, "running", run->evidence->is_live);
