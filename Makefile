@@ -38,7 +38,7 @@ lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang
 	ruff check
 	mypy
 	ninja -C build/dev build.ninja && ninja -C build/unit build.ninja
-	@printf '%s\n' $(filter src/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
+	@printf '%s\n' $(filter-out %_macos.c,$(filter src/%.c,$(C_FILES))) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
 	@printf '%s\n' $(filter tests/unit/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
 
 cross: .venv/lint.installed ## Check that the C builds for macOS and AArch64

@@ -1,14 +1,12 @@
 #include "capture/control.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/futex.h"
 
 /* Takes over `fd`. */
 static sc_status map(sc_control **out, int fd, const char *path, sc_error *err) {
@@ -55,11 +53,10 @@ void sc_control_mark_started(const sc_control *control) {
 }
 
 void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns) {
-    struct timespec timeout = {timeout_ns / 1000000000, timeout_ns % 1000000000};
-    syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);
+    sc_futex_wait(word, seen, timeout_ns);
 }
 
 void sc_control_signal(_Atomic uint32_t *word) {
     atomic_fetch_add(word, 1);
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    sc_futex_wake(word);
 }

@@ -8,6 +8,7 @@
 #include "base/shell.h"
 #include "commands/command.h"
 #include "commands/console.h"
+#include "platform/self.h"
 
 typedef struct {
     sc_arena *arena;
@@ -19,8 +20,8 @@ typedef struct {
 static sc_status find_command(const sc_call *call, sc_strings *command, sc_error *err) {
     *command = sc_json_strings(call->arena, call->arguments, "command");
     if (!command->count) {
-        const char *executable = sc_path_absolute(call->arena, "/proc/self/exe");
-        if (sc_starts_with(executable, "/proc/"))
+        const char *executable = sc_self_executable(call->arena);
+        if (!executable)
             return sc_fail(err, SC_ERR_SYSTEM, "cannot tell where this program is; name it with --command");
         *command = sc_agents_server_command(call->arena, executable);
     }

@@ -18,20 +18,17 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "extension/stacks.h"
+#include "platform/threads.h"
 
 enum {
     RUNNING_PERIOD_NS = 4000000,
-    ALWAYS_DUE_NS = 20000,
-    WATCHER_SLICE_NS = 100000,
     WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
     CHORES_PERIOD_NS = 100000000,
     CHORES_BEFORE_GLANCES = 3, /* a short-lived helper leaves no capture */
@@ -46,14 +43,14 @@ static bool prepared;
 static struct {
     pid_t process; /* that the rest belongs to */
     pthread_t watcher;
-    sem_t wake;
+    sc_semaphore wake;
     bool has_watcher, has_timer;
-    timer_t timer;
+    sc_cpu_timer timer;
     unsigned keep_one_in, kernel_ticks;
     atomic_bool active, stopping;
 
-    _Atomic pid_t thread;
-    _Atomic clockid_t cpu_clock;
+    _Atomic sc_thread_id thread;
+    _Atomic sc_thread_clock cpu_clock;
     unsigned long python_thread;
     PyThreadState *main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
 
@@ -77,7 +74,7 @@ static void on_tick(int signal_number, siginfo_t *info, void *context) {
     sampler.pending |= 1u << phase;
     if (sampler.main_state)
         PyErr_SetInterruptEx(signal_number);
-    sem_post(&sampler.wake);
+    sc_semaphore_post(&sampler.wake);
     sampler.overhead_ns += (unsigned)(sc_clock_ns() - began_ns);
     errno = saved_errno;
 }
@@ -139,35 +136,21 @@ static bool signal_is_ours(void) {
 
 static void stop_timer(void) {
     if (sampler.has_timer)
-        timer_delete(sampler.timer);
+        sc_cpu_timer_stop(&sampler.timer);
     sampler.has_timer = false;
 }
 
 static void start_timer(void) {
     stop_timer();
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
-    event._sigev_un._tid = sampler.thread;
-    const struct itimerspec period = {{0, ALWAYS_DUE_NS}, {0, ALWAYS_DUE_NS}};
-    struct timespec kernel_tick = {0};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &kernel_tick);
-    bool is_faster = kernel_tick.tv_nsec > 0 && kernel_tick.tv_nsec < RUNNING_PERIOD_NS;
-    sampler.keep_one_in = is_faster ? RUNNING_PERIOD_NS / kernel_tick.tv_nsec : 1;
-    sampler.has_timer = signal_is_ours() && timer_create(sampler.cpu_clock, &event, &sampler.timer) == 0;
-    if (sampler.has_timer)
-        timer_settime(sampler.timer, 0, &period, NULL);
-}
-
-static bool is_runnable(void) {
-    char text[96];
-    sc_output_read_task(sampler.thread, "stat", text, sizeof text);
-    const char *name_end = strrchr(text, ')');
-    return !name_end || !name_end[1] || name_end[2] == 'R';
+    sampler.keep_one_in = sc_cpu_timer_rings_in(RUNNING_PERIOD_NS);
+    sampler.has_timer =
+        signal_is_ours() && sc_cpu_timer_start(&sampler.timer, sampler.thread, sampler.cpu_clock, SIGURG);
 }
 
 /* The watcher's own state. */
 typedef struct {
     PyThreadState *python;
-    pid_t timed_thread;
+    sc_thread_id timed_thread;
     uint64_t chores;
     int64_t glanced_ns;
     int64_t next_look_ns, next_chores_ns;
@@ -181,9 +164,9 @@ static void sample_with_lock(watcher_state *watcher, int64_t asleep_at_cpu_ns) {
 }
 
 static void look_for_waiting(watcher_state *watcher) {
-    int64_t cpu_ns = sc_clock_read_ns(sampler.cpu_clock);
+    int64_t cpu_ns = sc_thread_cpu_ns(sampler.cpu_clock);
     /* A thread that is on a processor shows it in two readings of its clock, which is cheaper than /proc. */
-    if (sc_clock_read_ns(sampler.cpu_clock) != cpu_ns || is_runnable())
+    if (sc_thread_cpu_ns(sampler.cpu_clock) != cpu_ns || sc_thread_is_runnable(sampler.thread))
         return;
     sc_phase phase = sc_recorder_phase();
     sampler.waiting[phase]++;
@@ -206,7 +189,7 @@ static void glance(watcher_state *watcher) {
         return;
     watcher->glanced_ns = now_ns;
     sc_phase phase = sc_recorder_phase();
-    if (is_runnable())
+    if (sc_thread_is_runnable(sampler.thread))
         sampler.running[phase] += (unsigned)(since_ns / RUNNING_PERIOD_NS);
     else
         sampler.waiting[phase] += (unsigned)(since_ns / WAITING_PERIOD_NS);
@@ -229,30 +212,8 @@ static void do_chores(watcher_state *watcher, const sc_control *control) {
     sc_output_clocks(sampler.thread, sampler.cpu_clock);
 }
 
-static void sleep_until(int64_t deadline_ns) {
-    /* sem_timedwait knows only the wall clock. A jump in it moves one look, which does no harm. */
-    int64_t wall_ns = sc_clock_read_ns(CLOCK_REALTIME) + deadline_ns - sc_clock_ns();
-    sem_timedwait(&sampler.wake, &(struct timespec){wall_ns / 1000000000, wall_ns % 1000000000});
-}
-
-/* From Linux 6.12, a thread that asks for short slices runs as soon as it wakes, even when no core is free. Otherwise a
- * native call is often over before the watcher has seen it. Older kernels ignore the request. */
-static void ask_for_short_slices(void) {
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes = {0};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
-        return;
-    attributes.runtime_ns = WATCHER_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *watch(void *unused) {
-    ask_for_short_slices();
+    sc_thread_become_watcher("stepscope");
     PyGILState_STATE gil = PyGILState_Ensure();
     watcher_state watcher = {.python = PyEval_SaveThread()};
     for (const sc_control *control; !sampler.stopping && (control = sc_output_control);) {
@@ -268,7 +229,7 @@ static void *watch(void *unused) {
             if (on_time)
                 look_for_waiting(&watcher);
         }
-        sleep_until(sampler.active ? watcher.next_look_ns : watcher.next_chores_ns);
+        sc_semaphore_wait(&sampler.wake, sampler.active ? watcher.next_look_ns : watcher.next_chores_ns);
         if (sampler.pending && !sampler.stopping)
             sample_with_lock(&watcher, 0);
     }
@@ -279,14 +240,10 @@ static void *watch(void *unused) {
 }
 
 static void aim_at_this_thread(void) {
-    clockid_t cpu_clock;
-    if (pthread_getcpuclockid(pthread_self(), &cpu_clock) != 0)
-        return;
-    pid_t thread = (pid_t)syscall(SYS_gettid);
-    sampler.main_state = thread == getpid() ? PyThreadState_Get() : NULL;
+    sampler.main_state = sc_thread_is_main() ? PyThreadState_Get() : NULL;
     sampler.python_thread = (unsigned long)pthread_self();
-    sampler.cpu_clock = cpu_clock;
-    sampler.thread = thread;
+    sampler.cpu_clock = sc_thread_own_clock();
+    sampler.thread = sc_thread_own_id();
 }
 
 /* A forked child inherits neither the thread nor the timer. */
@@ -295,11 +252,9 @@ static void start_watcher(void) {
         return;
     memset(&sampler, 0, sizeof sampler);
     sampler.process = getpid();
-    sem_init(&sampler.wake, 0, 0);
+    sc_semaphore_init(&sampler.wake);
     aim_at_this_thread();
     sampler.has_watcher = sc_thread_start(&sampler.watcher, watch, NULL) == 0;
-    if (sampler.has_watcher)
-        pthread_setname_np(sampler.watcher, "stepscope");
 }
 
 void sc_sampler_prepare(void) {
@@ -315,7 +270,7 @@ void sc_sampler_activate(void) {
     start_watcher();
     aim_at_this_thread();
     sampler.active = true;
-    sem_post(&sampler.wake);
+    sc_semaphore_post(&sampler.wake);
 }
 
 void sc_sampler_stop(void) {
@@ -324,7 +279,7 @@ void sc_sampler_stop(void) {
         return;
     sampler.stopping = true;
     sampler.has_watcher = false;
-    sem_post(&sampler.wake);
+    sc_semaphore_post(&sampler.wake);
     PyThreadState *state = PyEval_SaveThread();
     pthread_join(sampler.watcher, NULL);
     PyEval_RestoreThread(state);

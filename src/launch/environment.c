@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "launch/overlay.h"
+#include "platform/self.h"
 
 /* A 55-step run is not an experiment that anyone wants in their tracker. */
 static const char *const offline_switches[] = {"WANDB_MODE=offline", "COMET_START_ONLINE=0", "NEPTUNE_MODE=offline",
@@ -107,7 +108,7 @@ static void warn_of_escapes(sc_arena *arena, sc_environment *environment) {
 sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_run_spec *spec,
                                const sc_installation *installation, sc_error *err) {
     *out = (sc_environment){0};
-    for (char **entry = environ; *entry; entry++)
+    for (char **entry = sc_self_environment(); *entry; entry++)
         *SC_PUSH(arena, &out->variables) = *entry;
     drop_tool_folder(arena, out, installation);
     bool is_real = sc_equal(spec->kind, "record"), protects = !is_real && !spec->allow_writes;

@@ -18,6 +18,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+extern char **environ;
+#endif
+
 #define SC_OVERLAY_VARIABLE "STEPSCOPE_OVERLAY"
 #define SC_OVERLAY_PASS_VARIABLE "STEPSCOPE_OVERLAY_PASS" /* colon-separated; ':' is written %3A, and '%' is %25 */
 #define SC_OVERLAY_FOLDERS {"copies", "names", "paths", "made", "staging"}

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "capture/writer.h"
@@ -52,7 +53,7 @@ static bool open_terminal(stream *s) {
     char name[64];
     struct termios settings;
     s->from = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (s->from >= 0 && unlockpt(s->from) == 0 && ptsname_r(s->from, name, sizeof name) == 0)
+    if (s->from >= 0 && grantpt(s->from) == 0 && unlockpt(s->from) == 0 && ptsname_r(s->from, name, sizeof name) == 0)
         s->command_end = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (s->command_end < 0 || tcgetattr(s->command_end, &settings) != 0) {
         close_fd(&s->from);
@@ -72,7 +73,7 @@ static sc_status open_stream(stream *s, const char *log_path, sc_error *err) {
     if (open_terminal(s))
         return SC_OK;
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (!sc_file_pipe(ends))
         return sc_fail_errno(err, "cannot make a pipe for the command's output");
     s->from = ends[0];
     s->command_end = ends[1];

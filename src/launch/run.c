@@ -170,6 +170,11 @@ sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_spec *spec, s
     sc_installation installation;
     sc_environment environment;
     sc_status status = sc_installation_find(arena, &installation, err);
+    if (status == SC_OK && !spec->allow_writes && !installation.overlay)
+        return sc_fail(err, SC_ERR_USAGE,
+                       "on this system a measured run's writes cannot be kept from your files, so a short run could "
+                       "replace a real checkpoint. Use `stepscope record`, which leaves the run whole, or pass "
+                       "--allow-writes if the command may write what it likes");
     if (status != SC_OK || (status = sc_environment_build(arena, &environment, spec, &installation, err)) != SC_OK)
         return status;
     sc_run *run = SC_NEW(arena, sc_run);

@@ -1,15 +1,20 @@
 /* Python's unpickler is a stack machine, and so is this. Each step leaves `problem` set if it cannot go on. */
 #include "memory/pickle.h"
 
-#include <endian.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef MADV_HUGEPAGE
+#define MADV_HUGEPAGE MADV_NORMAL
+#endif
+
 #include "base/encoding.h"
 #include "base/input.h"
 #include "base/text.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are read as they lie in the file");
 
 enum {
     OP_MARK = '(',
@@ -111,7 +116,7 @@ static inline uint64_t take_number(machine *m, size_t bytes) {
     else
         return 0;
     m->at += bytes;
-    return bytes < 8 ? le64toh(number) & (((uint64_t)1 << 8 * bytes) - 1) : le64toh(number);
+    return bytes < 8 ? number & (((uint64_t)1 << 8 * bytes) - 1) : number;
 }
 
 static inline void push(machine *m, sc_ref ref) {
@@ -170,8 +175,8 @@ static inline void recall_run(machine *m) {
     while (end - at >= 5 && count < capacity) {
         uint32_t number;
         memcpy(&number, at + 1, sizeof number);
-        if (at[0] == OP_LONG_BINGET && le32toh(number) < known) {
-            stack[count++] = memo[le32toh(number)];
+        if (at[0] == OP_LONG_BINGET && number < known) {
+            stack[count++] = memo[number];
             at += 5;
         } else if (at[0] == OP_BINGET && at[1] < known) {
             stack[count++] = memo[at[1]];

@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "platform/self.h"
 
 enum { MAX_SOURCE_BYTES = 4 << 20 };
 
@@ -22,7 +24,7 @@ static sc_status run_locator(const sc_sources *sources, const char *answer_path,
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     const char *words[] = {sources->python, "-I", "-S", sources->locator, sources->scratch, NULL};
     pid_t child;
-    errno = posix_spawnp(&child, sources->python, &actions, NULL, (char *const *)words, environ);
+    errno = posix_spawnp(&child, sources->python, &actions, NULL, (char *const *)words, sc_self_environment());
     int failure = errno, ending = 0;
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
@@ -144,7 +146,7 @@ static bool changed_since(const char *path, int64_t since_ns) {
     struct stat status;
     if (stat(path, &status) != 0)
         return true;
-    int64_t changed_ns = (int64_t)status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec;
+    int64_t changed_ns = sc_file_changed_ns(&status);
     return changed_ns > since_ns && changed_ns <= sc_clock_read_ns(CLOCK_REALTIME);
 }
 

@@ -75,21 +75,8 @@ void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes,
     }
 }
 
-void sc_output_read_task(pid_t thread, const char *name, char *text, size_t capacity) {
-    char path[96];
-    snprintf(path, sizeof path, "/proc/self/task/%ld/%s", (long)thread, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, capacity - 1);
-    if (fd >= 0)
-        close(fd);
-    text[length > 0 ? length : 0] = '\0';
-}
-
-void sc_output_clocks(pid_t thread, clockid_t cpu_clock) {
-    char text[128];
-    sc_output_read_task(thread, "schedstat", text, sizeof text);
-    const char *second = strchr(text, ' ');
-    sc_clocks_record clocks = {sc_clock_ns(), sc_clock_read_ns(cpu_clock), second ? strtoll(second, NULL, 10) : 0};
+void sc_output_clocks(sc_thread_id thread, sc_thread_clock cpu_clock) {
+    sc_clocks_record clocks = {sc_clock_ns(), sc_thread_cpu_ns(cpu_clock), sc_thread_run_queue_ns(thread)};
     if (clocks.cpu_ns)
         sc_output_write(SC_RECORD_CLOCKS, &clocks, sizeof clocks, NULL, 0);
 }

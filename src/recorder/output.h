@@ -4,11 +4,10 @@
 #define SC_RECORDER_OUTPUT_H
 
 #include <stddef.h>
-#include <sys/types.h>
-#include <time.h>
 
 #include "capture/control.h"
 #include "capture/format.h"
+#include "platform/threads.h"
 
 /* NULL until opened, and after a fault. The block itself stays mapped. */
 extern sc_control *_Atomic sc_output_control;
@@ -28,10 +27,7 @@ uint32_t sc_output_generation(void);
 void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail, size_t tail_bytes);
 
 /* Writes how long a thread of this process has run, and has stood in the run queue. */
-void sc_output_clocks(pid_t thread, clockid_t cpu_clock);
-
-/* The start of /proc/self/task/<thread>/<name>; empty if it cannot be read. */
-void sc_output_read_task(pid_t thread, const char *name, char *text, size_t capacity);
+void sc_output_clocks(sc_thread_id thread, sc_thread_clock cpu_clock);
 
 void sc_output_fault(const char *why);
 

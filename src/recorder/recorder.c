@@ -2,10 +2,10 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "platform/threads.h"
 #include "recorder/cadence.h"
 #include "recorder/window.h"
 
@@ -119,7 +119,7 @@ static void begin_training(void) {
 /* ---- Steps ---- */
 
 static void write_clocks(void) {
-    sc_output_clocks((pid_t)syscall(SYS_gettid), CLOCK_THREAD_CPUTIME_ID);
+    sc_output_clocks(sc_thread_own_id(), sc_thread_own_clock());
     state.clocks_at_ns = state.ledger.totals.at_ns;
 }
 

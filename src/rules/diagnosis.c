@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "evidence/outcome.h"
 #include "evidence/stalls.h"
+#include "rules/gpus.h"
 #include "rules/rule.h"
 
 /* Below this, no measured finding makes a run unhealthy. */
@@ -339,6 +340,7 @@ sc_diagnosis *sc_diagnose(const sc_evidence *evidence) {
                 diagnosis->avoidable_share += state_effect(&c, &found, e, counted);
             *SC_PUSH(arena, &diagnosis->findings) = e->draft.finding;
         }
+        sc_gpus_add_limits(evidence, &diagnosis->limits);
         note_blind_spots(&c, &diagnosis->limits);
         note_unchecked(&c, known, &diagnosis->limits);
         conclude(diagnosis);

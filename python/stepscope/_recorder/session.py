@@ -34,7 +34,7 @@ class Session:
             "stdlib": patching.STDLIB,
             "recorder": patching.PACKAGE,
             "rank": os.environ.get("RANK"),
-            "cores": len(os.sched_getaffinity(0)),
+            "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         }
         seed, self._sampling, self._warmup_steps, instrument = _native.start(control_path, about, self)
         self._notes = Notes()
