@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/options.h"
 
 const sc_option sc_analysis_options[] = {
     {.name = "output",
@@ -13,11 +14,7 @@ const sc_option sc_analysis_options[] = {
      .type = SC_OPTION_FLAG,
      .traits = SC_OPTION_CLI_ONLY,
      .help = "Replace an earlier report in DIR. Other files stay."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_TOOL_ONLY,
-     .fallback = ".",
-     .help = "The folder that relative paths start from."},
+    SC_TOOL_CWD_OPTION,
     {0},
 };
 

@@ -1,6 +1,7 @@
 #include "commands/compare.h"
 
 #include "base/text.h"
+#include "commands/options.h"
 #include "commands/runs.h"
 #include "proof/comparison_report.h"
 #include "proof/trial.h"
@@ -46,16 +47,8 @@ const sc_option sc_comparison_options[] = {
 };
 
 static const sc_option own_options[] = {
-    {.name = "baseline",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED,
-     .value = "CMD",
-     .help = "The training command as it was."},
-    {.name = "candidate",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED,
-     .value = "CMD",
-     .help = "The training command with the change."},
+    SC_BASELINE_OPTION,
+    SC_CANDIDATE_OPTION,
     {.name = "time_budget",
      .type = SC_OPTION_NUMBER,
      .value = "T",

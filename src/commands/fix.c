@@ -1,15 +1,12 @@
 #include "commands/compare.h"
+#include "commands/options.h"
 #include "commands/runs.h"
 #include "proof/search.h"
 #include "proof/search_report.h"
 
 /* The last four are train-doctor's, and are known so that they get an answer. */
 static const sc_option own_options[] = {
-    {.name = "command",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .value = "CMD",
-     .help = "The training command."},
+    SC_COMMAND_OPTION,
     {.name = "budget", .type = SC_OPTION_INTEGER, .value = "N", .fallback = "4", .help = "Most candidates to try."},
     {.name = "time_budget",
      .type = SC_OPTION_NUMBER,

@@ -1,8 +1,8 @@
 /* memory profile. */
 #include <math.h>
-#include <strings.h>
 
 #include "base/text.h"
+#include "commands/options.h"
 #include "commands/runs.h"
 #include "rules/memory_report.h"
 
@@ -10,24 +10,6 @@
 #define GATE_FILE "gate.json"
 
 enum { WARMUP_STEPS = 1 };
-
-static sc_status parse_size(const char *text, double *bytes, sc_error *err) {
-    static const struct {
-        const char *name;
-        double bytes;
-    } units[] = {{"B", 1},    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40},
-                 {"KB", 1e3}, {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12}};
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += *unit == ' ';
-    for (size_t i = 0; i < SC_COUNT(units); i++) {
-        *bytes = number * units[i].bytes;
-        if (strcasecmp(unit, units[i].name) == 0 && *bytes > 0 && isfinite(*bytes))
-            return SC_OK;
-    }
-    return sc_fail(err, SC_ERR_USAGE, "--max-peak needs a size with its unit, such as 512MiB or 20GB, not \"%s\"",
-                   text);
-}
 
 sc_status sc_memory_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
     sc_evidence *evidence;
@@ -56,7 +38,7 @@ static sc_status run_memory_profile(const sc_call *call, sc_answer *answer, sc_e
     sc_run_spec spec = {.command = sc_json_strings(call->arena, call->arguments, "command"), .instrument = "memory"};
     const char *size = sc_json_string(call->arguments, "max_peak", NULL);
     double most_bytes = NAN;
-    sc_status status = size ? parse_size(size, &most_bytes, err) : SC_OK;
+    sc_status status = size ? sc_option_parse_size("--max-peak", size, &most_bytes, err) : SC_OK;
     if (status != SC_OK || (status = sc_runs_prepare(call, "memory", &spec, err)) != SC_OK)
         return status;
     spec.window = (sc_window){WARMUP_STEPS, spec.window.steps - WARMUP_STEPS};
@@ -73,11 +55,7 @@ static sc_status run_memory_profile(const sc_call *call, sc_answer *answer, sc_e
 }
 
 static const sc_option memory_options[] = {
-    {.name = "command",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .value = "CMD",
-     .help = "The training command, unchanged."},
+    SC_COMMAND_OPTION,
     {.name = "max_peak",
      .type = SC_OPTION_STRING,
      .value = "SIZE",

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/command.h"
+#include "commands/options.h"
 #include "evidence/manifest.h"
 #include "evidence/memory_load.h"
 
@@ -162,11 +163,7 @@ static const sc_option table_options[] = {
      .value = "REPORT",
      .help = "The JSON of a memory profile, or its run directory."},
     {.name = "show_phases", .type = SC_OPTION_FLAG, .help = "Also list every phase of every step."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_TOOL_ONLY,
-     .fallback = ".",
-     .help = "The folder that relative paths start from."},
+    SC_TOOL_CWD_OPTION,
     {0},
 };
 

@@ -3,21 +3,20 @@
 
 #include "base/text.h"
 #include "commands/chrome_trace.h"
+#include "commands/options.h"
 #include "commands/runs.h"
-#include "evidence/collectives.h"
 #include "evidence/manifest.h"
 #include "rules/diagnosis.h"
 
 #define PROFILE_KEYS                                                                                                   \
     "next_step verdict error run_dir report report_html source device steps step_time_ms throughput phases split "     \
-    "per_step loss findings expected_gain limits config resources"
+    "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
 sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
     sc_evidence *evidence;
     sc_status status = sc_evidence_load(arena, folder, &evidence, err);
     if (status != SC_OK)
         return status;
-    sc_collectives_reassign(evidence);
     const sc_diagnosis *diagnosis = sc_diagnose(evidence);
     answer->json = sc_diagnosis_json(diagnosis);
     answer->document = sc_diagnosis_document(diagnosis);
@@ -96,11 +95,7 @@ static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *er
 }
 
 static const sc_option profile_options[] = {
-    {.name = "command",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .value = "CMD",
-     .help = "The training command, unchanged."},
+    SC_COMMAND_OPTION,
     {.name = "seed",
      .type = SC_OPTION_INTEGER,
      .value = "N",
@@ -148,15 +143,15 @@ const sc_command sc_diagnose_command = {
     .example = "stepscope diagnose --json",
     .options = {sc_reading_options},
     .is_tool = true,
-    .tool_keys = PROFILE_KEYS " decision reason ratio loss_check proven patch",
+    .tool_keys = PROFILE_KEYS " decision reason ratio loss_check proven patch status first running wall_s startup "
+                              "validation checkpoints drift last_seen",
     .run = run_diagnose,
 };
 
 const sc_command sc_report_command = {
     .name = "report",
     .summary = "Write a run's report.md, report.json and report.html again",
-    .description =
-        "Writes the three reports of a profile, comparison or fix from its raw files, and prints the Markdown.",
+    .description = "Writes the three reports of any kind of run from its raw files, and prints the Markdown.",
     .example = "stepscope report --trace",
     .options = {sc_reading_options, report_options},
     .is_tool = true,

@@ -1,8 +1,8 @@
 #include <math.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "commands/options.h"
 #include "commands/runs.h"
 #include "evidence/manifest.h"
 #include "launch/provenance.h"
@@ -24,21 +24,14 @@ sc_status sc_record_answer(sc_arena *arena, const char *folder, sc_answer *answe
 }
 
 static sc_status parse_cap(const char *text, int64_t *bytes, sc_error *err) {
-    static const struct {
-        const char *unit;
-        double bytes;
-    } units[] = {{"MiB", 0x1p20}, {"M", 0x1p20}, {"MB", 1e6}, {"GiB", 0x1p30}, {"G", 0x1p30}, {"GB", 1e9}};
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += *unit == ' ';
-    for (size_t i = 0; i < SC_COUNT(units); i++) {
-        if (strcasecmp(unit, units[i].unit) == 0 && number * units[i].bytes >= SC_SMALLEST_DISK_CAP_BYTES) {
-            *bytes = (int64_t)fmin(number * units[i].bytes, 0x1p50);
-            return SC_OK;
-        }
-    }
-    return sc_fail(err, SC_ERR_USAGE, "--max-disk needs a size of 16MiB or more, such as 64MiB or 2GiB, not `%s`",
-                   text);
+    double size;
+    sc_status status = sc_option_parse_size("--max-disk", text, &size, err);
+    if (status != SC_OK)
+        return status;
+    *bytes = (int64_t)fmin(size, 0x1p50);
+    if (*bytes < SC_SMALLEST_DISK_CAP_BYTES)
+        return sc_fail(err, SC_ERR_USAGE, "--max-disk needs a size of 16MiB or more, not \"%s\"", text);
+    return SC_OK;
 }
 
 /* Where stderr is a log or another program's input, it gets one line. */
@@ -83,11 +76,7 @@ static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *er
 }
 
 static const sc_option options[] = {
-    {.name = "command",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .value = "CMD",
-     .help = "The training command, unchanged."},
+    SC_COMMAND_OPTION,
     {.name = "max_disk",
      .type = SC_OPTION_STRING,
      .value = "SIZE",
@@ -96,18 +85,9 @@ static const sc_option options[] = {
     {.name = "no_stacks",
      .type = SC_OPTION_FLAG,
      .help = "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .value = "DIR",
-     .fallback = ".",
-     .help = "The folder to run the command in."},
-    {.name = "out_dir",
-     .flag = "out",
-     .type = SC_OPTION_STRING,
-     .value = "DIR",
-     .fallback = ".stepscope/runs",
-     .help = "The folder that holds the run directories."},
-    {.name = "label", .type = SC_OPTION_STRING, .value = "TEXT", .help = "A name for the run's directory and report."},
+    SC_CWD_OPTION,
+    SC_OUT_OPTION,
+    SC_LABEL_OPTION,
     {.name = "quiet", .type = SC_OPTION_FLAG, .help = "Print nothing when the command has ended."},
     {.name = "json", .type = SC_OPTION_FLAG, .help = "Print the report as one JSON object, on stderr."},
     {0},

@@ -4,17 +4,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "commands/options.h"
 #include "evidence/manifest.h"
 #include "launch/job_folder.h"
 #include "launch/run_folder.h"
-
-#define OUT_OPTION                                                                                                     \
-    {.name = "out_dir",                                                                                                \
-     .flag = "out",                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .value = "DIR",                                                                                                   \
-     .fallback = ".stepscope/runs",                                                                                    \
-     .help = "The folder that holds the run directories."}
 
 const sc_option sc_window_options[] = {
     {.name = "warmup_steps",
@@ -43,13 +36,9 @@ const sc_option sc_launch_options[] = {
      .fallback = "600",
      .minimum = 0.001,
      .help = "Seconds after which one run of the command is stopped."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .value = "DIR",
-     .fallback = ".",
-     .help = "The folder to run the command in."},
-    OUT_OPTION,
-    {.name = "label", .type = SC_OPTION_STRING, .value = "TEXT", .help = "A name for the run's directory and report."},
+    SC_CWD_OPTION,
+    SC_OUT_OPTION,
+    SC_LABEL_OPTION,
     {.name = "echo",
      .type = SC_OPTION_FLAG,
      .traits = SC_OPTION_CLI_ONLY,
@@ -74,12 +63,8 @@ const sc_option sc_reading_options[] = {
      .traits = SC_OPTION_POSITIONAL,
      .value = "RUN",
      .help = "A run directory; by default, the newest."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_TOOL_ONLY,
-     .fallback = ".",
-     .help = "The folder that relative paths start from."},
-    OUT_OPTION,
+    SC_TOOL_CWD_OPTION,
+    SC_OUT_OPTION,
     {0},
 };
 

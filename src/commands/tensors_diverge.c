@@ -1,5 +1,6 @@
 /* tensors diverge. */
 #include "base/text.h"
+#include "commands/options.h"
 #include "commands/runs.h"
 #include "launch/run_folder.h"
 #include "proof/divergence_report.h"
@@ -103,16 +104,8 @@ static sc_status run_diverge(const sc_call *call, sc_answer *answer, sc_error *e
 }
 
 static const sc_option diverge_options[] = {
-    {.name = "baseline",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED,
-     .value = "CMD",
-     .help = "The training command as it was."},
-    {.name = "candidate",
-     .type = SC_OPTION_COMMAND,
-     .traits = SC_OPTION_REQUIRED,
-     .value = "CMD",
-     .help = "The training command with the change."},
+    SC_BASELINE_OPTION,
+    SC_CANDIDATE_OPTION,
     {.name = "steps",
      .type = SC_OPTION_INTEGER,
      .value = "N",

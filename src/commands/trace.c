@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "commands/command.h"
+#include "commands/options.h"
 
 static sc_status load(const sc_call *call, sc_strings paths, sc_trace_job *job, sc_error *err) {
     const char *cwd = sc_json_string(call->arguments, "cwd", NULL);
@@ -41,11 +42,7 @@ static const sc_option trace_options[] = {
      .fallback = "10",
      .minimum = 1,
      .help = "How many kernels and operators to list."},
-    {.name = "cwd",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_TOOL_ONLY,
-     .value = "DIR",
-     .help = "The folder that relative paths start at."},
+    SC_TOOL_CWD_OPTION,
     {0},
 };
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/collectives.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
 #include "evidence/positions.h"
@@ -308,6 +309,7 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         align_ranks(evidence);
         choose_window(evidence);
         sum_window(evidence);
+        sc_collectives_reassign(evidence);
         estimate_own_cost(evidence);
         sc_stalls_find(evidence);
     }

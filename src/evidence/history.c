@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/collectives.h"
 #include "evidence/samples.h"
 
 enum { MOST_STARTUP_LINES = 5, FEWEST_PERIODS_IN_QUARTER = 5 };
@@ -198,6 +199,11 @@ static void sum_steps(sc_whole_run *run) {
         sc_period own = sc_history_measured(rank->process->history);
         own.total_ns = fmax(own.total_ns, 1);
         run->samples_per_s += 1e9 * own.samples / own.total_ns;
+        /* Only the stack samples that are left can tell DDP's wait from backward. */
+        double waited_ns =
+            fmin(own.phase_ns[SC_PHASE_BACKWARD], own.total_ns * sc_collectives_engine_share(evidence, rank));
+        own.phase_ns[SC_PHASE_BACKWARD] -= waited_ns;
+        own.phase_ns[SC_PHASE_COMMUNICATION] += waited_ns;
         for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
             run->phase_share[phase] += own.phase_ns[phase] / own.total_ns / (double)evidence->ranks.count;
     }

@@ -1,7 +1,6 @@
 #include "launch/recording.h"
 
 #include <fcntl.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,10 +9,10 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "capture/history.h"
+#include "launch/description.h"
 #include "launch/provenance.h"
 #include "launch/recording_sweep.h"
 #include "launch/relay.h"
-#include "launch/run_folder.h"
 #include "launch/telemetry.h"
 
 enum { FIRST_PAUSE_NS = 100000000, LONGEST_PAUSE_NS = 1000000000, MOST_STEPS_TO_READ = 20000 };
@@ -80,23 +79,13 @@ static sc_status save_manifest(const recording *r, sc_error *err) {
 
 static void describe_launch(recording *r, const sc_environment *environment) {
     const sc_run_spec *spec = r->spec;
-    sc_json provenance = sc_json_new(r->arena);
-    sc_provenance_add_json(provenance, "provenance", spec);
-    sc_json manifest = r->manifest = sc_run_folder_manifest(r->arena, spec->kind, spec->label, spec->cwd);
-    r->launched_ns = sc_clock_ns();
-    sc_json_add_int(manifest, "launched_ns", r->launched_ns);
+    sc_json manifest = r->manifest = sc_describe_launch(r->arena, spec, environment);
+    r->launched_ns = sc_json_int(sc_json_freeze(manifest), "launched_ns", 0);
     r->started_unix_ns = sc_json_int(sc_json_freeze(manifest), "started_unix_ns", 0);
-    sc_run_folder_add_job(manifest, spec->run_id);
-    sc_json_add_strings(manifest, "cmd", &spec->command);
-    sc_json_add_string(manifest, "executable", environment->program);
     sc_json settings = sc_json_add_object(manifest, "settings");
     sc_json_add_int(settings, "warmup_steps", SC_HISTORY_WARMUP_STEPS);
     sc_json_add_int(settings, "max_disk_bytes", r->control->budget.cap_bytes);
     sc_json_add_bool(settings, "sample_stacks", spec->sample_stacks);
-    double load = NAN;
-    getloadavg(&load, 1);
-    sc_json_add_number(manifest, "load_avg_1m", load);
-    sc_json_add_read(manifest, "provenance", sc_json_get(sc_json_freeze(provenance), "provenance"));
     sc_json_add_int(manifest, "pid", getpid());
     sc_json_add_int(manifest, "own_processes", SC_RELAY_HELPERS);
 }
@@ -133,12 +122,7 @@ static void describe_outcome(recording *r, int status, int exit_code) {
     if (WIFSIGNALED(status))
         sc_json_add_int(outcome, "signal", WTERMSIG(status));
     sc_json_add_number(outcome, "wall_s", sc_seconds(sc_clock_ns() - r->launched_ns));
-    sc_json recorder = sc_json_add_object(r->manifest, "recorder");
-    sc_json_add_int(recorder, "loaded", control->loaded);
-    sc_json_add_string(recorder, "refused",
-                       sc_file_text(r->arena, sc_path_join(r->arena, r->scratch, "control.refused")));
-    control->fault[sizeof control->fault - 1] = '\0';
-    sc_json_add_string(recorder, "fault", control->faulted ? control->fault : NULL);
+    sc_json recorder = sc_describe_recorder(r->manifest, control, r->scratch);
     sc_json_add_int(recorder, "left_out", control->budget.refusals + r->sweeper.dropped_trainers);
 }
 

@@ -1,6 +1,5 @@
 #include "launch/run.h"
 
-#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,11 +8,11 @@
 #include "base/text.h"
 #include "capture/control.h"
 #include "capture/reader.h"
+#include "launch/description.h"
 #include "launch/environment.h"
 #include "launch/overlay.h"
 #include "launch/provenance.h"
 #include "launch/pump.h"
-#include "launch/run_folder.h"
 #include "launch/supervisor.h"
 #include "platform/process_tree.h"
 
@@ -117,10 +116,8 @@ static sc_status save_manifest(const sc_run *run, sc_error *err) {
 
 static void describe_launch(sc_run *run, const sc_environment *environment) {
     const sc_run_spec *spec = &run->spec;
-    sc_json manifest = run->manifest = sc_run_folder_manifest(run->arena, spec->kind, spec->label, spec->cwd);
-    sc_json_add_strings(manifest, "cmd", &spec->command);
-    sc_json_add_string(manifest, "executable", environment->program);
-    sc_run_folder_add_job(manifest, spec->run_id);
+    sc_json manifest = run->manifest = sc_describe_launch(run->arena, spec, environment);
+    run->launched_ns = sc_json_int(sc_json_freeze(manifest), "launched_ns", 0);
     sc_json settings = sc_json_add_object(manifest, "settings");
     sc_json_add_int(settings, "warmup_steps", spec->window.warmup_steps);
     sc_json_add_int(settings, "steps", spec->window.steps);
@@ -132,13 +129,7 @@ static void describe_launch(sc_run *run, const sc_environment *environment) {
     sc_json_add_bool(settings, "allow_writes", spec->allow_writes);
     sc_json_add_bool(settings, "sample_stacks", spec->sample_stacks);
     sc_json_add_bool(settings, "gated", spec->gated);
-    double load = NAN;
-    getloadavg(&load, 1);
-    sc_json_add_number(manifest, "load_avg_1m", load);
-    sc_provenance_add_json(manifest, "provenance", spec);
     sc_json_add_strings(manifest, "warnings", &environment->warnings);
-    run->launched_ns = sc_clock_ns();
-    sc_json_add_int(manifest, "launched_ns", run->launched_ns);
 }
 
 static char *const *null_ended(sc_arena *arena, sc_strings *strings) {
@@ -331,11 +322,7 @@ static void describe_outcome(sc_run *run) {
         sc_json_add_int(outcome, "exit_code", run->supervisor.exit_code);
     sc_json_add_number(outcome, "wall_s", sc_seconds(sc_clock_ns() - run->launched_ns));
 
-    sc_json recorder = sc_json_add_object(run->manifest, "recorder");
-    sc_json_add_int(recorder, "loaded", run->control->loaded);
-    sc_json_add_string(recorder, "refused", sc_file_text(run->arena, in_scratch(run, "control.refused")));
-    run->control->fault[sizeof run->control->fault - 1] = '\0';
-    sc_json_add_string(recorder, "fault", run->control->faulted ? run->control->fault : NULL);
+    sc_describe_recorder(run->manifest, run->control, run->scratch);
     if (!run->overlay)
         return;
     sc_json overlay = sc_json_add_object(run->manifest, "overlay");

@@ -94,10 +94,3 @@ sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *la
     sc_machine_add_json(manifest, "machine");
     return manifest;
 }
-
-void sc_run_folder_add_job(sc_json manifest, const char *run_id) {
-    if (!run_id)
-        return;
-    sc_json_add_string(manifest, "run_id", run_id);
-    sc_json_add_string(manifest, "host", sc_run_folder_host(manifest.arena));
-}

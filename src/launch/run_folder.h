@@ -19,7 +19,4 @@ SC_MUST_USE sc_status sc_run_folder_newest(sc_arena *arena, const char *out, con
 /* What every run.json starts with: format, kind, stepscope (the version), label, cwd, started_at and machine. */
 sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *label, const char *cwd);
 
-/* What a node's run.json has besides. Does nothing for NULL. */
-void sc_run_folder_add_job(sc_json manifest, const char *run_id);
-
 #endif

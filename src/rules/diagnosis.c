@@ -36,10 +36,6 @@ static const sc_fact *training_loader(const sc_evidence *evidence) {
     return best;
 }
 
-bool sc_diagnosis_is_of_recording(const sc_evidence *evidence) {
-    return sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
-}
-
 static sc_case open_case(const sc_evidence *evidence, const sc_traced *traced) {
     double neighbours = 0;
     SC_EACH (rank, &evidence->ranks)
@@ -75,7 +71,7 @@ static void note_unchecked(const sc_case *c, unsigned known, sc_strings *limits)
         {SC_HAS_LOADER, "no DataLoader fed the window"},
         {SC_HAS_STACKS, "there are no stack samples"},
         {SC_HAS_SURVEY,
-         "no step was followed line by line (that needs 3 warm-up steps, and no torch.compile or debugger)"},
+         "no step was followed line by line (that needs `profile`, 3 warm-up steps, and no torch.compile or debugger)"},
     };
     unsigned told = 0;
     for (size_t i = 0; i < SC_COUNT(reasons); told |= reasons[i++].need) {
@@ -138,7 +134,7 @@ static void note_missing_ranks(const sc_case *c, sc_strings *limits) {
 static void note_blind_spots(const sc_case *c, sc_strings *limits) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = c->arena;
-    if (!sc_diagnosis_is_of_recording(evidence))
+    if (!evidence->is_recording)
         note_short_window(c, limits);
     note_missing_ranks(c, limits);
     if (sc_evidence_on_accelerator(evidence))
@@ -303,7 +299,7 @@ static void conclude(sc_diagnosis *diagnosis) {
         diagnosis->next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
                                "what holds on to it.";
     else if (!safe)
-        diagnosis->next_step = sc_diagnosis_is_of_recording(evidence)
+        diagnosis->next_step = evidence->is_recording
                                    ? "Nothing needs changing."
                                    : "Nothing needs changing. For rare stalls, `stepscope record` watches a whole run.";
     else if (diagnosis->tone == SC_TONE_GOOD)

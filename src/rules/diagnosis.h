@@ -20,9 +20,6 @@ sc_diagnosis *sc_diagnose(const sc_evidence *evidence);
 /* How much faster a run would be without this share of its time. */
 double sc_speedup_bound(double share);
 
-/* Whether the run was recorded whole, as opposed to a window of it. */
-bool sc_diagnosis_is_of_recording(const sc_evidence *evidence);
-
 /* The answer of `profile`, and the start of that of `record`. */
 sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis);
 sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis);

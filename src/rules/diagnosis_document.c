@@ -237,7 +237,7 @@ sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_arena *arena = evidence->arena;
     const char *label = sc_json_string(evidence->manifest, "label", NULL);
-    const char *title = sc_diagnosis_is_of_recording(evidence) ? "stepscope record" : "stepscope profile";
+    const char *title = evidence->is_recording ? "stepscope record" : "stepscope profile";
     sc_document *document = sc_document_new(arena, label ? sc_format(arena, "%s: %s", title, label) : title,
                                             sc_json_string(evidence->manifest, "cwd", NULL));
     sc_document_verdict(document, diagnosis->tone, diagnosis->verdict);

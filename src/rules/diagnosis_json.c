@@ -226,7 +226,7 @@ static const char *source_name(sc_source source) {
 sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_json json = sc_json_new(evidence->arena);
-    sc_json_add_string(json, "kind", sc_diagnosis_is_of_recording(evidence) ? "record" : "profile");
+    sc_json_add_string(json, "kind", evidence->is_recording ? "record" : "profile");
     sc_json_add_int(json, "schema", SC_ANSWER_SCHEMA);
     sc_json_add_string(json, "run_dir", sc_nodes_run_folder(evidence));
     sc_json_add_string(json, "verdict", diagnosis->verdict);

@@ -158,9 +158,9 @@ static bool check_no_sync(const sc_case *c, sc_draft *draft) {
         return false;
     double synced = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS);
     sc_draft_prior(draft, 0.3,
-                   sc_format(c->arena,
-                             "One all-reduce a step instead of %s. They are part of backward, which takes %s.",
-                             sc_say_number(c->arena, synced), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD])));
+                   sc_format(c->arena, "One all-reduce a step instead of %s. Backward and communication take %s.",
+                             sc_say_number(c->arena, synced),
+                             sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_COMMUNICATION])));
     sc_costs backward = sc_case_costs_in_phase(c, SC_PHASE_BACKWARD);
     sc_draft_blame(c, draft, &backward, NAN);
     sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
