@@ -19,10 +19,11 @@ demo: .venv/demo.installed .venv/wheel ## Profile a slow example script
 	stepscope profile -- python examples/slow_training.py
 
 test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, then pytest against the installed wheel
+	@scripts/need-package tmux "command -v tmux"
 	python -m pytest -q -n $(JOBS) -m "not full"
 
 test-full: test .venv/full.installed .venv/oracle ## Also the slow tests: heavy frameworks, a browser, builds from source
-	@scripts/need-package chromium "command -v chromium"
+	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
 	python -m pytest -q -n $(JOBS) -m full
 
 test-gpu: .venv/test.installed .venv/wheel ## The checks that need CUDA; skipped without it
@@ -39,7 +40,9 @@ lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang
 	mypy
 	ninja -C build/dev build.ninja && ninja -C build/unit build.ninja
 	@printf '%s\n' $(filter-out %_macos.c,$(filter src/%.c,$(C_FILES))) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
-	@printf '%s\n' $(filter tests/unit/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
+	@printf '%s\n' $(filter tests/unit/%.c fuzz/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
+	@printf '%s\n' $(filter tests/standins/%.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE clang-tidy --quiet FILE -- -D_GNU_SOURCE -Isrc \
+		$$(printf -- '-isystem %s ' .venv/lib/python3*/site-packages/nvidia/*/include)
 
 cross: .venv/lint.installed ## Check that the C builds for macOS and AArch64
 	scripts/cross-compile
