@@ -9,7 +9,7 @@ C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
-.PHONY: help demo test test-full test-gpu unit lint cross format bench clean
+.PHONY: help demo test test-full test-gpu unit lint cross format bench bench-quick clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -51,9 +51,21 @@ format: .venv/lint.installed ## Format all code
 	@clang-format -i $(C_FILES)
 	ruff format
 
-bench: .venv/test.installed .venv/wheel ## The recorder's figures; docs/performance.md has the commands for the others
+bench: bench-quick ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
+	python bench/proof.py width --neighbour
+	python bench/proof.py width
+	python bench/proof.py power
+	python bench/proof.py coverage
+
+bench-quick: .venv/test.installed .venv/wheel .venv/hta ## All but compare's. TRACE=FILE.json.gz names a real trace to read
 	python bench/overhead.py
 	python bench/sampler.py
+	python bench/record.py
+	python bench/monitor.py
+	python bench/allocations.py
+	python bench/snapshot.py
+	python bench/tensors.py
+	python bench/trace.py --hta-python .venv/hta/bin/python $(TRACE)
 
 clean: ## Remove everything that these targets made
 	rm -rf .venv build dist
@@ -77,6 +89,11 @@ clean: ## Remove everything that these targets made
 	tar -xzf build/oracle/*.tar.gz -C build/oracle --strip-components=1
 	echo "$(CURDIR)/build/oracle/src" > "$$(python -c 'import site; print(site.getsitepackages()[0])')/oracle.pth"
 	@touch $@
+
+# Holistic Trace Analysis brings JupyterLab and needs an older pandas, so it gets an environment of its own.
+.venv/hta: | .venv/bin/python
+	python -m venv $@
+	$@/bin/python -m pip install -q HolisticTraceAnalysis==0.5.0 'pandas<3'
 
 .venv/wheel: $(PRODUCT) .venv/build.installed
 	rm -rf dist

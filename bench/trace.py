@@ -75,15 +75,15 @@ def medians(commands: list[list[str]], repeats: int) -> list[Cost]:
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
-def compare_tools(stepscope: str, trace: str, repeats: int) -> None:
+def compare_tools(stepscope: str, trace: str, repeats: int, hta_python: str) -> None:
     ours, gzip = medians([[stepscope, "trace", "--json", trace], ["gzip", "-t", trace]], repeats)
     print(f"{Path(trace).name}, median of {repeats}")
     print(f"  stepscope trace  {ours.seconds:7.3f} s {ours.peak_mib:7.1f} MiB")
     print(f"  gzip -t          {gzip.seconds:7.3f} s              stepscope takes {ours.seconds / gzip.seconds:.2f}x")
-    if subprocess.run([sys.executable, "-I", "-c", "import hta"], capture_output=True).returncode:
+    if subprocess.run([hta_python, "-I", "-c", "import hta"], capture_output=True).returncode:
         print("  HTA is not installed")
         return
-    (hta,) = medians([[sys.executable, "-I", "-c", HTA, trace]], min(repeats, 3))
+    (hta,) = medians([[hta_python, "-I", "-c", HTA, trace]], min(repeats, 3))
     print(
         f"  HTA              {hta.seconds:7.3f} s {hta.peak_mib:7.1f} MiB  stepscope takes "
         f"{ours.seconds / hta.seconds:.3f}x the time and {ours.peak_mib / hta.peak_mib:.3f}x the memory"
@@ -120,12 +120,16 @@ def show_scaling(stepscope: str, largest_mb: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("trace", type=Path, help="a gzip trace from torch.profiler")
+    parser.add_argument("trace", type=Path, nargs="?", help="a gzip trace from torch.profiler")
+    parser.add_argument("--hta-python", default=sys.executable, help="a Python that has HTA")
     parser.add_argument("--repeats", type=int, default=11)
     parser.add_argument("--largest-mb", type=int, default=2000, help="the largest generated trace; 0 for none")
     options = parser.parse_args()
     stepscope = shutil.which("stepscope") or sys.exit("stepscope is not on PATH")
-    compare_tools(stepscope, str(options.trace.resolve()), options.repeats)
+    if options.trace:
+        compare_tools(stepscope, str(options.trace.resolve()), options.repeats, options.hta_python)
+    else:
+        print("No trace was given, so gzip and HTA are left out.")
     if options.largest_mb >= 16:
         show_scaling(stepscope, options.largest_mb)
 
