@@ -25,6 +25,25 @@ long sc_kernel_call(long number, long a, long b, long c, long d, long e, long f)
 #endif
 }
 
+/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. dlvsym alone would pass over other preloaded libraries.
+ */
+void *sc_kernel_next_since(void **found, const char *name, const char *version) {
+    void *function = __atomic_load_n(found, __ATOMIC_RELAXED);
+    if (function)
+        return function;
+    function = dlsym(RTLD_NEXT, name);
+#ifdef __GLIBC__
+    void *newer = dlvsym(RTLD_NEXT, name, version);
+    Dl_info first, second;
+    if (newer && dladdr(function, &first) && dladdr(newer, &second) && first.dli_fbase == second.dli_fbase)
+        function = newer;
+#else
+    (void)version;
+#endif
+    __atomic_store_n(found, function, __ATOMIC_RELAXED);
+    return function;
+}
+
 int sc_kernel_stat(int at, const char *path, struct stat *status, int flags) {
     *status = (struct stat){0};
     return (int)SC_KERNEL(SYS_newfstatat, at, path, status, flags);

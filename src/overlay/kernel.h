@@ -36,6 +36,13 @@ _Static_assert(sizeof(long) == 8, "the overlay needs a 64-bit system, where each
         (__typeof__(&sc_wrap_##name))sc_kernel_next(&sc_next, #name);                                                  \
     })
 
+/* The same for a function that glibc has in two versions, of which `version` is the newer. */
+#define SC_NEXT_SINCE(name, version)                                                                                   \
+    __extension__({                                                                                                    \
+        static void *sc_next;                                                                                          \
+        (__typeof__(&sc_wrap_##name))sc_kernel_next_since(&sc_next, #name, version);                                   \
+    })
+
 #define SC_KERNEL(...) SC_KERNEL_6(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SC_KERNEL_6(number, a, b, c, d, e, f, ...)                                                                     \
     sc_kernel_call((number), (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
@@ -53,6 +60,8 @@ static inline void *sc_kernel_next(void **found, const char *name) {
     }
     return function;
 }
+
+void *sc_kernel_next_since(void **found, const char *name, const char *version);
 
 long sc_kernel_call(long number, long a, long b, long c, long d, long e, long f);
 

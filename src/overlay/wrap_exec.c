@@ -183,13 +183,15 @@ static int spawn(spawning how, const char *name, bool search, char *const *argum
 SC_WRAP(int, posix_spawn,
         (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
          char *const *arguments, char *const *environment)) {
-    return spawn((spawning){SC_NEXT(posix_spawn), pid, actions, attributes}, path, false, arguments, environment);
+    spawner *next = SC_NEXT_SINCE(posix_spawn, "GLIBC_2.15");
+    return spawn((spawning){next, pid, actions, attributes}, path, false, arguments, environment);
 }
 
 SC_WRAP(int, posix_spawnp,
         (pid_t * pid, const char *name, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
          char *const *arguments, char *const *environment)) {
-    return spawn((spawning){SC_NEXT(posix_spawnp), pid, actions, attributes}, name, true, arguments, environment);
+    spawner *next = SC_NEXT_SINCE(posix_spawnp, "GLIBC_2.15");
+    return spawn((spawning){next, pid, actions, attributes}, name, true, arguments, environment);
 }
 
 static bool environment_is_safe(void) {

@@ -229,6 +229,6 @@ SC_WRAP(int, glob, (const char *pattern, int flags, int (*on_error)(const char *
         /* A caller built for glibc before 2.27, such as an old make, leaves this one unset. */
         found->gl_lstat = found->gl_stat;
     }
-    return SC_NEXT(glob)(pattern, flags, on_error, found);
+    return SC_NEXT_SINCE(glob, "GLIBC_2.27")(pattern, flags, on_error, found);
 }
 SC_ALSO(glob, glob64);
