@@ -188,7 +188,8 @@ class TestPyTorch:
             for x, y in DataLoader(data, 32, num_workers=1):
                 with monitor.measure("learn", track_memory=True, wait=True):
                     learn(optimizer, x, y)
-            with TensorRecorder(execution="eager", bundle_dir=f"epoch{epoch}") as recorder, recorder.record_point("end"):
+            recorder = TensorRecorder(execution="eager", bundle_dir=f"epoch{epoch}")
+            with recorder, recorder.record_point("end"):
                 recorder.observe(model[0].weight, name="weight")
         torch.save(model.state_dict(), "model.pt")
         """
