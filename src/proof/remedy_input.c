@@ -14,6 +14,21 @@ static bool builds_loader(const sc_source_call *call) {
            sc_source_argument(call, "num_workers", -1);
 }
 
+/* Where one line builds several loaders, the one for training is the only one that shuffles. */
+static const sc_source_call *only_shuffled_loader(sc_proposal *proposal, sc_site site) {
+    const sc_source_call *found = NULL;
+    SC_EACH (call, &site.file->calls) {
+        const sc_argument *shuffle = sc_source_argument(call, "shuffle", -1);
+        if (call->line != site.line || !builds_loader(call) || !shuffle ||
+            sc_equal(sc_source_text(proposal->arena, site.file, shuffle->span), "False"))
+            continue;
+        if (found)
+            return NULL;
+        found = call;
+    }
+    return found;
+}
+
 static bool find_loader(sc_proposal *proposal, loader *out) {
     const char *id = proposal->finding->id, *file = sc_json_string(proposal->numbers, "loader_file", NULL);
     if (!file && (sc_equal(id, "storage_bound") || sc_equal(id, "cpu_bound_preprocessing")))
@@ -21,7 +36,10 @@ static bool find_loader(sc_proposal *proposal, loader *out) {
     bool opened =
         file ? sc_proposal_open(proposal, file, (int)sc_json_int(proposal->numbers, "loader_line", 0), &out->site)
              : sc_proposal_open_first(proposal, &out->site);
-    out->call = opened ? sc_proposal_find_call(proposal, out->site, builds_loader, "DataLoader") : NULL;
+    if (!opened)
+        return false;
+    if (!(out->call = only_shuffled_loader(proposal, out->site)))
+        out->call = sc_proposal_find_call(proposal, out->site, builds_loader, "DataLoader");
     return out->call != NULL;
 }
 

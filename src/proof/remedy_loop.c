@@ -85,6 +85,8 @@ static bool empties_cache(const sc_source_call *call) {
 }
 
 bool sc_remedy_empty_cache(sc_proposal *proposal) {
+    if (sc_equal(proposal->device, "cpu"))
+        return sc_proposal_refuse(proposal, "the call does nothing on the CPU");
     return remove_calls(proposal, empties_cache, "empty_cache()");
 }
 

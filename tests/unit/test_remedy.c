@@ -41,6 +41,9 @@ static const example EXAMPLES[] = {
      "DataLoader(x, **{**(a or b), \"num_workers\": 4})\n"},
     {"dataloader_bound", 1, WORKERS, "DataLoader(x, **a, **b)\n", "!several ** mappings"},
     {"dataloader_bound", 1, WORKERS, "a, b = DataLoader(x), DataLoader(y)\n", "!more than one call"},
+    {"dataloader_bound", 1, WORKERS, "fit(m, DataLoader(x, shuffle=True), DataLoader(y, shuffle=False))\n",
+     "fit(m, DataLoader(x, shuffle=True, num_workers=4), DataLoader(y, shuffle=False))\n"},
+    {"dataloader_bound", 1, WORKERS, "DataLoader(x, shuffle=True), DataLoader(y, shuffle=a)\n", "!more than one call"},
     {"dataloader_bound", 1, WORKERS, "d = make(x)\n", "!train.py:1 has no call of DataLoader"},
     {"dataloader_bound", 1, WORKERS, "DataLoader(x for x in y)\n", "!not valid Python"},
     {"dataloader_bound", 1, WORKERS, "DataLoader(x\n", "!train.py is not valid Python"},
@@ -168,6 +171,15 @@ static void each_remedy_makes_its_edit_or_says_why_not(void **state) {
     }
 }
 
+static void no_trial_is_spent_on_a_cache_that_the_cpu_lacks(void **state) {
+    sc_sources *sources = project(*state);
+    const char *path = write_file(sources, "train.py", "torch.cuda.empty_cache()\n");
+    const sc_finding *finding = propose_at(sources, "empty_cache_in_loop", path, 1, "{}").finding;
+    sc_proposal proposal = sc_remedy_propose(sc_remedy_for(finding->id), sources, finding, "cpu");
+    assert_int_equal(proposal.change.count, 0);
+    assert_contains(proposal.refusal.message, "nothing on the CPU");
+}
+
 static void stacked_changes_allow_for_each_other(void **state) {
     sc_sources *sources = project(*state);
     const char *path =
@@ -223,6 +235,7 @@ static void applying_is_all_or_nothing_and_leaves_backups(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(each_remedy_makes_its_edit_or_says_why_not),
+        ARENA_TEST(no_trial_is_spent_on_a_cache_that_the_cpu_lacks),
         ARENA_TEST(stacked_changes_allow_for_each_other),
         ARENA_TEST(only_unchanged_files_in_the_folder_are_edited),
         ARENA_TEST(applying_is_all_or_nothing_and_leaves_backups),
