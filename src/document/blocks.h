@@ -59,7 +59,7 @@ bool sc_block_column_is_code(const sc_block *table, size_t column);
 /* Row 0 holds the headings, here without their marks. */
 const char *sc_block_cell(const sc_block *table, size_t row, size_t column);
 
-/* "42% of the time", or the basis where a finding has no share. */
+/* "42% of the time", or why a finding has no share. */
 const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding);
 
 /* `path`, relative if it is below the document's folder. */

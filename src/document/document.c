@@ -146,7 +146,9 @@ const char *sc_block_cell(const sc_block *table, size_t row, size_t column) {
 }
 
 const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding) {
-    if (finding->basis != SC_BASIS_MEASURED || !(finding->score > 0))
+    if (finding->basis != SC_BASIS_MEASURED)
+        return "cost not measured";
+    if (!(finding->score > 0))
         return sc_basis_name(finding->basis);
     return sc_format(arena, "%s of the %s", sc_say_share(arena, finding->score),
                      finding->score_is_of_memory ? "memory" : "time");

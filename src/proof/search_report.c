@@ -233,7 +233,7 @@ static void show_suggestions(sc_document *document, const outcome *all) {
                                      isfinite(bound) ? sc_format(arena, " (at most %.2fx)", bound) : "");
         const char *line = sc_format(arena, "%s. %s Not tried: %s.", head, suggestion->suggestion, suggestion->reason);
         *SC_PUSH(arena, full) = line;
-        *SC_PUSH(arena, brief) = full->count <= SUGGESTIONS_IN_TERMINAL && isfinite(bound) ? line : head;
+        *SC_PUSH(arena, brief) = full->count <= (isfinite(bound) ? SUGGESTIONS_IN_TERMINAL : 1) ? line : head;
     }
     if (!full->count)
         return;

@@ -38,7 +38,7 @@ static void terminal_leads_with_the_verdict_and_spells_out_two_findings(void **s
                                      "     change: Set `num_workers=4`.\n"
                                      "     expected: Up to 1.7x.\n"));
     assert_contains(text, "Evidence 2.");
-    assert_true(sc_ends_with(text, "  3. [id_3] Title 3 (prior, risk low) train.py:12\n"));
+    assert_true(sc_ends_with(text, "  3. [id_3] Title 3 (cost not measured, risk low) train.py:12\n"));
     assert_contains(sc_document_markdown(document), "Evidence 3.");
 }
 
