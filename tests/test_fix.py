@@ -64,6 +64,20 @@ arguments = transformers.TrainingArguments(
 )
 transformers.Trainer(Model(), arguments, data_collator=collate, train_dataset=Remote()).train()
 """
+NO_WORKERS = """\
+import torch
+class Data(torch.utils.data.Dataset):
+    def __len__(self):
+        return 10**6
+    def __getitem__(self, index):
+        assert torch.utils.data.get_worker_info() is None
+        return torch.tensor([sum(range(300_000)) % 7.0])
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.001)
+for x in torch.utils.data.DataLoader(Data(), 4):
+    model(x).sum().backward()
+    optimizer.step()
+"""
 LIGHTNING = """\
 import lightning, torch
 torch.set_num_threads(1)
@@ -161,6 +175,13 @@ def test_a_command_that_fails_is_reported():
 def test_unsupported_options_say_what_to_do(options, advice):
     done = run_fix(*options)
     assert done.returncode == 2 and advice in done.stderr and not Path(".stepscope").exists()
+
+
+@pytest.mark.full
+def test_a_cause_is_still_suggested_when_its_edit_fails():
+    Path("train.py").write_text(NO_WORKERS)
+    answer = fix("--budget", 1)
+    assert answer["patch"] is None and answer["suggestions"][0]["id"] == "cpu_bound_preprocessing"
 
 
 @pytest.mark.full

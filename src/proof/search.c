@@ -176,11 +176,17 @@ static double shortest_trial_s(const search *state) {
            (double)(2 * settings->warmup_runs + (settings->repeats ? settings->repeats : SC_INTERVAL_FIRST_LOOK));
 }
 
+double sc_search_time_to_share_s(double available_s, double run_s, const sc_comparison_settings *settings) {
+    int64_t pairs = settings->warmup_runs + (settings->repeats ? settings->repeats : SC_INTERVAL_FIRST_LOOK);
+    return fmin(available_s, fmax(available_s / 2, PROOF_MARGIN * 2 * run_s * (double)pairs));
+}
+
 /* Why the candidate is not to be tried, or NULL. The first has all the time, since by itself it needs no second proof.
  */
 static const char *allot_time(const search *state, const candidate *next, sc_trial *trial) {
-    size_t tried = state->record.attempts.count,
-           waiting = (size_t)(state->candidates.items + state->candidates.count - next);
+    size_t tried = state->record.attempts.count;
+    bool is_last = next + 1 == state->candidates.items + state->candidates.count ||
+                   (int64_t)tried + 1 == state->request->most_candidates;
     if ((int64_t)tried >= state->request->most_candidates)
         return "--budget allows no more candidates";
     double available_s =
@@ -188,7 +194,8 @@ static const char *allot_time(const search *state, const candidate *next, sc_tri
     if (available_s < (tried ? shortest_trial_s(state) : 2 * state->run_s))
         return "--time-budget left no time to try it";
     trial->deadline_ns = sc_clock_ns() + sc_nanoseconds(available_s);
-    trial->settings.time_budget_s = waiting > 1 ? available_s / 2 : available_s;
+    trial->settings.time_budget_s =
+        is_last ? available_s : sc_search_time_to_share_s(available_s, state->run_s, &trial->settings);
     trial->seeks_gain = true;
     trial->is_screening = state->candidates.count > 1;
     return NULL;
@@ -222,6 +229,8 @@ static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     next->won = judgement.decision == SC_DECISION_KEEP;
     if (next->won)
         state->proof_s = fmax(state->proof_s, PROOF_MARGIN * judgement.comparison->wall_s);
+    else if (!next->is_follow_up && !sc_equal(next->finding->id, next->remedy->findings[0]))
+        suggest(state, next->finding, "its edit did not prove faster, and the rest needs a rewrite");
     *SC_PUSH(arena, &state->record.attempts) =
         (sc_attempt){next->remedy->id, next->remedy->title, next->finding->id, describe, next->proposal.notes, folder};
     return sc_search_record_save(arena, &state->record, err);

@@ -94,6 +94,17 @@ static const char *headline(const outcome *all) {
     return record->suggestions.count ? "No patch: none of the findings could be tried." : "Nothing to fix was found.";
 }
 
+/* Most verdicts are in by twice the pairs of the first look. Each edit needs them, and so does the proof. */
+static const char *advice_on_budget(const outcome *all, size_t attempt) {
+    const sc_judgement *trial = &all->trials[attempt];
+    double pair_s = trial->comparison->wall_s / (double)(trial->results.count + trial->comparison->warmups.count);
+    const char *advice = sc_format(all->arena, "Raise --time-budget, which ran out before %s was settled.",
+                                   all->record.attempts.items[attempt].id);
+    return trial->results.count ? sc_format(all->arena, "%s Allow about %.0f s for each candidate, and for the proof.",
+                                            advice, 10 * ceil(0.1 * pair_s * 2 * SC_INTERVAL_FIRST_LOOK))
+                                : advice;
+}
+
 static const char *next_step(const outcome *all) {
     sc_arena *arena = all->arena;
     const sc_search_record *record = &all->record;
@@ -109,8 +120,7 @@ static const char *next_step(const outcome *all) {
                          sc_shell_quote(arena, path_of(all, SC_SEARCH_PROFILE)));
     for (size_t i = 0; i < record->attempts.count; i++)
         if (!sc_judgement_is_settled(&all->trials[i]) && all->trials[i].comparison->ending == SC_ENDED_BUDGET)
-            return sc_format(arena, "Raise --time-budget, which ran out before %s was settled.",
-                             record->attempts.items[i].id);
+            return advice_on_budget(all, i);
     return record->suggestions.count
                ? "Make the first suggested change yourself, and prove it with `stepscope compare`."
                : "Nothing to do.";

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "proof/remedy.h"
+#include "proof/search.h"
 #include "support.h"
 
 #define WORKERS "{\"suggested_workers\": 4, \"num_workers\": 0}"
@@ -121,7 +122,7 @@ static sc_sources *project(sc_arena *arena) {
     const char *folder = sc_path_absolute(arena, scratch_folder(arena));
     *sources = (sc_sources){arena,
                             "python3",
-                            sc_path_join(arena, sc_path_parent(arena, __FILE__), "../../python/stepscope/_locate.py"),
+                            SC_SOURCE_ROOT "/python/stepscope/_locate.py",
                             folder,
                             sc_path_join(arena, folder, "scratch"),
                             INT64_MAX};
@@ -180,6 +181,14 @@ static void no_trial_is_spent_on_a_cache_that_the_cpu_lacks(void **state) {
     assert_contains(proposal.refusal.message, "nothing on the CPU");
 }
 
+static void a_trial_is_not_halved_into_one_that_cannot_decide(void **state) {
+    (void)state;
+    const sc_comparison_settings settings = {.warmup_runs = 1};
+    assert_near(sc_search_time_to_share_s(280, 5, &settings), 140, 1e-9);
+    assert_true(sc_search_time_to_share_s(280, 20, &settings) >= 10 * 20);
+    assert_near(sc_search_time_to_share_s(280, 60, &settings), 280, 1e-9);
+}
+
 static void stacked_changes_allow_for_each_other(void **state) {
     sc_sources *sources = project(*state);
     const char *path =
@@ -236,6 +245,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(each_remedy_makes_its_edit_or_says_why_not),
         ARENA_TEST(no_trial_is_spent_on_a_cache_that_the_cpu_lacks),
+        ARENA_TEST(a_trial_is_not_halved_into_one_that_cannot_decide),
         ARENA_TEST(stacked_changes_allow_for_each_other),
         ARENA_TEST(only_unchanged_files_in_the_folder_are_edited),
         ARENA_TEST(applying_is_all_or_nothing_and_leaves_backups),
