@@ -295,7 +295,11 @@ static void conclude(sc_diagnosis *diagnosis) {
     bool leaks = false;
     SC_EACH (finding, &diagnosis->findings)
         leaks = leaks || sc_equal(finding->id, "memory_leak");
-    if (leaks && diagnosis->tone != SC_TONE_BAD)
+    if (leaks) {
+        diagnosis->verdict = sc_format(arena, "%s Memory grows from step to step.", diagnosis->verdict);
+        diagnosis->tone = diagnosis->tone == SC_TONE_BAD ? SC_TONE_BAD : SC_TONE_WARNING;
+    }
+    if (leaks)
         diagnosis->next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
                                "what holds on to it.";
     else if (!safe)
@@ -326,6 +330,7 @@ sc_diagnosis *sc_diagnose(const sc_evidence *evidence) {
         SC_EACH (limit, &diagnosis->traced.limits)
             *SC_PUSH(arena, &diagnosis->limits) = *limit;
         sc_case c = open_case(evidence, &diagnosis->traced);
+        c.input = c.loader ? sc_input_measure(&c) : NULL;
         unsigned known = what_is_known(&c);
         entries found = check_rules(&c, known);
         rank(arena, &found);

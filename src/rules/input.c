@@ -9,7 +9,7 @@ enum { MOST_WORKERS = 16 };
 static const double starved_share = 0.15, leading_part = 0.35;
 
 /* Where the training loader's time goes. */
-typedef struct {
+typedef struct sc_input_costs {
     int workers;
     double wait_share;    /* of the trainer's time, without restarts */
     double restart_share; /* the rest of its data phase */
@@ -48,7 +48,7 @@ static void measure_restarts(const sc_case *c, input_costs *input) {
             fmin(c->share[SC_PHASE_DATA], fmax(0, edges_s - usual_s * input->restarts) / c->evidence->seconds);
 }
 
-static input_costs measure_input(const sc_case *c) {
+const input_costs *sc_input_measure(const sc_case *c) {
     const sc_evidence *evidence = c->evidence;
     input_costs input = {.workers = (int)sc_json_int(c->loader->data, "num_workers", 0)};
     measure_restarts(c, &input);
@@ -61,7 +61,7 @@ static input_costs measure_input(const sc_case *c) {
     input.work_s = input.workers ? sampled_s : evidence->ranks.items[0].fetch_s;
     double lead_wait_s = evidence->ranks.items[0].phase_share[SC_PHASE_DATA] * evidence->seconds;
     input.explained_part = input.workers || lead_wait_s <= 0 ? 1 : fmin(1, input.work_s / lead_wait_s);
-    return input;
+    return memcpy(SC_NEW(c->arena, input_costs), &input, sizeof input);
 }
 
 /* Enough workers to keep up with the rest of the step, and one spare. Only the part of their time in which they compute
@@ -126,54 +126,54 @@ static sc_costs one_side_of(const sc_case *c, const sc_costs *work, bool waiting
 }
 
 static bool check_dataloader_bound(const sc_case *c, sc_draft *draft) {
-    input_costs input = measure_input(c);
-    if (input.workers || input.wait_share < starved_share)
+    const input_costs *input = c->input;
+    if (input->workers || input->wait_share < starved_share)
         return false;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input.wait_share);
+    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share);
     sc_draft_blame_fact(c, draft, c->loader);
     draft->finding.title = "Training waits while its own process loads each batch";
     draft->finding.evidence = sc_format(c->arena, "Loading takes %s, and the DataLoader has no workers.",
-                                        sc_case_say_share(c, input.wait_share));
-    draft->finding.suggestion = describe_input(c, draft, &input);
-    if (suggest_workers(c, &input) < 1)
+                                        sc_case_say_share(c, input->wait_share));
+    draft->finding.suggestion = describe_input(c, draft, input);
+    if (suggest_workers(c, input) < 1)
         draft->finding.suggestion =
             sc_format(c->arena, "%s Make each sample cheaper, or give the job more cores.", draft->finding.suggestion);
     return true;
 }
 
 static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
-    input_costs input = measure_input(c);
-    if (input.wait_share < starved_share || input.explained_part < 0.5 || 1 - input.waiting_part < leading_part)
+    const input_costs *input = c->input;
+    if (input->wait_share < starved_share || input->explained_part < 0.5 || 1 - input->waiting_part < leading_part)
         return false;
     sc_finding *f = &draft->finding;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input.wait_share * input.explained_part * (1 - input.waiting_part));
-    const char *workers = describe_input(c, draft, &input);
-    double sample_s = seconds_per_sample(c, &input);
-    sc_draft_number(draft, "getitem_share_of_data_wait", input.workers ? NAN : input.explained_part);
+    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share * input->explained_part * (1 - input->waiting_part));
+    const char *workers = describe_input(c, draft, input);
+    double sample_s = seconds_per_sample(c, input);
+    sc_draft_number(draft, "getitem_share_of_data_wait", input->workers ? NAN : input->explained_part);
     sc_draft_number(draft, "getitem_ms_per_sample", 1e3 * sample_s);
     sc_draft_number(draft, "proc_cpu_pct_mean", 100 * c->evidence->resources.tree_cores);
-    double busy = input.workers ? input.work_s / input.workers / c->evidence->seconds : 1;
-    if (input.work_s > 0 && busy < leading_part) {
+    double busy = input->workers ? input->work_s / input->workers / c->evidence->seconds : 1;
+    if (input->work_s > 0 && busy < leading_part) {
         sc_draft_blame_fact(c, draft, c->loader);
         f->title = "Passing batches from the workers costs more than making them";
         f->evidence = sc_format(
             c->arena, "Training waits for batches for %s, yet its workers spend only %s of theirs in the dataset.",
-            sc_case_say_share(c, input.wait_share), sc_say_share(c->arena, busy));
+            sc_case_say_share(c, input->wait_share), sc_say_share(c->arena, busy));
         f->suggestion = "Return fewer, larger tensors from the collate function, or try `num_workers=0`.";
         return true;
     }
-    sc_costs running = one_side_of(c, &input.work, false);
+    sc_costs running = one_side_of(c, &input->work, false);
     sc_draft_blame(c, draft, &running, f->score);
     f->title = "Computing each sample holds training up";
-    f->evidence = sc_format(c->arena, "Training waits for batches for %s.", sc_case_say_share(c, input.wait_share));
+    f->evidence = sc_format(c->arena, "Training waits for batches for %s.", sc_case_say_share(c, input->wait_share));
     if (!isnan(sample_s))
         f->evidence = sc_format(c->arena, "%s The dataset and collate function take %s a sample%s", f->evidence,
-                                sc_say_seconds(c->arena, sample_s), input.workers ? " in the workers" : "");
+                                sc_say_seconds(c->arena, sample_s), input->workers ? " in the workers" : "");
     if (!isnan(sample_s))
         f->evidence =
             f->where.count
                 ? sc_format(c->arena, "%s, %s of it at %s.", f->evidence,
-                            sc_say_share(c->arena, f->where.items[0].share / f->score * (1 - input.waiting_part)),
+                            sc_say_share(c->arena, f->where.items[0].share / f->score * (1 - input->waiting_part)),
                             sc_draft_say_place(c, draft))
                 : sc_format(c->arena, "%s.", f->evidence);
     f->suggestion =
@@ -188,40 +188,40 @@ static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
 }
 
 static bool check_storage(const sc_case *c, sc_draft *draft) {
-    input_costs input = measure_input(c);
-    if (input.wait_share < starved_share || input.waiting_part < leading_part)
+    const input_costs *input = c->input;
+    if (input->wait_share < starved_share || input->waiting_part < leading_part)
         return false;
     sc_finding *f = &draft->finding;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input.wait_share * input.explained_part * input.waiting_part);
-    sc_costs waiting = one_side_of(c, &input.work, true);
+    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share * input->explained_part * input->waiting_part);
+    sc_costs waiting = one_side_of(c, &input->work, true);
     sc_draft_blame(c, draft, &waiting, f->score);
-    const char *workers = describe_input(c, draft, &input);
-    sc_draft_number(draft, "waiting_share_of_fetch", input.waiting_part);
-    sc_draft_number(draft, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, &input));
+    const char *workers = describe_input(c, draft, input);
+    sc_draft_number(draft, "waiting_share_of_fetch", input->waiting_part);
+    sc_draft_number(draft, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, input));
     f->title = "The dataset waits for storage";
     f->evidence = sc_format(c->arena,
                             "Training waits for batches for %s, and the dataset spends %s of its time off the "
                             "processor: on a disk, a network or a sleep.",
-                            sc_case_say_share(c, input.wait_share), sc_say_share(c->arena, input.waiting_part));
+                            sc_case_say_share(c, input->wait_share), sc_say_share(c->arena, input->waiting_part));
     f->suggestion = sc_format(c->arena, "%s Or copy the data to a local disk, or read it in larger pieces.", workers);
     return true;
 }
 
 static bool check_worker_restart(const sc_case *c, sc_draft *draft) {
-    input_costs input = measure_input(c);
-    if (input.restart_share < 0.03)
+    const input_costs *input = c->input;
+    if (input->restart_share < 0.03)
         return false;
     bool persistent = sc_json_bool(c->loader->data, "persistent_workers", false);
-    double each_s = input.restart_share * c->evidence->seconds / input.restarts;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input.restart_share);
+    double each_s = input->restart_share * c->evidence->seconds / input->restarts;
+    sc_draft_claim(c, draft, SC_PHASE_DATA, input->restart_share);
     sc_draft_blame_fact(c, draft, c->loader);
-    sc_draft_number(draft, "restarts", input.restarts);
+    sc_draft_number(draft, "restarts", input->restarts);
     sc_draft_number(draft, "restart_ms", 1e3 * each_s);
-    sc_draft_number(draft, "num_workers", input.workers);
+    sc_draft_number(draft, "num_workers", input->workers);
     draft->finding.title = "The loader's workers are started again for each epoch";
     draft->finding.evidence =
         sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",
-                  sc_case_say_share(c, input.restart_share), sc_say_seconds(c->arena, each_s), input.restarts,
+                  sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
                   c->evidence->measured);
     draft->finding.suggestion = persistent ? "Build the DataLoader once, outside the loop over epochs."
                                            : "Give the DataLoader `persistent_workers=True`.";
@@ -258,10 +258,11 @@ static bool check_padding(const sc_case *c, sc_draft *draft) {
                   "%s of the token positions are padding, in rows of up to %.0f; %s lie beyond the batch's longest "
                   "sequence. Forward and backward are taken to cost in proportion.",
                   sc_say_share(c->arena, padding), width, sc_say_share(c->arena, beyond_longest));
-    draft->finding.suggestion = beyond_longest >= 0.25
-                                    ? "Pad each batch only to its longest sequence, in the collate function "
-                                      "(`padding=\"longest\"`, `pad_sequence`)."
-                                    : "Batch sequences of similar length together, or pack several into each row.";
+    draft->finding.suggestion =
+        beyond_longest >= 0.25 ? "Pad each batch only to its longest sequence, in the collate function "
+                                 "(`pad_sequence`). With Hugging Face, drop `padding` from the tokenizer's call, and "
+                                 "use `DataCollatorWithPadding`."
+                               : "Batch sequences of similar length together, or pack several into each row.";
     return true;
 }
 

@@ -1,5 +1,5 @@
 /* A leak, as far as `profile`'s cheap counters show one. They cannot tell it from a cache that is still filling, so it
- * is a prior, the bar is high, and the advice is to measure. */
+ * is a prior, and the advice is to measure. */
 #include <math.h>
 
 #include "base/text.h"
@@ -7,7 +7,8 @@
 #include "rules/rule.h"
 
 enum { FEWEST_READINGS = 6, FEWEST_STEPS = 20, KIB = 1024, MIB = KIB * KIB };
-static const double smallest_growth = 128 * MIB, smallest_growth_per_step = 64 * KIB, smallest_device_share = 0.25;
+static const double smallest_growth = 32 * MIB, smallest_growth_per_step = 64 * KIB;
+static const double smallest_device_growth = 128 * MIB, smallest_device_share = 0.25;
 
 /* Over the window, of the whole process tree. */
 static double resident_growth(const sc_evidence *evidence) {
@@ -30,7 +31,7 @@ static double device_growth(const sc_process *lead) {
 
 static bool check_memory_leak(const sc_case *c, sc_draft *draft) {
     double steps = (double)c->evidence->measured, on_device = device_growth(c->lead);
-    bool is_device = on_device >= smallest_growth;
+    bool is_device = on_device >= smallest_device_growth;
     double growth = is_device ? on_device : resident_growth(c->evidence);
     if (steps < FEWEST_STEPS || growth < fmax(smallest_growth, steps * smallest_growth_per_step))
         return false;

@@ -173,7 +173,8 @@ static bool check_debug_mode(const sc_case *c, sc_draft *draft) {
         sc_draft_blame_fact(c, draft, anomaly);
         sc_json_add_string(f->numbers, "mode", "anomaly_detection");
         f->title = "Anomaly detection is on";
-        f->suggestion = "Remove the call, and switch it on only while you hunt a NaN.";
+        f->suggestion = "Switch it off, except while you hunt a NaN.";
+        f->expected_effect = "The checks are not counted in that, so the gain can be larger.";
         f->evidence = sc_format(
             c->arena, "Recording a traceback for every operator takes %s; checking each gradient for NaN comes on top.",
             sc_case_say_share(c, f->score));

@@ -21,7 +21,7 @@ static void add_parts(sc_document *document, sc_arena *arena, const sc_memory_ra
 }
 
 static void add_indicators(sc_document *document, const sc_memory_run *run) {
-    const char *cells[1 + SC_INDICATOR_COUNT] = {">Rank", ">First step keeps", ">Growth since", ">Forward adds",
+    const char *cells[1 + SC_INDICATOR_COUNT] = {">Rank", ">First step keeps", ">Later steps keep", ">Forward adds",
                                                  ">Peak"};
     sc_document_table(document, cells, SC_COUNT(cells));
     SC_EACH (rank, &run->ranks) {

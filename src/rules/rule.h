@@ -24,8 +24,9 @@ typedef struct {
     const sc_evidence *evidence;
     const sc_process *lead;
     const sc_traced *traced;
-    const double *share;   /* by phase, without what a busy device hid */
-    const sc_fact *loader; /* the one that feeds most steps; may be NULL */
+    const double *share;                /* by phase, without what a busy device hid */
+    const sc_fact *loader;              /* the one that feeds most steps; may be NULL */
+    const struct sc_input_costs *input; /* where its time goes; NULL without it */
     yyjson_val *torch;
     double cores;                   /* that each rank may use */
     double claimed[SC_PHASE_COUNT]; /* by the rules that came earlier */
@@ -47,6 +48,9 @@ extern const sc_rule sc_input_rules[], sc_loop_rules[], sc_model_rules[], sc_set
 
 /* The families in the order in which they are checked, ended by NULL. */
 extern const sc_rule *const sc_rule_families[];
+
+/* Reads every stack sample, so it is done once for all the rules about input. Needs a loader. */
+const struct sc_input_costs *sc_input_measure(const sc_case *c);
 
 /* Adds to a measured finding's time. Its score is the sum. */
 void sc_draft_claim(const sc_case *c, sc_draft *draft, sc_phase phase, double share);

@@ -153,14 +153,33 @@ static bool reduces_every_micro_batch(const sc_case *c) {
            sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS) >= 1.5;
 }
 
+/* What even the rank that waits least spends in DDP's all-reduces. On an accelerator, the host does not see it. */
+static double all_reduce_share(const sc_case *c) {
+    double least = INFINITY;
+    SC_EACH (rank, &c->evidence->ranks)
+        least = fmin(least, rank->phase_share[SC_PHASE_COMMUNICATION]);
+    sc_costs own_calls = sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);
+    return sc_evidence_on_accelerator(c->evidence)
+               ? 0
+               : least - (own_calls.running_s + own_calls.waiting_s) / c->evidence->seconds;
+}
+
 static bool check_no_sync(const sc_case *c, sc_draft *draft) {
     if (!reduces_every_micro_batch(c))
         return false;
     double synced = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS);
-    sc_draft_prior(draft, 0.3,
-                   sc_format(c->arena, "One all-reduce a step instead of %s. Backward and communication take %s.",
-                             sc_say_number(c->arena, synced),
-                             sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_COMMUNICATION])));
+    double needless = all_reduce_share(c) * (synced - 1) / synced;
+    const char *effect = sc_format(c->arena, "One all-reduce a step instead of %s.", sc_say_number(c->arena, synced));
+    if (needless >= 0.02) {
+        sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, needless);
+        draft->finding.expected_effect =
+            sc_format(c->arena, "%s The copying of gradients that goes with each is saved too.", effect);
+    } else {
+        sc_draft_prior(
+            draft, 0.3,
+            sc_format(c->arena, "%s Backward and communication take %s.", effect,
+                      sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_COMMUNICATION])));
+    }
     sc_costs backward = sc_case_costs_in_phase(c, SC_PHASE_BACKWARD);
     sc_draft_blame(c, draft, &backward, NAN);
     sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
@@ -172,7 +191,7 @@ static bool check_no_sync(const sc_case *c, sc_draft *draft) {
         sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
                   sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));
     draft->finding.suggestion =
-        "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync():`.";
+        "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync()`.";
     return true;
 }
 
@@ -258,6 +277,7 @@ const sc_rule sc_setting_rules[] = {
         .risk = SC_RISK_NONE,
         .risk_note = "The gradients are the same, as long as the last micro-batch does synchronise.",
         .tags = "distributed",
+        .explains = "exposed_communication",
         .check = check_no_sync,
     },
     {

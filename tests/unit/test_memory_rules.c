@@ -162,7 +162,7 @@ static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const do
 }
 
 static void plain_profile_mentions_only_a_clear_leak(void **state) {
-    static const double resident[][8] = {{500, 550, 600, 650, 700, 750, 800, 850},
+    static const double resident[][8] = {{500, 512, 524, 536, 548, 560, 572, 584},
                                          {500, 700, 800, 850, 875, 880, 882, 883},
                                          {500, 501, 502, 503, 504, 505, 506, 507}};
     static const double device[][2] = {{2000, 4000}, {1100, 3100}, {3000, 8000}};

@@ -158,6 +158,16 @@ static void the_specific_finding_leads_and_its_time_counts_once(void **state) {
     assert_near(diagnosis->avoidable_share, 30.5 / 40, 1e-6);
 }
 
+static void needless_all_reduces_are_measured_where_their_wait_is_seen(void **state) {
+    made_up_run run = {.tally = {ACCUMULATING, [SC_TALLY_SYNCED_BACKWARDS] = 4}, .facts = {DDP}};
+    const char *id = "ddp_accumulation_without_no_sync";
+    assert_int_equal(finding_named(diagnose_made_up_run(*state, &run), id)->basis, SC_BASIS_PRIOR);
+    run.ms[SC_PHASE_COMMUNICATION] = 10;
+    const sc_diagnosis *diagnosis = diagnose_made_up_run(*state, &run);
+    assert_near(finding_named(diagnosis, id)->score, 0.375, 1e-6);
+    assert_contains(diagnosis->next_step, id);
+}
+
 static double suggested_workers(sc_arena *arena, double cores, double waiting_part) {
     made_up_run run = {.ms[SC_PHASE_DATA] = 60, .fetch_ms = 60, .fetch_waiting_part = waiting_part, .cores = cores};
     const sc_finding *finding = finding_named(diagnose_made_up_run(arena, &run), "dataloader_bound");
@@ -196,6 +206,7 @@ int main(void) {
         ARENA_TEST(rules_fire_where_they_must_and_nowhere_else),
         ARENA_TEST(a_healthy_run_is_told_so),
         ARENA_TEST(the_specific_finding_leads_and_its_time_counts_once),
+        ARENA_TEST(needless_all_reduces_are_measured_where_their_wait_is_seen),
         ARENA_TEST(workers_exceed_the_cores_only_if_they_wait),
         ARENA_TEST(the_manual_lists_every_rule_with_its_risk),
     };
