@@ -2,6 +2,7 @@
 memory and on processor time."""
 
 import gzip
+import hashlib
 import json
 import os
 import pickle
@@ -11,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import zlib
 from pathlib import Path
 
 import pytest
@@ -213,6 +215,16 @@ def test_no_path_leads_out_of_a_bundle(path, tmp_path):
     points = Path("run/points.jsonl")
     points.write_text(points.read_text().replace('"states/', f'"{path.format(tmp_path)}/'))
     assert "outside the bundle" in refusal("memory", "summary", "run")
+
+
+def test_a_bomb_in_a_bundle():
+    shutil.copytree(ROOT / "tests/samples/memory-bundle-v1", "run")
+    packer, payload, points = zlib.compressobj(wbits=31), Path("run/states/0002.json.gz"), Path("run/points.jsonl")
+    opening, piece = (packer.compress(text) + packer.flush(zlib.Z_FULL_FLUSH) for text in (b"[", b"0," * MIB))
+    digests = [hashlib.sha256(content).hexdigest() for content in (payload.read_bytes(), opening + piece * 2000)]
+    payload.write_bytes(opening + piece * 2000)
+    points.write_text(points.read_text().replace(*digests))
+    assert "250 times its size" in refusal("memory", "summary", "run")
 
 
 def set_up(home, agent, text, *words):

@@ -9,6 +9,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/input.h"
 #include "base/sha256.h"
 #include "base/text.h"
 
@@ -156,7 +157,8 @@ static bool unpack(sc_arena *arena, sc_bytes packed, sc_bytes *out) {
         return false;
     sc_text text = {.arena = arena};
     int result = Z_OK;
-    while (result == Z_OK && text.length <= SC_BUNDLE_MAX_FILE_BYTES) {
+    while (result == Z_OK && text.length <= SC_BUNDLE_MAX_FILE_BYTES &&
+           (text.length <= SC_INPUT_UNCHECKED_BYTES || text.length / SC_INPUT_MOST_EXPANSION <= stream.total_in)) {
         Bytef piece[1 << 15];
         stream.next_out = piece;
         stream.avail_out = sizeof piece;
@@ -180,7 +182,8 @@ sc_status sc_bundle_read_payload(sc_arena *arena, const sc_bundle *bundle, const
         return sc_fail(err, SC_ERR_INPUT, "%s/%s has changed since it was recorded: its SHA-256 differs",
                        bundle->folder, file);
     if (!unpack(arena, packed, out))
-        return sc_fail(err, SC_ERR_INPUT, "%s/%s is not gzip data of at most 1 GiB", bundle->folder, file);
+        return sc_fail(err, SC_ERR_INPUT, "%s/%s is not gzip data, or unpacks to over 1 GiB or %d times its size",
+                       bundle->folder, file, SC_INPUT_MOST_EXPANSION);
     return SC_OK;
 }
 

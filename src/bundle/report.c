@@ -17,20 +17,22 @@ static const char *exact_cell(sc_arena *arena, yyjson_val *value) {
 }
 
 static void add_sheet(sc_arena *arena, sc_document *sheets, const char *name, yyjson_val *rows) {
-    sc_strings keys = {0};
-    size_t i, n;
-    yyjson_val *first = yyjson_arr_get_first(rows), *row, *key, *value;
-    yyjson_obj_foreach (first, i, n, key, value)
-        *SC_PUSH(arena, &keys) = yyjson_get_str(key);
+    sc_strings keys = {0}, cells = {0};
+    size_t i, n, j, m;
+    yyjson_val *row, *key, *value;
+    yyjson_arr_foreach (rows, i, n, row)
+        yyjson_obj_foreach (row, j, m, key, value)
+            sc_strings_add_once(arena, &keys, yyjson_get_str(key));
     if (!keys.count)
         return;
+    SC_EACH (each, &keys) /* torch-cudagraph-debug's name for that column */
+        *SC_PUSH(arena, &cells) = sc_equal(*each, "stack_frames") ? "stack_frames_json" : *each;
     sc_document_heading(sheets, name);
-    sc_document_table(sheets, keys.items, keys.count);
-    const char **cells = SC_NEW_ARRAY(arena, const char *, keys.count);
+    sc_document_table(sheets, cells.items, cells.count);
     yyjson_arr_foreach (rows, i, n, row) {
-        for (size_t column = 0; column < keys.count; column++)
-            cells[column] = exact_cell(arena, yyjson_obj_get(row, keys.items[column]));
-        sc_document_row(sheets, cells);
+        for (j = 0; j < cells.count; j++)
+            cells.items[j] = exact_cell(arena, yyjson_obj_get(row, keys.items[j]));
+        sc_document_row(sheets, cells.items);
     }
 }
 

@@ -1,9 +1,8 @@
 /* An analysis's tables, for people and as CSV. People see a few columns, rounded; CSV and JSON have everything. */
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "document/csv.h"
+#include "bundle/report.h"
 #include "memory/parts.h"
 
 #define USAGE "reserved_bytes allocated_bytes inactive_bytes"
@@ -154,64 +153,11 @@ void sc_analysis_show_tables(sc_analysis *a) {
             show_table(a, &layouts[i], sc_json_get(json, layouts[i].key));
 }
 
-static const char *exact_cell(sc_arena *arena, yyjson_val *value) {
-    if (!value || yyjson_is_null(value) || yyjson_is_str(value))
-        return sc_json_string(value, "", "");
-    char *text = yyjson_val_write(value, 0, NULL);
-    const char *copy = sc_copy(arena, text ? text : "");
-    free(text);
-    return copy;
-}
-
-static void add_exact_table(sc_arena *arena, sc_document *sheets, const char *name, yyjson_val *rows) {
-    sc_strings keys = {0}, cells = {0};
-    size_t i, n, j, m;
-    yyjson_val *row, *key, *value;
-    yyjson_arr_foreach (rows, i, n, row)
-        yyjson_obj_foreach (row, j, m, key, value)
-            sc_strings_add_once(arena, &keys, yyjson_get_str(key));
-    if (!keys.count)
-        return;
-    SC_EACH (each, &keys)
-        *SC_PUSH(arena, &cells) = sc_equal(*each, "stack_frames") ? "stack_frames_json" : *each;
-    sc_document_heading(sheets, name);
-    sc_document_table(sheets, cells.items, cells.count);
-    yyjson_arr_foreach (rows, i, n, row) {
-        for (j = 0; j < cells.count; j++)
-            cells.items[j] = exact_cell(arena, yyjson_obj_get(row, keys.items[j]));
-        sc_document_row(sheets, cells.items);
-    }
-}
-
 sc_status sc_analysis_write(const sc_analysis *analysis, const char *folder, bool overwrite, sc_strings *written,
                             sc_error *err) {
-    sc_arena *arena = analysis->arena;
-    if (!overwrite && sc_file_list(arena, folder).count)
-        return sc_fail(err, SC_ERR_USAGE, "%s is not empty; name another folder, or ask to overwrite its report",
-                       folder);
-    sc_status status = sc_file_make_folders(folder, err);
-    if (status != SC_OK)
-        return status;
-    sc_document *sheets = sc_document_new(arena, "", NULL);
+    sc_json tables = sc_json_new(analysis->arena);
     yyjson_val *json = sc_json_freeze(analysis->json);
     for (size_t i = 0; i < SC_COUNT(layouts); i++)
-        add_exact_table(arena, sheets, sc_format(arena, "%s.csv", layouts[i].key), sc_json_get(json, layouts[i].key));
-    sc_csv_tables files = sc_document_csv(sheets);
-    *SC_PUSH(arena, &files) = (sc_csv_table){"report.txt", sc_document_text(analysis->document, 0, false)};
-    *SC_PUSH(arena, &files) = (sc_csv_table){"report.html", sc_document_html(analysis->document)};
-    *SC_PUSH(arena, &files) =
-        (sc_csv_table){"report.json", sc_format(arena, "%s\n", sc_json_write(analysis->json, true))};
-    *written = (sc_strings){0};
-    SC_EACH (file, &files) {
-        const char *path = sc_path_join(arena, folder, file->heading);
-        if ((status = sc_file_write(path, file->text, strlen(file->text), err)) != SC_OK)
-            return status;
-        *SC_PUSH(arena, written) = path;
-    }
-    for (size_t i = 0; i < SC_COUNT(layouts); i++) { /* an earlier report's tables would pass for this one's */
-        const char *path = sc_path_join(arena, folder, sc_format(arena, "%s.csv", layouts[i].key));
-        if (!sc_strings_have(written, path))
-            unlink(path);
-    }
-    return SC_OK;
+        sc_json_add_read(tables, layouts[i].key, sc_json_get(json, layouts[i].key));
+    return sc_report_write(analysis->json, analysis->document, sc_json_freeze(tables), folder, overwrite, written, err);
 }

@@ -50,7 +50,7 @@ static sc_case open_case(const sc_evidence *evidence, const sc_traced *traced) {
         .share = traced->lost_share,
         .loader = training_loader(evidence),
         .torch = sc_process_data(evidence->lead, "torch"),
-        .cores = fmax(0.01, fmin(own, usable / neighbours)),
+        .cores = fmax(0.01, fmin(fmin(own, usable / neighbours), 1e6)),
     };
 }
 

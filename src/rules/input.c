@@ -71,7 +71,7 @@ static int suggest_workers(const sc_case *c, const input_costs *input) {
     double needed = ceil(input->work_s / rest_s) + 1;
     double spare_cores = fmax(c->cores - 1, input->waiting_part > leading_part ? 0.5 : 0);
     double affordable = floor(spare_cores / fmax(1 - input->waiting_part, 0.01) + 0.5);
-    return (int)fmin(fmin(needed, affordable), MOST_WORKERS);
+    return (int)fmax(0, fmin(fmin(needed, affordable), MOST_WORKERS));
 }
 
 static const char *say_workers(const sc_case *c, const input_costs *input, int suggested) {
