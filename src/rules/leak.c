@@ -10,14 +10,25 @@ enum { FEWEST_READINGS = 6, FEWEST_STEPS = 20, KIB = 1024, MIB = KIB * KIB };
 static const double smallest_growth = 32 * MIB, smallest_growth_per_step = 64 * KIB;
 static const double smallest_device_growth = 128 * MIB, smallest_device_share = 0.25;
 
-/* Over the window, of the whole process tree. */
-static double resident_growth(const sc_evidence *evidence) {
-    sc_doubles levels = {0};
+/* Over the window, of the whole process tree. A leak grows with the steps and not with the clock, so the level is
+ * looked up at evenly spaced steps: a slow stretch must not look as if it had levelled off. */
+static double resident_growth(const sc_case *c) {
+    const sc_evidence *evidence = c->evidence;
+    SC_VECTOR(sc_resources_record) readings = {0};
     SC_EACH (process, &evidence->processes)
         SC_EACH (reading, &(*process)->resources)
             if (reading->at_ns >= evidence->window_start_ns && reading->at_ns <= evidence->window_end_ns)
-                *SC_PUSH(evidence->arena, &levels) = (double)reading->tree_rss_bytes;
-    return levels.count < FEWEST_READINGS ? 0 : sc_steady_growth(levels.items, levels.count) * (double)levels.count;
+                *SC_PUSH(c->arena, &readings) = *reading;
+    if (readings.count < FEWEST_READINGS)
+        return 0;
+    double *levels = SC_NEW_ARRAY(c->arena, double, readings.count);
+    for (size_t i = 0, at = 0; i < readings.count; i++) {
+        size_t step = evidence->warmup + (i + 1) * (evidence->measured - 1) / readings.count;
+        while (at + 1 < readings.count && readings.items[at + 1].at_ns <= c->lead->steps.items[step].record.end_ns)
+            at++;
+        levels[i] = (double)readings.items[at].tree_rss_bytes;
+    }
+    return sc_steady_growth(levels, readings.count) * (double)readings.count;
 }
 
 /* There are only two readings, and a larger last batch raises the second. So the growth must be much of the peak. */
@@ -32,7 +43,7 @@ static double device_growth(const sc_process *lead) {
 static bool check_memory_leak(const sc_case *c, sc_draft *draft) {
     double steps = (double)c->evidence->measured, on_device = device_growth(c->lead);
     bool is_device = on_device >= smallest_device_growth;
-    double growth = is_device ? on_device : resident_growth(c->evidence);
+    double growth = is_device ? on_device : resident_growth(c);
     if (steps < FEWEST_STEPS || growth < fmax(smallest_growth, steps * smallest_growth_per_step))
         return false;
     sc_draft_prior(draft, 0.9, "No faster, but a long run no longer runs out of memory.");

@@ -151,11 +151,17 @@ static void add_device_fact(sc_arena *arena, sc_process *process, const char *to
     *SC_PUSH(arena, &process->facts) = (sc_fact){.topic = topic, .data = sc_json_freeze(json)};
 }
 
-static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const double resident_mib[8]) {
-    sc_evidence evidence = {.arena = arena, .measured = 50, .window_end_ns = 8};
+static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const double resident_mib[8], int slow_from) {
+    sc_evidence evidence = {.arena = arena, .measured = 48, .window_end_ns = 1000};
     *SC_PUSH(arena, &evidence.processes) = process;
-    for (int i = 0; resident_mib && i < 8; i++)
-        *SC_PUSH(arena, &process->resources) = (sc_resources_record){i, .tree_rss_bytes = resident_mib[i] * mib};
+    /* Each level lasts for six steps. A step takes 1 ns, or 4 once it is slow, and there is a reading every 6 ns. */
+    for (int64_t step = 0, at_ns = 0; resident_mib && step < 48; step++) {
+        for (int64_t end_ns = at_ns + (step < slow_from ? 1 : 4); at_ns < end_ns; at_ns++)
+            if (at_ns % 6 == 3)
+                *SC_PUSH(arena, &process->resources) =
+                    (sc_resources_record){at_ns, .tree_rss_bytes = resident_mib[step / 6] * mib};
+        *SC_PUSH(arena, &process->steps) = (sc_step){.record.end_ns = at_ns};
+    }
     sc_draft draft = {{.numbers = sc_json_new(arena)}};
     return sc_leak_rules[0].check(&(sc_case){arena, &evidence, process}, &draft) &&
            draft.finding.basis == SC_BASIS_PRIOR;
@@ -167,11 +173,13 @@ static void plain_profile_mentions_only_a_clear_leak(void **state) {
                                          {500, 501, 502, 503, 504, 505, 506, 507}};
     static const double device[][2] = {{2000, 4000}, {1100, 3100}, {3000, 8000}};
     for (size_t i = 0; i < SC_COUNT(resident); i++) {
-        assert_int_equal(profile_mentions_leak(*state, sc_process_new(*state, "launcher"), resident[i]), i == 0);
+        for (int slow_from = 24; slow_from <= 48; slow_from += 24)
+            assert_int_equal(profile_mentions_leak(*state, sc_process_new(*state, "launcher"), resident[i], slow_from),
+                             i == 0);
         sc_process *trainer = sc_process_new(*state, "trainer");
         add_device_fact(*state, trainer, "device_memory_at_start", 1000, 3000);
         add_device_fact(*state, trainer, "device_memory", device[i][0], device[i][1]);
-        assert_int_equal(profile_mentions_leak(*state, trainer, NULL), i == 0);
+        assert_int_equal(profile_mentions_leak(*state, trainer, NULL, 0), i == 0);
     }
 }
 
