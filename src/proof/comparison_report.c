@@ -256,9 +256,9 @@ void sc_judgement_add_facts(sc_arena *arena, sc_document *document, const sc_jud
     sc_document_fact(document, "ratio", sc_judgement_say_ratio(arena, judgement));
     sc_document_fact(document, "loss check", sc_loss_status_name(judgement->same_work.status));
     const double *start = judgement->time_to_first_step_s;
-    const char *repaid = judgement->payback_steps > 0 ? sc_format(arena, ", repaid after %s steps",
-                                                                  sc_say_number(arena, judgement->payback_steps))
-                                                      : "";
+    const char *repaid = judgement->payback_steps > 0
+                             ? sc_format(arena, ", repaid by step %s", sc_say_number(arena, judgement->payback_steps))
+                             : "";
     if (isfinite(start[SC_BASELINE] + start[SC_CANDIDATE]))
         sc_document_fact(document, "first step",
                          sc_format(arena, "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),

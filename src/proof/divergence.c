@@ -17,7 +17,8 @@ const char *sc_divergence_status(const sc_divergence *divergence) {
 
 const char *sc_divergence_say_module(sc_arena *arena, const char *name) {
     size_t length = strlen(name);
-    return length ? sc_format(arena, "`%.*s`", (int)(length - sc_ends_with(name, ":")), name) : "the model";
+    const char *noun = strspn(name, "0123456789") ? "module " : ""; /* a Sequential's children have only numbers */
+    return length ? sc_format(arena, "%s`%.*s`", noun, (int)(length - sc_ends_with(name, ":")), name) : "the model";
 }
 
 static size_t finished_steps(const sc_observed_ranks *ranks) {

@@ -270,7 +270,7 @@ static void add_plots(sc_document *document, const sc_divergence *divergence) {
     sc_arena *arena = divergence->arena;
     sc_plot *plots = SC_NEW_ARRAY(arena, sc_plot, 2);
     plots[0] = (sc_plot){"How the error grows", "step", "log10 of the relative error, where there is one"};
-    plots[1] = (sc_plot){"Loss", "step", "loss"};
+    plots[1] = (sc_plot){"Both runs", "step", "loss"};
     for (size_t i = 0; i < SC_COUNT(names); i++) {
         sc_doubles x = {0}, y = {0};
         for (size_t row = 0; row < divergence->rows; row++) {

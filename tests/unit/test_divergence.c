@@ -115,8 +115,14 @@ static void a_file_stops_at_its_cap_and_keeps_the_whole_steps(void **state) {
     sc_control_detach(control);
 }
 
+static void a_module_with_only_a_number_is_called_a_module(void **state) {
+    assert_string_equal(sc_divergence_say_module(*state, "2"), "module `2`");
+    assert_string_equal(sc_divergence_say_module(*state, "head"), "`head`");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        ARENA_TEST(a_module_with_only_a_number_is_called_a_module),
         ARENA_TEST(one_changed_bit_is_found_and_sized),
         ARENA_TEST(a_digest_is_of_values_and_their_order),
         ARENA_TEST(sketches_tell_noise_from_a_change_of_scale),

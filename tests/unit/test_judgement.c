@@ -180,7 +180,7 @@ static void the_report_says_what_a_gain_costs(void **state) {
     assert_near(sc_json_number(json, "payback_steps", 0), 2000, 0);
     assert_near(sc_json_number(json, "peak_memory_bytes.host.candidate", 0), 1.5 * GIB, 0);
     const char *text = sc_document_text(sc_judgement_document(*state, &judgement), 0, false);
-    assert_contains(text, "repaid after 2,000 steps");
+    assert_contains(text, "repaid by step 2,000");
     assert_contains(text, "(+50%)");
 }
 
