@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "proof/divergence.h"
 #include "proof/divergence_pairs.h"
 #include "recorder/divergence_writer.h"
 #include "recorder/output.h"
