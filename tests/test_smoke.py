@@ -85,6 +85,28 @@ class TestPythonAlone:
         """
         assert output_of(profile(script(body))).splitlines() == ["Exec format error", "Exec format error", "0"]
 
+    def test_a_spawned_child_finds_semaphores_and_shared_memory(self):
+        body = """
+        import multiprocessing, stepscope
+        from multiprocessing.shared_memory import SharedMemory
+        def answer(memory, done):
+            memory.buf[0] = 7
+            done.set()
+        if __name__ == "__main__":
+            stepscope.step()
+            context = multiprocessing.get_context("spawn")
+            memory, done = SharedMemory(create=True, size=1), context.Event()
+            child = context.Process(target=answer, args=(memory, done))
+            child.start()
+            child.join()
+            print(done.is_set(), memory.buf[0])
+            memory.unlink()
+            for _ in range(10):
+                stepscope.step()
+        """
+        answer = profile(script(body))
+        assert output_of(answer) == "True 7\n" and not any("/dev/shm" in limit for limit in answer["limits"])
+
     def test_every_module_imports(self):
         body = """
         import importlib, pkgutil, warnings, stepscope
@@ -183,15 +205,16 @@ class TestPyTorch:
         body = """
         from stepscope.monitor import PerformanceMonitor
         from stepscope.tensors import TensorRecorder
-        monitor, optimizer = PerformanceMonitor(), sgd()
-        for epoch in range(2):
-            for x, y in DataLoader(data, 32, num_workers=1):
-                with monitor.measure("learn", track_memory=True, wait=True):
-                    learn(optimizer, x, y)
-            recorder = TensorRecorder(execution="eager", bundle_dir=f"epoch{epoch}")
-            with recorder, recorder.record_point("end"):
-                recorder.observe(model[0].weight, name="weight")
-        torch.save(model.state_dict(), "model.pt")
+        if __name__ == "__main__":  # from Python 3.14, workers import the script
+            monitor, optimizer = PerformanceMonitor(), sgd()
+            for epoch in range(2):
+                for x, y in DataLoader(data, 32, num_workers=1):
+                    with monitor.measure("learn", track_memory=True, wait=True):
+                        learn(optimizer, x, y)
+                recorder = TensorRecorder(execution="eager", bundle_dir=f"epoch{epoch}")
+                with recorder, recorder.record_point("end"):
+                    recorder.observe(model[0].weight, name="weight")
+            torch.save(model.state_dict(), "model.pt")
         """
         done = run("record", "--json", "--", *torch_script(body))
         assert done.returncode == 0 and Path("model.pt").exists(), done.stderr

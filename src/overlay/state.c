@@ -93,13 +93,22 @@ SC_OUT_OF_LINE static int switch_on_early(void) {
     return found;
 }
 
+/* The count spares all other calls a look at thread-local storage, which may allocate. */
+static int suspended_threads;
+static _Thread_local bool is_suspended;
+
+void sc_state_suspend(bool suspend) {
+    is_suspended = suspend;
+    __atomic_add_fetch(&suspended_threads, suspend ? 1 : -1, __ATOMIC_RELAXED);
+}
+
 bool sc_state_active(void) {
     int now = __atomic_load_n(&mode, __ATOMIC_ACQUIRE);
     if (now == UNKNOWN) {
         now = environ ? switch_on(environ) : switch_on_early();
         __atomic_store_n(&mode, now, __ATOMIC_RELEASE);
     }
-    return now == ON;
+    return now == ON && !(__atomic_load_n(&suspended_threads, __ATOMIC_RELAXED) && is_suspended);
 }
 
 /* Reads the variables before the program can change them. */

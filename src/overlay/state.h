@@ -8,6 +8,9 @@
 /* Is the overlay switched on? The other functions may be called only once this has said yes. */
 bool sc_state_active(void);
 
+/* Switches it off for the calling thread, and on again. */
+void sc_state_suspend(bool suspend);
+
 const char *sc_state_folder(void);
 
 /* Is this the folder that holds the overlay's? */
