@@ -14,6 +14,10 @@
 #include "base/file.h"
 #include "capture/fold.h"
 
+#if defined(__linux__) && !defined(MADV_POPULATE_WRITE)
+#define MADV_POPULATE_WRITE 23 /* since Linux 5.14; older kernels refuse it, which does no harm */
+#endif
+
 enum { FIRST_SEGMENT_BYTES = 256 << 10, LATER_SEGMENT_BYTES = 1 << 20, SEGMENTS_IN_FOLD = 4 };
 
 void sc_writer_init(sc_writer *writer, const char *folder, const char *name, sc_write_mode mode) {

@@ -46,13 +46,13 @@ static struct {
     sc_semaphore wake;
     bool has_watcher, has_timer;
     sc_cpu_timer timer;
-    unsigned keep_one_in, kernel_ticks;
+    atomic_uint keep_one_in, kernel_ticks;
     atomic_bool active, stopping;
 
     _Atomic sc_thread_id thread;
     _Atomic sc_thread_clock cpu_clock;
     unsigned long python_thread;
-    PyThreadState *main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
+    PyThreadState *_Atomic main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
 
     atomic_uint pending; /* the phases whose ticks await the stack, as bits */
     atomic_uint running[SC_PHASE_COUNT], waiting[SC_PHASE_COUNT];

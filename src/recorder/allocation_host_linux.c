@@ -1,5 +1,6 @@
 #include "recorder/allocation_host.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -29,14 +30,50 @@ int64_t sc_host_peak_resident_bytes(void) {
     return read_bytes("/proc/self/status", "VmHWM:");
 }
 
-int64_t sc_host_heap_bytes(void) {
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
-    struct mallinfo2 heap = mallinfo2();
-    return (int64_t)(heap.uordblks + heap.hblkhd);
-#else
-    return -1;
-#endif
+#ifdef __GLIBC__
+/* mallinfo2 came with glibc 2.33. It is looked up, so that a build for older systems has it on newer ones. */
+typedef struct {
+    size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+} wide_mallinfo;
+
+/* From the last element such as <total type="mmap" count="1" size="4096"/>, which sums up all arenas. */
+static int64_t last_size(const char *xml, const char *element) {
+    const char *size = NULL;
+    for (const char *at = xml; (at = strstr(at, element)); at++)
+        size = strstr(at, "size=\"");
+    return size ? strtoll(size + strlen("size=\""), NULL, 10) : 0;
 }
+
+/* mallinfo is exact but has only the low 32 bits. malloc_info has the rest, but counts each arena's top as used. */
+static int64_t heap_bytes_before_mallinfo2(void) {
+    struct mallinfo (*narrow)(void) = dlsym(RTLD_DEFAULT, "mallinfo"); /* newer headers warn of the name */
+    char *xml = NULL;
+    size_t length;
+    FILE *stream = narrow ? open_memstream(&xml, &length) : NULL;
+    if (!stream)
+        return -1;
+    malloc_info(0, stream);
+    int64_t rough = -1;
+    if (fclose(stream) == 0 && xml)
+        rough = last_size(xml, "<system type=\"current\"") + last_size(xml, "<total type=\"mmap\"") -
+                last_size(xml, "<total type=\"fast\"") - last_size(xml, "<total type=\"rest\"");
+    free(xml);
+    struct mallinfo heap = narrow();
+    return rough < 0 ? -1 : rough + (int32_t)((uint32_t)heap.uordblks + (uint32_t)heap.hblkhd - (uint32_t)rough);
+}
+
+int64_t sc_host_heap_bytes(void) {
+    wide_mallinfo (*wide)(void) = dlsym(RTLD_DEFAULT, "mallinfo2");
+    if (!wide)
+        return heap_bytes_before_mallinfo2();
+    wide_mallinfo heap = wide();
+    return (int64_t)(heap.uordblks + heap.hblkhd);
+}
+#else
+int64_t sc_host_heap_bytes(void) {
+    return -1;
+}
+#endif
 
 int64_t sc_host_used_bytes(void) {
     int64_t total = read_bytes("/proc/meminfo", "MemTotal:"), available = read_bytes("/proc/meminfo", "MemAvailable:");

@@ -25,8 +25,8 @@ typedef struct {
     unsigned trained_count;
     sc_stretch stretch;
     unsigned evaluated_loader;
-    bool in_pass;             /* evaluation has been seen since the last training */
-    volatile bool evaluating; /* and seems to be going on now */
+    bool in_pass;           /* evaluation has been seen since the last training */
+    atomic_bool evaluating; /* and seems to be going on now; the sampler reads it */
 
     /* The open step's. */
     int64_t loader_samples, input_samples;

@@ -3,6 +3,7 @@
 #ifndef SC_RECORDER_LEDGER_H
 #define SC_RECORDER_LEDGER_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "capture/format.h"
@@ -16,13 +17,13 @@ typedef struct {
 
 typedef struct {
     sc_totals totals;
-    volatile sc_phase phase; /* the sampler's signal handler reads it */
+    _Atomic sc_phase phase; /* the sampler's thread and signal handler read it */
 } sc_ledger;
 
 static inline void sc_ledger_switch(sc_ledger *ledger, sc_phase phase, int64_t now_ns) {
     ledger->totals.phase_ns[ledger->phase] += now_ns - ledger->totals.at_ns;
     ledger->totals.at_ns = now_ns;
-    ledger->phase = phase;
+    atomic_store_explicit(&ledger->phase, phase, memory_order_relaxed);
 }
 
 sc_phase sc_span_phase(sc_span_kind kind);

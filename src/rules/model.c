@@ -103,8 +103,9 @@ static bool check_graph_breaks(const sc_case *c, sc_draft *draft) {
     const char *reason = NULL;
     SC_EACH_FACT (found, c->lead, "graph_break") {
         const char *file = sc_json_string(found->data, "file", NULL), *why = sc_json_string(found->data, "reason", "");
-        /* A compiled training step always breaks at backward() and at the optimizer. */
-        if (!file || sc_contains(why, "Tensor.backward") || sc_contains(why, "graph_break()"))
+        /* A compiled training step always breaks at backward() and at the optimizer, whose words vary by version. */
+        if (!file || sc_contains(why, "Tensor.backward") || sc_contains(why, "graph_break()") ||
+            sc_contains(why, "skip function graph_break "))
             continue;
         sc_strings_add_once(c->arena, &seen,
                             sc_format(c->arena, "%s:%lld", file, (long long)sc_json_int(found->data, "line", 0)));
