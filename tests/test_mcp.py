@@ -142,7 +142,8 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("mode", ["auto", pytest.param("legacy", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_an_agent_takes_a_slow_run_through_profile_fix_and_report(tmp_path, mode):
     project = tmp_path / "project"
     project.mkdir()

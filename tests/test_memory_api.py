@@ -26,6 +26,7 @@ def recorded(allocator, **options):
     return recorder.result
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["probe_a_step.py", "follow_lifetimes.py", "compare_phases.py", "compare_ranks.py"])
 def test_examples(name):
     done = subprocess.run([sys.executable, ROOT / "examples" / "memory" / name], capture_output=True, text=True)

@@ -328,6 +328,7 @@ def test_the_table_refuses_what_is_no_report(content):
     assert done.returncode == 2 and "other.json" in done.stderr
 
 
+@pytest.mark.full
 def test_the_example_holds():
     done = subprocess.run([sys.executable, ROOT / "examples/memory/find_leak.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
