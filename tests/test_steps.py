@@ -195,6 +195,17 @@ LOOPS = {
 }
 
 
+def test_an_epoch_ends_although_its_loader_is_never_run_dry():
+    body = """
+    optimizer, loader = sgd(), DataLoader(data, 16)
+    while True:
+        batches = iter(loader)
+        for _ in range(3):
+            learn(optimizer, *next(batches))
+    """
+    assert not [limit for limit in profile(torch_script(body))["limits"] if "epoch end" in limit]
+
+
 @pytest.mark.parametrize("body, expected", LOOPS.values(), ids=LOOPS)
 def test_steps_and_samples(body, expected):
     answer = profile(torch_script(body))

@@ -299,6 +299,9 @@ static void limit_writes(sc_evidence *evidence) {
         limit(evidence, "Your files were left as they were: the run's %s%s%s%s%s went to an overlay, now deleted.",
               *written ? "writes to " : "", written, *written && *removed ? ", and its " : "",
               *removed ? "removal of " : "", removed);
+    const char *created = name_paths(evidence, "created");
+    if (*created && (*written || *removed))
+        limit(evidence, "What it created before its first step is still there: %s.", created);
 }
 
 void sc_outcome_explain(sc_evidence *evidence) {

@@ -78,12 +78,19 @@ void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
     feed->evaluating = (feed->evaluation_loaders & bit(loader)) && !trains;
 }
 
-void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples) {
+void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first) {
+    feed->under_way |= is_first ? 0 : bit(loader);
     if (feed->queued == SC_FEED_QUEUE)
         dequeue(feed, feed->queue[0].loader, SC_FEED_QUEUE / 2);
     feed->queue[feed->queued].loader = loader;
     feed->queue[feed->queued++].samples = samples;
     feed->stretch.has_batch |= feed->stretch.loader == loader;
+}
+
+void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out) {
+    if ((feed->training_loaders & bit(loader)) && (ran_out || (feed->under_way & bit(loader))))
+        ledger->totals.tally[SC_TALLY_EPOCH_ENDS]++;
+    feed->under_way &= ~bit(loader);
 }
 
 void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger) {

@@ -21,6 +21,7 @@ typedef struct {
     } queue[SC_FEED_QUEUE]; /* fetched, and not yet trained on */
     unsigned queued;
     uint64_t training_loaders, evaluation_loaders; /* bit sets */
+    uint64_t under_way;                            /* the loaders that are past a pass's first batch */
     const void *trained_modules[SC_FEED_MODULES];
     unsigned trained_count;
     sc_stretch stretch;
@@ -39,7 +40,10 @@ typedef struct {
 void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader);
 
 /* A loader gave a batch, to any thread. */
-void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples);
+void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first);
+
+/* A loader's pass ends when it runs out, or when the next begins, as under Lightning, which counts batches. */
+void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out);
 
 /* A loader had none left, or began a new pass. */
 void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger);

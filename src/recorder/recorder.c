@@ -368,11 +368,12 @@ bool sc_recorder_end_load(const sc_span *span, unsigned loader, int64_t samples,
     if (!timed && !fetched_ahead)
         return false;
     if (samples >= 0)
-        sc_feed_batch(&state.feed, loader, samples);
+        sc_feed_batch(&state.feed, loader, samples, is_first);
     if (timed && span->kind == SC_SPAN_LOADER_START) {
+        sc_feed_end_pass(&state.feed, &state.ledger, loader, false);
         sc_feed_restarted(&state.feed, loader);
     } else if (timed && samples < 0) {
-        state.ledger.totals.tally[SC_TALLY_EPOCH_ENDS] += (state.feed.training_loaders >> loader) & 1;
+        sc_feed_end_pass(&state.feed, &state.ledger, loader, true);
         sc_feed_exhausted(&state.feed, &state.ledger);
     }
     if (timed && (samples < 0 || is_first))
