@@ -37,7 +37,9 @@ PARAMETERS = [
 
 
 def profile_fault(name, *flags):
-    return profile([sys.executable, str(FAULTS / f"{name}.py"), *flags], "--steps", 30, "--seconds", 1.5, "--profiler-steps", 0)
+    return profile(
+        [sys.executable, str(FAULTS / f"{name}.py"), *flags], "--steps", 30, "--seconds", 1.5, "--profiler-steps", 0
+    )
 
 
 @pytest.mark.parametrize("name, wanted", PARAMETERS)

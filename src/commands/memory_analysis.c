@@ -22,7 +22,7 @@ static sc_status analyse(const sc_call *call, const char *name, yyjson_val *argu
 
 #define ANALYSIS(function, name)                                                                                       \
     static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
-        return analyse(call, name, sc_analysis_arguments(call), answer, err);                                                      \
+        return analyse(call, name, sc_analysis_arguments(call), answer, err);                                          \
     }
 
 ANALYSIS(run_summary, "summary")

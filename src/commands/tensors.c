@@ -9,8 +9,8 @@ static sc_status analyse(const sc_call *call, const char *name, sc_answer *answe
     bool overwrite = sc_json_bool(call->arguments, "overwrite", false);
     sc_tensor_report report;
     sc_status status = folder ? sc_report_check_folder(call->arena, folder, overwrite, err) : SC_OK;
-    if (status != SC_OK ||
-        (status = sc_tensor_analyse(call->arena, name, sc_analysis_arguments(call), NULL, call->observer, &report, err)) != SC_OK)
+    if (status != SC_OK || (status = sc_tensor_analyse(call->arena, name, sc_analysis_arguments(call), NULL,
+                                                       call->observer, &report, err)) != SC_OK)
         return status;
     *answer = (sc_answer){report.json, report.document, .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
     sc_strings written;
@@ -42,7 +42,14 @@ ANALYSIS(run_groups, "compare-run-groups")
 #define POINT_MAP                                                                                                      \
     {.name = "point_map", .type = SC_OPTION_STRINGS, .value = "R=C", .help = "Pair two points whose labels differ."}
 
-#define LIMIT {.name = "limit", .type = SC_OPTION_INTEGER, .traits = SC_OPTION_CLI_ONLY, .value = "N", .fallback = "20", .minimum = 1, .help = "Rows shown of each table. JSON and CSV have them all."}
+#define LIMIT                                                                                                          \
+    {.name = "limit",                                                                                                  \
+     .type = SC_OPTION_INTEGER,                                                                                        \
+     .traits = SC_OPTION_CLI_ONLY,                                                                                     \
+     .value = "N",                                                                                                     \
+     .fallback = "20",                                                                                                 \
+     .minimum = 1,                                                                                                     \
+     .help = "Rows shown of each table. JSON and CSV have them all."}
 
 static const sc_option rule_options[] = {
     {.name = "mode",

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "bundle/bundle.h"
-#include "base/sha256.h"
 #include "tensors/describe.h"
 #include "tensors/safetensors.h"
 
