@@ -1,5 +1,5 @@
-/* A splitter finds where each value ends, by its brackets and quotes alone, and hands that slice to yyjson with a pool
- * that is used again for every event. The first failure is kept in the stream, which from then on looks ended. */
+/* Each event goes to yyjson by itself, with a pool that is used again for the next. Where yyjson cannot find its end, a
+ * splitter does, by its brackets and quotes alone. The first failure is kept in the stream, which then looks ended. */
 #include "evidence/trace_stream.h"
 
 #include <string.h>
@@ -9,6 +9,8 @@
 #include "base/text.h"
 
 enum { CHUNK_BYTES = SC_TRACE_CHUNK_BYTES, MOST_VALUE_BYTES = SC_TRACE_MOST_VALUE_MIB << 20, END = -1 };
+
+enum { USUAL_EVENT_BYTES = 1024 };
 
 static const yyjson_read_flag leniency =
     YYJSON_READ_ALLOW_INF_AND_NAN | YYJSON_READ_ALLOW_INVALID_UNICODE | YYJSON_READ_ALLOW_TRAILING_COMMAS;
@@ -135,7 +137,7 @@ static size_t measure(stream *s) {
     return 0;
 }
 
-static yyjson_val *parse(stream *s, char *text, size_t length) {
+static yyjson_doc *parse(stream *s, char *text, size_t length, yyjson_read_flag flags) {
     size_t needed = yyjson_read_max_memory_usage(length, leniency);
     if (needed > s->pool_bytes) {
         s->pool = sc_arena_grow(s->arena, s->pool, s->pool_bytes, needed + needed / 4);
@@ -143,7 +145,24 @@ static yyjson_val *parse(stream *s, char *text, size_t length) {
     }
     yyjson_alc pool;
     yyjson_alc_pool_init(&pool, s->pool, s->pool_bytes);
-    return yyjson_doc_get_root(yyjson_read_opts(text, length, leniency, &pool, NULL));
+    return yyjson_read_opts(text, length, leniency | flags, &pool, NULL);
+}
+
+/* Nearly every event is a short, well-formed object, whose end the parser can find without a scan before it. */
+static yyjson_val *take_usual(stream *s) {
+    if (s->bytes[s->at] != '{' || s->length - s->at < USUAL_EVENT_BYTES)
+        return NULL;
+    yyjson_doc *doc = parse(s, s->bytes + s->at, USUAL_EVENT_BYTES, YYJSON_READ_STOP_WHEN_DONE);
+    if (!doc)
+        return NULL;
+    size_t length = yyjson_doc_get_read_size(doc);
+    if (yyjson_doc_get_val_count(doc) > SC_TRACE_MOST_DEPTH) { /* only then can it be too deep */
+        scan state = {0};
+        if (scan_on(&state, s->bytes + s->at, length) && state.depth)
+            return NULL;
+    }
+    s->at += length;
+    return yyjson_doc_get_root(doc);
 }
 
 /* The profiler writes names as they are: with control characters, and with the backslashes of Windows paths. */
@@ -160,14 +179,16 @@ static void repair(char *text, size_t length) {
 
 /* Consumes one value. *out is NULL if it is not JSON, and is valid until the next call. False if the file ends. */
 static bool take(stream *s, yyjson_val **out) {
+    if ((*out = take_usual(s)))
+        return true;
     size_t length = measure(s);
     if (!length)
         return false;
     char *text = s->bytes + s->at;
     s->at += length;
-    if (!(*out = parse(s, text, length))) {
+    if (!(*out = yyjson_doc_get_root(parse(s, text, length, 0)))) {
         repair(text, length);
-        *out = parse(s, text, length);
+        *out = yyjson_doc_get_root(parse(s, text, length, 0));
     }
     return true;
 }
