@@ -192,7 +192,8 @@ void sc_feed_train(sc_feed *feed, sc_ledger *ledger) {
     if (feed->input_rows > 0)
         feed->input_samples += feed->input_rows;
     feed->input_rows = 0;
-    feed->stretch.open = feed->in_pass = feed->evaluating = false;
+    feed->stretch.open = feed->in_pass = false;
+    feed->evaluating = false;
 }
 
 void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step) {
