@@ -1,13 +1,13 @@
-"""torch.compile, over the functions that are hooked. Inductor has no back end for the simulated device."""
+"""torch.compile, over the functions that are hooked."""
 
 import functools
 
 import torch
-from shown import DEVICE, X, Y, mlp, show_loss, show_state, train
+from shown import DEVICE, REAL, X, Y, mlp, show_loss, show_state, train
 from torch import nn
 from torch._dynamo.utils import counters
 
-compile_simply = functools.partial(torch.compile, backend="aot_eager" if DEVICE == "cpu" else "eager")
+compile_simply = functools.partial(torch.compile, backend="aot_eager" if REAL else "eager")
 
 
 def show_graphs():
@@ -15,10 +15,10 @@ def show_graphs():
 
 
 train("eager", mlp())
-train("compiled", (torch.compile if DEVICE == "cpu" else compile_simply)(mlp(), fullgraph=True))
+train("compiled", (torch.compile if REAL else compile_simply)(mlp(), fullgraph=True))
 show_graphs()
 
-model, scaler = mlp(), torch.amp.GradScaler("cpu", enabled=DEVICE == "cpu")
+model, scaler = mlp(), torch.amp.GradScaler(DEVICE if REAL else "cpu", enabled=REAL)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 
 

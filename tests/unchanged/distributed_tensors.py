@@ -1,16 +1,17 @@
 """Tensor parallelism with DTensor, in a group of one."""
 
 import torch
-from shown import DEVICE, X, Y, mlp, show_loss, show_state
+from shown import DEVICE, REAL, X, Y, mlp, show_loss, show_state
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Replicate
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-if DEVICE == "cpu":
-    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
-else:  # gloo does not know the device
+if REAL:
+    backend = "nccl" if DEVICE == "cuda" else "gloo"
+    torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
+else:
     torch.distributed.init_process_group(f"{DEVICE}:fake", store=FakeStore(), rank=0, world_size=1)
 mesh = DeviceMesh(DEVICE, [0])
 plan = {"0": ColwiseParallel(), "2": RowwiseParallel(use_local_output=False)}

@@ -4,7 +4,7 @@ import os
 import tempfile
 
 import torch
-from shown import CAN_SAVE, DEVICE, show_state
+from shown import DEVICE, REAL, show_state
 from transformers import GPT2Config, GPT2LMHeadModel, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.utils import logging
 
@@ -28,11 +28,11 @@ with tempfile.TemporaryDirectory() as folder:
         logging_steps=1,
         eval_strategy="steps",
         eval_steps=4,
-        save_strategy="steps" if CAN_SAVE else "no",
+        save_strategy="steps" if REAL else "no",
         save_steps=4,
         optim="adamw_torch",
         use_cpu=DEVICE == "cpu",
-        dataloader_pin_memory=False,
+        dataloader_pin_memory=DEVICE == "cuda",
         disable_tqdm=True,
         report_to=[],
     )

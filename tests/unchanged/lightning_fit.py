@@ -5,7 +5,7 @@ import tempfile
 import lightning
 import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
-from shown import CAN_SAVE, DEVICE, X, Y, mlp, show_loss, show_state
+from shown import DEVICE, REAL, X, Y, mlp, show_loss, show_state
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -37,10 +37,12 @@ class AnyDevice(lightning.pytorch.accelerators.CPUAccelerator):
 model, rows = Classifier(), TensorDataset(X, Y)
 with tempfile.TemporaryDirectory() as folder:
     trainer = lightning.Trainer(
-        strategy=SingleDeviceStrategy(DEVICE, AnyDevice()),
+        accelerator=DEVICE if REAL else "auto",
+        strategy="auto" if REAL else SingleDeviceStrategy(DEVICE, AnyDevice()),
+        devices=1,
         max_epochs=2,
         default_root_dir=folder,
-        enable_checkpointing=CAN_SAVE,
+        enable_checkpointing=REAL,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,

@@ -14,12 +14,13 @@ if DEVICE == "queued":
 
     queued.MATMUL_S = queued.OTHER_S
     torch._C._accelerator_isAllocatorInitialized = bool  # it has no caching allocator to empty
-CAN_SAVE = DEVICE == "cpu"  # torch.save cannot read the simulated device's storage
+REAL = DEVICE != "queued"  # torch.save cannot read the simulated device's storage, nor inductor compile for it
 
 random.seed(0)
 numpy.random.seed(0)
 torch.manual_seed(0)
 torch.set_num_threads(1)
+torch.backends.cuda.matmul.allow_tf32 = True  # or inductor warns, unless its cache has the graph
 X, Y = torch.randn(64, 16), torch.randint(4, (64,))
 
 
@@ -34,6 +35,7 @@ def show_loss(loss):
 def show_state(title, model):
     weights = [getattr(tensor, "_local_tensor", tensor).cpu().tolist() for tensor in model.state_dict().values()]
     generators = torch.get_rng_state().tolist(), random.getstate(), numpy.random.get_state()[1].tolist()
+    generators += (torch.cuda.get_rng_state().tolist(),) if DEVICE == "cuda" else ()
     print(title, "weights", digest(weights), "random", digest(generators, numpy.random.get_state()[2]))
 
 

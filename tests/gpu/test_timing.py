@@ -1,9 +1,5 @@
-"""The commands on a real GPU, which should be otherwise idle: `python -m pytest tests/gpu`.
+"""Times and readings on a real GPU, which must be otherwise idle."""
 
-With STEPSCOPE_TEST_DEVICE=cpu, all that needs no GPU runs on the processor, which checks the tests themselves.
-"""
-
-import os
 import shlex
 import shutil
 import subprocess
@@ -11,24 +7,13 @@ import subprocess
 import pytest
 import stepscope
 import torch
+from gpu_support import BUSY, DEVICE, MODEL, ON_GPU, WIDTH, needs_device, needs_gpu
+from stepscope.monitor import PerformanceMonitor
 from support import ask, finding, output_of, profile, torch_script, two_ranks
 
-DEVICE = os.environ.get("STEPSCOPE_TEST_DEVICE", "cuda")
-ON_GPU = DEVICE == "cuda"
-WIDTH, ROWS = (4096, 4096) if ON_GPU else (256, 64)  # on a GPU, a step must take far longer to run than to launch
-
-pytestmark = pytest.mark.skipif(ON_GPU and not torch.cuda.is_available(), reason="needs a GPU that PyTorch can use")
+pytestmark = needs_device
 needs_nvidia = pytest.mark.skipif(not ON_GPU or not shutil.which("nvidia-smi"), reason="needs a GPU and nvidia-smi")
 
-MODEL = f"""
-device = torch.device("{DEVICE}", int(os.environ.get("LOCAL_RANK", 0))) if {ON_GPU} else torch.device("cpu")
-if {ON_GPU}:
-    torch.cuda.set_device(device)
-model = nn.Sequential(nn.Linear({WIDTH}, {WIDTH}), nn.ReLU(), nn.Linear({WIDTH}, {WIDTH})).to(device)
-x, y = torch.randn({ROWS}, {WIDTH}, device=device), torch.randint(4, ({ROWS},), device=device)
-optimizer = sgd()
-"""
-BUSY = MODEL + "while True:\n    learn(optimizer, x, y)\n"
 STARVED = MODEL + "while True:\n    learn(optimizer, x[:8], y[:8])\n    time.sleep(0.05)\n"
 STEADY = ("--warmup-steps", 5, "--steps", 20, "--seconds", 4)
 
@@ -99,16 +84,32 @@ def test_compare_sees_device_work_that_the_host_does_not_wait_for():
     assert answer["ratio"]["point"] > 1.5 and answer["loss_check"]["status"] in ("identical", "within tolerance")
 
 
-def test_memory_profile_finds_adams_state():
-    answer = ask(
-        "memory", "profile", command=torch_script(BUSY.replace("sgd()", "torch.optim.Adam(model.parameters())"))
-    )
-    (rank,) = answer["rank_reports"]
-    state_mib = 2 * 4 * 2 * (WIDTH + 1) * WIDTH / 2**20
-    workspace_mib = 80 * ON_GPU  # cuBLAS takes its own in the first step
-    assert answer["preset"] == DEVICE
-    assert 0.99 * state_mib <= rank["indicators"]["first_step_persistent_change_mib"] <= 1.1 * state_mib + workspace_mib
-    assert abs(rank["indicators"]["between_step_growth_mib"]) < 1
+@needs_gpu
+def test_fix_proves_a_lower_precision():
+    loop = """
+def train():
+    while True:
+        loss = nn.functional.cross_entropy(model(x), y)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+train()
+"""
+    answer = ask("fix", "--budget", 1, "--repeats", 4, "--seconds", 1, command=torch_script(MODEL + loop))
+    assert answer["proven"]["candidate"] in ("amp", "tf32") and answer["proven"]["ratio"]["low"] > 1.5
+
+
+@needs_gpu
+def test_a_span_that_waits_takes_as_long_as_the_device():
+    monitor, (start, end) = PerformanceMonitor(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(1)
+    with monitor.measure("launch") as launch:
+        torch.cuda._sleep(400_000_000)
+    with monitor.measure("work", wait=True) as work:
+        start.record()
+        torch.cuda._sleep(400_000_000)
+        end.record()
+    assert work.seconds == pytest.approx(start.elapsed_time(end) / 1e3, rel=0.05) and launch.seconds < work.seconds / 10
 
 
 def test_profile_model_finds_a_loop_over_the_batch():

@@ -1,0 +1,115 @@
+"""CUDA's real allocator, against PyTorch's own counters."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from gpu_support import BUSY, DEVICE, MODEL, ON_GPU, ROWS, WIDTH, needs_device, needs_gpu
+from stepscope import memory
+from stepscope.monitor import get_memory_stats
+from support import ask, finding, output_of, script, torch_script
+
+pytestmark = needs_device
+MIB = 1 << 20
+
+SCENE = """
+    import json, torch
+    from stepscope.memory import MemoryRecorder
+    MIB = 1 << 20
+    def take(size):
+        return torch.empty(size, dtype=torch.uint8, device="cuda")
+    counters, side = {}, torch.cuda.Stream()
+    torch.cuda.memory._record_memory_history(stacks="python")
+    with MemoryRecorder(bundle_dir="bundle") as recorder:
+        def point(label):
+            recorder.record_point(label)
+            counters[label] = torch.cuda.memory_stats()
+        early = take(3 * MIB + 1)
+        point("start")
+        kept = torch.empty(5 * MIB, dtype=torch.uint8, device="cuda")
+        torch.empty(64 * MIB, dtype=torch.uint8, device="cuda")
+        point("step")
+        shared = take(2 * MIB)
+        shared.record_stream(side)
+        del shared
+        point("streams")
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            inside = take(7 * MIB).zero_()
+        point("graph")
+        try:
+            take(1 << 40)
+        except torch.OutOfMemoryError:
+            point("refused")
+    torch.cuda.memory._dump_snapshot("snapshot.pickle")
+    open("counters.json", "w").write(json.dumps(counters))
+"""
+
+
+@needs_gpu
+@pytest.mark.parametrize("expandable", [False, True])
+def test_points_pools_lifetimes_and_the_snapshot(expandable):
+    environment = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"}
+    subprocess.run(script(SCENE), env=environment, check=True)
+    counters, recorded = json.loads(Path("counters.json").read_text()), memory.MemoryRun.load("bundle")
+    for label, theirs in counters.items():
+        ours = recorded[label].allocator_scope_stats["all"]
+        for key in "reserved_bytes", "allocated_bytes", "active_bytes", "requested_bytes":
+            assert getattr(ours, key) == theirs[f"{key}.all.current"], (label, key)
+        assert ours.expandable_reserved_bytes == ours.reserved_bytes * expandable
+        assert recorded[label].device_memory[0].residual_bytes > 100 * MIB  # the context
+    assert recorded["streams"].allocator_scope_stats["all"].awaiting_free_bytes == 2 * MIB
+    assert recorded["graph"].allocator_scope_stats["private"].requested_bytes == 7 * MIB
+
+    kept, temporary = recorded.lifetimes(memory.MemoryLifetimeSelection.born_between("start", "step")).cohorts
+    assert (kept.where, kept.end_active_bytes) == ("train.py:15 <module>", 5 * MIB)
+    assert (temporary.peak_active_bytes, temporary.event_owner_peak_bytes) == (0, 64 * MIB)
+
+    summary = ask("memory", "summary", "snapshot.pickle")
+    assert summary["history"]["peak_requested_bytes"] == counters["refused"]["requested_bytes.all.peak"]
+    assert summary["out_of_memory"][0]["requested_bytes"] == 1 << 40 and summary["findings"] == []
+
+
+def test_memory_profile_finds_adams_state():
+    answer = ask(
+        "memory", "profile", command=torch_script(BUSY.replace("sgd()", "torch.optim.Adam(model.parameters())"))
+    )
+    (rank,) = answer["rank_reports"]
+    state_mib = 2 * 4 * 2 * (WIDTH + 1) * WIDTH / MIB
+    workspace_mib = 80 * ON_GPU  # cuBLAS takes its own in the first step
+    assert answer["preset"] == DEVICE
+    assert 0.99 * state_mib <= rank["indicators"]["first_step_persistent_change_mib"] <= 1.1 * state_mib + workspace_mib
+    assert abs(rank["indicators"]["between_step_growth_mib"]) < 1
+
+
+LEAKS = """
+history = []
+while True:
+    learn(optimizer, x, y)
+    history.append(x * 2)
+"""
+
+
+def test_a_leak_has_its_line_its_holder_and_its_size():
+    leak = finding(ask("memory", "profile", "--steps", 20, command=torch_script(MODEL + LEAKS)), "memory_leak")
+    assert leak["numbers"]["holder"] == "history" and leak["where"][0]["source"] == "history.append(x * 2)"
+    assert leak["numbers"]["growth_mib_per_step"] == pytest.approx(4 * ROWS * WIDTH / MIB, rel=0.01)
+
+
+@needs_gpu
+def test_a_script_that_runs_out_of_memory_gets_its_report():
+    limit = "torch.cuda.set_per_process_memory_fraction((3 << 29) / torch.cuda.mem_get_info()[1])"
+    answer = ask("memory", "profile", command=torch_script(MODEL + limit + LEAKS), exit_code=1)
+    assert "OutOfMemoryError" in output_of(answer, "stderr")
+    assert answer["findings"][0]["numbers"]["holder"] == "history"
+
+
+@needs_gpu
+def test_the_monitors_figures_are_pytorchs():
+    kept = torch.empty(48 * MIB, dtype=torch.uint8, device="cuda")
+    figures = get_memory_stats()
+    assert figures["torch_memory_mb"] * MIB == torch.cuda.memory_allocated() >= kept.nbytes
+    assert figures["torch_reserved_mb"] * MIB == torch.cuda.memory_reserved()
+    assert figures["torch_peak_mb"] * MIB == torch.cuda.max_memory_allocated()

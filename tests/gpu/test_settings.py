@@ -1,0 +1,39 @@
+"""The rules for CUDA's settings, on torchvision's ResNet."""
+
+import pytest
+from gpu_support import DEVICE, ON_GPU, needs_device
+from support import profile, torch_script
+
+pytestmark = needs_device
+
+TRAINING = f"""
+from torchvision.models import resnet18
+device, flags = "{DEVICE}", sys.argv[1:]
+model = resnet18(num_classes=4).to(device)
+optimizer = sgd()
+images = TensorDataset(torch.randn(640, 3, 32, 32), Y)
+for x, y in forever(DataLoader(images, 64, pin_memory="pinned" in flags)):
+    with torch.autocast(device, torch.bfloat16, enabled="bf16" in flags):
+        loss = nn.functional.cross_entropy(model(x.to(device, non_blocking=True)), y.to(device, non_blocking=True))
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+RULES = {"pin_memory_off", "no_mixed_precision", "tf32_off", "cudnn_benchmark_off"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags", "absent"),
+    [
+        ("", [], set()),
+        ("torch.backends.cudnn.benchmark = True", ["pinned", "bf16"], RULES),
+        ("torch.set_float32_matmul_precision('high')", [], {"tf32_off"}),
+        ("torch.backends.fp32_precision = 'tf32'", [], {"tf32_off"}),
+    ],
+    ids=["plain", "tuned", "tf32", "fp32_precision"],
+)
+def test_a_setting_is_advised_only_while_it_is_off(setting, flags, absent):
+    pytest.importorskip("torchvision")
+    answer = profile(torch_script(setting + TRAINING) + flags)
+    assert {found["id"] for found in answer["findings"]} & RULES == (RULES - absent if ON_GPU else set())
+    assert answer["per_step"]["sync_calls"] == 0 and answer["per_step"]["samples"] == 64

@@ -1,0 +1,86 @@
+"""On a real GPU, a script runs as it does alone."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from gpu_support import DEVICE, MODEL, ON_GPU, needs_device, needs_gpu
+from support import output_of, profile, run, torch_script
+from test_differential import check
+
+pytestmark = needs_device
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hugging_face",
+        "lightning_fit",
+        "distributed_tensors",
+        "compiled",
+        "pytorch_parts",
+        "lookups",
+        "transforms_v2",
+        pytest.param("only_cuda", marks=needs_gpu),
+    ],
+)
+def test_every_bit_is_the_same(name, monkeypatch):
+    if name == "transforms_v2":
+        pytest.importorskip("torchvision")
+    for variable, value in {"WANDB_MODE": "offline", "PYTHONHASHSEED": "0", "NCCL_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(variable, value)
+    check([f"{name}.py"], DEVICE, 8, exit_code=15 * (name == "pytorch_parts"))
+
+
+@needs_gpu
+def test_record_never_waits_for_the_device():
+    """The GPU is given many seconds of work, so any wait shows."""
+    loop = """
+for _ in range(3):
+    learn(optimizer, x[:8], y[:8])
+torch.cuda._sleep(20_000_000_000)
+done = torch.cuda.Event()
+done.record()
+losses = []
+for _ in range(12):
+    losses.append(learn(optimizer, x[:8], y[:8]).detach())
+    time.sleep(0.4)
+print(done.query(), losses[-1].item())
+"""
+    finished, last = run("record", "--quiet", "--", *torch_script(MODEL + loop)).stdout.split()
+    (report,) = Path(".stepscope/runs").glob("*/report.json")
+    assert finished == "False" and json.loads(report.read_text())["loss"]["last"] == pytest.approx(float(last))
+
+
+def test_watch_shows_the_loss_and_the_devices_memory():
+    loop = f"""
+import subprocess
+for _ in range(50):
+    learn(optimizer, x, y)
+    time.sleep(0.1)
+subprocess.run([{str(Path(sys.executable).with_name("stepscope"))!r}, "watch"])
+"""
+    picture = run("record", "--quiet", "--", *torch_script(MODEL + loop)).stdout
+    assert re.search(r"^loss +\d", picture, re.M), picture
+    assert bool(re.search(r"^GPU memory +\d+ MiB", picture, re.M)) == ON_GPU, picture
+
+
+def test_checkpoints_from_the_device_go_to_the_overlay():
+    pytest.importorskip("safetensors")
+    loop = """
+from safetensors.torch import load_file, save_file
+model = nn.Linear(x.shape[1], 4).to(device)
+optimizer = sgd()
+while True:
+    learn(optimizer, x, y)
+    torch.save(model.state_dict(), "model.pt")
+    save_file(model.state_dict(), "model.safetensors")
+    print(load_file("model.safetensors", str(device))["bias"].equal(torch.load("model.pt")["bias"]), flush=True)
+"""
+    files = [Path("model.pt"), Path("model.safetensors")]
+    for file in files:
+        file.write_text("days of work")
+    assert set(output_of(profile(torch_script(MODEL + loop))).split()) == {"True"}
+    assert [file.read_text() for file in files] == ["days of work"] * 2
