@@ -20,7 +20,7 @@ def plain(stderr):
 
 def check(names, device, steps, python=sys.executable, exit_code=0):
     """Returns what the scripts printed. They take at least this many `steps`."""
-    command = [python, SCRIPTS / "in_turn.py", device, *names]
+    command = ["env", "--default-signal", python, SCRIPTS / "in_turn.py", device, *names]
     alone = subprocess.run(command, capture_output=True, text=True)
     assert alone.returncode == exit_code, alone.stderr[-3000:]
     assert "loss" in alone.stdout and "weights" in alone.stdout
