@@ -142,6 +142,7 @@ def test_a_clash_leads_to_whole_runs(handler, reason):
     assert answer["ratio"]["n_pairs"] == 2
 
 
+@pytest.mark.full
 def test_an_arm_that_waits_for_the_others_lock_leads_to_whole_runs():
     write_loop(before="import fcntl\nlock = open(__file__)\nfcntl.flock(lock, fcntl.LOCK_EX)")
     answer = compare("", "", "--repeats", 2)
@@ -202,6 +203,7 @@ def test_an_interrupted_comparison_can_be_reported():
     assert answer["ended"] == "interrupted" and answer["ratio"]["n_pairs"] >= 2
 
 
+@pytest.mark.full
 def test_workers_on_an_unsharded_stream_are_rejected():
     Path("train.py").write_text(TORCH)
     check = compare("", "workers=2", "--repeats", 2)["loss_check"]
@@ -209,6 +211,7 @@ def test_workers_on_an_unsharded_stream_are_rejected():
     assert (check["baseline_repeat_rate"], check["candidate_repeat_rate"]) == (0, pytest.approx(0.5, abs=0.05))
 
 
+@pytest.mark.full
 def test_another_random_stream_is_the_same_work():
     Path("train.py").write_text(TORCH)
     assert compare("", "draws=7", "--repeats", 2, "--steps", 100)["loss_check"]["status"] == "within tolerance"

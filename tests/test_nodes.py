@@ -40,6 +40,7 @@ def on_two_nodes(words, second_rank, outs, exit_code=0):
     return answers
 
 
+@pytest.mark.full
 def test_two_nodes_merge_on_a_shared_disk_and_when_copied_together():
     for answer in on_two_nodes(["profile", *SHORT], "time.sleep(0.15)", ["runs", "runs"]):
         assert [rank["rank"] for rank in answer["ranks"]] == [0, 1] and answer["steps"]["measured"] == 12

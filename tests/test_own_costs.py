@@ -44,6 +44,7 @@ while True:
 """
 
 
+@pytest.mark.full
 def test_traced_steps_stop_at_their_budget():
     window = "--warmup-steps", 1, "--steps", 1, "--seconds", 0
     answer = profile([*script(MANY_OPERATORS), "100000"], *window, "--profiler-steps", 50)

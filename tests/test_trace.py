@@ -303,6 +303,7 @@ def test_what_torch_profiler_writes():
     assert finding(answer, "dataloader_bound")["where"][0]["function"] == "epoch"
 
 
+@pytest.mark.full
 def test_the_straggler_among_real_ranks():
     command = script("""
         import time, torch, torch.distributed as dist
