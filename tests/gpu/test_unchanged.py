@@ -63,7 +63,7 @@ for _ in range(50):
 subprocess.run([{str(Path(sys.executable).with_name("stepscope"))!r}, "watch"])
 """
     picture = run("record", "--quiet", "--", *torch_script(MODEL + loop)).stdout
-    assert re.search(r"^loss +\d", picture, re.M), picture
+    assert re.search(r"step \d+, loss \d", picture), picture
     assert bool(re.search(r"^GPU memory +\d+ MiB", picture, re.M)) == ON_GPU, picture
 
 
