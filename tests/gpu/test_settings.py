@@ -13,7 +13,7 @@ model = resnet18(num_classes=4).to(device)
 optimizer = sgd()
 images = TensorDataset(torch.randn(640, 3, 32, 32), Y)
 for x, y in forever(DataLoader(images, 64, pin_memory="pinned" in flags)):
-    with torch.autocast(device, torch.bfloat16, enabled="bf16" in flags):
+    with torch.autocast(device, torch.bfloat16, enabled="bf16" in flags and {ON_GPU}):
         loss = nn.functional.cross_entropy(model(x.to(device, non_blocking=True)), y.to(device, non_blocking=True))
     optimizer.zero_grad()
     loss.backward()
