@@ -64,7 +64,7 @@ subprocess.run([{str(Path(sys.executable).with_name("stepscope"))!r}, "watch"])
 """
     picture = run("record", "--quiet", "--", *torch_script(MODEL + loop)).stdout
     assert re.search(r"step \d+, loss \d", picture), picture
-    assert bool(re.search(r"^GPU memory +\d+ MiB", picture, re.M)) == ON_GPU, picture
+    assert bool(re.search(r"^GPU memory +[\d.]+ [MG]iB", picture, re.M)) == ON_GPU, picture
 
 
 def test_checkpoints_from_the_device_go_to_the_overlay():

@@ -72,6 +72,7 @@ def overridden():
 
 before = inventory()
 train("first", mlp())
+torch.cuda.device_count()  # PyTorch caches the answer, and the recorder asks too
 after = inventory()
 print("replaced", [key for key, thing in before.items() if callable(thing) and after.get(key) is not thing])
 digests = collections.defaultdict(list)
