@@ -41,7 +41,7 @@ endif()
 # A file named *_linux.c or *_macos.c is built only for that system.
 function(sources_of result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
-  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
   if(APPLE)
     list(FILTER found EXCLUDE REGEX "_linux\\.c$")
   else()
@@ -51,7 +51,8 @@ function(sources_of result)
 endfunction()
 
 # Everything but main(), so that the executable, the extension and the unit tests link the same code.
-sources_of(core_sources base stats document capture platform bundle tensors memory evidence rules launch proof agents commands recorder)
+sources_of(core_sources base stats document platform capture bundle run tensors memory trace evidence findings report
+           launch diverge compare fix agents commands recorder)
 list(FILTER core_sources EXCLUDE REGEX "/commands/main\\.c$")
 add_library(sc_core STATIC ${core_sources})
 target_include_directories(sc_core PUBLIC src)

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "agents/config.h"
+#include "agents/setup/config.h"
 #include "support.h"
 
 /* Whether all of `part` is in `whole`, in order, leaving aside the characters in `ignored`. */

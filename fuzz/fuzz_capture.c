@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "capture/history.h"
-#include "commands/chrome_trace.h"
 #include "commands/runs.h"
+#include "report/chrome_trace.h"
 #include "support.h"
 
 enum { LAUNCHER = 1, FIRST, SECOND, SOURCES, PARTS, PIECE_BYTES = 32 << 10 };

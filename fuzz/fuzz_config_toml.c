@@ -1,5 +1,5 @@
 /* The TOML editor. tests/test_inputs.py has Python's tomllib judge what it makes of the same corpus. */
-#include "agents/toml.h"
+#include "agents/setup/toml.h"
 #include "config.h"
 
 /* Every statement outside our entry, with the table that it falls under. */

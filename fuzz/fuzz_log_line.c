@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/shell.h"
-#include "evidence/log_line.h"
+#include "evidence/steps/log_line.h"
 #include "support.h"
 
 static void check_command(sc_arena *arena, const char *line) {

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agents/mcp_message.h"
+#include "agents/mcp/message.h"
 #include "commands/arguments.h"
 #include "support.h"
 

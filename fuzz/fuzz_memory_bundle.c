@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/sha256.h"
-#include "memory/analysis.h"
+#include "memory/analysis/analysis.h"
 #include "support.h"
 
 enum { PAYLOADS = 4 };

@@ -1,6 +1,6 @@
 /* Allocator snapshots, through to the reports. With two, the second is compared with the first. */
-#include "memory/analysis.h"
-#include "memory/pickle.h"
+#include "memory/analysis/analysis.h"
+#include "memory/snapshot/pickle.h"
 #include "support.h"
 
 static bool analyse(sc_arena *arena, const char *name, sc_json arguments) {

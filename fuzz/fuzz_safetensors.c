@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "support.h"
-#include "tensors/describe.h"
+#include "tensors/kernels/describe.h"
 #include "tensors/safetensors.h"
 
 static sc_bytes as_file(sc_arena *arena, sc_bytes input) {

@@ -2,7 +2,7 @@
  *
  * The input's parts are the manifest of both, and then for each its points.jsonl and a safetensors file named "t". */
 #include "support.h"
-#include "tensors/analysis.h"
+#include "tensors/compare/analysis.h"
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {
     static const struct {

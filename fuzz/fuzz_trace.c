@@ -1,5 +1,5 @@
 /* Traces, through to the report. Up to three ranks; the last is also the baseline. */
-#include "rules/trace.h"
+#include "findings/trace/trace.h"
 #include "support.h"
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {

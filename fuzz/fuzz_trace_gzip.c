@@ -4,8 +4,8 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "evidence/trace_stream.h"
 #include "support.h"
+#include "trace/stream.h"
 
 typedef struct {
     sc_status status;

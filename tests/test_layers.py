@@ -24,7 +24,7 @@ ALLOWED = {layer: set(LAYERS[: number + 1]) for number, layer in enumerate(LAYER
 ALLOWED["recorder"] = {*ALLOWED["tensors"], "recorder"}
 ALLOWED["extension"] = {*ALLOWED["rules"], "recorder", "extension"}
 ALLOWED["overlay"] = {"overlay"}
-SHARED_CONSTANTS = {"launch/overlay_layout.h", "capture/overlay_link.h"}
+SHARED_CONSTANTS = {"launch/bounded/overlay_layout.h", "capture/overlay_link.h"}
 
 
 def test_includes_point_downwards():

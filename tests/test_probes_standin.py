@@ -18,9 +18,9 @@ def test_our_declarations_are_nvidias():
 
 def test_lifetimes_under_asan(tmp_path):
     kernels = ["dtype", "tensor", "summary", "difference", "simd", "simd_portable"]
-    parts = ["recorder/probe_*", "platform/cuda_driver", "base/error", "base/text", "base/arena"]
+    parts = ["recorder/probes/*", "platform/gpu/cuda_driver", "base/error", "base/text", "base/arena"]
     sources = [path for part in parts for path in ROOT.glob(f"src/{part}.c")]
-    loops = [path for part in kernels for path in ROOT.glob(f"src/tensors/{part}.c")]
+    loops = [path for part in kernels for path in ROOT.glob(f"src/tensors/kernels/{part}.c")]
     compile_with_cuda_header("-c", *loops)  # the unit tests sanitise these, which is slow
     program = [STANDINS / "cuda_lifetimes.c", *sources, *tmp_path.glob("*.o"), build_driver(tmp_path, *SANITIZERS)]
     only_portable = [f"-Wl,--defsym=sc_simd_{name}=sc_simd_portable" for name in ("avx2", "avx512")]

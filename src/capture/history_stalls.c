@@ -1,4 +1,4 @@
-/* A stall is what evidence/stalls.c calls one, but found as the steps go by, in blocks of SC_HISTORY_RECENT. */
+/* A stall is what evidence/steps/stalls.c calls one, but found as the steps go by, in blocks of SC_HISTORY_RECENT. */
 #include "capture/history_stalls.h"
 
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "proof/comparison_report.h"
-#include "proof/trial.h"
+#include "compare/report.h"
+#include "compare/trial.h"
 
 const sc_option sc_comparison_options[] = {
     {.name = "repeats",

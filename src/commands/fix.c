@@ -1,8 +1,8 @@
 #include "commands/compare.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "proof/search.h"
-#include "proof/search_report.h"
+#include "fix/report.h"
+#include "fix/search.h"
 
 /* The last four are train-doctor's, and are known so that they get an answer. */
 static const sc_option own_options[] = {

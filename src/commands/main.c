@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "commands/cli.h"
+#include "commands/cli/cli.h"
 
 /* Otherwise, after `2>&-`, the first file that we open would become stderr. */
 static void fill_standard_streams(void) {

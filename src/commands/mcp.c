@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agents/digest.h"
-#include "agents/mcp.h"
-#include "agents/skill.h"
+#include "agents/mcp/digest.h"
+#include "agents/mcp/mcp.h"
+#include "agents/setup/skill.h"
 #include "base/text.h"
 #include "commands/arguments.h"
-#include "commands/console.h"
+#include "commands/cli/console.h"
 
 static void add_string_type(sc_json to, const sc_option *option) {
     sc_json_add_string(to, "type", "string");

@@ -2,11 +2,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "commands/chrome_trace.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "evidence/manifest.h"
-#include "rules/diagnosis.h"
+#include "findings/diagnosis.h"
+#include "report/chrome_trace.h"
+#include "run/manifest.h"
 
 #define PROFILE_KEYS                                                                                                   \
     "next_step verdict error run_dir report report_html source device steps step_time_ms throughput phases split "     \

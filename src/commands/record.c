@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "evidence/manifest.h"
+#include "findings/steps/drift.h"
 #include "launch/provenance.h"
-#include "launch/recording.h"
-#include "rules/history.h"
+#include "launch/record/recording.h"
+#include "run/manifest.h"
 
 sc_status sc_record_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
     sc_evidence *evidence;

@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "commands/options.h"
-#include "evidence/manifest.h"
-#include "launch/job_folder.h"
-#include "launch/run_folder.h"
+#include "run/folder.h"
+#include "run/job_folder.h"
+#include "run/manifest.h"
 
 const sc_option sc_window_options[] = {
     {.name = "warmup_steps",

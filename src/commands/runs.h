@@ -3,7 +3,7 @@
 #define SC_COMMANDS_RUNS_H
 
 #include "commands/command.h"
-#include "launch/run.h"
+#include "launch/bounded/run.h"
 
 /* warmup_steps, steps, seconds. */
 extern const sc_option sc_window_options[];

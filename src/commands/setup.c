@@ -3,11 +3,11 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "agents/agents.h"
+#include "agents/setup/agents.h"
 #include "base/file.h"
 #include "base/shell.h"
+#include "commands/cli/console.h"
 #include "commands/command.h"
-#include "commands/console.h"
 #include "platform/self.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "rules/trace.h"
+#include "findings/trace/trace.h"
 
 #include "base/file.h"
 #include "commands/command.h"

@@ -5,14 +5,14 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/collectives.h"
+#include "evidence/history/positions.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
-#include "evidence/positions.h"
-#include "evidence/samples.h"
-#include "evidence/sources.h"
-#include "evidence/stalls.h"
-#include "evidence/survey.h"
+#include "evidence/stacks/samples.h"
+#include "evidence/stacks/sources.h"
+#include "evidence/stacks/survey.h"
+#include "evidence/steps/collectives.h"
+#include "evidence/steps/stalls.h"
 
 enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
 

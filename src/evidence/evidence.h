@@ -3,7 +3,7 @@
 #define SC_EVIDENCE_EVIDENCE_H
 
 #include "capture/format.h"
-#include "evidence/captures.h"
+#include "evidence/process/captures.h"
 #include "stats/summary.h"
 
 typedef enum { SC_SOURCE_NONE, SC_SOURCE_HOOK, SC_SOURCE_LOG_LINES } sc_source;

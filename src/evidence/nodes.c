@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/manifest.h"
+#include "run/manifest.h"
 
 enum { STDERR_BYTES = 16384 };
 static const int64_t largest_ns = (int64_t)1 << 60;

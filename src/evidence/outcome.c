@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/log_line.h"
-#include "evidence/samples.h"
+#include "evidence/stacks/samples.h"
+#include "evidence/steps/log_line.h"
 
 enum { TAIL_LINES = 12, TAIL_BYTES = 16384, LONGEST_TAIL_LINE = 400, PATHS_NAMED = 3, LEFTOVERS_NAMED = 20 };
 

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "extension/batch.h"
 #include "extension/facts.h"
-#include "extension/hooks.h"
+#include "extension/hooks/batch.h"
+#include "extension/hooks/hooks.h"
 #include "extension/sampler.h"
 #include "extension/signals.h"
 #include "extension/stacks.h"
-#include "recorder/allocation_host.h"
+#include "recorder/allocations/host.h"
 
 static void on_moment(sc_moment moment, int64_t steps) {
     static const char *const methods[] = {

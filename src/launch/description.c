@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "launch/provenance.h"
-#include "launch/run_folder.h"
+#include "run/folder.h"
 
 sc_json sc_describe_launch(sc_arena *arena, const sc_run_spec *spec, const sc_environment *environment) {
     sc_json provenance = sc_json_new(arena); /* first, since git may take a while */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "launch/overlay.h"
+#include "launch/bounded/overlay.h"
 #include "platform/self.h"
 
 /* A 55-step run is not an experiment that anyone wants in their tracker. */

@@ -5,7 +5,7 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
-#include "evidence/sources.h"
+#include "evidence/stacks/sources.h"
 #include "platform/process_tree.h"
 
 enum { LARGEST_SOURCE_BYTES = 8 << 20, LONGEST_QUOTE = 400 };

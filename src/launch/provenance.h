@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "evidence/evidence.h"
-#include "launch/run.h"
+#include "launch/bounded/run.h"
 
 /* The hashes of the files that the command names, and the git commit. For before the run. */
 void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec);

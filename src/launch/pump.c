@@ -14,8 +14,8 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "capture/writer.h"
-#include "evidence/log_line.h"
-#include "launch/telemetry.h"
+#include "evidence/steps/log_line.h"
+#include "launch/telemetry/telemetry.h"
 
 enum { LINE_BYTES = 4096, LARGEST_LOG_BYTES = 256 << 20, READING_PERIOD_MS = 250, FEWEST_LOGGED_LINES = 3 };
 

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "capture/control.h"
-#include "launch/run.h"
+#include "launch/bounded/run.h"
 
 typedef struct sc_pump sc_pump;
 

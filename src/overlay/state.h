@@ -2,7 +2,7 @@
 #ifndef SC_OVERLAY_STATE_H
 #define SC_OVERLAY_STATE_H
 
-#include "launch/overlay_layout.h"
+#include "launch/bounded/overlay_layout.h"
 #include "overlay/kernel.h"
 
 /* Is the overlay switched on? The other functions may be called only once this has said yes. */

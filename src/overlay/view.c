@@ -1,5 +1,6 @@
 /* The overlay is a library preloaded into a bounded run. It takes the place of libc's path calls, so that no file that
- * existed is ever changed, while the run still sees its own writes. launch/overlay_layout.h describes its folder.
+ * existed is ever changed, while the run still sees its own writes. launch/bounded/overlay_layout.h describes its
+ * folder.
  *
  *   wrap_*.c   libc's functions, each reduced to one of a few operations; trap.c catches Rust's inline system calls
  *   view.c     what a path means in the merged view

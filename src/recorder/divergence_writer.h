@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "capture/divergence_format.h"
-#include "tensors/dtype.h"
+#include "tensors/kernels/dtype.h"
 
 /* Contiguous, in host memory. */
 typedef struct {

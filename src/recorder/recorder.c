@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "platform/threads.h"
-#include "recorder/cadence.h"
-#include "recorder/window.h"
+#include "recorder/steps/cadence.h"
+#include "recorder/steps/window.h"
 
 enum {
     EARLY_STEPS = 3,

@@ -5,8 +5,8 @@
 #ifndef SC_RECORDER_RECORDER_H
 #define SC_RECORDER_RECORDER_H
 
-#include "recorder/feed.h"
 #include "recorder/output.h"
+#include "recorder/steps/feed.h"
 
 typedef enum {
     SC_MOMENT_NEW_THREAD,  /* this thread has become the training thread */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tensors/describe.h"
+#include "tensors/kernels/describe.h"
 
 /* Puts "layers.2" before "layers.10", so that the first difference is in the earliest layer. */
 static int by_natural_name(const void *a, const void *b) {

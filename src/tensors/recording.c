@@ -9,7 +9,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "bundle/bundle.h"
-#include "tensors/describe.h"
+#include "tensors/kernels/describe.h"
 #include "tensors/safetensors.h"
 
 enum { CHUNK_ELEMENTS = 32 * 1024 }; /* hashed while the summary has left them in the cache */

@@ -6,7 +6,7 @@
 #define SC_TENSORS_RECORDING_H
 
 #include "base/json.h"
-#include "tensors/tensor.h"
+#include "tensors/kernels/tensor.h"
 
 #define SC_TENSOR_SCHEMA "stepscope/tensor-run"
 

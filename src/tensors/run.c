@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "tensors/checkpoint.h"
-#include "tensors/describe.h"
+#include "tensors/kernels/describe.h"
 #include "tensors/recording.h"
 
 static const char other_schema[] = "torch-cudagraph-debug/tensor-run";

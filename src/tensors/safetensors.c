@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "bundle/payload.h"
-#include "tensors/describe.h"
+#include "tensors/kernels/describe.h"
 
 static const char metadata_key[] = "__metadata__";
 enum { PREFIX_BYTES = 8 };

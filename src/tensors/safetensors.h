@@ -3,7 +3,7 @@
 #define SC_TENSORS_SAFETENSORS_H
 
 #include "base/json.h"
-#include "tensors/tensor.h"
+#include "tensors/kernels/tensor.h"
 
 enum { SC_SAFETENSORS_MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
 

@@ -1,7 +1,7 @@
 /* Compiles only if our declarations of the driver agree with NVIDIA's. */
 #include <cuda.h>
 
-#include "platform/cuda_driver.h"
+#include "platform/gpu/cuda_driver.h"
 
 /* cuda.h maps this name to a later version, and NVIDIA declares the earlier one's type here. */
 #include <cudaTypedefs.h>

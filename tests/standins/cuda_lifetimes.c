@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "recorder/probe_pinned.h"
-#include "recorder/probe_staging.h"
+#include "recorder/probes/pinned.h"
+#include "recorder/probes/staging.h"
 
 #define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
 

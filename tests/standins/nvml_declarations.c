@@ -1,9 +1,9 @@
-/* Compiles only if platform/nvml_api.h agrees with NVIDIA's header. */
+/* Compiles only if platform/gpu/nvml_api.h agrees with NVIDIA's header. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <stddef.h>
 
-#include "platform/nvml_api.h"
+#include "platform/gpu/nvml_api.h"
 
 #define SAME(ours, theirs) _Static_assert((long long)(ours) == (long long)(theirs), #ours)
 #define SAME_SIZE(ours, theirs) SAME(sizeof(ours), sizeof(theirs))

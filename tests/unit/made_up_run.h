@@ -2,7 +2,7 @@
 #ifndef SC_TEST_MADE_UP_RUN_H
 #define SC_TEST_MADE_UP_RUN_H
 
-#include "rules/diagnosis.h"
+#include "findings/diagnosis.h"
 
 enum { MADE_UP_WARMUP = 5, MADE_UP_STEPS = 100 };
 

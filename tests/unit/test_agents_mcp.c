@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agents/digest.h"
-#include "agents/mcp.h"
+#include "agents/mcp/digest.h"
+#include "agents/mcp/mcp.h"
 #include "base/clock.h"
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "recorder/allocation_sites.h"
+#include "recorder/allocations/sites.h"
 
 enum { ADDRESSES = 3000, OPERATIONS = 40000 };
 

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "commands/chrome_trace.h"
+#include "report/chrome_trace.h"
 
 /* Two ranks, each with a warm-up step, a step whose loss is NaN, and a save. */
 static sc_evidence two_ranks(sc_arena *arena) {

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "commands/cli.h"
+#include "commands/cli/cli.h"
 
 static sc_status talk(const sc_call *call, sc_answer *answer, sc_error *err) {
     const sc_observer *observer = call->observer;

@@ -5,8 +5,8 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "commands/arguments.h"
-#include "commands/help.h"
-#include "commands/parser.h"
+#include "commands/cli/help.h"
+#include "commands/cli/parser.h"
 
 static const sc_option run_options[] = {
     {.name = "command", .type = SC_OPTION_COMMAND, .traits = SC_OPTION_POSITIONAL | SC_OPTION_REQUIRED, .value = "CMD"},

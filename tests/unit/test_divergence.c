@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "proof/divergence.h"
-#include "proof/divergence_pairs.h"
+#include "diverge/divergence.h"
+#include "diverge/pairs.h"
 #include "recorder/divergence_writer.h"
 #include "recorder/output.h"
 #include "stats/random.h"

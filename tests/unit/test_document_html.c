@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "document/axis.h"
 #include "document/document.h"
+#include "document/html/axis.h"
 
 static size_t count_of(const char *text, const char *part) {
     size_t count = 0;

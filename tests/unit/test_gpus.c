@@ -4,11 +4,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/writer.h"
-#include "evidence/gpus.h"
+#include "evidence/steps/gpus.h"
+#include "findings/steps/gpus.h"
 #include "made_up_run.h"
-#include "platform/ioreg.h"
-#include "platform/visible_gpus.h"
-#include "rules/gpus.h"
+#include "platform/gpu/ioreg.h"
+#include "platform/gpu/visible.h"
 #include "support.h"
 
 static const int64_t ms = 1000000;

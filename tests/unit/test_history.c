@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "capture/fold.h"
 #include "capture/writer.h"
-#include "evidence/captures.h"
+#include "evidence/process/captures.h"
 #include "support.h"
 
 enum { STEPS = 9000, STEP_NS = 1000000, STALL_EVERY = 25, EPOCH_STEPS = 30 };

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "compare/report.h"
 #include "platform/free_memory.h"
-#include "proof/comparison_report.h"
 #include "support.h"
 
 static const double GIB = 1 << 30;

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "evidence/log_line.h"
+#include "evidence/steps/log_line.h"
 
 static void training_losses_are_found(void **state) {
     static const struct {

@@ -4,9 +4,9 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "rules/memory.h"
-#include "rules/memory_growth.h"
-#include "rules/rule.h"
+#include "findings/memory/growth.h"
+#include "findings/memory/peak.h"
+#include "findings/rule.h"
 
 enum { STEPS = 41 };
 static const double mib = 1 << 20;

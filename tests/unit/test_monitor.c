@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "recorder/monitor_alerts.h"
-#include "recorder/monitor_spans.h"
+#include "recorder/monitor/alerts.h"
+#include "recorder/monitor/spans.h"
 
 static const int64_t SECOND = 1000000000;
 

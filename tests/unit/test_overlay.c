@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "launch/overlay.h"
-#include "launch/overlay_layout.h"
+#include "launch/bounded/overlay.h"
+#include "launch/bounded/overlay_layout.h"
 
 typedef struct {
     sc_arena *arena;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/shell.h"
-#include "proof/patch.h"
+#include "fix/source/patch.h"
 #include "stats/random.h"
 #include "support.h"
 

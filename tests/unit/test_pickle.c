@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "memory/pickle.h"
-#include "memory/snapshot.h"
+#include "memory/snapshot/pickle.h"
+#include "memory/snapshot/snapshot.h"
 
 #define PARSE(literal) sc_pickle_parse(*state, (literal), sizeof(literal) - 1, "x", &values, &err)
 

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "proof/remedy.h"
-#include "proof/search.h"
+#include "fix/remedies/remedy.h"
+#include "fix/search.h"
 #include "support.h"
 
 #define WORKERS "{\"suggested_workers\": 4, \"num_workers\": 0}"

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "findings/rule.h"
 #include "made_up_run.h"
-#include "rules/rule.h"
 
 #define TORCH(members) "{'topic': 'torch', 'num_threads': 1, " members "}"
 #define A100 TORCH("'device': 'cuda', 'cuda_capability': [8, 0], 'cudnn_benchmark': false, 'tf32_matmul': false")

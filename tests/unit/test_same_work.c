@@ -1,6 +1,6 @@
 #include "chance.h"
-#include "proof/repeats.h"
-#include "proof/same_work.h"
+#include "compare/repeats.h"
+#include "compare/same_work.h"
 #include "support.h"
 
 /* A loss that starts at 2 and falls by `fall` over 12,800 samples, each batch with a difficulty of its own. */

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "stats/random.h"
 #include "support.h"
-#include "tensors/analysis.h"
+#include "tensors/compare/analysis.h"
 #include "tensors/recording.h"
 
 static const float floats[] = {1, 2, 3, 4, 5, 6};

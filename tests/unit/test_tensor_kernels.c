@@ -5,8 +5,8 @@
 
 #include "chance.h"
 #include "support.h"
-#include "tensors/difference.h"
-#include "tensors/summary.h"
+#include "tensors/kernels/difference.h"
+#include "tensors/kernels/summary.h"
 
 static const char *const set_names[] = {"portable", "avx2", "avx512"};
 static const size_t lengths[] = {0, 1, 7, 8, 9, 1023, 1024, 1025, 2600};

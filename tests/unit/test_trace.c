@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/trace.h"
-#include "rules/operators.h"
-#include "rules/trace.h"
+#include "findings/operators/operators.h"
+#include "findings/trace/trace.h"
+#include "trace/trace.h"
 
 static const char sample[] =
     "{\"schemaVersion\": 1, \"note\": \"traceEvents ]}\", \"traceEvents\": ["

@@ -18,7 +18,7 @@ def use_torch(
     /,
 ) -> None: ...
 def hook(function: object, role: str, callback: object = None, insist: bool = True, /) -> bool:
-    """Hooks a function in place, if it is a kind that can be. src/extension/intercept.h explains."""
+    """Hooks a function in place, if it is a kind that can be. src/extension/hooks/intercept.h explains."""
 
 def shielded(function: _Function, /) -> _Function:
     """For our functions that Python itself calls: the script's signal handlers wait until they return."""

@@ -1,4 +1,4 @@
-"""What `tensors diverge` observes in PyTorch. src/extension/divergence.c decides which calls it is shown."""
+"""What `tensors diverge` observes in PyTorch. src/extension/bindings/divergence.c decides which calls it is shown."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Observer:
         self._gradients_due = self._weights_due = False
 
     def hook(self, patcher: Patcher) -> None:
-        """The role "between" takes a pair of functions, which src/extension/divergence.c describes."""
+        """The role "between" takes a pair of functions, which src/extension/bindings/divergence.c describes."""
         torch, patch = self._torch, patcher.patch
         divergence.start(self)
         patch(torch, "nn.Module._wrapped_call_impl", "between", (self._enter, self._leave))

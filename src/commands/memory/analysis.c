@@ -1,0 +1,244 @@
+/* The seven commands that read allocator snapshots and bundles. */
+#include "commands/analysis.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "memory/analysis/analysis.h"
+
+static sc_status analyse(const sc_call *call, const char *name, yyjson_val *arguments, sc_answer *answer,
+                         sc_error *err) {
+    sc_analysis analysis;
+    sc_status status = sc_analysis_run(call->arena, name, arguments, &analysis, err);
+    if (status != SC_OK)
+        return status;
+    answer->json = analysis.json;
+    answer->document = analysis.document;
+    const char *folder = sc_json_string(arguments, "output", NULL);
+    sc_strings written;
+    if (folder && (status = sc_analysis_write(&analysis, folder, sc_json_bool(arguments, "overwrite", false), &written,
+                                              err)) == SC_OK)
+        sc_analysis_show_written(call, answer, &written);
+    return status;
+}
+
+#define ANALYSIS(function, name)                                                                                       \
+    static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
+        return analyse(call, name, sc_analysis_arguments(call), answer, err);                                          \
+    }
+
+ANALYSIS(run_summary, "summary")
+ANALYSIS(run_timeline, "timeline")
+ANALYSIS(run_points, "compare-points")
+ANALYSIS(run_phases, "compare-phases")
+ANALYSIS(run_group, "group-summary")
+ANALYSIS(run_group_phases, "compare-run-group-phases")
+
+/* An option takes one word, so the second label of `--born-between A B` arrives as a positional: before the bundle, if
+ * the option came first. */
+static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error *err) {
+    yyjson_val *arguments = sc_analysis_arguments(call), *key, *value;
+    const char *first = sc_json_string(arguments, "bundle", ""), *second = sc_json_string(arguments, "born_by", NULL);
+    if (second && !sc_file_is_folder(first) && sc_file_is_folder(second)) {
+        sc_json swapped = sc_json_new(call->arena);
+        sc_json_add_string(swapped, "bundle", second);
+        sc_json_add_string(swapped, "born_by", first);
+        size_t i, n;
+        yyjson_obj_foreach (arguments, i, n, key, value)
+            if (!yyjson_equals_str(key, "bundle") && !yyjson_equals_str(key, "born_by"))
+                sc_json_add_read(swapped, yyjson_get_str(key), value);
+        arguments = sc_json_freeze(swapped);
+    }
+    return analyse(call, "allocation-lifetimes", arguments, answer, err);
+}
+
+#define INPUT(key, placeholder, text)                                                                                  \
+    {.name = (key),                                                                                                    \
+     .type = SC_OPTION_STRING,                                                                                         \
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,                                                              \
+     .value = (placeholder),                                                                                           \
+     .help = (text)}
+#define LABEL(key, needs, text)                                                                                        \
+    {.name = (key), .type = SC_OPTION_STRING, .traits = (needs), .value = "LABEL", .help = (text)}
+#define STACK_DEPTH(frames)                                                                                            \
+    {.name = "stack_depth",                                                                                            \
+     .type = SC_OPTION_INTEGER,                                                                                        \
+     .value = "N",                                                                                                     \
+     .fallback = (frames),                                                                                             \
+     .minimum = 1,                                                                                                     \
+     .help = "Frames shown of each stack. JSON and CSV have them all."}
+#define LIMIT(rows)                                                                                                    \
+    {.name = "limit",                                                                                                  \
+     .type = SC_OPTION_INTEGER,                                                                                        \
+     .value = "N",                                                                                                     \
+     .fallback = (rows),                                                                                               \
+     .minimum = 1,                                                                                                     \
+     .help = "Rows shown of each ranking. JSON and CSV have them all."}
+#define DEPTH                                                                                                          \
+    {.name = "depth",                                                                                                  \
+     .type = SC_OPTION_STRING,                                                                                         \
+     .fallback = "stream",                                                                                             \
+     .choices = "device|pool|stream",                                                                                  \
+     .help = "The finest level shown."}
+#define MAPS(prefix)                                                                                                   \
+    {.name = "pool_map",                                                                                               \
+     .type = SC_OPTION_STRINGS,                                                                                        \
+     .value = prefix "DEV:A,B=DEV:A,B",                                                                                \
+     .help = "Pair a private pool of the first run with one of the second."},                                          \
+        {.name = "device_map",                                                                                         \
+         .type = SC_OPTION_STRINGS,                                                                                    \
+         .value = prefix "R=C",                                                                                        \
+         .help = "Pair a device of the first run with one of the second."}
+
+static const sc_option attribution_options[] = {
+    {.name = "stacks", .type = SC_OPTION_FLAG, .help = "Group live blocks by the stack that allocated them."},
+    {.name = "events", .type = SC_OPTION_FLAG, .help = "Group the events between the points by action and stack."},
+    {.name = "lifetimes", .type = SC_OPTION_FLAG, .help = "Follow each allocation between the points."},
+    {.name = "only_changed", .type = SC_OPTION_FLAG, .help = "Hide the rows that did not change."},
+    STACK_DEPTH("2"),
+    LIMIT("20"),
+    {0},
+};
+
+static const sc_option phase_options[] = {
+    LABEL("baseline_start", SC_OPTION_REQUIRED, "Where the phase starts in the baseline."),
+    LABEL("baseline_end", SC_OPTION_REQUIRED, "Where it ends there."),
+    LABEL("candidate_start", SC_OPTION_REQUIRED, "Where the phase starts in the candidate."),
+    LABEL("candidate_end", SC_OPTION_REQUIRED, "Where it ends there."),
+    {0},
+};
+
+static const sc_option summary_options[] = {
+    INPUT("bundle", "SOURCE", "A pickle from torch.cuda.memory._dump_snapshot(), or a bundle."),
+    STACK_DEPTH("2"),
+    LIMIT("5"),
+    {0},
+};
+
+static const sc_option timeline_options[] = {
+    INPUT("bundle", "SOURCE", "A bundle, or a pickle with history."),
+    DEPTH,
+    {0},
+};
+
+static const sc_option lifetime_options[] = {
+    INPUT("bundle", "BUNDLE", "A bundle recorded with history on."),
+    LABEL("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN, "The second label of --born-between."),
+    LABEL("active_at", 0, "Follow only what is active at this point."),
+    {.name = "born_between",
+     .type = SC_OPTION_STRING,
+     .value = "A B",
+     .help = "Follow only what is allocated after point A, up to point B."},
+    LABEL("through", 0, "Follow up to this point; by default the last."),
+    STACK_DEPTH("4"),
+    LIMIT("20"),
+    {0},
+};
+
+static const sc_option points_options[] = {
+    INPUT("reference", "REFERENCE", "A bundle or a pickle."),
+    {.name = "candidate",
+     .type = SC_OPTION_STRING,
+     .traits = SC_OPTION_POSITIONAL,
+     .value = "CANDIDATE",
+     .help = "Another; by default the same."},
+    LABEL("reference_point", 0, "The point to compare from. A pickle needs none."),
+    LABEL("candidate_point", 0, "The point to compare to."),
+    MAPS(""),
+    DEPTH,
+    {0},
+};
+
+static const sc_option run_pair_options[] = {
+    INPUT("baseline", "BASELINE", "A bundle."),
+    INPUT("candidate", "CANDIDATE", "Another run's bundle."),
+    MAPS(""),
+    {0},
+};
+
+static const sc_option group_options[] = {
+    INPUT("group", "DIR", "A folder with one bundle for each rank."),
+    {0},
+};
+
+static const sc_option group_pair_options[] = {
+    INPUT("baseline", "BASELINE", "A folder with one bundle for each rank."),
+    INPUT("candidate", "CANDIDATE", "Another such folder."),
+    MAPS("RANK@"),
+    {0},
+};
+
+#define PHASE_EXAMPLE                                                                                                  \
+    " before after --baseline-start warm --baseline-end step --candidate-start warm --candidate-end step"
+
+const sc_command sc_memory_summary_command = {
+    .name = "memory summary",
+    .summary = "Say what an allocator snapshot holds, and what made its peak",
+    .description =
+        "Gives reserved, allocated and inactive memory by device, pool and stream, the lines that hold it, the peak of "
+        "the recorded history, and whether fragmentation is to blame. For a bundle it describes the last point. It "
+        "needs neither PyTorch nor a GPU, and refuses a pickle that holds anything but plain data.",
+    .example = "stepscope memory summary snapshot.pickle --output report",
+    .options = {summary_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = "findings totals history out_of_memory peak_stacks allocation_stacks warnings limits",
+    .run = run_summary,
+};
+
+const sc_command sc_memory_timeline_command = {
+    .name = "memory timeline",
+    .summary = "Show memory at each recorded point",
+    .description = "Gives each point of a bundle and its change from the one before, by device, pool and stream. The "
+                   "HTML report plots it. For a pickle it plots the recorded history.",
+    .example = "stepscope memory timeline run.memory --only-changed --output report",
+    .options = {timeline_options, attribution_options, sc_analysis_options},
+    .run = run_timeline,
+};
+
+const sc_command sc_memory_allocation_lifetimes_command = {
+    .name = "memory allocation-lifetimes",
+    .summary = "Follow allocations from the line that made them to their free",
+    .description = "Replays a bundle's events, and groups allocations by pool and stack. Says how much each group held "
+                   "at each point and at its peak, and what is still active at the end.",
+    .example = "stepscope memory allocation-lifetimes run.memory --born-between warm step",
+    .options = {lifetime_options, sc_analysis_options},
+    .run = run_lifetimes,
+};
+
+const sc_command sc_memory_compare_points_command = {
+    .name = "memory compare-points",
+    .summary = "Compare memory at two points, of one run or two",
+    .description = "Gives both sides and the change by device, pool and stream. Within a run it also says which "
+                   "addresses came and went. Across runs, private pools pair only by --pool-map.",
+    .example = "stepscope memory compare-points run.memory --reference-point warm --candidate-point step --stacks",
+    .options = {points_options, attribution_options, sc_analysis_options},
+    .run = run_points,
+};
+
+const sc_command sc_memory_compare_phases_command = {
+    .name = "memory compare-phases",
+    .summary = "Compare what one phase adds in two runs",
+    .description = "Splits the gap between two runs at the end of a phase into the gap that was there at its start and "
+                   "the gap that the phase made.",
+    .example = "stepscope memory compare-phases" PHASE_EXAMPLE,
+    .options = {run_pair_options, phase_options, attribution_options, sc_analysis_options},
+    .run = run_phases,
+};
+
+const sc_command sc_memory_group_summary_command = {
+    .name = "memory group-summary",
+    .summary = "Show the smallest and largest rank at each point",
+    .description = "Reads one bundle for each rank. Ranks are never summed, since each has its own device. Missing and "
+                   "crashed ranks are warnings.",
+    .example = "stepscope memory group-summary job",
+    .options = {group_options, sc_analysis_options},
+    .run = run_group,
+};
+
+const sc_command sc_memory_compare_run_group_phases_command = {
+    .name = "memory compare-run-group-phases",
+    .summary = "Compare what one phase adds in two jobs, rank by rank",
+    .description = "Does what compare-phases does for each rank of two groups, and gives the smallest and largest. A "
+                   "rank that stopped before the end of the phase is left out, with a warning.",
+    .example = "stepscope memory compare-run-group-phases" PHASE_EXAMPLE,
+    .options = {group_pair_options, phase_options, attribution_options, sc_analysis_options},
+    .run = run_group_phases,
+};

@@ -1,0 +1,183 @@
+/* The six commands that read tensor bundles and safetensors checkpoints. */
+#include "commands/analysis.h"
+#include "base/text.h"
+#include "bundle/report.h"
+#include "tensors/compare/analysis.h"
+
+static sc_status analyse(const sc_call *call, const char *name, sc_answer *answer, sc_error *err) {
+    const char *folder = sc_json_string(call->arguments, "output", NULL);
+    bool overwrite = sc_json_bool(call->arguments, "overwrite", false);
+    sc_tensor_report report;
+    sc_status status = folder ? sc_report_check_folder(call->arena, folder, overwrite, err) : SC_OK;
+    if (status != SC_OK || (status = sc_tensor_analyse(call->arena, name, sc_analysis_arguments(call), NULL,
+                                                       call->observer, &report, err)) != SC_OK)
+        return status;
+    *answer = (sc_answer){report.json, report.document, .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
+    sc_strings written;
+    if (!folder || (status = sc_tensor_report_write(&report, folder, overwrite, &written, err)) != SC_OK)
+        return status;
+    sc_analysis_show_written(call, answer, &written);
+    return SC_OK;
+}
+
+#define ANALYSIS(function, name)                                                                                       \
+    static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
+        return analyse(call, name, answer, err);                                                                       \
+    }
+
+ANALYSIS(run_summary, "summary")
+ANALYSIS(run_points, "compare-points")
+ANALYSIS(run_runs, "compare-runs")
+ANALYSIS(run_series, "compare-point-series")
+ANALYSIS(run_group, "group-summary")
+ANALYSIS(run_groups, "compare-run-groups")
+
+#define INPUT(key, needs, placeholder, text)                                                                           \
+    {.name = (key),                                                                                                    \
+     .type = SC_OPTION_STRING,                                                                                         \
+     .traits = (needs) | SC_OPTION_POSITIONAL,                                                                         \
+     .value = (placeholder),                                                                                           \
+     .help = (text)}
+#define LABEL(key, text) {.name = (key), .type = SC_OPTION_STRING, .value = "LABEL", .help = (text)}
+#define POINT_MAP                                                                                                      \
+    {.name = "point_map", .type = SC_OPTION_STRINGS, .value = "R=C", .help = "Pair two points whose labels differ."}
+
+#define LIMIT                                                                                                          \
+    {.name = "limit",                                                                                                  \
+     .type = SC_OPTION_INTEGER,                                                                                        \
+     .traits = SC_OPTION_CLI_ONLY,                                                                                     \
+     .value = "N",                                                                                                     \
+     .fallback = "20",                                                                                                 \
+     .minimum = 1,                                                                                                     \
+     .help = "Rows shown of each table. JSON and CSV have them all."}
+
+static const sc_option rule_options[] = {
+    {.name = "mode",
+     .type = SC_OPTION_STRING,
+     .fallback = "allclose",
+     .choices = "allclose|exact",
+     .help = "Within a tolerance, or bit for bit."},
+    {.name = "rtol", .type = SC_OPTION_NUMBER, .value = "X", .help = "Relative tolerance; by default the dtype's."},
+    {.name = "atol", .type = SC_OPTION_NUMBER, .value = "X", .help = "Absolute tolerance; by default the dtype's."},
+    {.name = "equal_nan", .type = SC_OPTION_FLAG, .help = "Let NaN match NaN."},
+    {.name = "promote_dtypes", .type = SC_OPTION_FLAG, .help = "Compare values even where the dtypes differ."},
+    {.name = "ignore_layout", .type = SC_OPTION_FLAG, .help = "Compare values even where the strides differ."},
+    {.name = "only_changed", .type = SC_OPTION_FLAG, .traits = SC_OPTION_CLI_ONLY, .help = "Hide the rows that match."},
+    LIMIT,
+    {0},
+};
+
+static const sc_option summary_options[] = {
+    INPUT("bundle", SC_OPTION_REQUIRED, "SOURCE", "A bundle, a .safetensors file, or a folder of shards."),
+    LIMIT,
+    {0},
+};
+
+static const sc_option point_options[] = {
+    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle, a .safetensors file, or a folder of shards."),
+    INPUT("candidate", 0, "CANDIDATE", "Another; by default the same."),
+    LABEL("reference_point", "The point to compare against, if the reference has several."),
+    {0},
+};
+
+static const sc_option second_point_options[] = {
+    LABEL("candidate_point", "The point to compare, if the candidate has several."),
+    {0},
+};
+
+static const sc_option run_pair_options[] = {
+    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle."),
+    INPUT("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
+    POINT_MAP,
+    {0},
+};
+
+static const sc_option group_options[] = {
+    INPUT("group", SC_OPTION_REQUIRED, "DIR", "A folder with one bundle for each rank."),
+    LIMIT,
+    {0},
+};
+
+static const sc_option group_pair_options[] = {
+    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A folder with one bundle for each rank."),
+    INPUT("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
+    POINT_MAP,
+    {0},
+};
+
+#define COMPARISON_KEYS                                                                                                \
+    "status verdict matched_count mismatched_count inconclusive_count first_issue reference_only_points "              \
+    "candidate_only_points reference_only_ranks candidate_only_ranks warnings limits"
+
+const sc_command sc_tensors_summary_command = {
+    .name = "tensors summary",
+    .summary = "Say what a tensor bundle or a checkpoint holds",
+    .description = "Gives each tensor's shape, dtype, range, mean and spread, and names the first with a NaN or an "
+                   "infinity. Reads a TensorRecorder's bundle or a safetensors checkpoint, and needs no PyTorch.",
+    .example = "stepscope tensors summary model.safetensors",
+    .options = {summary_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = "verdict bundle observation_count total_bytes nan_count inf_count point_labels warnings limits",
+    .run = run_summary,
+};
+
+const sc_command sc_tensors_compare_points_command = {
+    .name = "tensors compare-points",
+    .summary = "Compare two recorded points, or two checkpoints",
+    .description = "Compares tensors of the same name, element by element, at two points of tensor bundles or in two "
+                   "safetensors checkpoints of any size. Names the first that differs, and where. Exits with 1 unless "
+                   "they match.",
+    .example = "stepscope tensors compare-points before.safetensors after.safetensors --only-changed",
+    .options = {point_options, second_point_options, rule_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = COMPARISON_KEYS,
+    .run = run_points,
+};
+
+const sc_command sc_tensors_compare_runs_command = {
+    .name = "tensors compare-runs",
+    .summary = "Compare the tensors of two runs, point by point",
+    .description = "Pairs the points of two tensor bundles by label, and names the first point and tensor that differ. "
+                   "Exits with 1 unless they match.",
+    .example = "stepscope tensors compare-runs eager.tensors graph.tensors --output report",
+    .options = {run_pair_options, rule_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = COMPARISON_KEYS,
+    .run = run_runs,
+};
+
+const sc_command sc_tensors_compare_point_series_command = {
+    .name = "tensors compare-point-series",
+    .summary = "Compare one point with every point of a run",
+    .description = "Holds each point of a tensor bundle against one reference point, to find the replay or step at "
+                   "which values start to drift. Exits with 1 unless all match.",
+    .example = "stepscope tensors compare-point-series eager.tensors graph.tensors --reference-point forward",
+    .options = {point_options, rule_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = COMPARISON_KEYS,
+    .run = run_series,
+};
+
+const sc_command sc_tensors_group_summary_command = {
+    .name = "tensors group-summary",
+    .summary = "Say what each rank's tensor bundle holds",
+    .description = "Reads one tensor bundle for each rank, and names the first point and rank with a NaN or an "
+                   "infinity. Missing and crashed ranks are warnings.",
+    .example = "stepscope tensors group-summary job",
+    .options = {group_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = "verdict ranks missing_ranks world_size complete rank_points warnings limits",
+    .run = run_group,
+};
+
+const sc_command sc_tensors_compare_run_groups_command = {
+    .name = "tensors compare-run-groups",
+    .summary = "Compare the tensors of two jobs, rank by rank",
+    .description = "Does what compare-runs does for each rank of two jobs. With a missing or crashed rank the result "
+                   "is at best inconclusive. Exits with 1 unless they match.",
+    .example = "stepscope tensors compare-run-groups before after --only-changed",
+    .options = {group_pair_options, rule_options, sc_analysis_options},
+    .is_tool = true,
+    .tool_keys = COMPARISON_KEYS,
+    .run = run_groups,
+};

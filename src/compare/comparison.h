@@ -1,0 +1,63 @@
+/* A comparison's raw record: what was asked, and the runs that were made. It is kept as run.json beside those runs'
+ * folders, and everything that is said about the comparison is worked out from it. */
+#ifndef SC_COMPARE_COMPARISON_H
+#define SC_COMPARE_COMPARISON_H
+
+#include "compare/protocol.h"
+#include "stats/interval.h"
+
+typedef struct {
+    sc_window window;
+    int64_t repeats;     /* 0: as many as it takes */
+    int64_t warmup_runs; /* at least 1 */
+    int64_t seed, order_seed;
+    double loss_tolerance, min_effect, time_budget_s;
+    sc_protocol protocol;
+} sc_comparison_settings;
+
+typedef struct {
+    size_t number; /* from 0; names its runs' folders */
+    sc_protocol protocol;
+    sc_arm first;
+    sc_arm_run *runs[SC_ARMS]; /* NULL for one that was not started, because the other failed */
+} sc_pair;
+
+typedef SC_VECTOR(sc_pair) sc_pairs;
+
+typedef enum {
+    SC_ENDED_NOT,     /* still going, or killed */
+    SC_ENDED_DECIDED, /* more pairs would not change the decision */
+    SC_ENDED_REPEATS, /* the fixed number of pairs is done */
+    SC_ENDED_BUDGET,  /* no time, or no room, for another pair */
+    SC_ENDED_FAILURE, /* a run crashed, timed out or made no steps */
+} sc_ending;
+
+typedef struct {
+    sc_arena *arena;
+    const char *folder;
+    yyjson_val *manifest; /* label, cwd, machine and so on */
+    sc_strings commands[SC_ARMS];
+    sc_comparison_settings settings;
+    sc_plan plan; /* zeroed until the warm-up runs are done */
+    sc_pairs warmups, pairs;
+    sc_ending ending;
+    double wall_s;
+} sc_comparison;
+
+/* Where one of its runs is kept, relative to its folder. */
+const char *sc_comparison_run_path(sc_arena *arena, bool is_warmup, sc_arm arm, size_t number);
+
+/* The kind of interval that the way it ended allows. */
+sc_look sc_comparison_look(const sc_comparison *comparison);
+
+const char *sc_ending_name(sc_ending ending);
+
+void sc_comparison_settings_add_json(sc_json to, const char *key, const sc_comparison_settings *settings);
+
+/* Also reads a command's arguments, which have the same names. */
+sc_comparison_settings sc_comparison_settings_read(yyjson_val *json);
+
+SC_MUST_USE sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err);
+SC_MUST_USE sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison **out, sc_error *err);
+
+#endif

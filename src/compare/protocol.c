@@ -1,0 +1,124 @@
+#include "compare/protocol.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+/* Short enough that both arms meet the same neighbours; long enough that refilling caches, or a device's queue, is a
+ * small part of a turn. */
+static const double CPU_SLICE_S = 0.03, DEVICE_SLICE_S = 0.25;
+
+/* A wait that is under way when a turn ends finishes for free. So a long slice is many waits long. */
+static const double WAITING_SHARE = 0.05, WAITS_IN_A_LONG_SLICE = 50, SHORTEST_LONG_SLICE_S = 0.5;
+
+static const double MEMORY_MARGIN = 1.2, DEVICE_CONTEXT_BYTES = 1 << 30;
+
+static const char *const NAMES[] = {"auto", "lockstep", "long-slices", "whole-runs"};
+
+const char *sc_protocol_name(sc_protocol protocol) {
+    return NAMES[protocol];
+}
+
+sc_protocol sc_protocol_named(const char *name) {
+    for (size_t i = 0; i < SC_COUNT(NAMES); i++)
+        if (sc_equal(name, NAMES[i]))
+            return (sc_protocol)i;
+    return SC_PROTOCOL_AUTO;
+}
+
+bool sc_protocol_must_allow_for_waits(const sc_arm_run *run) {
+    return run->waiting_share > WAITING_SHARE;
+}
+
+static const char *why_not_held(sc_arena *arena, const sc_scout *scouts) {
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        const sc_arm_run *run = scouts[arm].run;
+        if (run->ranks > 1)
+            return sc_format(arena, "the %s has %zu ranks, which cannot be held at a step", sc_arm_name(arm),
+                             run->ranks);
+        if (run->source != SC_SOURCE_HOOK)
+            return sc_format(arena, "the %s's steps are seen only in its log", sc_arm_name(arm));
+    }
+    return NULL;
+}
+
+static const char *why_no_room(sc_arena *arena, const sc_scout *scouts, double host_free_bytes) {
+    double host_bytes = scouts[SC_BASELINE].run->host_peak_bytes + scouts[SC_CANDIDATE].run->host_peak_bytes;
+    if (host_bytes * MEMORY_MARGIN > host_free_bytes)
+        return sc_format(arena, "both arms together need %s of memory, and %s is free", sc_say_bytes(arena, host_bytes),
+                         sc_say_bytes(arena, host_free_bytes));
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        const sc_scout *other = &scouts[!arm];
+        double needed = fmax(scouts[arm].device_reserved_bytes, scouts[arm].run->device_peak_bytes);
+        if (needed > 0 && other->device_reserved_bytes > 0 &&
+            needed * MEMORY_MARGIN + DEVICE_CONTEXT_BYTES > other->device_free_bytes)
+            return sc_format(arena, "the %s needs %s of device memory, and the %s leaves %s free", sc_arm_name(arm),
+                             sc_say_bytes(arena, needed), sc_arm_name(!arm),
+                             sc_say_bytes(arena, other->device_free_bytes));
+    }
+    return NULL;
+}
+
+static const char *why_not_short_turns(sc_arena *arena, const sc_scout *scouts) {
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        double share = scouts[arm].run->waiting_share;
+        if (isnan(share))
+            return sc_format(arena, "it is not known how long the %s waits off the processor", sc_arm_name(arm));
+        if (sc_protocol_must_allow_for_waits(scouts[arm].run))
+            return sc_format(arena, "the %s spends %s of its time waiting off the processor, which short turns hide",
+                             sc_arm_name(arm), sc_say_share(arena, share));
+    }
+    return NULL;
+}
+
+static sc_plan choose_protocol(sc_arena *arena, const sc_scout *scouts, sc_protocol wanted, double host_free_bytes) {
+    const char *reason = why_not_held(arena, scouts);
+    if (reason)
+        return (sc_plan){SC_PROTOCOL_WHOLE_RUNS, reason};
+    if (wanted != SC_PROTOCOL_AUTO)
+        return (sc_plan){wanted, "it was asked for"};
+    if ((reason = why_no_room(arena, scouts, host_free_bytes)))
+        return (sc_plan){SC_PROTOCOL_WHOLE_RUNS, reason};
+    if ((reason = why_not_short_turns(arena, scouts)))
+        return (sc_plan){SC_PROTOCOL_LONG_SLICES, reason};
+    return (sc_plan){SC_PROTOCOL_LOCKSTEP, "both arms fit side by side, and neither waits off the processor"};
+}
+
+/* A window that ends part of the way through a period would miscount the stalls, and alike in every pair. */
+static double whole_periods(const sc_scout *scouts, const double *step_work, double work) {
+    double period = 0;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        period = fmax(period, round(scouts[arm].run->stall_period) * step_work[arm]);
+    return period > 0 ? ceil(work / period) * period : work;
+}
+
+static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
+    const sc_arm_run *baseline = scouts[SC_BASELINE].run, *candidate = scouts[SC_CANDIDATE].run;
+    if (protocol == SC_PROTOCOL_LOCKSTEP)
+        return baseline->on_accelerator || candidate->on_accelerator ? DEVICE_SLICE_S : CPU_SLICE_S;
+    return fmax(SHORTEST_LONG_SLICE_S,
+                WAITS_IN_A_LONG_SLICE * fmax(baseline->longest_wait_s, candidate->longest_wait_s));
+}
+
+sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_window window, sc_protocol wanted,
+                       double host_free_bytes) {
+    sc_plan plan = choose_protocol(arena, scouts, wanted, host_free_bytes);
+    plan.by_samples =
+        sc_arm_run_counts_samples(scouts[SC_BASELINE].run) && sc_arm_run_counts_samples(scouts[SC_CANDIDATE].run);
+
+    double step_work[SC_ARMS], seconds_per_work = 0, most_work = INFINITY;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        sc_arm_stretch all = sc_arm_run_stretch(scouts[arm].run, plan.by_samples, INFINITY);
+        step_work[arm] = all.work / (double)all.steps;
+        seconds_per_work += all.seconds / all.work / SC_ARMS;
+        if (scouts[arm].run->ended_early)
+            most_work = fmin(most_work, all.work);
+    }
+    double step = fmax(step_work[SC_BASELINE], step_work[SC_CANDIDATE]);
+    double steps = fmax(fmax(1, (double)window.steps), ceil(window.seconds / seconds_per_work / step));
+    plan.work = ceil(fmin(whole_periods(scouts, step_work, steps * step), most_work));
+
+    double turns = floor(plan.work * seconds_per_work / slice_seconds(scouts, plan.protocol));
+    plan.slice = ceil(fmin(plan.work, step * ceil(plan.work / step / fmax(1, turns))));
+    return plan;
+}

@@ -1,0 +1,40 @@
+/* How the two arms of a pair share the machine, and how much work each does. Chosen from a run of each arm alone. */
+#ifndef SC_COMPARE_PROTOCOL_H
+#define SC_COMPARE_PROTOCOL_H
+
+#include "compare/arm.h"
+#include "launch/bounded/run.h"
+
+typedef enum {
+    SC_PROTOCOL_AUTO,
+    SC_PROTOCOL_LOCKSTEP,    /* both alive, in short turns */
+    SC_PROTOCOL_LONG_SLICES, /* the same, in turns far longer than any wait */
+    SC_PROTOCOL_WHOLE_RUNS,  /* one after the other */
+} sc_protocol;
+
+/* "auto", "lockstep", "long-slices" or "whole-runs". An unknown name gives SC_PROTOCOL_AUTO. */
+const char *sc_protocol_name(sc_protocol protocol);
+sc_protocol sc_protocol_named(const char *name);
+
+/* Whether it spends enough time off the processor for short turns to flatter it. */
+bool sc_protocol_must_allow_for_waits(const sc_arm_run *run);
+
+/* One arm, run alone. Device figures are 0 on the CPU. */
+typedef struct {
+    const sc_arm_run *run; /* usable */
+    double device_reserved_bytes, device_free_bytes;
+} sc_scout;
+
+typedef struct {
+    sc_protocol protocol; /* never SC_PROTOCOL_AUTO */
+    const char *reason;   /* completes "..., because" */
+    bool by_samples;      /* work is counted in samples of all ranks, or else in steps */
+    double work;          /* what each arm does after its warm-up */
+    double slice;         /* what it does in one turn */
+} sc_plan;
+
+/* `host_free_bytes` is NaN if unknown. `wanted` is followed, unless the arms cannot be held at all. */
+sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_window window, sc_protocol wanted,
+                       double host_free_bytes);
+
+#endif

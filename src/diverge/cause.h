@@ -1,0 +1,33 @@
+/* Finds the difference between two runs that matters, and says what it looks like. */
+#ifndef SC_DIVERGE_CAUSE_H
+#define SC_DIVERGE_CAUSE_H
+
+#include "diverge/pairs.h"
+
+typedef enum { SC_LIKELY_ROUNDING, SC_LIKELY_RANDOMNESS, SC_LIKELY_DATA, SC_LIKELY_BUG } sc_likely;
+
+typedef struct {
+    const sc_difference *first;    /* the first that rounding does not explain, or else the first; NULL if none */
+    const sc_difference *rounding; /* the first that rounding does explain, if it comes before that */
+    sc_likely likely;
+    const char *reason;
+    double hidden_error;   /* for rounding: how far a bug could have changed a later output, and passed for it */
+    bool reaches_training; /* some loss, gradient or parameter differs */
+} sc_cause;
+
+/* Whether rounding grew so large that its size rules nothing out. */
+static inline bool sc_cause_is_swamped(const sc_cause *cause) {
+    return cause->likely == SC_LIKELY_ROUNDING && cause->hidden_error > 0.5;
+}
+
+sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences);
+
+const char *sc_likely_name(sc_likely likely);
+
+/* "initial", "data", "forward", "loss", "backward" or "optimizer". */
+const char *sc_difference_phase(const sc_difference *difference);
+
+/* A batch, or an argument of an outermost module call that autograd did not compute. */
+bool sc_difference_is_of_data(const sc_difference *difference);
+
+#endif

@@ -1,0 +1,264 @@
+#include "evidence/history/whole_run.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "evidence/stacks/samples.h"
+#include "evidence/steps/collectives.h"
+
+enum { MOST_STARTUP_LINES = 5, FEWEST_PERIODS_IN_QUARTER = 5 };
+
+static double since_launch_s(const sc_evidence *evidence, double at_ns) {
+    return (at_ns - sc_json_number(evidence->manifest, "launched_ns", NAN)) * 1e-9;
+}
+
+static bool place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out) {
+    return frame < process->frames.count && sc_place_of(evidence, process, frame, out);
+}
+
+static bool is_same_line(const sc_place *a, const sc_place *b) {
+    return a->line == b->line && sc_equal(a->file, b->file);
+}
+
+bool sc_whole_run_place(const sc_whole_run *run, sc_phase phase, sc_place *out) {
+    return place_of(run->evidence, run->evidence->lead, run->history->longest[phase].blame.frame, out);
+}
+
+sc_period sc_history_measured(const sc_history *history) {
+    sc_period sum = {0};
+    for (size_t i = 0; i < history->period_count; i++)
+        sc_period_add(&sum, &history->periods[i]);
+    return sum;
+}
+
+static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blame blame) {
+    static const char *const by_phase[SC_PHASE_COUNT] = {
+        [SC_PHASE_DATA] = "loading a batch",
+        [SC_PHASE_FORWARD] = "the forward pass",
+        [SC_PHASE_BACKWARD] = "the backward pass",
+        [SC_PHASE_OPTIMIZER] = "the optimizer",
+        [SC_PHASE_COMMUNICATION] = "waiting for other ranks",
+        [SC_PHASE_HOST_SYNC] = "waiting for the device",
+        [SC_PHASE_EVALUATION] = "validation",
+        [SC_PHASE_CHECKPOINT] = "saving a checkpoint",
+        [SC_PHASE_LOGGING] = "logging",
+        [SC_PHASE_GC] = "garbage collection",
+        [SC_PHASE_COMPILE] = "compiling",
+        [SC_PHASE_OTHER] = "the loop's own code",
+    };
+    if (blame.call == SC_SPAN_EPOCH_EDGE + 1)
+        return "starting an epoch";
+    if (blame.call == SC_SPAN_EMPTY_CACHE + 1)
+        return "emptying the device's cache";
+    if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call &&
+        sc_json_bool(evidence->manifest, "settings.sample_stacks", true))
+        return "suspended, or without a processor";
+    if (phase == SC_PHASE_DATA && (blame.traits & SC_BLAME_WAITING))
+        return "waiting for a batch";
+    return phase == SC_PHASE_OTHER && (blame.traits & SC_BLAME_WAITING) ? "a wait in the loop's own code"
+                                                                        : by_phase[phase];
+}
+
+static sc_explained_stall explain(const sc_evidence *evidence, const sc_rank *rank, const sc_past_stall *past) {
+    sc_phase phase = past->phase < SC_PHASE_COUNT ? past->phase : SC_PHASE_OTHER;
+    sc_explained_stall stall = {past->step,
+                                NAN,
+                                past->count,
+                                past->excess_ns * 1e-9,
+                                past->longest_ns * 1e-9,
+                                rank->rank,
+                                phase,
+                                cause_of(evidence, phase, past->blame)};
+    stall.has_place = place_of(evidence, rank->process, past->blame.frame, &stall.place);
+    return stall;
+}
+
+static bool may_be_waiting_for_a_rank(uint32_t phase) {
+    return phase == SC_PHASE_COMMUNICATION || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_HOST_SYNC;
+}
+
+/* A rank that stalls holds the others up in their next collective, in the same step or the one after. */
+static sc_explained_stall trace_to_rank(const sc_evidence *evidence, const sc_past_stall *own) {
+    sc_explained_stall stall = explain(evidence, evidence->ranks.items, own);
+    for (size_t i = 1; i < evidence->ranks.count && may_be_waiting_for_a_rank(stall.phase); i++) {
+        const sc_history *other = evidence->ranks.items[i].process->history;
+        for (const sc_past_stall *at = other->stalls; at < other->stalls + other->stall_count; at++)
+            if (fabs(at->step - own->step) <= 1 && at->excess_ns > 0.5 * own->excess_ns &&
+                !may_be_waiting_for_a_rank(at->phase))
+                stall = explain(evidence, &evidence->ranks.items[i], at);
+    }
+    stall.step = own->step;
+    stall.at_s = since_launch_s(evidence, own->end_ns);
+    stall.excess_s = stall.longest_s = own->excess_ns * 1e-9;
+    return stall;
+}
+
+static void add_cause(sc_arena *arena, sc_explained_stalls *causes, const sc_explained_stall *added) {
+    SC_EACH (known, causes) {
+        if (known->rank != added->rank || !sc_equal(known->cause, added->cause) ||
+            known->has_place != added->has_place || (added->has_place && !is_same_line(&known->place, &added->place)))
+            continue;
+        sc_explained_stall sum = added->longest_s > known->longest_s ? *added : *known;
+        sum.count = known->count + added->count;
+        sum.excess_s = known->excess_s + added->excess_s;
+        *known = sum;
+        return;
+    }
+    *SC_PUSH(arena, causes) = *added;
+}
+
+static int by_step(const void *a, const void *b) {
+    return SC_ORDER(((const sc_explained_stall *)a)->step, ((const sc_explained_stall *)b)->step);
+}
+
+static int most_costly_first(const void *a, const void *b) {
+    return SC_ORDER(((const sc_explained_stall *)b)->excess_s, ((const sc_explained_stall *)a)->excess_s);
+}
+
+static void explain_stalls(sc_whole_run *run) {
+    const sc_evidence *evidence = run->evidence;
+    const sc_history *history = run->history;
+    for (size_t i = 0; i < history->stall_count; i++)
+        *SC_PUSH(evidence->arena, &run->stalls) = trace_to_rank(evidence, &history->stalls[i]);
+    SC_SORT(&run->stalls, by_step);
+    bool has_all = history->stall_total <= history->stall_count;
+    for (size_t i = 0; has_all && i < run->stalls.count; i++)
+        add_cause(evidence->arena, &run->causes, &run->stalls.items[i]);
+    for (size_t i = 0; !has_all && i < history->cause_count; i++) {
+        sc_explained_stall cause = explain(evidence, evidence->ranks.items, &history->causes[i]);
+        cause.at_s = since_launch_s(evidence, history->causes[i].end_ns);
+        add_cause(evidence->arena, &run->causes, &cause);
+    }
+    SC_SORT(&run->causes, most_costly_first);
+    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+        run->stall_s += run->measured.stall_ns[phase] * 1e-9;
+}
+
+static int by_share(const void *a, const void *b) {
+    return SC_ORDER(((const sc_place *)b)->share, ((const sc_place *)a)->share);
+}
+
+static void explain_startup(sc_whole_run *run) {
+    const sc_heavy_stacks *stacks = &run->history->startup;
+    double seen_s = 0;
+    for (size_t i = 0; i < stacks->count; i++)
+        seen_s += (stacks->items[i].running_ns + stacks->items[i].waiting_ns) * 1e-9;
+    for (size_t i = 0; i < stacks->count; i++) {
+        sc_place place, *known = NULL;
+        if (!place_of(run->evidence, run->evidence->lead, stacks->items[i].frame, &place))
+            continue;
+        place.share = (stacks->items[i].running_ns + stacks->items[i].waiting_ns) * 1e-9 / fmax(seen_s, run->startup_s);
+        place.inside = NULL;
+        SC_EACH (other, &run->startup)
+            known = is_same_line(other, &place) ? other : known;
+        if (known)
+            known->share += place.share;
+        else
+            *SC_PUSH(run->evidence->arena, &run->startup) = place;
+    }
+    SC_SORT(&run->startup, by_share);
+    run->startup.count = run->startup.count < MOST_STARTUP_LINES ? run->startup.count : MOST_STARTUP_LINES;
+}
+
+/* Each figure is the median over the quarter's periods. With SC_PHASE_COUNT, it is of the whole step. */
+static double usual_s(sc_arena *arena, const sc_period *periods, size_t count, sc_phase wanted) {
+    double *values = SC_NEW_ARRAY(arena, double, count);
+    for (size_t i = 0; i < count; i++)
+        for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
+            if ((wanted == SC_PHASE_COUNT || wanted == phase) && phase != SC_PHASE_EVALUATION &&
+                phase != SC_PHASE_CHECKPOINT)
+                values[i] += (periods[i].phase_ns[phase] - periods[i].stall_ns[phase]) * 1e-9 / periods[i].steps;
+    return count < FEWEST_PERIODS_IN_QUARTER ? NAN : sc_summary_of(arena, values, count).median;
+}
+
+static void find_quarters(sc_whole_run *run) {
+    size_t count = run->history->period_count / SC_QUARTERS, spare = run->history->period_count % SC_QUARTERS;
+    for (size_t quarter = 0; quarter < SC_QUARTERS; quarter++) {
+        const sc_period *first = run->history->periods + quarter * count + (2 * quarter >= SC_QUARTERS ? spare : 0);
+        run->quarters.step_s[quarter] = usual_s(run->evidence->arena, first, count, SC_PHASE_COUNT);
+        for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
+            run->quarters.phase_s[quarter][phase] = usual_s(run->evidence->arena, first, count, phase);
+    }
+}
+
+static void sum_steps(sc_whole_run *run) {
+    const sc_evidence *evidence = run->evidence;
+    const sc_history *h = run->history;
+    const sc_period *sum = &run->measured;
+    double n = fmin(fmax(sum->steps, 1), 0x1p53), mean_ns = sum->total_ns / n;
+    run->step_ms = (sc_summary){(size_t)n, mean_ns * 1e-6,
+                                1e-6 * sqrt(fmax(0, h->squares_ns2 - n * mean_ns * mean_ns) / fmax(1, n - 1)),
+                                h->shortest_ns * 1e-6, .max = sum->longest_ns * 1e-6};
+    double *const quantiles[] = {&run->step_ms.p10, &run->step_ms.p25, &run->step_ms.median, &run->step_ms.p75,
+                                 &run->step_ms.p90};
+    static const double levels[] = {0.1, 0.25, 0.5, 0.75, 0.9};
+    for (size_t i = 0; i < SC_COUNT(levels); i++)
+        *quantiles[i] = fmin(fmax(1e-6 * sc_history_quantile_ns(h, levels[i]), run->step_ms.min), run->step_ms.max);
+    run->steps_per_s = 1e9 / mean_ns;
+    SC_EACH (rank, &evidence->ranks) {
+        sc_period own = sc_history_measured(rank->process->history);
+        own.total_ns = fmax(own.total_ns, 1);
+        run->samples_per_s += 1e9 * own.samples / own.total_ns;
+        /* Only the stack samples that are left can tell DDP's wait from backward. */
+        double waited_ns =
+            fmin(own.phase_ns[SC_PHASE_BACKWARD], own.total_ns * sc_collectives_engine_share(evidence, rank));
+        own.phase_ns[SC_PHASE_BACKWARD] -= waited_ns;
+        own.phase_ns[SC_PHASE_COMMUNICATION] += waited_ns;
+        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+            run->phase_share[phase] += own.phase_ns[phase] / own.total_ns / (double)evidence->ranks.count;
+    }
+    run->samples_per_s = run->samples_per_s > 0 ? run->samples_per_s : NAN;
+}
+
+static void sum_all(sc_whole_run *run) {
+    const sc_history *h = run->history;
+    run->measured = sc_history_measured(h);
+    run->all = h->warmup;
+    run->all.total_ns -= h->first.total_ns;
+    run->all.saves -= h->first.saves;
+    run->all.evaluations -= h->first.evaluations;
+    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+        run->all.phase_ns[phase] -= h->first.phase_ns[phase];
+    sc_period_add(&run->all, &run->measured);
+    run->startup_s = h->steps ? since_launch_s(run->evidence, h->first.end_ns) : run->wall_s;
+    run->ending_s = h->steps ? fmax(0, run->wall_s - since_launch_s(run->evidence, run->all.end_ns)) : 0;
+    sc_period_add(&run->all, &h->tail);
+    for (size_t i = 0; i < h->epoch_count; i++)
+        *SC_PUSH(run->evidence->arena, &run->epochs) = h->epochs[i];
+    sc_epoch open = h->open_epoch;
+    open.number++;
+    if (h->epoch_count && open.steps > 0)
+        *SC_PUSH(run->evidence->arena, &run->epochs) = open;
+}
+
+static void sum_memory(sc_whole_run *run) {
+    run->first_memory_bytes = run->last_memory_bytes = run->peak_memory_bytes = NAN;
+    for (size_t i = 0; i < run->launcher->level_count; i++) {
+        const sc_level *level = &run->launcher->levels[i];
+        run->peak_memory_bytes = fmax(run->peak_memory_bytes, level->tree_rss_bytes);
+        if (level->at_ns < run->history->warmup.end_ns || level->at_ns > run->measured.end_ns)
+            continue;
+        run->first_memory_bytes = isnan(run->first_memory_bytes) ? level->tree_rss_bytes : run->first_memory_bytes;
+        run->last_memory_bytes = level->tree_rss_bytes;
+    }
+}
+
+sc_whole_run *sc_whole_run_of(sc_evidence *evidence) {
+    sc_whole_run *run = SC_NEW(evidence->arena, sc_whole_run);
+    run->evidence = evidence;
+    run->history = evidence->lead->history;
+    run->launcher = sc_evidence_launcher(evidence)->history;
+    run->wall_s = sc_json_number(evidence->manifest, "outcome.wall_s",
+                                 since_launch_s(evidence, (double)sc_evidence_latest_ns(evidence, 0)));
+    sum_all(run);
+    sum_steps(run);
+    sum_memory(run);
+    find_quarters(run);
+    explain_startup(run);
+    if (evidence->ranks.count)
+        explain_stalls(run);
+    run->positions = sc_positions_find(evidence);
+    SC_EACH (process, &evidence->processes)
+        sc_samples_merge(evidence, *process);
+    return run;
+}

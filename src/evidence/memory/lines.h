@@ -1,0 +1,16 @@
+/* The lines and holders in a rank's memory facts. */
+#ifndef SC_EVIDENCE_MEMORY_LINES_H
+#define SC_EVIDENCE_MEMORY_LINES_H
+
+#include "evidence/memory/load.h"
+
+/* A fact's "sites", summed by line of the user's code and by part, largest first. Accepts NULL. */
+sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process, yyjson_val *fact);
+
+/* The lines that have more in `more` than in `less`, and by how much. */
+sc_memory_lines sc_memory_lines_beyond(sc_arena *arena, const sc_memory_lines *more, const sc_memory_lines *less);
+
+/* Compares the rank's last census with an earlier one, to set its growing lines and holders, and its room. */
+void sc_memory_compare_censuses(const sc_evidence *evidence, sc_memory_rank *rank);
+
+#endif

@@ -1,0 +1,19 @@
+/* What process.c, which understands records, offers to process_files.c, which finds them. */
+#ifndef SC_EVIDENCE_PROCESS_LOADER_H
+#define SC_EVIDENCE_PROCESS_LOADER_H
+
+#include "evidence/process/process.h"
+
+typedef struct {
+    sc_arena *arena;
+    sc_process *process;
+    SC_VECTOR(sc_loss_record) losses;
+} sc_loader;
+
+/* False if the record cannot be right. One of an unknown type is skipped. */
+bool sc_loader_add(sc_loader *loader, const sc_record *record);
+
+/* Gives the losses that were read to the steps from index `first` on. */
+void sc_loader_assign_losses(sc_loader *loader, size_t first);
+
+#endif

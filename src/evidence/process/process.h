@@ -1,0 +1,113 @@
+/* Everything that one process recorded, checked and indexed. */
+#ifndef SC_EVIDENCE_PROCESS_PROCESS_H
+#define SC_EVIDENCE_PROCESS_PROCESS_H
+
+#include <string.h>
+
+#include "base/json.h"
+#include "capture/history.h"
+
+typedef struct {
+    sc_step_record record;
+    bool has_loss;
+    double loss; /* what the step's first optimizer minimised; may be NaN */
+    bool has_second_loss;
+    double second_loss; /* the same for its later optimizers, as in a GAN */
+} sc_step;
+
+typedef struct {
+    const char *name, *file;
+    bool is_user_code;
+} sc_function;
+
+typedef struct {
+    uint32_t caller; /* always a smaller id */
+    const sc_function *function;
+    int line;
+    const char *source; /* of a line of user code; may be NULL */
+    uint32_t user;      /* the innermost frame of user code, this one included; 0 if there is none */
+} sc_frame;
+
+/* A setting, or an event that is rare enough to be described in full. */
+typedef struct {
+    int64_t at_ns;
+    uint32_t frame;
+    const char *topic;
+    yyjson_val *data;
+} sc_fact;
+
+/* A stack, and the part of the window that it stands for. */
+typedef struct {
+    sc_sample_record record;
+    double running_s, waiting_s; /* 0 outside the window */
+} sc_sample;
+
+typedef struct {
+    int64_t at_ns;
+    uint64_t hash;
+} sc_fingerprint;
+
+typedef struct {
+    const char *name; /* of its files, without the segment */
+    int pid, parent_pid;
+    SC_VECTOR(sc_step) steps;
+    int64_t window_start_step, window_end_step; /* 0 if not reached */
+    SC_VECTOR(sc_fact) facts;
+    SC_VECTOR(sc_function *) functions; /* by id; 0 is a placeholder, as it is for frames */
+    SC_VECTOR(sc_frame) frames;
+    SC_VECTOR(sc_sample) samples;
+    SC_VECTOR(sc_span_record) spans;
+    SC_VECTOR(sc_clocks_record) clocks;
+    SC_VECTOR(sc_fingerprint) fingerprints; /* one for each training sample, in order */
+    SC_VECTOR(sc_resources_record) resources;
+    SC_VECTOR(sc_logged_loss_record) logged_losses;
+    SC_VECTOR(sc_user_span_record) user_spans;
+    SC_VECTOR(sc_device_record) devices;
+    size_t node;            /* in a job on several machines; process ids are unique only within one */
+    double run_queue_share; /* of its running time in the window: ready, but without a processor */
+    bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
+
+    int64_t folded_steps; /* in a long recording, those before the first of `steps` */
+    sc_history *history;  /* of all its steps; never NULL */
+    const char *stem;     /* its files' path, and how far they have been read */
+    size_t segment, offset;
+} sc_process;
+
+/* A process that recorded nothing. */
+sc_process *sc_process_new(sc_arena *arena, const char *name);
+
+/* Reads the summary of `name` in `folder`, if it has one, and the segments numbered below `segments`. Fails only on a
+ * file that cannot be read or has a newer format, and on a damaged summary. */
+SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments,
+                                      sc_process **out, sc_error *err);
+
+/* Adds what has been written since. False if that is more than `most_segments`, or cannot be joined to what is here:
+ * load it again. New frames have no `user` until sc_sources_attach. */
+bool sc_process_catch_up(sc_arena *arena, sc_process *process, size_t most_segments);
+
+static inline int64_t sc_process_total_steps(const sc_process *process) {
+    return process->folded_steps + (int64_t)process->steps.count;
+}
+
+/* The loss of its very first step, folded or not; NaN if it has none. */
+double sc_process_first_loss(sc_arena *arena, const sc_process *process);
+
+/* The latest fact on a topic, or NULL. */
+const sc_fact *sc_process_fact(const sc_process *process, const char *topic);
+
+/* Loops over the facts on a topic, oldest first. */
+#define SC_EACH_FACT(fact, process, name)                                                                              \
+    SC_EACH (fact, &(process)->facts)                                                                                  \
+        if (strcmp((fact)->topic, name) == 0)
+
+/* Its data, or NULL, which the JSON readers accept. */
+yyjson_val *sc_process_data(const sc_process *process, const char *topic);
+
+/* Whether it worked for one of the trainer's loaders; with 0, for any. */
+bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id);
+
+static inline double sc_step_seconds(const sc_step *step) {
+    return (double)(step->record.end_ns - step->record.start_ns) * 1e-9;
+}
+
+#endif

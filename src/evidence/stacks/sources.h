@@ -1,0 +1,23 @@
+/* Which frames are the user's own code, and what their lines say. */
+#ifndef SC_EVIDENCE_STACKS_SOURCES_H
+#define SC_EVIDENCE_STACKS_SOURCES_H
+
+#include "evidence/evidence.h"
+
+typedef struct {
+    const char *file;
+    SC_VECTOR(int) lines;
+} sc_wanted_file;
+
+typedef SC_VECTOR(sc_wanted_file) sc_wanted_files;
+
+/* Fills in `is_user_code`, and each frame's `user` and `source`, for every process. */
+void sc_sources_attach(sc_evidence *evidence);
+
+/* The lines of user code that a report could quote. */
+sc_wanted_files sc_sources_wanted(const sc_evidence *evidence);
+
+/* The line as it was when the run ended, or NULL. */
+const char *sc_sources_line(const sc_evidence *evidence, const char *file, int line);
+
+#endif

@@ -1,0 +1,111 @@
+#include "evidence/steps/traced.h"
+
+#include <math.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "evidence/nodes.h"
+
+/* Returns why there is no trace, or NULL. */
+static const char *read_trace(const sc_evidence *evidence, const sc_process *process, const sc_trace **out) {
+    sc_arena *arena = evidence->arena;
+    yyjson_val *noted = sc_process_data(process, "trace");
+    const char *name = sc_json_string(noted, "name", NULL);
+    if (!name && sc_json_bool(evidence->manifest, "outcome.traced_too_much", false))
+        return "the run's memory grew by more than 1 GiB under the profiler";
+    if (!name)
+        return sc_json_string(noted, "failure", "the command did not get that far");
+    sc_strings paths = {0};
+    *SC_PUSH(arena, &paths) =
+        sc_format(arena, "%s/traces/%s", sc_nodes_folder(evidence, process->node), sc_path_name(name));
+    sc_trace_job job;
+    sc_error err;
+    if (sc_trace_job_load(arena, &paths, &job, &err) != SC_OK)
+        return sc_copy(arena, err.message);
+    if (job.ranks.items[0].is_cut)
+        return sc_format(arena, "%s is cut short", paths.items[0]);
+    *out = job.ranks.items;
+    return NULL;
+}
+
+/* A median, because a rank that starts or stops its profiler holds the others up for a step. */
+static double exposed_share_of(sc_arena *arena, const sc_trace *trace) {
+    sc_doubles shares = {0};
+    SC_EACH (step, &trace->steps)
+        if (step->end_ns > step->start_ns)
+            *SC_PUSH(arena, &shares) =
+                1e3 * (step->usage.communication_us - step->usage.overlap_us) / (double)(step->end_ns - step->start_ns);
+    return shares.count ? sc_summary_of(arena, shares.items, shares.count).median : 0;
+}
+
+static double window_share(const sc_evidence *evidence, const sc_traced_rank *rank, double traced_us) {
+    return fmax(0, 1e-6 * traced_us / rank->steps * evidence->steps_per_s);
+}
+
+static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_process *process, const char **failure) {
+    sc_traced_rank rank = {NULL, fmax(1, sc_json_number(sc_process_data(process, "trace"), "steps", 1)), NAN, NAN, NAN};
+    *failure = read_trace(evidence, process, &rank.trace);
+    if (!rank.trace || !rank.trace->device_events)
+        return rank;
+    const sc_trace_usage *usage = &rank.trace->usage;
+    rank.busy_share =
+        fmin(1, window_share(evidence, &rank, usage->busy_us - (usage->communication_us - usage->overlap_us)));
+    rank.exposed_share = fmin(1 - rank.busy_share, exposed_share_of(evidence->arena, rank.trace));
+    rank.idle_share = 1 - rank.busy_share - rank.exposed_share;
+    return rank;
+}
+
+static void load_other_ranks(const sc_evidence *evidence, sc_traced *traced) {
+    sc_traced_rank *ranks = SC_NEW_ARRAY(evidence->arena, sc_traced_rank, evidence->ranks.count);
+    ranks[0] = traced->lead;
+    for (size_t i = 1; i < evidence->ranks.count; i++) {
+        const char *failure;
+        ranks[i] = load_rank(evidence, evidence->ranks.items[i].process, &failure);
+        if (isnan(ranks[i].busy_share))
+            return;
+    }
+    traced->ranks = ranks;
+}
+
+/* Waiting for input costs only what the device's queue did not cover. That cover is taken from the trace as an amount,
+ * not as a part, so that a wait which comes in bursts that the trace missed still counts. */
+static void find_losses(const sc_evidence *evidence, sc_traced *traced) {
+    static const sc_phase host_only[] = {SC_PHASE_DATA, SC_PHASE_HOST_SYNC, SC_PHASE_CHECKPOINT, SC_PHASE_LOGGING,
+                                         SC_PHASE_GC};
+    const sc_traced_rank *lead = &traced->lead;
+    const sc_trace_idle *idle = &lead->trace->idle;
+    double *lost = traced->lost_share;
+    lost[SC_PHASE_DATA] -= window_share(evidence, lead, idle->input_us - idle->parts[SC_IDLE_INPUT].us);
+    lost[SC_PHASE_HOST_SYNC] =
+        fmin(lost[SC_PHASE_HOST_SYNC], window_share(evidence, lead, idle->parts[SC_IDLE_HOST_SYNC].us));
+    lost[SC_PHASE_COMMUNICATION] = fmax(lost[SC_PHASE_COMMUNICATION], lead->exposed_share);
+    double most_idle = lead->idle_share;
+    for (size_t i = 1; traced->ranks && i < evidence->ranks.count; i++) {
+        lost[SC_PHASE_COMMUNICATION] = fmax(lost[SC_PHASE_COMMUNICATION], traced->ranks[i].exposed_share);
+        most_idle = fmax(most_idle, traced->ranks[i].idle_share);
+    }
+    for (size_t i = 0; i < SC_COUNT(host_only); i++)
+        lost[host_only[i]] = fmax(0, fmin(lost[host_only[i]], most_idle));
+}
+
+sc_traced sc_traced_load(const sc_evidence *evidence) {
+    sc_traced traced = {.lead = {NULL, 0, NAN, NAN, NAN}};
+    memcpy(traced.lost_share, evidence->phase_share, sizeof traced.lost_share);
+    if (!sc_json_int(evidence->manifest, "settings.profiler_steps", 0) || !sc_process_fact(evidence->lead, "torch"))
+        return traced;
+    const char *failure;
+    traced.lead = load_rank(evidence, evidence->lead, &failure);
+    if (failure && evidence->window_complete)
+        *SC_PUSH(evidence->arena, &traced.limits) =
+            sc_format(evidence->arena, "No operators were traced after the window: %s.", failure);
+    if (!sc_traced_saw_device(&traced))
+        return traced;
+    if (evidence->ranks.count <= SC_MOST_TRACED_RANKS)
+        load_other_ranks(evidence, &traced);
+    find_losses(evidence, &traced);
+    return traced;
+}
+
+bool sc_traced_saw_device(const sc_traced *traced) {
+    return !isnan(traced->lead.busy_share);
+}

@@ -1,0 +1,36 @@
+/* The steps that ran under torch.profiler after the window, and what they say about the window.
+ *
+ * The profiler slows the host but not the device. So the device's work in a step comes from the trace, and the length
+ * of a step from the window. */
+#ifndef SC_EVIDENCE_STEPS_TRACED_H
+#define SC_EVIDENCE_STEPS_TRACED_H
+
+#include "evidence/evidence.h"
+#include "trace/trace.h"
+
+enum { SC_MOST_TRACED_RANKS = 64 }; /* of a larger job, only the first rank's trace is read */
+
+/* Shares are of the window's wall time, and NaN unless the trace has device work. */
+typedef struct {
+    const sc_trace *trace; /* NULL if there is none to use */
+    double steps;
+    double busy_share;    /* computing or copying */
+    double exposed_share; /* in a collective, with no compute beside it */
+    double idle_share;
+} sc_traced_rank;
+
+typedef struct {
+    sc_traced_rank lead;
+    sc_traced_rank *ranks; /* like the evidence's; NULL unless every rank's device was seen */
+    /* By phase: the time that the run would gain if the host's part of it went away. Without a device's trace, that is
+     * the phase's whole share. */
+    double lost_share[SC_PHASE_COUNT];
+    sc_strings limits;
+} sc_traced;
+
+/* For evidence with measured steps. A trace that is missing or damaged gives a limit. */
+sc_traced sc_traced_load(const sc_evidence *evidence);
+
+bool sc_traced_saw_device(const sc_traced *traced);
+
+#endif

@@ -1,0 +1,331 @@
+/* The recording half of `memory profile`. It writes raw readings as facts, and evidence/memory/load.c reads them:
+ *
+ *   memory_latest  the last boundary passed, so that a run that dies in mid-step still has an answer
+ *   memory_step    the boundaries of one finished step
+ *   memory_peak    what was alive at the peak, by part and by stack
+ *   memory_census  everything alive at the end of a few steps, and who holds it; a leak is the difference of two
+ *   memory_refused an allocation that failed
+ *
+ * The first step is closed only in hindsight, when the second may be under way. So readings gather in `open`, move to
+ * `ended` when an optimizer has stepped, and only `ended` is written when the recorder closes a step. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "extension/bindings/allocations.h"
+#include "extension/stacks.h"
+#include "platform/free_memory.h"
+#include "recorder/allocations/host.h"
+#include "recorder/allocations/sites.h"
+#include "recorder/allocations/tap.h"
+
+enum { MOST_SITES = 400, SMALLEST_ALARM_STEP_BYTES = 16 << 20, LAST_EARLY_CENSUS = 4 };
+
+typedef struct {
+    bool taken;
+    long long allocated, reserved, peak, used; /* in bytes; -1 where unknown */
+} reading;
+
+typedef struct {
+    long long parameters, gradients, optimizer_state;
+    long long releasable; /* the gradients that are not views of a bucket */
+} weights;
+
+typedef struct {
+    reading after_forward, after_backward, after_optimizer;
+    long long gradients_before; /* still allocated when the first backward pass began */
+    long long gradients, heap;
+    uint64_t last_serial;
+} step_readings;
+
+static struct {
+    PyObject *glue;
+    bool on_device, in_forward;
+    reading after_input;
+    weights weighed;
+    step_readings open, ended;
+    uint64_t step_began; /* the last serial of the last closed step */
+} state;
+
+static PyObject *ask(const char *method, PyObject *args) {
+    PyObject *function = PyObject_GetAttrString(state.glue, method);
+    PyErr_Clear();
+    PyObject *answer = sc_glue_ask(function, args, NULL);
+    Py_XDECREF(function);
+    return answer;
+}
+
+/* Whether the glue answered with four numbers. */
+static bool ask_four(const char *method, long long *a, long long *b, long long *c, long long *d) {
+    PyObject *answer = ask(method, PyTuple_New(0));
+    bool answered = answer && PyTuple_Check(answer) && PyArg_ParseTuple(answer, "LLLL", a, b, c, d);
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return answered;
+}
+
+static sc_allocation_table read_table(void) {
+    sc_allocation_table table = *sc_tap_lock();
+    sc_tap_unlock();
+    return table;
+}
+
+static reading take_reading(void) {
+    reading now = {true};
+    if (ask_four("read_device", &now.allocated, &now.reserved, &now.peak, &now.used)) {
+        state.on_device = true;
+        return now;
+    }
+    sc_allocation_table table = read_table();
+    long long resident = sc_host_resident_bytes();
+    return sc_allocations_are_exact()
+               ? (reading){true, table.live_bytes, resident, table.peak_bytes, sc_host_used_bytes()}
+               : (reading){true, resident, resident, sc_host_peak_resident_bytes(), sc_host_used_bytes()};
+}
+
+static void weigh(void) {
+    weights *w = &state.weighed;
+    ask_four("weigh", &w->parameters, &w->gradients, &w->optimizer_state, &w->releasable);
+}
+
+static void tag_new_tensors(sc_part part) {
+    sc_tap_lock()->tag = part;
+    sc_tap_unlock();
+}
+
+/* ---- Facts ---- */
+
+static sc_json begin_fact(const char *topic) {
+    sc_json fact = sc_json_new(sc_arena_new());
+    sc_json_add_string(fact, "topic", topic);
+    return fact;
+}
+
+static void finish_fact(sc_json fact, uint32_t stack) {
+    const char *text = sc_json_write(fact, false);
+    sc_fact_record record = {.at_ns = sc_clock_ns(), .frame = sc_stacks_write(stack)};
+    sc_output_write(SC_RECORD_FACT, &record, sizeof record, text, strlen(text));
+    sc_arena_free(fact.arena);
+}
+
+static void add_reading(sc_json to, const char *key, const reading *value) {
+    if (!value->taken)
+        return;
+    sc_json json = sc_json_add_object(to, key);
+    sc_json_add_int(json, "allocated", value->allocated);
+    sc_json_add_int(json, "reserved", value->reserved);
+    sc_json_add_int(json, "peak", value->peak);
+    sc_json_add_int(json, "used", value->used);
+}
+
+static void write_latest(const char *phase, const reading *now) {
+    sc_json fact = begin_fact("memory_latest");
+    sc_json_add_string(fact, "phase", phase);
+    add_reading(fact, "now", now);
+    add_reading(fact, "after_input", &state.after_input);
+    sc_json_add_int(fact, "parameters", state.weighed.parameters);
+    sc_json_add_int(fact, "optimizer_state", state.weighed.optimizer_state);
+    sc_json_add_bool(fact, "overflowed", read_table().overflowed);
+    finish_fact(fact, 0);
+}
+
+static void add_site_list(sc_json fact, const sc_site *sites, size_t count) {
+    int64_t totals[SC_PART_COUNT] = {0};
+    sc_json list = sc_json_add_array(fact, "sites"), parts = sc_json_add_object(fact, "parts");
+    for (size_t i = 0; i < count; i++) {
+        totals[sites[i].part] += sites[i].bytes;
+        if (i >= MOST_SITES)
+            continue;
+        sc_json site = sc_json_add_object(list, NULL);
+        sc_json_add_int(site, "frame", sc_stacks_write(sites[i].stack));
+        sc_json_add_string(site, "part", sc_part_name(sites[i].part));
+        sc_json_add_int(site, "bytes", sites[i].bytes);
+        sc_json_add_int(site, "count", sites[i].count);
+    }
+    for (sc_part part = 0; part < SC_PART_COUNT; part++)
+        sc_json_add_int(parts, sc_part_name(part), totals[part]);
+}
+
+static void add_sites(sc_json fact, size_t (*copy)(const sc_allocation_table *, sc_allocation *)) {
+    const sc_allocation_table *table = sc_tap_lock();
+    size_t room = table->count + table->departed_count + 1;
+    sc_allocation *allocations = malloc(room * sizeof *allocations);
+    size_t count = allocations ? copy(table, allocations) : 0;
+    sc_tap_unlock();
+    sc_site *sites = count ? malloc(count * sizeof *sites) : NULL;
+    if (sites)
+        add_site_list(fact, sites, sc_sites_sum(allocations, count, state.step_began, sites));
+    free(sites);
+    free(allocations);
+}
+
+static void on_alarm(int64_t bytes, uint32_t stack, bool failed);
+
+/* Again at each boundary of the peak's own step, which learns only bit by bit what its tensors are. */
+static void write_peak(void) {
+    sc_allocation_table table = read_table();
+    if (state.on_device || !sc_allocations_are_exact() || table.peak_serial <= state.step_began)
+        return;
+    sc_json fact = begin_fact("memory_peak");
+    sc_json_add_int(fact, "bytes", table.peak_bytes);
+    add_sites(fact, sc_allocation_copy_peak);
+    finish_fact(fact, 0);
+    sc_tap_set_alarm(on_alarm, table.peak_bytes + table.peak_bytes / 16 + SMALLEST_ALARM_STEP_BYTES);
+}
+
+/* Memory is climbing in mid-phase, and the process may be killed before the next boundary. */
+static void on_alarm(int64_t bytes, uint32_t stack, bool failed) {
+    if (!sc_allocations_may_take_gil())
+        return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    sc_py_raised raised = sc_py_put_aside();
+    sc_tap_set_alarm(on_alarm, INT64_MAX);
+    write_peak();
+    if (failed) {
+        sc_json fact = begin_fact("memory_refused");
+        sc_json_add_int(fact, "bytes", bytes);
+        finish_fact(fact, stack);
+    }
+    sc_py_put_back(raised);
+    PyGILState_Release(gil);
+}
+
+static void add_workers(sc_json fact) {
+    PyObject *pids = ask("worker_pids", PyTuple_New(0));
+    int64_t bytes = 0, workers = 0;
+    for (Py_ssize_t i = 0; pids && PyList_Check(pids) && i < PyList_Size(pids); i++) {
+        int64_t own = sc_host_private_bytes(sc_py_take_int(Py_NewRef(PyList_GetItem(pids, i))));
+        bytes += own > 0 ? own : 0;
+        workers += own > 0;
+    }
+    Py_XDECREF(pids);
+    sc_json_add_int(fact, "workers", workers);
+    sc_json_add_int(fact, "worker_bytes", bytes);
+}
+
+static void write_step(int64_t step, const step_readings *readings) {
+    sc_json fact = begin_fact("memory_step");
+    sc_json_add_int(fact, "id", step);
+    add_reading(fact, "after_forward", &readings->after_forward);
+    add_reading(fact, "after_backward", &readings->after_backward);
+    add_reading(fact, "after_optimizer_step", &readings->after_optimizer);
+    sc_json_add_int(fact, "gradients_before", readings->gradients_before);
+    sc_json_add_int(fact, "gradients", readings->gradients);
+    sc_json_add_int(fact, "heap", readings->heap);
+    add_workers(fact);
+    finish_fact(fact, 0);
+}
+
+static bool is_census_due(int64_t steps) {
+    const sc_control *control = sc_output_control;
+    bool is_last = control && steps == control->warmup_steps + control->window_steps;
+    return steps > 1 && (steps <= LAST_EARLY_CENSUS || (steps & (steps - 1)) == 0 || is_last);
+}
+
+static void write_census(int64_t step) {
+    sc_json fact = begin_fact("memory_census");
+    int64_t address_room = sc_host_address_room_bytes();
+    sc_json_add_int(fact, "id", step);
+    sc_json_add_number(fact, "host_room",
+                       fmin(sc_free_memory_bytes(fact.arena, ""), address_room < 0 ? NAN : (double)address_room));
+    if (!state.on_device)
+        add_sites(fact, sc_allocation_copy_live);
+    finish_fact(fact, 0);
+    Py_XDECREF(ask("take_census", Py_BuildValue("(L)", (long long)step)));
+}
+
+/* ---- Boundaries ---- */
+
+static void before_forward(void) {
+    PyObject *frame = (PyObject *)PyEval_GetFrame();
+    bool trains = sc_py_take_truth(ask("before_forward", Py_BuildValue("(O)", frame ? frame : Py_None)));
+    if (trains && !state.after_input.taken && !state.step_began) {
+        weigh();
+        state.after_input = take_reading();
+        write_latest("after_input", &state.after_input);
+    }
+    state.in_forward = true;
+    tag_new_tensors(SC_PART_ACTIVATIONS); /* until the backward pass, so that the loss is one */
+}
+
+static void after_forward(void) {
+    state.in_forward = false;
+    reading now = take_reading();
+    Py_XDECREF(ask("after_forward", PyTuple_New(0)));
+    write_latest("after_forward", &now);
+    write_peak();
+}
+
+/* With accumulation, a step has several. The largest is kept. */
+static void before_backward(int64_t steps) {
+    reading now = take_reading();
+    Py_XDECREF(ask("before_backward", Py_BuildValue("(L)", (long long)steps)));
+    if (!state.open.after_forward.taken) {
+        weigh();
+        state.open.gradients_before = state.weighed.releasable;
+    }
+    if (now.allocated >= state.open.after_forward.allocated)
+        state.open.after_forward = now;
+    tag_new_tensors(SC_PART_TEMPORARIES);
+}
+
+static void after_backward(void) {
+    state.open.after_backward = take_reading();
+    weigh();
+    write_latest("after_backward", &state.open.after_backward);
+    write_peak();
+    if (state.in_forward)
+        tag_new_tensors(SC_PART_ACTIVATIONS);
+}
+
+static void after_optimizer(void) {
+    step_readings *open = &state.open, *ended = &state.ended;
+    if (!ended->after_forward.taken)
+        ended->gradients_before = open->gradients_before;
+    if (open->after_forward.taken && open->after_forward.allocated >= ended->after_forward.allocated)
+        ended->after_forward = open->after_forward;
+    if (open->after_backward.taken)
+        ended->after_backward = open->after_backward;
+    *open = (step_readings){0};
+    weigh();
+    ended->after_optimizer = take_reading();
+    ended->gradients = state.weighed.releasable;
+    ended->heap = sc_host_heap_bytes();
+    ended->last_serial = read_table().serial;
+    write_latest("after_optimizer_step", &ended->after_optimizer);
+    write_peak();
+    tag_new_tensors(SC_PART_OTHER);
+}
+
+static void after_step(int64_t steps) {
+    if (!state.ended.after_optimizer.taken) /* a marker or a backward pass has ended it */
+        after_optimizer();
+    write_step(steps - 1, &state.ended);
+    if (is_census_due(steps))
+        write_census(steps - 1);
+    state.step_began = state.ended.last_serial;
+    state.ended = (step_readings){0};
+}
+
+static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
+    bool begins = event == SC_EVENT_SPAN_BEGINS;
+    sc_py_raised raised = sc_py_put_aside();
+    if (event == SC_EVENT_STEP_ENDED)
+        after_step(steps);
+    else if (kind == SC_SPAN_FORWARD)
+        begins ? before_forward() : after_forward();
+    else if (kind == SC_SPAN_BACKWARD)
+        begins ? before_backward(steps) : after_backward();
+    else if (kind == SC_SPAN_OPTIMIZER)
+        begins ? tag_new_tensors(SC_PART_TEMPORARIES) : after_optimizer();
+    else if (kind == SC_SPAN_BATCH && begins)
+        tag_new_tensors(SC_PART_OTHER);
+    sc_py_put_back(raised);
+}
+
+void sc_allocations_profile(PyObject *glue) {
+    state.glue = Py_NewRef(glue);
+    sc_recorder_listen(on_event);
+    sc_tap_set_alarm(on_alarm, SMALLEST_ALARM_STEP_BYTES);
+}

@@ -1,0 +1,39 @@
+/* What the hooks do around each kind of call. The glue picks a role by name. */
+#ifndef SC_EXTENSION_HOOKS_HOOKS_H
+#define SC_EXTENSION_HOOKS_HOOKS_H
+
+#include "extension/hooks/intercept.h"
+
+/* Each list ends with a role that has no name. */
+extern const sc_role sc_loader_roles[], sc_forward_roles[], sc_training_roles[], sc_device_roles[], sc_signal_roles[],
+    sc_general_roles[];
+
+/* A number for a new loader. */
+unsigned sc_hooks_add_loader(int64_t batch_size);
+
+/* Says which loader an iterator belongs to. Only its address is kept. */
+void sc_hooks_add_iterator(const PyObject *iterator, int64_t loader);
+
+/* 1 for an iterator that is not known. */
+unsigned sc_hooks_loader_of(const PyObject *iterator);
+
+/* While this is on, the glue is shown the first module calls of each forward pass. */
+void sc_hooks_show_forwards(bool on);
+
+/* `reference` is a weak reference to a DistributedDataParallel. */
+void sc_hooks_watch_ddp(PyObject *reference);
+bool sc_hooks_last_forward_synchronises(void);
+
+/* Records a loss now if that needs no wait for a device, and otherwise hands it to the glue to read later. */
+void sc_hooks_record_loss(PyObject *loss, uint32_t flags);
+
+/* In a forked child: lets go of a tensor that was kept, without freeing it. */
+void sc_hooks_abandon_loss(void);
+
+/* Times indexing of a device tensor by a mask. Returns whether that could be arranged. */
+bool sc_hooks_watch_mask_indexing(void);
+
+/* An entry for gc.callbacks. */
+void sc_hooks_on_collection(bool starting);
+
+#endif

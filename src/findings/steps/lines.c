@@ -1,0 +1,220 @@
+/* Rules for what no other rule knows: a costly line, a step time that climbs, and stalls that keep coming. */
+#include <math.h>
+
+#include "base/text.h"
+#include "evidence/stacks/survey.h"
+#include "evidence/steps/stalls.h"
+#include "findings/steps/real_work.h"
+
+enum { FEWEST_TICKS = 8, DRIFT_PARTS = 5, FEWEST_STEPS_IN_PART = 4 };
+static const double hot_share = 0.10, warm_share = 0.05;
+
+static const char *advice_for(const sc_case *c, const sc_line_cost *line, const sc_place *place) {
+    static const struct {
+        const char *sign, *advice;
+    } advice[] = {
+        {"sleep(", "Remove the sleep, or wait in another thread."},
+        {"deepcopy", "Copy less often, or copy only the tensors, in place, with `copy_`."},
+        {"subprocess", "Do not start a program in the loop; run it rarely, or in another thread."},
+        {"matplotlib", "Plot less often, or after training."},
+        {"sklearn", "Gather the predictions, and compute the metric once an epoch."},
+        {"pandas", "Append to a list in the loop, and build the table once, afterwards."},
+        {"json.", "Parse or write this once, outside the loop, or far less often."},
+        {"pickle", "Write this less often, or in another thread."},
+        {"fsync", "Let the system flush the file, or flush far less often."},
+        {"torch.cat(", "If this grows a tensor, append to a list instead and join it once."},
+        {"torch.tensor(", "Do not go through Python numbers: index or stack the tensors directly."},
+        {".tolist()", "Keep the values in a tensor, and use tensor operations on it."},
+    };
+    const char *text =
+        sc_format(c->arena, "%s %s", place->source ? place->source : "", place->inside ? place->inside : "");
+    for (size_t i = 0; i < SC_COUNT(advice); i++)
+        if (sc_contains(text, advice[i].sign))
+            return advice[i].advice;
+    if (line->waiting_s > line->running_s)
+        return "The line mostly waits: do it less often, or in another thread, so that training goes on meanwhile.";
+    if (sc_stack_makes_batch(line->process, line->frame))
+        return "This makes the batches: use tensor operations on the whole batch, or move it into a DataLoader with "
+               "workers.";
+    return "Do this once before the loop, do it less often, or replace Python loops with tensor operations.";
+}
+
+typedef struct {
+    const sc_case *c;
+    sc_costs costs;
+} hot_lines;
+
+static bool is_on_hot_line(const sc_process *process, const sc_sample *sample, const void *context) {
+    const hot_lines *hot = context;
+    return sc_costs_find(&hot->costs, &(sc_line_cost){process, sample->record.frame}) &&
+           sc_sample_is_side_work(process, sample, hot->c);
+}
+
+/* A slow function spreads its time over several lines, so smaller ones count if they share one. */
+static double function_seconds(const sc_costs *costs, const sc_line_cost *of) {
+    const sc_frame *frames = of->process->frames.items;
+    const sc_function *function = frames[frames[of->frame].user].function;
+    double seconds = 0;
+    SC_EACH (line, &costs->lines)
+        seconds += frames[frames[line->frame].user].function == function ? sc_line_seconds(line) : 0;
+    return seconds;
+}
+
+static bool check_hot_line(const sc_case *c, sc_draft *draft) {
+    sc_costs all = {0};
+    sc_costs_add_samples(c->arena, &all, c->lead, sc_sample_is_side_work, c);
+    double seconds = c->evidence->seconds;
+    hot_lines hot = {c};
+    SC_EACH (line, &all.lines) {
+        if (sc_line_seconds(line) < warm_share * seconds || line->count < FEWEST_TICKS)
+            break;
+        *SC_PUSH(c->arena, &hot.costs.lines) = *line;
+        hot.costs.running_s += line->running_s;
+        hot.costs.waiting_s += line->waiting_s;
+    }
+    const sc_line_cost *top = hot.costs.lines.items;
+    if (!top || (sc_line_seconds(top) < hot_share * seconds && function_seconds(&all, top) < 2 * hot_share * seconds))
+        return false;
+    sc_finding *f = &draft->finding;
+    sc_draft_claim_samples(c, draft, is_on_hot_line, &hot);
+    sc_draft_blame(c, draft, &hot.costs, f->score);
+    if (f->score < warm_share || !f->where.count)
+        return false;
+    const sc_place *place = f->where.items;
+    double waiting_part = top->waiting_s / sc_line_seconds(top);
+    sc_draft_number(draft, "line_share", place->share);
+    sc_draft_number(draft, "line_ms_per_step", 1e3 * place->share / c->evidence->steps_per_s);
+    sc_draft_number(draft, "waiting_share_of_line", waiting_part);
+    f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take a large share"
+                                         : "One line outside the model takes a large share";
+    f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_draft_say_place(c, draft),
+                            sc_case_say_share(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
+                            place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
+    if (!sc_process_fact(c->lead, "survey"))
+        f->evidence =
+            sc_format(c->arena, "%s No step was followed line by line, so check that it is not the model's own work.",
+                      f->evidence);
+    f->suggestion = advice_for(c, top, place);
+    return true;
+}
+
+typedef struct {
+    int64_t from_ns, to_ns;
+    sc_phase phase;
+} period;
+
+static bool is_in_period(const sc_process *process, const sc_sample *sample, const void *context) {
+    const period *p = context;
+    return sample->record.at_ns > p->from_ns && sample->record.at_ns <= p->to_ns &&
+           sc_sample_in_phase(process, sample, &p->phase);
+}
+
+static bool check_drift(const sc_case *c, sc_draft *draft) {
+    const sc_evidence *evidence = c->evidence;
+    size_t part = evidence->measured / DRIFT_PARTS, first = evidence->warmup, last = first + (DRIFT_PARTS - 1) * part;
+    if (part < FEWEST_STEPS_IN_PART)
+        return false;
+    period late = {c->lead->steps.items[last].record.start_ns, evidence->window_end_ns, SC_PHASE_OTHER};
+    double growth_s = 0;
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
+        double own_s = sc_steps_median_s(evidence, last, part, phase) - sc_steps_median_s(evidence, first, part, phase);
+        late.phase = own_s > growth_s ? phase : late.phase;
+        growth_s = fmax(growth_s, own_s);
+    }
+    double first_s = sc_steps_median_s(evidence, first, part, SC_PHASE_COUNT);
+    double last_s = sc_steps_median_s(evidence, last, part, SC_PHASE_COUNT);
+    double early_s = sc_steps_median_s(evidence, first, part, late.phase), before_s = early_s, excess_s = 0;
+    /* A machine that slows down stretches every phase alike, so the one that grew must have gained in share too. */
+    bool gained = early_s > 0.8 * first_s || (early_s + growth_s) / last_s > early_s / first_s + 0.05;
+    if (growth_s < 0.2 * first_s || last_s < 1.1 * first_s || !gained)
+        return false;
+    /* And it must grow in every part of the window. A busy neighbour makes a step or a hump, not a slope. */
+    for (size_t i = 1; i < DRIFT_PARTS; i++) {
+        double now_s = sc_steps_median_s(evidence, first + i * part, part, late.phase);
+        if (now_s < before_s + 0.025 * first_s)
+            return false;
+        excess_s += (now_s - early_s) * (double)part;
+        before_s = now_s;
+    }
+    sc_draft_claim(c, draft, late.phase, excess_s / evidence->seconds);
+    sc_costs costs = {0};
+    sc_costs_add_samples(c->arena, &costs, c->lead, is_in_period, &late);
+    sc_draft_blame(c, draft, &costs, draft->finding.score);
+    sc_draft_number(draft, "first_ms", 1e3 * first_s);
+    sc_draft_number(draft, "last_ms", 1e3 * last_s);
+    sc_draft_number(draft, "growth_ms_per_1000_steps", 1e6 * growth_s / (double)(last - first));
+    sc_json_add_string(draft->finding.numbers, "phase", sc_phase_name(late.phase));
+    draft->finding.title = "Each step is slower than the last";
+    draft->finding.evidence = sc_format(
+        c->arena, "The median step climbs from %s to %s within %zu steps, mostly in the phase `%s`.",
+        sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), last - first, sc_phase_name(late.phase));
+    draft->finding.suggestion = "Look for something that grows with each step and is walked each time: a list of "
+                                "results, a kept graph, hooks that are added again.";
+    draft->finding.expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";
+    return true;
+}
+
+static bool is_in_stall(const sc_process *process, const sc_sample *sample, const void *context) {
+    const sc_evidence *evidence = context;
+    SC_EACH (stall, &evidence->stalls) {
+        const sc_step_record *step = &process->steps.items[stall->step].record;
+        if (is_in_period(process, sample, &(period){step->start_ns, step->end_ns, stall->phase}))
+            return true;
+    }
+    return false;
+}
+
+static bool check_periodic_stall(const sc_case *c, sc_draft *draft) {
+    const sc_evidence *evidence = c->evidence;
+    sc_phase phase = sc_stalls_main_phase(evidence);
+    double excess_s = 0, count = 0;
+    SC_EACH (stall, &evidence->stalls) {
+        excess_s += stall->phase == phase ? stall->excess_s : 0;
+        count += stall->phase == phase;
+    }
+    double share = excess_s / evidence->seconds;
+    if (!evidence->stall_period || share < 0.03 || c->claimed[phase] > 0.5 * share)
+        return false;
+    sc_draft_claim(c, draft, phase, share);
+    sc_costs costs = {0};
+    sc_costs_add_samples(c->arena, &costs, c->lead, is_in_stall, evidence);
+    sc_draft_blame(c, draft, &costs, share);
+    sc_draft_number(draft, "period_steps", evidence->stall_period);
+    sc_draft_number(draft, "stall_ms", 1e3 * excess_s / count);
+    sc_json_add_string(draft->finding.numbers, "phase", sc_phase_name(phase));
+    draft->finding.title = "Training stalls at regular intervals";
+    draft->finding.evidence =
+        sc_format(c->arena, "Stalls of %s in the phase `%s` take %s.", sc_say_seconds(c->arena, excess_s / count),
+                  sc_phase_name(phase), sc_case_say_share(c, share));
+    draft->finding.suggestion = "Find what runs at that interval, and run it less often or in the background.";
+    return true;
+}
+
+const sc_rule sc_line_rules[] = {
+    {
+        .id = "hot_line",
+        .needs = SC_HAS_STACKS,
+        .risk = SC_RISK_LOW,
+        .risk_note = "It depends on the line; `stepscope compare` checks that the loss stays the same.",
+        .tags = "loop",
+        .explains = "python_batch_loop padding_waste slow_optimizer",
+        .check = check_hot_line,
+    },
+    {
+        .id = "step_time_drift",
+        .risk = SC_RISK_LOW,
+        .risk_note = "A curriculum that lengthens its inputs climbs on purpose.",
+        .tags = "loop",
+        .explains = "hot_line logging_in_hot_loop checkpoint_in_hot_loop gc_pauses dataloader_bound "
+                    "cpu_bound_preprocessing storage_bound slow_optimizer",
+        .check = check_drift,
+    },
+    {
+        .id = "periodic_stall",
+        .risk = SC_RISK_LOW,
+        .risk_note = "Whatever it does is then done less often.",
+        .tags = "loop",
+        .check = check_periodic_stall,
+    },
+    {0},
+};

@@ -1,0 +1,95 @@
+/* Between phases, a line is side work unless it builds the autograd graph or calls the library's training machinery.
+ * Within forward, backward and the optimizer it is the other way round: a line is real work unless it is in a hook,
+ * sleeps, calls a library that has nothing to do with models, or is a long Python loop that builds no graph. */
+#include "findings/steps/real_work.h"
+
+#include "base/text.h"
+#include "evidence/stacks/survey.h"
+
+static bool contains_any(const char *text, const char *const *parts) {
+    for (; *parts; parts++)
+        if (sc_contains(text, *parts))
+            return true;
+    return false;
+}
+
+static bool is_model_library(const sc_function *function) {
+    static const char *const libraries[] = {
+        "/torch/",     "/transformers/", "/accelerate/", "/torchvision/",   "/timm/",         "/einops/",
+        "/triton/",    "/deepspeed/",    "/peft/",       "/diffusers/",     "/flash_attn/",   "/xformers/",
+        "/jax/",       "/flax/",         "/optax/",      "/keras/",         "/mlx/",          "/tensorflow/",
+        "/functorch/", "/torch_",        "<eval_w",      "/torchinductor_", "/bitsandbytes/", "/stepscope/_recorder/",
+        NULL};
+    return contains_any(function->file, libraries);
+}
+
+/* Parts of those libraries that scripts call for other things than training. */
+static bool is_housekeeping(const sc_function *function) {
+    static const char *const files[] = {"/tokenization",           "/generation/",
+                                        "/torchvision/transforms", "/torchvision/utils",
+                                        "/torch/serialization.py", NULL};
+    static const char *const names[] = {"state_dict",          "Module.to",         "Module.cpu",
+                                        "parameters",          "Tensor.__iter__",   "Tensor.__array__",
+                                        "Tensor.__deepcopy__", "Tensor.__format__", NULL};
+    return contains_any(function->file, files) || contains_any(function->name, names);
+}
+
+/* Without a survey, all there is to go by is how the line reads. */
+static bool reads_like_training(const char *source) {
+    static const char *const signs[] = {
+        " @ ",  "matmul",     "einsum",  ".dot(", "forward",           "backward", "grad",    "loss", "model(",
+        "net(", "train_step", "update(", ".fit(", "block_until_ready", "mx.eval",  "softmax", NULL};
+    return contains_any(source, signs);
+}
+
+static const char *method_name(const sc_function *function) {
+    const char *dot = strrchr(function->name, '.');
+    return dot ? dot + 1 : function->name;
+}
+
+/* Follows the user's frames outwards to the function that a library called, and asks whether that is a hook. */
+static bool is_in_hook(const sc_process *process, uint32_t user) {
+    static const char *const callers[] = {"Module._call_impl", "_WrappedHook", "profile_hook_step",
+                                          "_engine_run_backward", NULL};
+    const sc_frame *frames = process->frames.items;
+    while (frames[frames[user].caller].function->is_user_code)
+        user = frames[user].caller;
+    const char *name = method_name(frames[user].function), *caller = frames[frames[user].caller].function->name;
+    bool is_own_method = (sc_contains(name, "forward") && !sc_contains(name, "hook")) || sc_equal(name, "backward") ||
+                         sc_equal(name, "step");
+    return contains_any(caller, callers) && !is_own_method;
+}
+
+static bool is_side_work_in_model(const sc_case *c, const sc_sample *sample, const sc_frame *user,
+                                  const sc_frame *entry) {
+    const sc_process *process = c->lead;
+    const char *file = user->function->file;
+    if (entry && is_model_library(entry->function) && !is_housekeeping(entry->function))
+        return false;
+    if (entry || is_in_hook(process, user->user))
+        return true;
+    bool sleeps = sample->waiting_s > sample->running_s && !sc_evidence_on_accelerator(c->evidence) &&
+                  sc_json_int(c->torch, "num_threads", 1) <= c->cores;
+    return sample->record.phase == SC_PHASE_FORWARD &&
+           (sleeps || sc_survey_has(process, "loop", file, user->line, user->line));
+}
+
+bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, const void *context) {
+    const sc_case *c = context;
+    uint32_t frame = sample->record.frame;
+    const sc_frame *user = &process->frames.items[process->frames.items[frame].user];
+    const sc_frame *entry = sc_library_entry(process, frame);
+    sc_phase phase = sample->record.phase;
+    bool in_model = phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
+    if (!user->function->is_user_code || (!in_model && phase != SC_PHASE_OTHER) ||
+        sc_stack_is_in_framework_loop(process, frame))
+        return false;
+    if (sc_survey_has(process, "graph", user->function->file, user->line, user->line))
+        return false;
+    if (in_model)
+        return is_side_work_in_model(c, sample, user, entry);
+    if (entry)
+        return !is_model_library(entry->function) || is_housekeeping(entry->function);
+    bool updates_by_hand = sc_contains(user->source, ".grad") && !sc_process_fact(process, "optimizer");
+    return !updates_by_hand && (sc_process_fact(process, "survey") || !reads_like_training(user->source));
+}

@@ -1,0 +1,300 @@
+/* Priors: settings that often help, raised only when the run shows that they are not in use. */
+#include <math.h>
+
+#include "base/text.h"
+#include "evidence/steps/gpus.h"
+#include "findings/rule.h"
+
+static bool on_cuda(const sc_case *c) {
+    return sc_equal(c->evidence->device, "cuda");
+}
+
+static int64_t capability(const sc_case *c) {
+    return yyjson_get_sint(yyjson_arr_get(sc_json_get(c->torch, "cuda_capability"), 0));
+}
+
+/* On an accelerator, a wait for the device is the model's time too. */
+static double compute_share(const sc_case *c) {
+    return c->share[SC_PHASE_FORWARD] + c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_OPTIMIZER] +
+           c->share[SC_PHASE_HOST_SYNC];
+}
+
+static double memory_fraction(const sc_case *c) {
+    yyjson_val *memory = sc_process_data(c->lead, "device_memory");
+    double fraction = sc_json_number(memory, "reserved_max", NAN) / sc_json_number(memory, "total", NAN);
+    return isfinite(fraction) ? fraction : NAN;
+}
+
+static const char *say_memory(const sc_case *c) {
+    return isnan(memory_fraction(c)) ? ""
+                                     : sc_format(c->arena, ", with %s of the device's memory in use",
+                                                 sc_say_share(c->arena, memory_fraction(c)));
+}
+
+static double micro_batch(const sc_case *c) {
+    const sc_rank *rank = c->evidence->ranks.items;
+    return rank->samples / fmax(rank->tally[SC_TALLY_BATCHES], (double)c->evidence->measured);
+}
+
+/* Several backward passes on one batch, as in a GAN, are not accumulation. */
+static double accumulation(const sc_case *c) {
+    double backwards = sc_evidence_per_step(c->evidence, SC_TALLY_ACCUMULATED);
+    double batches = sc_evidence_per_step(c->evidence, SC_TALLY_BATCHES);
+    bool one_optimizer = sc_evidence_per_step(c->evidence, SC_TALLY_OPTIMIZER_STEPS) < 1.1;
+    return one_optimizer ? backwards : fmin(backwards, fmax(batches, 1));
+}
+
+static bool all_in_float32(const sc_case *c) {
+    sc_strings dtypes = sc_json_strings(c->arena, sc_process_data(c->lead, "parameters"), "dtypes");
+    bool scaled = sc_json_bool(sc_process_data(c->lead, "grad_scaler"), "enabled", false);
+    return !sc_process_fact(c->lead, "autocast") && !scaled && dtypes.count == sc_strings_have(&dtypes, "float32");
+}
+
+static bool check_small_batch(const sc_case *c, sc_draft *draft) {
+    double batch = c->evidence->ranks.items[0].samples / (double)c->evidence->measured;
+    if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || memory_fraction(c) >= 0.5)
+        return false;
+    double busy = sc_gpus_utilisation(c->evidence);
+    if (isnan(busy) ? c->evidence->step_ms.median >= 15 : busy >= 0.5)
+        return false;
+    const char *said_busy =
+        isnan(busy) ? ""
+                    : sc_format(c->arena, " and keeps the GPU busy for %s of the time", sc_say_share(c->arena, busy));
+    sc_draft_prior(draft, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
+                   "Samples a second can rise almost in proportion, until the device is full.");
+    sc_draft_blame_fact(c, draft, c->loader);
+    sc_draft_number(draft, "batch_size", batch);
+    sc_draft_number(draft, "gpu_util_pct_mean", 100 * busy);
+    sc_draft_number(draft, "step_ms_median", c->evidence->step_ms.median);
+    sc_draft_number(draft, "device_memory_fraction", memory_fraction(c));
+    draft->finding.title = "The batch may be too small to fill the device";
+    draft->finding.evidence =
+        sc_format(c->arena, "A step of %s samples takes %s%s%s.", sc_say_number(c->arena, batch),
+                  sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), said_busy, say_memory(c));
+    draft->finding.suggestion = "Try two to four times the batch size, and tune the learning rate again.";
+    return true;
+}
+
+static bool check_mixed_precision(const sc_case *c, sc_draft *draft) {
+    bool on_mps = sc_equal(c->evidence->device, "mps") && sc_json_bool(c->torch, "mps_autocast_supported", false);
+    if (!(on_mps || (on_cuda(c) && capability(c) >= 7)) || !all_in_float32(c))
+        return false;
+    const char *dtype = on_cuda(c) && capability(c) >= 8 ? "bfloat16" : "float16";
+    sc_draft_prior(draft, (on_mps ? 0.1 : 0.25) * compute_share(c),
+                   "Often 1.3 to 2.5 times where large matrix products or convolutions dominate.");
+    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "forward"));
+    sc_json numbers = draft->finding.numbers;
+    sc_json_add_string(numbers, "device", c->evidence->device);
+    sc_json_add_bool(numbers, "autocast_used", false);
+    sc_json_add_read(numbers, "param_dtypes", sc_json_get(sc_process_data(c->lead, "parameters"), "dtypes"));
+    sc_json_add_string(numbers, "dtype", dtype);
+    sc_draft_number(draft, "compute_share", compute_share(c));
+    draft->finding.title = "Everything is computed in float32";
+    draft->finding.evidence =
+        sc_format(c->arena, "Autocast is off, and the model takes %s.", sc_case_say_share(c, compute_share(c)));
+    draft->finding.suggestion =
+        sc_format(c->arena, "Run the forward pass under `torch.autocast(\"%s\", dtype=torch.%s)`%s.",
+                  c->evidence->device, dtype, sc_equal(dtype, "float16") ? ", with a GradScaler" : "");
+    return true;
+}
+
+static bool check_tf32(const sc_case *c, sc_draft *draft) {
+    if (!on_cuda(c) || capability(c) < 8 || sc_json_string(c->torch, "hip_version", NULL) ||
+        sc_json_bool(c->torch, "tf32_matmul", true) || !all_in_float32(c))
+        return false;
+    sc_draft_prior(draft, 0.2 * compute_share(c), "Large float32 matrix products run up to several times faster.");
+    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
+    sc_json_add_bool(draft->finding.numbers, "tf32_matmul", false);
+    sc_draft_number(draft, "compute_share", compute_share(c));
+    draft->finding.title = "Matrix products do not use the GPU's TF32 cores";
+    draft->finding.evidence =
+        sc_format(c->arena, "The model runs in full float32 on a GPU of capability %lld, and takes %s.",
+                  (long long)capability(c), sc_case_say_share(c, compute_share(c)));
+    draft->finding.suggestion = "Call `torch.set_float32_matmul_precision(\"high\")` before training.";
+    return true;
+}
+
+static bool check_cudnn(const sc_case *c, sc_draft *draft) {
+    double convolutions = sc_json_number(sc_process_data(c->lead, "forward"), "conv_modules", 0);
+    if (!on_cuda(c) || !convolutions || sc_json_bool(c->torch, "cudnn_benchmark", true))
+        return false;
+    sc_draft_prior(draft, 0.04, "A few percent to a fifth, if input shapes stay the same.");
+    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
+    sc_draft_number(draft, "conv_modules", convolutions);
+    sc_json_add_bool(draft->finding.numbers, "cudnn_benchmark", false);
+    draft->finding.title = "cuDNN does not tune its convolutions";
+    draft->finding.evidence =
+        sc_format(c->arena, "The model has %.0f convolution modules, and `cudnn.benchmark` is off.", convolutions);
+    draft->finding.suggestion = "Set `torch.backends.cudnn.benchmark = True` before training.";
+    return true;
+}
+
+static bool check_idle_accelerator(const sc_case *c, sc_draft *draft) {
+    const char *available = sc_json_bool(c->torch, "cuda_available", false)  ? "cuda"
+                            : sc_json_bool(c->torch, "mps_available", false) ? "mps"
+                                                                             : NULL;
+    if (!available || !sc_equal(c->evidence->device, "cpu"))
+        return false;
+    sc_draft_prior(draft, 0.2, "Often many times faster for a large model; a tiny one can be slower.");
+    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
+    sc_json_add_string(draft->finding.numbers, "device", "cpu");
+    sc_json_add_string(draft->finding.numbers, "available", available);
+    draft->finding.title = "Training runs on the CPU beside an accelerator";
+    draft->finding.evidence =
+        sc_format(c->arena, "The parameters are on the CPU, although PyTorch can use %s, and the model takes %s.",
+                  available, sc_case_say_share(c, compute_share(c)));
+    draft->finding.suggestion = sc_format(
+        c->arena, "Move the model, before building the optimizer, and each batch with `.to(\"%s\")`.", available);
+    return true;
+}
+
+static bool reduces_every_micro_batch(const sc_case *c) {
+    return sc_process_fact(c->lead, "ddp") && accumulation(c) >= 1.5 &&
+           sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS) >= 1.5;
+}
+
+/* What even the rank that waits least spends in DDP's all-reduces. On an accelerator, the host does not see it. */
+static double all_reduce_share(const sc_case *c) {
+    double least = INFINITY;
+    SC_EACH (rank, &c->evidence->ranks)
+        least = fmin(least, rank->phase_share[SC_PHASE_COMMUNICATION]);
+    sc_costs own_calls = sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);
+    return sc_evidence_on_accelerator(c->evidence)
+               ? 0
+               : least - (own_calls.running_s + own_calls.waiting_s) / c->evidence->seconds;
+}
+
+static bool check_no_sync(const sc_case *c, sc_draft *draft) {
+    if (!reduces_every_micro_batch(c))
+        return false;
+    double synced = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS);
+    double needless = all_reduce_share(c) * (synced - 1) / synced;
+    const char *effect = sc_format(c->arena, "One all-reduce a step instead of %s.", sc_say_number(c->arena, synced));
+    if (needless >= 0.02) {
+        sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, needless);
+        draft->finding.expected_effect =
+            sc_format(c->arena, "%s The copying of gradients that goes with each is saved too.", effect);
+    } else {
+        sc_draft_prior(
+            draft, 0.3,
+            sc_format(c->arena, "%s Backward and communication take %s.", effect,
+                      sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_COMMUNICATION])));
+    }
+    sc_costs backward = sc_case_costs_in_phase(c, SC_PHASE_BACKWARD);
+    sc_draft_blame(c, draft, &backward, NAN);
+    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
+    sc_draft_number(draft, "backward_per_step", accumulation(c));
+    sc_json_add_bool(draft->finding.numbers, "ddp", true);
+    sc_draft_number(draft, "no_sync_calls", rint((accumulation(c) - synced) * (double)c->evidence->measured));
+    draft->finding.title = "DDP all-reduces after every micro-batch";
+    draft->finding.evidence =
+        sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
+                  sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));
+    draft->finding.suggestion =
+        "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync()`.";
+    return true;
+}
+
+static bool check_micro_batch(const sc_case *c, sc_draft *draft) {
+    if (accumulation(c) < 1.5 || reduces_every_micro_batch(c) || !sc_evidence_on_accelerator(c->evidence) ||
+        memory_fraction(c) >= 0.5)
+        return false;
+    double size =
+        sc_evidence_per_step(c->evidence, SC_TALLY_BATCHES) > 1 ? micro_batch(c) : micro_batch(c) / accumulation(c);
+    sc_draft_prior(draft, 0.08, "Fewer, larger launches: often 10 to 50% where the device is not full.");
+    sc_draft_blame_fact(c, draft, c->loader);
+    sc_draft_number(draft, "backward_per_step", accumulation(c));
+    sc_draft_number(draft, "micro_batch", size > 0 ? size : NAN);
+    sc_draft_number(draft, "device_memory_fraction", memory_fraction(c));
+    draft->finding.title = "Gradients are accumulated although memory may be free";
+    draft->finding.evidence =
+        sc_format(c->arena, "A step has %s micro-batches of %s samples%s.", sc_say_number(c->arena, accumulation(c)),
+                  sc_say_number(c->arena, size), say_memory(c));
+    draft->finding.suggestion = "Double the micro-batch and halve the accumulation steps, which keeps the total batch.";
+    return true;
+}
+
+static bool check_unused_search(const sc_case *c, sc_draft *draft) {
+    const sc_fact *ddp = sc_process_fact(c->lead, "ddp");
+    if (!ddp || !sc_json_bool(ddp->data, "find_unused_parameters", false) ||
+        sc_json_bool(ddp->data, "static_graph", false) || sc_json_int(ddp->data, "parameters_without_gradient", 1))
+        return false;
+    sc_draft_prior(draft, 0.1, "One walk over the autograd graph and one all-reduce fewer in each step.");
+    sc_draft_blame_fact(c, draft, ddp);
+    sc_json_add_bool(draft->finding.numbers, "find_unused_parameters", true);
+    sc_draft_number(draft, "parameters_without_gradient", 0);
+    draft->finding.title = "DDP searches for unused parameters, and finds none";
+    draft->finding.evidence =
+        "`find_unused_parameters` is on, yet every parameter had a gradient at the end of the warm-up.";
+    draft->finding.suggestion = "Pass `find_unused_parameters=False`.";
+    return true;
+}
+
+const sc_rule sc_setting_rules[] = {
+    {
+        .id = "small_batch",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_HIGH,
+        .risk_note = "It changes what is learnt: fewer updates for the same data.",
+        .tags = "device changes-dynamics",
+        .check = check_small_batch,
+    },
+    {
+        .id = "no_mixed_precision",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_MEDIUM,
+        .risk_note = "Lower precision changes the numbers, and float16 can overflow.",
+        .tags = "compute numerics",
+        .check = check_mixed_precision,
+    },
+    {
+        .id = "tf32_off",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_MEDIUM,
+        .risk_note = "The inputs of matrix products keep 10 bits of mantissa instead of 23.",
+        .tags = "cuda compute numerics",
+        .check = check_tf32,
+    },
+    {
+        .id = "cudnn_benchmark_off",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_LOW,
+        .risk_note = "Each new input shape is tuned again, which is slow, and the choice can differ between runs.",
+        .tags = "cuda compute",
+        .check = check_cudnn,
+    },
+    {
+        .id = "cpu_with_accelerator_available",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_LOW,
+        .risk_note = "Rounding and random streams change, and the model must fit in the device's memory.",
+        .tags = "device",
+        .check = check_idle_accelerator,
+    },
+    {
+        .id = "ddp_accumulation_without_no_sync",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_NONE,
+        .risk_note = "The gradients are the same, as long as the last micro-batch does synchronise.",
+        .tags = "distributed",
+        .explains = "exposed_communication",
+        .check = check_no_sync,
+    },
+    {
+        .id = "grad_accumulation_small_micro_batch",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_LOW,
+        .risk_note = "It needs more memory, and batch normalisation sees larger batches.",
+        .tags = "device",
+        .check = check_micro_batch,
+    },
+    {
+        .id = "ddp_unused_parameter_search",
+        .needs = SC_HAS_TORCH,
+        .risk = SC_RISK_LOW,
+        .risk_note = "If a later step leaves a parameter unused, DDP stops with an error.",
+        .tags = "distributed",
+        .check = check_unused_search,
+    },
+    {0},
+};

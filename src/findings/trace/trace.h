@@ -1,0 +1,32 @@
+/* Findings from torch.profiler traces, and the answer that `trace` gives. */
+#ifndef SC_FINDINGS_TRACE_TRACE_H
+#define SC_FINDINGS_TRACE_TRACE_H
+
+#include "document/document.h"
+#include "trace/changes.h"
+
+#define SC_LAUNCH_ADVICE                                                                                               \
+    "Launch fewer, larger kernels: a larger batch, a fused optimizer, or CUDA graphs through "                         \
+    "`torch.compile(mode=\"reduce-overhead\")`."
+
+typedef struct {
+    sc_arena *arena;
+    const sc_trace_job *job;
+    const sc_trace_changes *changes; /* NULL without a baseline */
+    const char *verdict;
+    sc_findings findings; /* ranked */
+    sc_strings limits;
+} sc_trace_diagnosis;
+
+/* `baseline` may be NULL. Both jobs are borrowed. */
+const sc_trace_diagnosis *sc_trace_diagnose(sc_arena *arena, const sc_trace_job *job, const sc_trace_job *baseline);
+
+/* `top` is how many kernels and operators each list holds. */
+sc_json sc_trace_diagnosis_json(const sc_trace_diagnosis *diagnosis, size_t top);
+sc_document *sc_trace_diagnosis_document(const sc_trace_diagnosis *diagnosis, size_t top);
+
+/* One trace's top kernels and operators. `of` ends their headings. */
+void sc_trace_add_tops_json(sc_json to, const sc_trace *trace, size_t top);
+void sc_trace_add_tops(sc_arena *arena, sc_document *document, const sc_trace *trace, const char *of, size_t top);
+
+#endif

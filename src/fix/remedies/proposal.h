@@ -1,0 +1,52 @@
+/* What remedies are made of: finding the call that a line stands for, and adding parts to a proposal. A function that
+ * returns false or NULL here has put the reason in the proposal, unless it says otherwise. */
+#ifndef SC_FIX_REMEDIES_PROPOSAL_H
+#define SC_FIX_REMEDIES_PROPOSAL_H
+
+#include "fix/remedies/remedy.h"
+
+typedef struct {
+    const sc_source_file *file;
+    int line;
+} sc_site;
+
+typedef bool sc_call_test(const sc_source_call *call);
+
+SC_PRINTF(2, 3) void sc_proposal_set_refusal(sc_proposal *proposal, const char *format, ...);
+
+/* Gives false, for `return sc_proposal_refuse(...)`. A macro, so that analysers see the value. */
+#define sc_proposal_refuse(proposal, ...) (sc_proposal_set_refusal((proposal), __VA_ARGS__), false)
+
+bool sc_proposal_open(sc_proposal *proposal, const char *path, int line, sc_site *site);
+
+/* The finding's first place. */
+bool sc_proposal_open_first(sc_proposal *proposal, sc_site *site);
+
+/* The one call on the line that passes `test`; `what` names such a call. */
+const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_site site, sc_call_test *test, const char *what);
+
+/* The file's only call that passes `test`. Gives no reason for NULL. */
+const sc_source_call *sc_site_only_call(sc_site site, sc_call_test *test);
+
+bool sc_call_is_on_line(const sc_source_call *call, int line);
+
+/* Hugging Face's TrainingArguments, or a relative of it such as SFTConfig. */
+bool sc_call_is_training_arguments(const sc_source_call *call);
+bool sc_call_is_lightning_trainer(const sc_source_call *call);
+
+/* `position` is where the callee also takes the argument, or -1. */
+bool sc_proposal_set_argument(sc_proposal *proposal, sc_site site, const sc_source_call *call, const char *keyword,
+                              int position, const char *value);
+
+void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_extent span, const char *text);
+
+/* Adds a line of code above a statement. */
+bool sc_proposal_insert(sc_proposal *proposal, sc_site site, const sc_statement *before, const char *code);
+
+/* What torch is called at a statement. If it is not imported there, an import is added above. */
+const char *sc_proposal_name_torch(sc_proposal *proposal, sc_site site, const sc_statement *at);
+
+/* Records one step of the change, in words. */
+void sc_proposal_say(sc_proposal *proposal, sc_site site, size_t offset, const char *what);
+
+#endif

@@ -1,0 +1,45 @@
+/* A search's raw record, which is kept under "search" in its run.json. Paths are relative to the run directory. */
+#ifndef SC_FIX_SEARCH_RECORD_H
+#define SC_FIX_SEARCH_RECORD_H
+
+#include "compare/comparison.h"
+
+#define SC_SEARCH_PROFILE "profile"
+#define SC_SEARCH_PATCH "fix.patch"
+
+typedef struct {
+    const char *id, *title, *from_finding;
+    const char *describe;
+    sc_strings notes;
+    const char *folder; /* of its comparison with the winners before it */
+    bool in_patch;
+} sc_attempt;
+
+/* A finding that was not tried. */
+typedef struct {
+    const char *id, *title, *suggestion, *risk;
+    const char *reason;
+    const char *place; /* "file:line"; may be NULL */
+    double share;      /* of wall time; NaN unless it was measured */
+} sc_suggestion;
+
+typedef struct {
+    const char *folder;
+    yyjson_val *manifest;
+    sc_strings command;
+    sc_comparison_settings settings;
+    bool profiled, finished;
+    SC_VECTOR(sc_attempt) attempts;
+    SC_VECTOR(sc_suggestion) suggestions;
+    const char *proof;  /* the last comparison of a stack with the original; NULL if there was none */
+    sc_strings targets; /* the files that the patch changes; empty if there is no patch */
+    sc_strings backups; /* empty unless the patch was applied */
+    sc_strings limits;
+} sc_search_record;
+
+SC_MUST_USE sc_status sc_search_record_save(sc_arena *arena, const sc_search_record *record, sc_error *err);
+SC_MUST_USE sc_status sc_search_record_load(sc_arena *arena, const char *folder, sc_search_record *out, sc_error *err);
+
+void sc_suggestion_add_members(sc_json to, const sc_suggestion *suggestion);
+
+#endif

@@ -1,0 +1,37 @@
+/* What overlay.c, which prepares an overlay, shares with overlay_aftermath.c, which reads and removes it. */
+#ifndef SC_LAUNCH_BOUNDED_OVERLAY_PARTS_H
+#define SC_LAUNCH_BOUNDED_OVERLAY_PARTS_H
+
+#include <limits.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "launch/bounded/overlay.h"
+
+struct sc_overlay {
+    sc_arena *arena;
+    const char *folder, *started;
+    const char *link_folder; /* made outside `folder` to give the library a plain name, or NULL */
+    sc_strings arranged;     /* real paths that were placed or hidden */
+    bool is_tidy;            /* the run's temporary files have been removed */
+};
+
+static inline const char *inside(const sc_overlay *overlay, const char *name) {
+    return sc_path_join(overlay->arena, overlay->folder, name);
+}
+
+static inline const char *keyed(const sc_overlay *overlay, const char *part, const char *key) {
+    return sc_format(overlay->arena, "%s/%s/%s", overlay->folder, part, key);
+}
+
+/* NULL unless `path` is a symbolic link. */
+static inline const char *link_text(sc_arena *arena, const char *path) {
+    char text[PATH_MAX];
+    ssize_t length = readlink(path, text, sizeof text);
+    return length < 0 ? NULL : sc_copy_bytes(arena, text, length);
+}
+
+/* A copy of the shared state as it is on disk. */
+SC_MUST_USE sc_status sc_overlay_read_filter(const sc_overlay *overlay, sc_overlay_filter **out, sc_error *err);
+
+#endif

@@ -1,0 +1,407 @@
+#include "launch/bounded/run.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "capture/control.h"
+#include "capture/reader.h"
+#include "evidence/outcome.h"
+#include "launch/bounded/overlay.h"
+#include "launch/bounded/supervisor.h"
+#include "launch/description.h"
+#include "launch/environment.h"
+#include "launch/provenance.h"
+#include "launch/pump.h"
+#include "platform/process_tree.h"
+
+enum {
+    POLL_NS = 20000000,
+    PROGRESS_NS = 100000000,
+    LAST_LOOK_NS = 400000000, /* for the samplers to see where a hung run is */
+    MOST_PATHS_LISTED = 200,
+};
+static const int64_t other_trainers_grace_ns = 10000000000, other_nodes_grace_ns = 2000000000,
+                     tracing_grace_ns = 120000000000;
+static const int64_t most_tracing_bytes = 1 << 30; /* for each trainer */
+
+struct sc_run {
+    sc_arena *arena;
+    sc_run_spec spec;
+    sc_json manifest;
+    const char *scratch; /* the control block and the overlay */
+    sc_control *control;
+    sc_overlay *overlay;
+    sc_pump *pump;
+    sc_supervisor supervisor;
+    sc_run_state state;
+    int64_t launched_ns, held_since_ns, held_ns, first_done_ns, measured_ns, done_ns;
+    int64_t untraced_bytes; /* resident, when the window had been measured */
+    bool traced_too_much;
+};
+
+static const char *in_scratch(const sc_run *run, const char *name) {
+    return sc_path_join(run->arena, run->scratch, name);
+}
+
+static void stop_processes(sc_run *run) {
+    sc_supervisor_stop(&run->supervisor);
+    sc_pump_stop(run->pump);
+}
+
+static void remove_scratch(void *argument) {
+    sc_run *run = argument;
+    if (run->overlay)
+        sc_overlay_remove(run->overlay);
+    run->overlay = NULL;
+    sc_file_remove_tree(run->scratch);
+}
+
+static void release(void *run) {
+    stop_processes(run);
+    remove_scratch(run);
+}
+
+static void detach(void *control) {
+    sc_control_detach(control);
+}
+
+static sc_status prepare_control(sc_run *run, sc_environment *environment, sc_error *err) {
+    const sc_run_spec *spec = &run->spec;
+    const char *captures = sc_path_join(run->arena, spec->folder, "captures"), *path = in_scratch(run, "control");
+    sc_status status = sc_file_make_folders(captures, err);
+    if (status != SC_OK || (status = sc_file_make_folders(run->scratch, err)) != SC_OK ||
+        (status = sc_control_create(&run->control, path, err)) != SC_OK)
+        return status;
+    sc_control *control = run->control;
+    sc_arena_defer(run->arena, detach, control);
+    snprintf(control->captures, sizeof control->captures, "%s", captures);
+    control->warmup_steps = spec->window.warmup_steps;
+    control->window_steps = spec->window.steps;
+    control->window_ns = sc_nanoseconds(spec->window.seconds);
+    control->window_samples = spec->window.samples;
+    control->traced_steps = spec->traced_steps;
+    snprintf(control->instrument, sizeof control->instrument, "%s", spec->instrument ? spec->instrument : "");
+    control->seeded = spec->seeded;
+    control->seed = spec->seed;
+    control->sample_stacks = spec->sample_stacks;
+    control->fingerprints = spec->fingerprints;
+    control->gated = spec->gated;
+    sc_environment_put(run->arena, environment, sc_format(run->arena, SC_CONTROL_VARIABLE "=%s", path));
+    return SC_OK;
+}
+
+static sc_status prepare_overlay(sc_run *run, sc_environment *environment, const char *library, sc_error *err) {
+    sc_arena *arena = run->arena;
+    if (!sc_file_exists(library))
+        return sc_fail(err, SC_ERR_SYSTEM,
+                       "%s is missing, so your files could not be protected; install stepscope again", library);
+    sc_status status = sc_overlay_create(arena, &run->overlay, in_scratch(run, "overlay"), run->spec.keeps, err);
+    SC_EACH (file, &run->spec.placed)
+        if (status == SC_OK)
+            status = sc_overlay_place(run->overlay, file->path, file->content.bytes, file->content.length, err);
+    SC_EACH (path, &run->spec.hidden)
+        if (status == SC_OK)
+            status = sc_overlay_hide(run->overlay, *path, err);
+    sc_strings own = {0}, variables = {0};
+    *SC_PUSH(arena, &own) = run->control->captures;
+    *SC_PUSH(arena, &own) = run->scratch;
+    *SC_PUSH(arena, &own) = sc_path_join(arena, run->spec.folder, "traces");
+    if (status != SC_OK || (status = sc_overlay_environment(run->overlay, library, &own, &variables, err)) != SC_OK)
+        return status;
+    SC_EACH (variable, &variables)
+        sc_environment_put(arena, environment, *variable);
+    snprintf(run->control->started_path, sizeof run->control->started_path, "%s",
+             sc_overlay_started_path(run->overlay));
+    return SC_OK;
+}
+
+static sc_status save_manifest(const sc_run *run, sc_error *err) {
+    return sc_json_save(run->manifest, sc_path_join(run->arena, run->spec.folder, "run.json"), err);
+}
+
+static void describe_launch(sc_run *run, const sc_environment *environment) {
+    const sc_run_spec *spec = &run->spec;
+    sc_json manifest = run->manifest = sc_describe_launch(run->arena, spec, environment);
+    run->launched_ns = sc_json_int(sc_json_freeze(manifest), "launched_ns", 0);
+    sc_json settings = sc_json_add_object(manifest, "settings");
+    sc_json_add_int(settings, "warmup_steps", spec->window.warmup_steps);
+    sc_json_add_int(settings, "steps", spec->window.steps);
+    sc_json_add_number(settings, "seconds", spec->window.seconds);
+    sc_json_add_int(settings, "profiler_steps", spec->traced_steps);
+    sc_json_add_number(settings, "timeout", spec->timeout_s);
+    if (spec->seeded)
+        sc_json_add_int(settings, "seed", spec->seed);
+    sc_json_add_bool(settings, "allow_writes", spec->allow_writes);
+    sc_json_add_bool(settings, "sample_stacks", spec->sample_stacks);
+    sc_json_add_bool(settings, "gated", spec->gated);
+    sc_json_add_strings(manifest, "warnings", &environment->warnings);
+}
+
+static char *const *null_ended(sc_arena *arena, sc_strings *strings) {
+    *SC_PUSH(arena, strings) = NULL;
+    return (char *const *)strings->items;
+}
+
+static sc_status launch(sc_run *run, sc_environment *environment, sc_error *err) {
+    int fds[2];
+    sc_status status = sc_pump_open(run->arena, &run->pump, &run->spec, run->control, fds, err);
+    if (status != SC_OK || (status = save_manifest(run, err)) != SC_OK)
+        return status;
+    sc_supervised command = {
+        .program = environment->program,
+        .argv = null_ended(run->arena, &environment->argv),
+        .environment = null_ended(run->arena, &environment->variables),
+        .cwd = run->spec.cwd,
+        .stdout_fd = fds[0],
+        .stderr_fd = fds[1],
+        .clean_up = remove_scratch,
+        .context = run,
+    };
+    status = sc_supervisor_start(&run->supervisor, &command, err);
+    return status == SC_OK ? sc_pump_start(run->pump, run->supervisor.pid, err) : status;
+}
+
+sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_spec *spec, sc_error *err) {
+    if (spec->allow_writes && spec->placed.count)
+        return sc_fail(err, SC_ERR_USAGE, "an edit is tried from the overlay, which --allow-writes turns off");
+    sc_installation installation;
+    sc_environment environment;
+    sc_status status = sc_installation_find(arena, &installation, err);
+    if (status == SC_OK && !spec->allow_writes && !installation.overlay)
+        return sc_fail(err, SC_ERR_USAGE,
+                       "on this system a measured run's writes cannot be kept from your files, so a short run could "
+                       "replace a real checkpoint. Use `stepscope record`, which leaves the run whole, or pass "
+                       "--allow-writes if the command may write what it likes");
+    if (status != SC_OK || (status = sc_environment_build(arena, &environment, spec, &installation, err)) != SC_OK)
+        return status;
+    sc_run *run = SC_NEW(arena, sc_run);
+    *run = (sc_run){.arena = arena, .spec = *spec, .scratch = sc_path_join(arena, spec->folder, "scratch")};
+    status = prepare_control(run, &environment, err);
+    sc_arena_defer(arena, release, run);
+    if (status == SC_OK && !spec->allow_writes)
+        status = prepare_overlay(run, &environment, installation.overlay, err);
+    if (status != SC_OK)
+        return status;
+    SC_EACH (warning, &environment.warnings)
+        sc_observer_notice(spec->observer, *warning);
+    describe_launch(run, &environment);
+    *out = run;
+    return launch(run, &environment, err);
+}
+
+static uint32_t trainer_count(const sc_control *control) {
+    uint32_t trainers = control->trainers;
+    return trainers < SC_MAX_TRAINERS ? trainers : SC_MAX_TRAINERS;
+}
+
+static bool is_alive(pid_t pid) {
+    sc_process_usage usage;
+    return !pid || (sc_process_read(pid, &usage) && usage.state != 'Z');
+}
+
+/* Ranks go on training past their own window, so that none is left alone in a collective. A process that took a few
+ * steps and then only watches must not hold the run up for ever. */
+static bool window_is_done(sc_run *run) {
+    const sc_control *control = run->control;
+    uint32_t trainers = trainer_count(control), done = 0;
+    if (!trainers)
+        return !control->expects_steps && sc_pump_logged_window(run->pump).done;
+    for (uint32_t i = 0; i < trainers; i++)
+        done += control->slots[i].window_done;
+    if (!done)
+        return false;
+    bool waiting = control->trainers < control->expected_trainers;
+    for (uint32_t i = 0; i < trainers; i++)
+        waiting = waiting || (!control->slots[i].window_done && is_alive(control->slots[i].pid));
+    int64_t now_ns = sc_clock_ns();
+    run->first_done_ns = run->first_done_ns ? run->first_done_ns : now_ns;
+    return !waiting || now_ns - run->first_done_ns > other_trainers_grace_ns + (run->first_done_ns - run->launched_ns);
+}
+
+static int64_t step_ns(const sc_run *run) {
+    sc_run_progress at = sc_run_read_progress(run);
+    return at.steps ? at.active_ns / at.steps : 0;
+}
+
+/* Whether `wait_ns` have passed since this was first asked. */
+static bool has_waited(int64_t *since_ns, int64_t wait_ns) {
+    *since_ns = *since_ns ? *since_ns : sc_clock_ns();
+    return sc_clock_ns() - *since_ns >= wait_ns;
+}
+
+static bool window_is_measured(const sc_control *control) {
+    uint32_t trainers = trainer_count(control), measured = 0;
+    for (uint32_t i = 0; i < trainers; i++)
+        measured += control->slots[i].window_measured;
+    return trainers && measured == trainers && trainers >= control->expected_trainers;
+}
+
+/* The recorder keeps a trace within its budget from step to step. This is for one step that is far past it. */
+static bool tracing_is_too_large(sc_run *run) {
+    int64_t bytes = sc_pump_tree_rss_bytes(run->pump);
+    run->untraced_bytes = run->untraced_bytes ? run->untraced_bytes : bytes;
+    run->traced_too_much = bytes - run->untraced_bytes > most_tracing_bytes * trainer_count(run->control);
+    return run->traced_too_much;
+}
+
+static sc_run_state look(sc_run *run) {
+    bool exited = sc_supervisor_has_exited(&run->supervisor);
+    bool late = sc_clock_ns() - run->launched_ns - run->held_ns > sc_nanoseconds(run->spec.timeout_s);
+    /* Another node's ranks may be a step or two from their end, and would fail without ours. */
+    if (window_is_done(run))
+        return !run->spec.run_id || exited || has_waited(&run->done_ns, other_nodes_grace_ns + 3 * step_ns(run))
+                   ? SC_RUN_WINDOW_DONE
+                   : SC_RUN_RUNNING;
+    /* Nothing that happens under the profiler costs the window that was measured before it. */
+    if (window_is_measured(run->control) && (exited || late || run->control->faulted || tracing_is_too_large(run) ||
+                                             has_waited(&run->measured_ns, tracing_grace_ns + 10 * step_ns(run))))
+        return SC_RUN_WINDOW_DONE;
+    if (exited)
+        return SC_RUN_EXITED;
+    if (run->control->faulted)
+        return SC_RUN_RECORDER_OFF;
+    if (run->control->holds != run->control->releases) {
+        run->held_since_ns = run->held_since_ns ? run->held_since_ns : sc_clock_ns();
+        return SC_RUN_HELD;
+    }
+    return late ? SC_RUN_TIMED_OUT : SC_RUN_RUNNING;
+}
+
+sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns) {
+    int64_t deadline_ns = sc_clock_ns() + timeout_ns;
+    while (run->state == SC_RUN_RUNNING || run->state == SC_RUN_HELD) {
+        uint32_t events = run->control->events;
+        int64_t left_ns = deadline_ns - sc_clock_ns();
+        if ((run->state = look(run)) != SC_RUN_RUNNING || left_ns <= 0)
+            break;
+        sc_control_wait(&run->control->events, events, left_ns < POLL_NS ? left_ns : POLL_NS);
+    }
+    return run->state;
+}
+
+sc_run_progress sc_run_read_progress(const sc_run *run) {
+    const sc_control *control = run->control;
+    sc_run_progress progress = {.trainers = (int)control->trainers,
+                                .tree_rss_bytes = sc_pump_tree_rss_bytes(run->pump)};
+    if (!progress.trainers) {
+        sc_logged_window logged = sc_pump_logged_window(run->pump);
+        progress.total_steps = logged.total_steps;
+        progress.steps = logged.steps;
+        progress.active_ns = logged.active_ns;
+        return progress;
+    }
+    const sc_trainer_slot *slot = &control->slots[0];
+    progress.total_steps = slot->total_steps;
+    progress.steps = slot->steps;
+    progress.samples = slot->samples;
+    progress.active_ns = slot->active_ns;
+    progress.device_reserved_bytes = slot->device_reserved_bytes;
+    progress.device_free_bytes = slot->device_free_bytes;
+    return progress;
+}
+
+void sc_run_allow(sc_run *run, int64_t steps, int64_t samples) {
+    if (run->state != SC_RUN_HELD)
+        return;
+    run->held_ns += sc_clock_ns() - run->held_since_ns;
+    run->held_since_ns = 0;
+    run->state = SC_RUN_RUNNING;
+    run->control->allowed_steps = steps;
+    run->control->allowed_samples = samples;
+    sc_control_signal(&run->control->releases);
+}
+
+void sc_run_freeze(sc_run *run) {
+    if (run->supervisor.pid)
+        sc_process_signal_tree(run->supervisor.pid, SIGSTOP);
+}
+
+void sc_run_thaw(sc_run *run) {
+    if (run->supervisor.pid)
+        sc_process_signal_tree(run->supervisor.pid, SIGCONT);
+}
+
+static void add_paths(sc_json to, const char *key, sc_strings paths) {
+    sc_json_add_int(to, sc_format(to.arena, "%s_count", key), (int64_t)paths.count);
+    paths.count = paths.count < MOST_PATHS_LISTED ? paths.count : MOST_PATHS_LISTED;
+    sc_json_add_strings(to, key, &paths);
+}
+
+static void describe_outcome(sc_run *run) {
+    static const char *const states[] = {
+        [SC_RUN_RUNNING] = "stopped",     [SC_RUN_HELD] = "held",         [SC_RUN_WINDOW_DONE] = "window_complete",
+        [SC_RUN_EXITED] = "process_exit", [SC_RUN_TIMED_OUT] = "timeout", [SC_RUN_RECORDER_OFF] = "recorder_off",
+    };
+    sc_json outcome = sc_json_add_object(run->manifest, "outcome");
+    sc_json_add_string(outcome, "end_reason", states[run->state]);
+    if (run->state == SC_RUN_EXITED)
+        sc_json_add_int(outcome, "exit_code", run->supervisor.exit_code);
+    if (run->traced_too_much)
+        sc_json_add_bool(outcome, "traced_too_much", true);
+    sc_json_add_number(outcome, "wall_s", sc_seconds(sc_clock_ns() - run->launched_ns));
+
+    sc_describe_recorder(run->manifest, run->control, run->scratch);
+    if (!run->overlay)
+        return;
+    sc_json overlay = sc_json_add_object(run->manifest, "overlay");
+    sc_diverted diverted = sc_overlay_settle(run->overlay);
+    sc_json_add_bool(overlay, "loaded", sc_overlay_was_loaded(run->overlay));
+    add_paths(overlay, "written", diverted.written);
+    add_paths(overlay, "removed", diverted.removed);
+    add_paths(overlay, "created", diverted.created);
+    sc_json_add_number(overlay, "copying_s", sc_seconds(diverted.copying_ns));
+}
+
+sc_status sc_run_finish(sc_run *run, sc_error *err) {
+    if (run->state == SC_RUN_TIMED_OUT && run->spec.sample_stacks) {
+        run->control->sample_everyone = true;
+        sc_clock_sleep(LAST_LOOK_NS);
+    }
+    sc_pump_read_last_resources(run->pump);
+    stop_processes(run);
+    describe_outcome(run);
+    const char *leftovers = sc_outcome_leftovers(run->arena, sc_json_freeze(run->manifest));
+    if (leftovers) /* at once, since there may be no report */
+        sc_observer_notice(run->spec.observer, leftovers);
+    release(run);
+    sc_reader_trim_folder(sc_path_join(run->arena, run->spec.folder, "captures"));
+    sc_status status = save_manifest(run, err);
+    int64_t started_unix_ns = sc_json_int(sc_json_freeze(run->manifest), "started_unix_ns", 0);
+    return status == SC_OK ? sc_provenance_keep_sources(&run->spec, started_unix_ns, err) : status;
+}
+
+static void show_progress(const sc_run *run) {
+    sc_run_progress at = sc_run_read_progress(run);
+    const sc_window *window = &run->spec.window;
+    char line[160];
+    if (window_is_measured(run->control))
+        snprintf(line, sizeof line, "%s", run->spec.traced_steps ? "tracing operators" : "finishing");
+    else if (at.steps)
+        snprintf(line, sizeof line, "measuring: %lld of %lld steps, %.1f of %.1f s", (long long)at.steps,
+                 (long long)window->steps, sc_seconds(at.active_ns), window->seconds);
+    else if (at.total_steps)
+        snprintf(line, sizeof line, "warming up: step %lld of %lld", (long long)at.total_steps,
+                 (long long)window->warmup_steps);
+    else
+        snprintf(line, sizeof line, "waiting for the first step: %.0f s", sc_seconds(sc_clock_ns() - run->launched_ns));
+    sc_observer_progress(run->spec.observer, line);
+}
+
+sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
+    sc_run *run;
+    sc_status status = sc_run_start(arena, &run, spec, err);
+    if (status != SC_OK)
+        return status;
+    bool cancelled = false;
+    while (!cancelled && sc_run_wait(run, PROGRESS_NS) == SC_RUN_RUNNING) {
+        show_progress(run);
+        cancelled = sc_observer_cancelled(spec->observer);
+    }
+    status = sc_run_finish(run, err);
+    if (status == SC_OK && cancelled)
+        return sc_fail(err, SC_ERR_CANCELLED, "stopped; what was recorded is in %s", spec->folder);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* A small process between stepscope and the command, which sees to it that no part of the command outlives stepscope.
+ */
+#ifndef SC_LAUNCH_BOUNDED_SUPERVISOR_H
+#define SC_LAUNCH_BOUNDED_SUPERVISOR_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct {
+    const char *program; /* a path */
+    char *const *argv, *const *environment;
+    const char *cwd;
+    int stdout_fd, stderr_fd;
+    void (*clean_up)(void *context); /* called in the supervisor, after the command has ended, if stepscope dies */
+    void *context;
+} sc_supervised;
+
+typedef struct {
+    pid_t pid; /* the root of the tree; 0 once stopped */
+    int socket;
+    bool exited;
+    int exit_code; /* 128 + N after signal N */
+} sc_supervisor;
+
+/* Returns once the program is running. */
+SC_MUST_USE sc_status sc_supervisor_start(sc_supervisor *supervisor, const sc_supervised *command, sc_error *err);
+
+/* Whether the command's first process has ended. Does not wait. */
+bool sc_supervisor_has_exited(sc_supervisor *supervisor);
+
+/* Kills the whole tree, and returns when it is gone. May be called again. */
+void sc_supervisor_stop(sc_supervisor *supervisor);
+
+#endif

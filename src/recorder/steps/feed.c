@@ -1,0 +1,214 @@
+/* Whether a batch is for training shows only in what follows it. So batches wait in a queue, from which each backward
+ * pass takes one; that also puts them in the right step when a framework fetches ahead. Where several loaders feed one
+ * backward pass, only the first counts.
+ *
+ * Forward passes that lead to no backward pass are evaluation if the same loader is then asked again, or if they ran a
+ * model that is otherwise trained in eval() mode and without gradients. Their time is then moved to that phase. A
+ * frozen teacher or a generator under no_grad meets neither test, and stays in `forward`. */
+#include "recorder/steps/feed.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+static const sc_phase movable[] = {SC_PHASE_DATA, SC_PHASE_FORWARD, SC_PHASE_HOST_SYNC, SC_PHASE_OTHER};
+
+static uint64_t bit(unsigned loader) {
+    return (uint64_t)1 << loader;
+}
+
+/* Removes up to `most` of a loader's oldest batches, and returns their samples. */
+static int64_t dequeue(sc_feed *feed, unsigned loader, unsigned most) {
+    int64_t samples = 0;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < feed->queued; i++) {
+        if (feed->queue[i].loader == loader && i - kept < most)
+            samples += feed->queue[i].samples;
+        else
+            feed->queue[kept++] = feed->queue[i];
+    }
+    feed->queued = kept;
+    return samples;
+}
+
+static void open_stretch(sc_feed *feed, const sc_ledger *ledger, unsigned loader) {
+    sc_stretch *stretch = &feed->stretch;
+    stretch->open = true;
+    stretch->has_batch = stretch->has_forward = stretch->has_gradients = stretch->has_eval_mode = false;
+    stretch->loader = loader;
+    memcpy(stretch->start_ns, ledger->totals.phase_ns, sizeof stretch->start_ns);
+}
+
+static void extend_stretch(sc_feed *feed, const sc_ledger *ledger) {
+    memcpy(feed->stretch.end_ns, ledger->totals.phase_ns, sizeof feed->stretch.end_ns);
+}
+
+static void count_as_evaluation(sc_feed *feed, sc_ledger *ledger) {
+    sc_stretch *stretch = &feed->stretch;
+    for (size_t i = 0; i < SC_COUNT(movable); i++) {
+        int64_t ns = stretch->end_ns[movable[i]] - stretch->start_ns[movable[i]];
+        ledger->totals.phase_ns[movable[i]] -= ns;
+        ledger->totals.phase_ns[SC_PHASE_EVALUATION] += ns;
+    }
+    if (stretch->loader) {
+        dequeue(feed, stretch->loader, SC_FEED_QUEUE);
+        feed->evaluation_loaders |= bit(stretch->loader);
+        feed->evaluated_loader = stretch->loader;
+    }
+    ledger->totals.tally[SC_TALLY_EVALUATIONS] += !feed->in_pass;
+    feed->in_pass = true;
+    feed->input_rows = 0;
+    stretch->open = false;
+}
+
+void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
+    sc_stretch *stretch = &feed->stretch;
+    bool again = stretch->open && stretch->loader == loader;
+    bool trains = feed->training_loaders & bit(loader);
+    if (stretch->open && stretch->has_forward) {
+        bool continues = feed->in_pass && stretch->loader == feed->evaluated_loader;
+        if (again)
+            extend_stretch(feed, ledger);
+        if (stretch->has_gradients ? again && feed->training_loaders && !trains
+                                   : again || stretch->has_eval_mode || continues)
+            count_as_evaluation(feed, ledger);
+    }
+    if (!stretch->open || !again)
+        open_stretch(feed, ledger, loader);
+    feed->evaluating = (feed->evaluation_loaders & bit(loader)) && !trains;
+}
+
+void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first) {
+    feed->under_way |= is_first ? 0 : bit(loader);
+    if (feed->queued == SC_FEED_QUEUE)
+        dequeue(feed, feed->queue[0].loader, SC_FEED_QUEUE / 2);
+    feed->queue[feed->queued].loader = loader;
+    feed->queue[feed->queued++].samples = samples;
+    feed->stretch.has_batch |= feed->stretch.loader == loader;
+}
+
+void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out) {
+    if ((feed->training_loaders & bit(loader)) && (ran_out || (feed->under_way & bit(loader))))
+        ledger->totals.tally[SC_TALLY_EPOCH_ENDS]++;
+    feed->under_way &= ~bit(loader);
+}
+
+void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger) {
+    if (feed->evaluating && feed->in_pass && feed->stretch.open) {
+        extend_stretch(feed, ledger);
+        count_as_evaluation(feed, ledger);
+        open_stretch(feed, ledger, feed->evaluated_loader); /* a loader that looks ahead has one batch still out */
+    }
+    feed->evaluating = false;
+}
+
+void sc_feed_restarted(sc_feed *feed, unsigned loader) {
+    /* A pass that trained nothing was a peek, or gathered statistics. */
+    if (!(feed->training_loaders & bit(loader)))
+        dequeue(feed, loader, SC_FEED_QUEUE);
+}
+
+static bool is_trained(const sc_feed *feed, const void *module) {
+    for (unsigned i = 0; i < feed->trained_count; i++)
+        if (feed->trained_modules[i] == module)
+            return true;
+    return false;
+}
+
+bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients) {
+    sc_stretch *stretch = &feed->stretch;
+    if (!gradients) {
+        if (!stretch->open || (stretch->has_gradients && !stretch->has_batch))
+            open_stretch(feed, ledger, 0);
+        stretch->has_forward = true;
+        if (!training_mode && is_trained(feed, module))
+            feed->evaluating = stretch->has_eval_mode = true;
+        return false;
+    }
+    if (stretch->open && stretch->has_eval_mode && !stretch->has_gradients && !stretch->has_batch)
+        count_as_evaluation(feed, ledger);
+    stretch->has_forward = stretch->has_gradients = true;
+    feed->evaluating = feed->evaluating && !training_mode;
+    if (training_mode && feed->trained_count < SC_FEED_MODULES && !is_trained(feed, module))
+        feed->trained_modules[feed->trained_count++] = module;
+    if (feed->queued || feed->loader || feed->input_rows)
+        return false;
+    if (!feed->first_module)
+        feed->first_module = module;
+    feed->input_rows = -1;
+    return module == feed->first_module;
+}
+
+void sc_feed_input(sc_feed *feed, int64_t rows) {
+    feed->input_rows = rows > 0 ? rows : -1;
+}
+
+void sc_feed_forward_done(sc_feed *feed, const sc_ledger *ledger) {
+    if (feed->stretch.open && !feed->stretch.has_gradients)
+        extend_stretch(feed, ledger);
+}
+
+/* Takes one batch from each loader that has more than `spare` waiting. */
+static bool use_batches(sc_feed *feed, sc_ledger *ledger, unsigned spare) {
+    uint64_t seen = 0;
+    bool used = false;
+    for (unsigned i = 0; i < feed->queued;) {
+        unsigned loader = feed->queue[i].loader, waiting = 0;
+        for (unsigned j = i; j < feed->queued && waiting <= spare && !(seen & bit(loader)); j++)
+            waiting += feed->queue[j].loader == loader;
+        seen |= bit(loader);
+        if (waiting <= spare) {
+            i++;
+            continue;
+        }
+        int64_t samples = dequeue(feed, loader, 1);
+        feed->training_loaders |= bit(loader);
+        feed->loader = feed->loader ? feed->loader : loader;
+        if (spare ? loader == feed->loader : !used) {
+            feed->loader_samples += samples;
+            ledger->totals.tally[SC_TALLY_BATCHES]++;
+        }
+        used = true;
+    }
+    return used;
+}
+
+/* A thread that fetches ahead, or a pass that was left early, leaves evaluation batches in the queue. */
+static void drop_strays(sc_feed *feed) {
+    uint64_t waiting = 0;
+    for (unsigned i = 0; i < feed->queued; i++)
+        waiting |= bit(feed->queue[i].loader);
+    uint64_t strays = waiting & ~feed->training_loaders;
+    if (!(feed->in_pass && (waiting & feed->training_loaders)))
+        strays &= waiting & ~feed->evaluation_loaders ? feed->evaluation_loaders : 0;
+    for (unsigned loader = 0; strays && loader < SC_MAX_LOADERS; loader++)
+        if (strays & bit(loader))
+            dequeue(feed, loader, SC_FEED_QUEUE);
+}
+
+void sc_feed_train(sc_feed *feed, sc_ledger *ledger) {
+    drop_strays(feed);
+    use_batches(feed, ledger, 0);
+    if (feed->input_rows > 0)
+        feed->input_samples += feed->input_rows;
+    feed->input_rows = 0;
+    feed->stretch.open = feed->in_pass = false;
+    feed->evaluating = false;
+}
+
+void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step) {
+    while (feed->queued > 1 && use_batches(feed, ledger, 1))
+        continue;
+    if (feed->loader) {
+        step->samples = (step->loader ? step->samples : 0) + feed->loader_samples; /* in place of a guess */
+        step->samples_source = SC_SAMPLES_LOADER;
+        step->loader = step->loader ? step->loader : (uint16_t)feed->loader;
+    } else if (feed->input_samples && !step->samples) {
+        step->samples = feed->input_samples;
+        step->samples_source = SC_SAMPLES_MODEL_INPUT;
+    }
+    feed->loader_samples = feed->input_samples = 0;
+    feed->loader = 0;
+    feed->first_module = NULL;
+    feed->stretch.open = false;
+}

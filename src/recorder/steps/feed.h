@@ -1,0 +1,64 @@
+/* Follows batches from their loaders to the backward pass that uses them, and so tells training from evaluation. */
+#ifndef SC_RECORDER_STEPS_FEED_H
+#define SC_RECORDER_STEPS_FEED_H
+
+#include "recorder/steps/ledger.h"
+
+enum { SC_MAX_LOADERS = 64, SC_FEED_QUEUE = 1024, SC_FEED_MODULES = 32 };
+
+/* The time since the script turned to a loader or ran a model without gradients. It may prove to be evaluation. */
+typedef struct {
+    bool open, has_batch, has_forward, has_gradients, has_eval_mode;
+    unsigned loader;
+    int64_t start_ns[SC_PHASE_COUNT], end_ns[SC_PHASE_COUNT]; /* the ledger's totals */
+} sc_stretch;
+
+/* Zeroed to begin. Loaders are numbered from 1, below SC_MAX_LOADERS. */
+typedef struct {
+    struct {
+        uint32_t loader;
+        int64_t samples;
+    } queue[SC_FEED_QUEUE]; /* fetched, and not yet trained on */
+    unsigned queued;
+    uint64_t training_loaders, evaluation_loaders; /* bit sets */
+    uint64_t under_way;                            /* the loaders that are past a pass's first batch */
+    const void *trained_modules[SC_FEED_MODULES];
+    unsigned trained_count;
+    sc_stretch stretch;
+    unsigned evaluated_loader;
+    bool in_pass;           /* evaluation has been seen since the last training */
+    atomic_bool evaluating; /* and seems to be going on now; the sampler reads it */
+
+    /* The open step's. */
+    int64_t loader_samples, input_samples;
+    unsigned loader;
+    const void *first_module;
+    int64_t input_rows; /* of the forward pass that awaits its backward; -1 if that is not to be counted */
+} sc_feed;
+
+/* The training thread asks a loader for a batch, or to start a pass. The ledger must be up to date, here and below. */
+void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader);
+
+/* A loader gave a batch, to any thread. */
+void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first);
+
+/* A loader's pass ends when it runs out, or when the next begins, as under Lightning, which counts batches. */
+void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out);
+
+/* A loader had none left, or began a new pass. */
+void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger);
+void sc_feed_restarted(sc_feed *feed, unsigned loader);
+
+/* Around an outermost forward call. Returns whether to pass the number of rows in its input to sc_feed_input. */
+bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients);
+void sc_feed_input(sc_feed *feed, int64_t rows);
+void sc_feed_forward_done(sc_feed *feed, const sc_ledger *ledger);
+
+/* A backward pass uses up a batch. */
+void sc_feed_train(sc_feed *feed, sc_ledger *ledger);
+
+/* An optimizer has stepped, so what was fetched, beyond one batch of look-ahead, has been trained on. Adds the samples
+ * since the last call to `step`. */
+void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step);
+
+#endif

@@ -1,0 +1,41 @@
+#include "recorder/steps/ledger.h"
+
+#define IN(phase) (1u << SC_PHASE_##phase)
+
+enum {
+    IN_LOOP = IN(OTHER) | IN(DATA) | IN(EVALUATION) | IN(FORWARD) | IN(BACKWARD) | IN(OPTIMIZER),
+    IN_ALL_BUT_COMPILE = IN_LOOP | IN(COMMUNICATION) | IN(HOST_SYNC) | IN(CHECKPOINT) | IN(LOGGING) | IN(GC),
+};
+
+static const struct {
+    sc_phase phase;
+    unsigned interrupts;
+} kinds[SC_SPAN_COUNT] = {
+    [SC_SPAN_BATCH] = {SC_PHASE_DATA, IN(OTHER)},
+    [SC_SPAN_LOADER_START] = {SC_PHASE_DATA, IN(OTHER)},
+    [SC_SPAN_FETCH] = {SC_PHASE_DATA, IN(OTHER) | IN(DATA)},
+    [SC_SPAN_FORWARD] = {SC_PHASE_FORWARD, IN(OTHER)},
+    /* A gradient penalty runs inside forward, and an optimizer may call a closure that we could not wrap. */
+    [SC_SPAN_BACKWARD] = {SC_PHASE_BACKWARD, IN(OTHER) | IN(FORWARD) | IN(OPTIMIZER)},
+    [SC_SPAN_OPTIMIZER] = {SC_PHASE_OPTIMIZER, IN(OTHER) | IN(FORWARD) | IN(BACKWARD)},
+    [SC_SPAN_CLOSURE] = {SC_PHASE_OTHER, IN(OPTIMIZER)},
+    [SC_SPAN_COLLECTIVE] = {SC_PHASE_COMMUNICATION, (IN_LOOP & ~IN(EVALUATION)) | IN(LOGGING)},
+    /* GradScaler and the optimizers read scalars of their own, which the user cannot remove. */
+    [SC_SPAN_SYNC] = {SC_PHASE_HOST_SYNC, (IN_LOOP & ~(IN(OPTIMIZER) | IN(EVALUATION))) | IN(LOGGING)},
+    [SC_SPAN_EVALUATION] = {SC_PHASE_EVALUATION, IN(OTHER)},
+    [SC_SPAN_SAVE] = {SC_PHASE_CHECKPOINT, IN_LOOP & ~IN(DATA)},
+    [SC_SPAN_LOG] = {SC_PHASE_LOGGING, IN_LOOP},
+    [SC_SPAN_GC] = {SC_PHASE_GC, IN_ALL_BUT_COMPILE & ~IN(GC)},
+    [SC_SPAN_FORCED_GC] = {SC_PHASE_GC, IN_ALL_BUT_COMPILE & ~IN(GC)},
+    [SC_SPAN_EMPTY_CACHE] = {SC_PHASE_GC, IN_LOOP},
+    [SC_SPAN_COMPILE] = {SC_PHASE_COMPILE, IN_ALL_BUT_COMPILE},
+    [SC_SPAN_EPOCH_EDGE] = {SC_PHASE_DATA, 0},
+};
+
+sc_phase sc_span_phase(sc_span_kind kind) {
+    return kinds[kind].phase;
+}
+
+bool sc_span_interrupts(sc_span_kind kind, sc_phase current) {
+    return kinds[kind].interrupts & (1u << current);
+}

@@ -1,0 +1,43 @@
+/* Charges every nanosecond of the training thread to exactly one phase. Totals only ever run on: a step is the
+ * difference between two copies of them. */
+#ifndef SC_RECORDER_STEPS_LEDGER_H
+#define SC_RECORDER_STEPS_LEDGER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "capture/format.h"
+
+typedef struct {
+    int64_t at_ns; /* up to which they are counted */
+    int64_t phase_ns[SC_PHASE_COUNT];
+    int64_t fetch_ns;
+    int64_t left_out_ns; /* which belongs to no phase, since it was stepscope's */
+    uint32_t tally[SC_TALLY_COUNT];
+} sc_totals;
+
+typedef struct {
+    sc_totals totals;
+    _Atomic sc_phase phase; /* the sampler's thread and signal handler read it */
+} sc_ledger;
+
+static inline void sc_ledger_switch(sc_ledger *ledger, sc_phase phase, int64_t now_ns) {
+    ledger->totals.phase_ns[ledger->phase] += now_ns - ledger->totals.at_ns;
+    ledger->totals.at_ns = now_ns;
+    atomic_store_explicit(&ledger->phase, phase, memory_order_relaxed);
+}
+
+/* Takes up to `ns` out of the time that has passed since the last switch. */
+static inline void sc_ledger_leave_out(sc_ledger *ledger, int64_t ns, int64_t now_ns) {
+    int64_t passed_ns = now_ns - ledger->totals.at_ns;
+    ns = ns < passed_ns ? ns : passed_ns;
+    ledger->totals.at_ns += ns;
+    ledger->totals.left_out_ns += ns;
+}
+
+sc_phase sc_span_phase(sc_span_kind kind);
+
+/* Whether a call of this kind gets its own phase when made during `current`. If not, its time stays with `current`. */
+bool sc_span_interrupts(sc_span_kind kind, sc_phase current);
+
+#endif

@@ -1,0 +1,27 @@
+/* A trainer's way through a bounded run: warm-up, the measured window and, in lockstep, the holds within it. */
+#ifndef SC_RECORDER_STEPS_WINDOW_H
+#define SC_RECORDER_STEPS_WINDOW_H
+
+#include "capture/control.h"
+#include "capture/format.h"
+
+typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_TRACING, SC_STAGE_DONE } sc_stage;
+
+/* Zeroed to begin. */
+typedef struct {
+    sc_stage stage;
+    bool gated;
+    sc_trainer_slot *slot;
+    int64_t total_steps, steps, samples, active_ns, traced_steps;
+} sc_window_state;
+
+/* Whether `step`, which has not been counted yet, is the last of the warm-up, of a slice or of the window. */
+bool sc_window_is_edge(const sc_window_state *window, const sc_control *control, const sc_step_record *step);
+
+/* Counts a step and shows the launcher the new totals. */
+void sc_window_count(sc_window_state *window, sc_control *control, const sc_step_record *step);
+
+/* Returns when the launcher allows more. */
+void sc_window_hold(sc_control *control);
+
+#endif

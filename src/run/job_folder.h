@@ -1,0 +1,16 @@
+/* A job on several machines: <out>/<run id>/node-<host>-<token>, one ordinary run directory for each stepscope. The
+ * nodes never talk to each other, so the folder may be shared or copied together afterwards. */
+#ifndef SC_RUN_JOB_FOLDER_H
+#define SC_RUN_JOB_FOLDER_H
+
+#include "base/json.h"
+#include "base/observer.h"
+
+/* Makes this node's folder, and gives its absolute path. Refuses an id that a finished run has used. */
+SC_MUST_USE sc_status sc_job_folder_join(sc_arena *arena, const char *out, const char *run_id, const char **node_folder,
+                                         sc_error *err);
+
+/* Waits a little for the nodes that share the disk to finish, and returns the job's folder. */
+const char *sc_job_folder_gather(sc_arena *arena, const char *node_folder, const sc_observer *observer);
+
+#endif
