@@ -60,7 +60,7 @@ target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m $<$
 
 if(STEPSCOPE_UNIT_TESTS)
   enable_testing()
-  add_subdirectory(tests/unit)
+  add_subdirectory(tests)
   add_subdirectory(fuzz)
   return()
 endif()

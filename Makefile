@@ -40,7 +40,7 @@ lint: .venv/lint.installed build/dev/build.ninja build/unit/build.ninja ## clang
 	mypy
 	ninja -C build/dev build.ninja && ninja -C build/unit build.ninja
 	@printf '%s\n' $(filter-out %_macos.c,$(filter src/%.c,$(C_FILES))) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/dev
-	@printf '%s\n' $(filter tests/unit/%.c fuzz/%.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
+	@printf '%s\n' $(filter-out tests/standins/%,$(filter tests/%.c fuzz/%.c,$(C_FILES))) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/unit
 	@printf '%s\n' $(filter tests/standins/%.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE clang-tidy --quiet FILE -- -D_GNU_SOURCE -Isrc \
 		$$(printf -- '-isystem %s ' .venv/lib/python3*/site-packages/nvidia/*/include)
 

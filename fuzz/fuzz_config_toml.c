@@ -1,4 +1,4 @@
-/* The TOML editor. tests/test_inputs.py has Python's tomllib judge what it makes of the same corpus. */
+/* The TOML editor. tests/commands/test_inputs.py has Python's tomllib judge what it makes of the same corpus. */
 #include "agents/setup/toml.h"
 #include "config.h"
 

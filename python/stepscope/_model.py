@@ -1,4 +1,4 @@
-"""Runs a model for `profile_model`, and notes each operator with its line. The rules are in src/findings/operators/operators.c.
+"""Runs a model for `profile_model`, and notes each operator with its line. The rules are in src/findings/operators.
 
 A dispatch mode is used, not torch.profiler: it sees the line that is running, where the profiler sees only functions.
 """

@@ -7,7 +7,7 @@
 static const double ALPHA = 0.05, INTERIM_ALPHA = 0.003;
 
 /* What the interim looks leave. Neighbouring looks mostly miss together, so they cost far less than their sum; the
- * levels come from simulation, and tests/unit/test_interval.c checks each. */
+ * levels come from simulation, and tests/stats/test_interval.c checks each. */
 static double last_alpha(size_t count) {
     return count <= SC_INTERVAL_FIRST_LOOK ? ALPHA
            : count <= 10                   ? 0.04

@@ -1,4 +1,4 @@
-"""Probes in CUDA graphs. These need a GPU, unless tests/test_probes_standin.py runs them on the stand-in driver."""
+"""Probes in CUDA graphs. These need a GPU, unless test_probes_standin.py runs them on the stand-in driver."""
 
 import gc
 import runpy

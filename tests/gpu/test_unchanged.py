@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from differential import check
 from gpu_support import DEVICE, MODEL, ON_GPU, needs_device, needs_gpu
 from support import output_of, profile, run, torch_script
-from test_differential import check
 
 pytestmark = needs_device
 

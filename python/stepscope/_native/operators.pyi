@@ -1,2 +1,2 @@
 def diagnose(recording: bytes, folder: bytes, /) -> tuple[str, str]:
-    """Takes the JSON that src/findings/operators/operators.h describes. Returns the answer as JSON, and as a summary."""
+    """Takes the JSON that src/findings/operators/operators.h describes. Returns JSON and a summary."""

@@ -1,4 +1,4 @@
-"""What `memory profile` needs from PyTorch's objects. src/extension/bindings/allocations_profile.c decides when to ask."""
+"""What `memory profile` needs from PyTorch's objects. allocations_profile.c decides when to ask."""
 
 from __future__ import annotations
 

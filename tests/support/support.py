@@ -1,7 +1,10 @@
 """Runs the installed stepscope on scripts that a test writes."""
 
+import contextlib
 import json
+import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -11,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 RECORDINGS = ROOT.parent / "shared" / "data"
 needs_recordings = pytest.mark.skipif(
     not RECORDINGS.is_dir(), reason="the public recordings are not beside the project"
@@ -81,6 +84,18 @@ def torch_script(text, name="train.py"):
 
 def profile(command, *options, exit_code=0):
     return ask("profile", *(options or SHORT), command=command, exit_code=exit_code)
+
+
+@contextlib.contextmanager
+def recording(command, *options, **how):
+    """Leaves nothing running: the group is this test's own."""
+    words = ["stepscope", "record", "--quiet", *options, "--", *command]
+    with subprocess.Popen(words, start_new_session=True, **how) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def arms(baseline, candidate):

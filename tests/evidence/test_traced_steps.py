@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from made_up import write_manifest, write_trainer
 from support import SHORT, ask, finding, profile, run, torch_script
-from test_trace import ALL_REDUCE, LOADER, Timeline
+from timeline import ALL_REDUCE, LOADER, Timeline
 
 LOOP = """
 optimizer = sgd()

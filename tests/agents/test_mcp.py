@@ -251,7 +251,7 @@ def test_training_ends_with_the_server(tmp_path, how):
 
 
 def test_the_tools_that_read_bundles_start_at_cwd_and_write_nothing(tmp_path):
-    samples = {"cwd": str(Path(__file__).with_name("samples"))}
+    samples = {"cwd": str(Path(__file__).parents[1] / "samples")}
     tensors = {"reference": "tensor-bundle-v1", "candidate": "tensor-bundle-v1", "mode": "exact"}
 
     async def work(client):

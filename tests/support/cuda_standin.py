@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-STANDINS = Path(__file__).parent / "standins"
+STANDINS = Path(__file__).parents[1] / "standins"
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 

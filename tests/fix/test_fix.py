@@ -1,4 +1,4 @@
-"""`stepscope fix`, from a slow script to a patch. Each edit by itself is checked in tests/unit/test_remedy.c."""
+"""`stepscope fix`, from a slow script to a patch. Each edit by itself is checked in tests/fix/test_remedy.c."""
 
 import json
 import subprocess

@@ -37,7 +37,7 @@ def test_lifetimes_under_asan(tmp_path):
 def test_the_gpu_scenarios(tmp_path):
     """In a process of their own, since a library cannot be unloaded."""
     words = ["-m", "pytest", "-q", "-p", "cuda_standin", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'runs'}"]
-    hidden = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    hidden = {"PYTHONPATH": str(ROOT / "tests/support"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     if ctypes.util.find_library("cuda"):
         pytest.skip("NVIDIA's own driver is here; run tests/gpu")
     command = [sys.executable, *words, ROOT / "tests/gpu/test_probes.py"]

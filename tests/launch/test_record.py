@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ROOT, ask, finding, is_running, run, script, torch_script, wait_until
-from test_device_reads import DEVICE
+from slow_device import DEVICE
+from support import ROOT, ask, finding, is_running, recording, run, script, torch_script, wait_until
 
 CAP = 16 * 2**20
 SMALL = ("--max-disk", "16MiB")
@@ -25,18 +25,6 @@ def record(command, *options, exit_code=0):
     done = run("record", "--quiet", *options, "--", *command)
     assert done.returncode == exit_code, done.stderr
     return ask("diagnose")
-
-
-@contextlib.contextmanager
-def recording(command, *options, **how):
-    """Leaves nothing running: the group is this test's own."""
-    words = ["stepscope", "record", "--quiet", *options, "--", *command]
-    with subprocess.Popen(words, start_new_session=True, **how) as process:
-        try:
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
 
 def run_folder():

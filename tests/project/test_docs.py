@@ -101,7 +101,7 @@ pathlib.Path("snapshot.pickle").write_bytes(pickle.dumps(allocator.snapshot()))
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.stem)
 def test_commands_and_code_run(page, monkeypatch):
     monkeypatch.setenv("HOME", os.getcwd())
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
     Path(".claude").mkdir()
     subprocess.run(torch_script(GIVEN + FILES, "given.py"), check=True)
     command = torch_script(TRAIN)

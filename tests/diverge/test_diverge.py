@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, ask, run, script, torch_script, two_ranks
 
-CASES = [sys.executable, str(ROOT / "tests" / "diverge_cases.py")]
+CASES = [sys.executable, str(ROOT / "tests/support/diverge_cases.py")]
 SAMPLE = ROOT / "tests" / "samples" / "diverge-v1"
 
 # The baseline, the candidate, then the first difference's step, name, phase and cause, and part of its reason.

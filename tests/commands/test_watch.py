@@ -9,8 +9,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support import ROOT, run, script, wait_until
-from test_record import recording
+from support import ROOT, recording, run, script, wait_until
 
 SAMPLE = ROOT / "tests/samples/record-v1"
 SPARK = "[▁-█]{8}"
