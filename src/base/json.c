@@ -94,6 +94,15 @@ void sc_json_add_built(sc_json to, const char *key, sc_json value) {
     add(to, key, yyjson_mut_val_mut_copy(to.doc, value.value));
 }
 
+sc_json sc_json_descend(sc_json object, const char **key) {
+    for (const char *dot; *key && (dot = strchr(*key, '.')); *key = dot + 1) {
+        const char *name = sc_copy_bytes(object.arena, *key, (size_t)(dot - *key));
+        yyjson_mut_val *inner = yyjson_mut_obj_get(object.value, name);
+        object.value = inner ? inner : sc_json_add_object(object, name).value;
+    }
+    return object;
+}
+
 const char *sc_json_write(sc_json json, bool indented) {
     yyjson_alc alc = allocator(json.arena);
     yyjson_write_flag flags = YYJSON_WRITE_INF_AND_NAN_AS_NULL | (indented ? YYJSON_WRITE_PRETTY_TWO_SPACES : 0);

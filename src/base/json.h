@@ -30,6 +30,10 @@ void sc_json_add_strings(sc_json to, const char *key, const sc_strings *values);
 void sc_json_add_read(sc_json to, const char *key, yyjson_val *value); /* a copy; null for NULL */
 void sc_json_add_built(sc_json to, const char *key, sc_json value);    /* a copy */
 
+/* Follows a key such as "torch.version", making objects on the way, and leaves its last part in `key`, which may point
+ * to NULL. */
+sc_json sc_json_descend(sc_json object, const char **key);
+
 /* On one line, or indented by 2. No final newline. */
 const char *sc_json_write(sc_json json, bool indented);
 SC_MUST_USE sc_status sc_json_save(sc_json json, const char *path, sc_error *err);
