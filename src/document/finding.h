@@ -19,12 +19,27 @@ typedef struct {
 
 typedef SC_VECTOR(sc_place) sc_places;
 
+/* What a remedy needs to know besides the line. Each rule fills in its own part, and the rest stays zero. */
+typedef struct {
+    struct {
+        const char *file; /* where the training DataLoader is built; may be NULL */
+        int line, workers, suggested_workers;
+        bool is_iterable;
+    } loader;
+    struct {
+        bool is_adamw, suggests_fused; /* or else `foreach` */
+    } optimizer;
+    int suggested_threads;
+    bool is_anomaly_detection, is_forced_collection, suggests_bfloat16;
+} sc_remedy_facts;
+
 typedef struct {
     const char *id, *title;
     sc_basis basis;
     double score; /* when measured, the share of wall time */
     const char *evidence;
-    sc_json numbers;
+    sc_json numbers; /* for the reader of the JSON; never read back */
+    sc_remedy_facts facts;
     sc_places where; /* most costly first */
     const char *suggestion, *expected_effect;
     sc_risk risk;

@@ -96,8 +96,14 @@ static const char *describe_input(const sc_case *c, sc_draft *draft, const input
     sc_draft_number(draft, "suggested_workers", fmax(suggested, input->workers));
     sc_json_add_bool(numbers, "pin_memory", sc_json_bool(c->loader->data, "pin_memory", false));
     sc_json_add_bool(numbers, "iterable", sc_json_bool(c->loader->data, "iterable", false));
+    sc_remedy_facts *facts = &draft->finding.facts;
+    facts->loader.workers = input->workers;
+    facts->loader.suggested_workers = (int)fmax(suggested, input->workers);
+    facts->loader.is_iterable = sc_json_bool(c->loader->data, "iterable", false);
     sc_place loader;
     if (sc_case_place_of_fact(c, c->loader, &loader)) {
+        facts->loader.file = loader.file;
+        facts->loader.line = loader.line;
         sc_json_add_string(numbers, "loader_file", loader.file);
         sc_json_add_int(numbers, "loader_line", loader.line);
     }
@@ -218,6 +224,7 @@ static bool check_worker_restart(const sc_case *c, sc_draft *draft) {
     sc_draft_number(draft, "restarts", input->restarts);
     sc_draft_number(draft, "restart_ms", 1e3 * each_s);
     sc_draft_number(draft, "num_workers", input->workers);
+    draft->finding.facts.loader.workers = input->workers;
     draft->finding.title = "The loader's workers are started again for each epoch";
     draft->finding.evidence =
         sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",

@@ -120,6 +120,7 @@ static bool check_gc(const sc_case *c, sc_draft *draft) {
     sc_costs costs = is_forced ? forced : sc_case_costs_in_phase(c, SC_PHASE_GC);
     sc_draft_blame(c, draft, &costs, f->score);
     sc_json_add_bool(f->numbers, "forced", is_forced);
+    f->facts.is_forced_collection = is_forced;
     sc_draft_number(draft, "gc_share", f->score);
     sc_draft_number(draft, "forced_collections_per_step", collections / (double)c->evidence->measured);
     if (is_forced) {
@@ -172,6 +173,7 @@ static bool check_debug_mode(const sc_case *c, sc_draft *draft) {
         sc_draft_claim_samples(c, draft, records_traceback, NULL);
         sc_draft_blame_fact(c, draft, anomaly);
         sc_json_add_string(f->numbers, "mode", "anomaly_detection");
+        f->facts.is_anomaly_detection = true;
         f->title = "Anomaly detection is on";
         f->suggestion = "Switch it off, except while you hunt a NaN.";
         f->expected_effect = "The checks are not counted in that, so the gain can be larger.";
@@ -233,6 +235,8 @@ static bool check_threads(const sc_case *c, sc_draft *draft) {
     sc_draft_number(draft, "cores", c->cores);
     sc_draft_number(draft, too_many_threads ? "suggested_threads" : "suggested_workers",
                     too_many_threads ? suggested : fmax(1, suggested - 1));
+    f->facts.loader.workers = (int)workers;
+    f->facts.suggested_threads = too_many_threads ? (int)suggested : 0;
     f->suggestion = !too_many_threads ? sc_format(c->arena, "Give the DataLoader `num_workers=%d`.",
                                                   suggested > 1 ? suggested - 1 : 1)
                     : f->where.count  ? sc_format(c->arena, "Write `torch.set_num_threads(%d)`.", suggested)
@@ -259,6 +263,8 @@ static bool check_slow_optimizer(const sc_case *c, sc_draft *draft) {
     sc_draft_blame_fact(c, draft, chosen);
     sc_json_add_string(draft->finding.numbers, "optimizer", name);
     sc_json_add_string(draft->finding.numbers, "suggested", suggested);
+    draft->finding.facts.optimizer.is_adamw = sc_equal(name, "AdamW");
+    draft->finding.facts.optimizer.suggests_fused = sc_equal(suggested, "fused");
     sc_draft_number(draft, "optimizer_share", share);
     sc_draft_number(draft, "tensors", sc_json_number(chosen->data, "tensors", NAN));
     draft->finding.title = "The optimizer step is a large part of each step";

@@ -88,6 +88,7 @@ static bool check_mixed_precision(const sc_case *c, sc_draft *draft) {
     sc_json_add_bool(numbers, "autocast_used", false);
     sc_json_add_read(numbers, "param_dtypes", sc_json_get(sc_process_data(c->lead, "parameters"), "dtypes"));
     sc_json_add_string(numbers, "dtype", dtype);
+    draft->finding.facts.suggests_bfloat16 = sc_equal(dtype, "bfloat16");
     sc_draft_number(draft, "compute_share", compute_share(c));
     draft->finding.title = "Everything is computed in float32";
     draft->finding.evidence =
