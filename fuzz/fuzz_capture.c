@@ -11,6 +11,7 @@
 
 #include "capture/history.h"
 #include "commands/runs.h"
+#include "evidence/load.h"
 #include "report/chrome_trace.h"
 #include "support.h"
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
+#include "evidence/load.h"
 #include "findings/diagnosis.h"
 #include "report/chrome_trace.h"
 #include "run/manifest.h"

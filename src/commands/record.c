@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
+#include "evidence/load.h"
 #include "findings/steps/drift.h"
 #include "launch/provenance.h"
 #include "launch/record/recording.h"

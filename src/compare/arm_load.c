@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "compare/arm.h"
+#include "evidence/load.h"
 #include "evidence/outcome.h"
 
 /* Each rank's loss is of its own share of the batch, so their mean is the one to set beside another arm's. */

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/load.h"
 #include "run/manifest.h"
 
 enum { NAMES_LISTED = 3 };

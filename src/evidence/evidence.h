@@ -82,9 +82,6 @@ typedef struct {
     bool is_live;      /* and its command is still running */
 } sc_evidence;
 
-/* Reads a folder that sc_run_finish completed, or that a killed stepscope left. */
-SC_MUST_USE sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **out, sc_error *err);
-
 /* What stepscope itself recorded; an empty process if nothing. */
 sc_process *sc_evidence_launcher(const sc_evidence *evidence);
 

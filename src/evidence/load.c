@@ -1,4 +1,4 @@
-#include "evidence/evidence.h"
+#include "evidence/load.h"
 
 #include <math.h>
 

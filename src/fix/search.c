@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "compare/judgement.h"
 #include "compare/trial.h"
+#include "evidence/load.h"
 #include "findings/diagnosis.h"
 #include "fix/remedies/remedy.h"
 #include "fix/search_record.h"

@@ -5,6 +5,7 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "evidence/load.h"
 #include "evidence/stacks/sources.h"
 #include "platform/process_tree.h"
 

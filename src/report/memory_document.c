@@ -20,7 +20,7 @@ static void add_parts(sc_document *document, sc_arena *arena, const sc_memory_ra
     sc_document_shares(document, "peak", shares, SC_MEMORY_PART_COUNT);
 }
 
-static void add_indicators(sc_document *document, const sc_memory_run *run) {
+static void add_indicators(sc_document *document, const sc_memory_profile *run) {
     const char *cells[1 + SC_INDICATOR_COUNT] = {">Rank", ">First step keeps", ">Later steps keep", ">Forward adds",
                                                  ">Peak"};
     sc_document_table(document, cells, SC_COUNT(cells));

@@ -63,7 +63,7 @@ static void conclude(sc_memory_report *report, const sc_memory_diagnosis *diagno
 }
 
 sc_memory_report sc_memory_report_make(const sc_evidence *evidence, double most_bytes) {
-    const sc_memory_run *run = sc_memory_run_load(evidence);
+    const sc_memory_profile *run = sc_memory_run_load(evidence);
     sc_memory_diagnosis diagnosis = sc_memory_diagnose(run);
     sc_memory_report report = {evidence, run, sc_memory_fullest_rank(run), diagnosis.findings,
                                .most_bytes = most_bytes};
@@ -111,7 +111,7 @@ static void add_indicators(sc_json to, const double *bytes) {
         sc_json_add_number(indicators, sc_memory_indicator_names[i], bytes[i] / MIB);
 }
 
-static void add_ranks(sc_json to, const sc_memory_run *run) {
+static void add_ranks(sc_json to, const sc_memory_profile *run) {
     double highest[SC_INDICATOR_COUNT] = {NAN, NAN, NAN, NAN};
     SC_EACH (rank, &run->ranks)
         for (sc_memory_indicator i = 0; i < SC_INDICATOR_COUNT; i++)

@@ -7,7 +7,7 @@
 
 typedef struct {
     const sc_evidence *evidence;
-    const sc_memory_run *run;
+    const sc_memory_profile *run;
     const sc_memory_rank *fullest; /* NULL if nothing was recorded */
     sc_findings findings;
     const char *verdict, *next_step;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
+#include "evidence/load.h"
 #include "made_up_run.h"
 
 enum { FUTURE_TYPE = 999, MANY = 30000 };

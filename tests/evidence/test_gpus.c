@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/writer.h"
+#include "evidence/load.h"
 #include "evidence/steps/gpus.h"
 #include "findings/steps/gpus.h"
 #include "made_up_run.h"

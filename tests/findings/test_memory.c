@@ -20,7 +20,7 @@ typedef struct {
 } shape;
 
 /* It has 1000 MiB of parameters, and 4000 MiB of room. */
-static sc_memory_rank *add_rank(sc_memory_run *run, shape s) {
+static sc_memory_rank *add_rank(sc_memory_profile *run, shape s) {
     sc_memory_rank *rank = SC_PUSH(run->arena, &run->ranks);
     *rank = (sc_memory_rank){.rank = (int)run->ranks.count - 1, .after_input = {1000 * mib}, .room_step = STEPS - 1};
     rank->room = rank->host_room = 4000 * mib;
@@ -40,14 +40,14 @@ static sc_memory_rank *add_rank(sc_memory_run *run, shape s) {
     return rank;
 }
 
-static sc_memory_run *run_of(sc_arena *arena, shape s) {
-    sc_memory_run *run = SC_NEW(arena, sc_memory_run);
-    *run = (sc_memory_run){.arena = arena, .device = "cuda", .on_accelerator = true};
+static sc_memory_profile *run_of(sc_arena *arena, shape s) {
+    sc_memory_profile *run = SC_NEW(arena, sc_memory_profile);
+    *run = (sc_memory_profile){.arena = arena, .device = "cuda", .on_accelerator = true};
     add_rank(run, s);
     return run;
 }
 
-static const char *ids(const sc_memory_run *run) {
+static const char *ids(const sc_memory_profile *run) {
     sc_memory_diagnosis diagnosis = sc_memory_diagnose(run);
     sc_strings found = {0};
     SC_EACH (finding, &diagnosis.findings)
@@ -77,7 +77,7 @@ static void the_larger_cause_comes_first_and_growth_before_it(void **state) {
 }
 
 static void a_leak_says_when_memory_runs_out(void **state) {
-    sc_memory_run *run = run_of(*state, (shape){.tensor_growth = 10});
+    sc_memory_profile *run = run_of(*state, (shape){.tensor_growth = 10});
     yyjson_val *numbers = sc_json_freeze(sc_memory_diagnose(run).findings.items[0].numbers);
     assert_near(sc_json_number(numbers, "growth_mib_per_step", 0), 10, 0);
     assert_near(sc_json_number(numbers, "out_of_memory_step", 0), 440, 0);
@@ -97,13 +97,13 @@ static void caches_crumbs_and_longer_batches_are_no_leak(void **state) {
     assert_string_equal(ids(run_of(*state, (shape){.worker_growth = 0.1})), "");
     assert_string_equal(ids(run_of(*state, (shape){.heap_growth = 1})), "memory_leak");
     assert_string_equal(ids(run_of(*state, (shape){.worker_growth = 1})), "worker_memory_growth");
-    sc_memory_run *run = run_of(*state, (shape){.tensor_growth = 0.0625});
+    sc_memory_profile *run = run_of(*state, (shape){.tensor_growth = 0.0625});
     run->ranks.items[0].recorder_growth = 0.0625 * mib;
     assert_string_equal(ids(run), "");
 }
 
 static void a_graph_is_not_also_a_leak_unless_there_are_both(void **state) {
-    sc_memory_run *run = run_of(*state, (shape){.tensor_growth = 10});
+    sc_memory_profile *run = run_of(*state, (shape){.tensor_growth = 10});
     *SC_PUSH(*state, &run->ranks.items[0].growing_holders) = (sc_memory_holder){"losses", 1, 4, 30};
     assert_string_equal(ids(run), "retained_graph");
     *SC_PUSH(*state, &run->ranks.items[0].growing_holders) = (sc_memory_holder){"outputs", 1, 9 * mib, 0};
@@ -111,7 +111,7 @@ static void a_graph_is_not_also_a_leak_unless_there_are_both(void **state) {
 }
 
 static void fragmentation_needs_a_caching_allocator(void **state) {
-    sc_memory_run *run = run_of(*state, (shape){.reserved = 2000});
+    sc_memory_profile *run = run_of(*state, (shape){.reserved = 2000});
     assert_string_equal(ids(run), "fragmentation");
     assert_contains(sc_memory_diagnose(run).findings.items[0].suggestion, "expandable_segments");
     run->has_expandable_segments = true;
@@ -122,7 +122,7 @@ static void fragmentation_needs_a_caching_allocator(void **state) {
 }
 
 static void graphs_in_eval_mode_must_be_shown_to_be_unused(void **state) {
-    sc_memory_run *run = run_of(*state, (shape){0});
+    sc_memory_profile *run = run_of(*state, (shape){0});
     sc_memory_evaluation *seen = &run->ranks.items[0].evaluation;
     *seen = (sc_memory_evaluation){.passes = 2, .bytes = mib, .module = "Net"};
     run->ran_out = true;
@@ -136,7 +136,7 @@ static void graphs_in_eval_mode_must_be_shown_to_be_unused(void **state) {
 }
 
 static void only_a_rank_well_above_the_others_is_uneven(void **state) {
-    sc_memory_run *run = run_of(*state, (shape){0});
+    sc_memory_profile *run = run_of(*state, (shape){0});
     add_rank(run, (shape){.forward = 100});
     assert_string_equal(ids(run), "");
     add_rank(run, (shape){.forward = 300, .state = 300});

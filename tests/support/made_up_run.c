@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/writer.h"
+#include "evidence/load.h"
 #include "support.h"
 
 enum { USER_FRAME = 1, FETCH_FRAME = 2, DATASET_FRAME = 3, TICKS_PER_STEP = 10 };

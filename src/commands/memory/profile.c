@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
+#include "evidence/load.h"
 #include "report/memory_report.h"
 
 /* The gate is the user's wish, not something that the run recorded, so it has a file of its own. */

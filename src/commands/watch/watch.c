@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "commands/runs.h"
 #include "commands/watch/screen.h"
+#include "evidence/load.h"
 #include "launch/provenance.h"
 #include "run/manifest.h"
 

@@ -31,7 +31,7 @@ static sc_memory_reading reading_of(yyjson_val *data, const char *key) {
 
 /* Scripts clear gradients at all sorts of places, so the cleared level is worked out, the same way for every step. What
  * is still allocated when the next backward pass begins was zeroed and not freed. */
-static void load_steps(const sc_memory_run *run, sc_memory_rank *rank) {
+static void load_steps(const sc_memory_profile *run, sc_memory_rank *rank) {
     SC_VECTOR(yyjson_val *) facts = {0};
     SC_EACH_FACT (fact, rank->process, "memory_step")
         if (sc_json_int(fact->data, "id", -1) == (int64_t)facts.count && facts.count < rank->process->steps.count)
@@ -85,7 +85,7 @@ static void estimate_parts(sc_memory_rank *rank, yyjson_val *latest) {
     parts[SC_MEMORY_OTHER] = left;
 }
 
-static void load_peak(const sc_evidence *evidence, const sc_memory_run *run, sc_memory_rank *rank) {
+static void load_peak(const sc_evidence *evidence, const sc_memory_profile *run, sc_memory_rank *rank) {
     yyjson_val *peak = sc_process_data(rank->process, "memory_peak"), *parts = sc_json_get(peak, "parts");
     rank->parts_are_exact = parts && !run->on_accelerator;
     if (!rank->parts_are_exact) {
@@ -128,7 +128,7 @@ static void load_settings(const sc_evidence *evidence, sc_memory_rank *rank) {
     };
 }
 
-static void load_rank(const sc_evidence *evidence, const sc_memory_run *run, sc_memory_rank *rank) {
+static void load_rank(const sc_evidence *evidence, const sc_memory_profile *run, sc_memory_rank *rank) {
     yyjson_val *latest = sc_process_data(rank->process, "memory_latest");
     rank->after_input = reading_of(latest, "after_input");
     rank->latest = reading_of(latest, "now");
@@ -148,7 +148,7 @@ static int by_rank(const void *a, const void *b) {
                                      : SC_ORDER(left->process->pid, right->process->pid);
 }
 
-static void add_processes_with(const sc_evidence *evidence, sc_memory_run *run, const char *topic) {
+static void add_processes_with(const sc_evidence *evidence, sc_memory_profile *run, const char *topic) {
     SC_EACH (process, &evidence->processes) {
         int rank = (int)sc_json_int(sc_process_data(*process, "memory_setup"), "rank", 0);
         bool is_child = false;
@@ -161,7 +161,7 @@ static void add_processes_with(const sc_evidence *evidence, sc_memory_run *run, 
 }
 
 /* A run that died before its first step has no trainers. The processes that got furthest stand in for them. */
-static void find_ranks(const sc_evidence *evidence, sc_memory_run *run) {
+static void find_ranks(const sc_evidence *evidence, sc_memory_profile *run) {
     static const char *const furthest_first[] = {"memory_latest", "memory_peak", "memory_refused"};
     SC_EACH (rank, &evidence->ranks)
         if (sc_process_fact(rank->process, "memory_latest"))
@@ -170,7 +170,7 @@ static void find_ranks(const sc_evidence *evidence, sc_memory_run *run) {
         add_processes_with(evidence, run, furthest_first[i]);
 }
 
-static void compare_ranks(sc_memory_run *run) {
+static void compare_ranks(sc_memory_profile *run) {
     const sc_memory_rank *leanest = run->ranks.items;
     SC_EACH (rank, &run->ranks)
         if (rank->indicators[SC_MAXIMUM_PEAK] < leanest->indicators[SC_MAXIMUM_PEAK])
@@ -193,7 +193,7 @@ static bool ran_out(const sc_evidence *evidence) {
     return evidence->failure->exit_code == 128 + SIGKILL;
 }
 
-static void note_limits(sc_memory_run *run, yyjson_val *setup) {
+static void note_limits(sc_memory_profile *run, yyjson_val *setup) {
     const sc_memory_rank *rank = run->ranks.items;
     const char *scope = "Only tensors from PyTorch's CPU allocator are counted, not those backed by NumPy, shared "
                         "memory or a mapped file. Reserved is the process's resident memory.";
@@ -213,9 +213,9 @@ static void note_limits(sc_memory_run *run, yyjson_val *setup) {
             "No module was called in the first step, so `after_input` and that step's change are unknown.";
 }
 
-sc_memory_run *sc_memory_run_load(const sc_evidence *evidence) {
-    sc_memory_run *run = SC_NEW(evidence->arena, sc_memory_run);
-    *run = (sc_memory_run){.arena = evidence->arena, .device = evidence->device, .ran_out = ran_out(evidence)};
+sc_memory_profile *sc_memory_run_load(const sc_evidence *evidence) {
+    sc_memory_profile *run = SC_NEW(evidence->arena, sc_memory_profile);
+    *run = (sc_memory_profile){.arena = evidence->arena, .device = evidence->device, .ran_out = ran_out(evidence)};
     find_ranks(evidence, run);
     if (!run->ranks.count)
         return run;
@@ -235,7 +235,7 @@ sc_memory_run *sc_memory_run_load(const sc_evidence *evidence) {
     return run;
 }
 
-const sc_memory_rank *sc_memory_fullest_rank(const sc_memory_run *run) {
+const sc_memory_rank *sc_memory_fullest_rank(const sc_memory_profile *run) {
     const sc_memory_rank *fullest = NULL;
     SC_EACH (rank, &run->ranks)
         if (!fullest || rank->indicators[SC_MAXIMUM_PEAK] > fullest->indicators[SC_MAXIMUM_PEAK])

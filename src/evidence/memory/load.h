@@ -104,14 +104,14 @@ typedef struct {
     bool ran_out;
     SC_VECTOR(sc_memory_rank) ranks; /* in rank order; empty if nothing was recorded */
     sc_strings limits;
-} sc_memory_run;
+} sc_memory_profile;
 
-sc_memory_run *sc_memory_run_load(const sc_evidence *evidence);
+sc_memory_profile *sc_memory_run_load(const sc_evidence *evidence);
 
 /* Sets a rank's indicators from its readings. */
 void sc_memory_rank_indicate(sc_memory_rank *rank);
 
 /* The rank with the highest peak, or NULL. */
-const sc_memory_rank *sc_memory_fullest_rank(const sc_memory_run *run);
+const sc_memory_rank *sc_memory_fullest_rank(const sc_memory_profile *run);
 
 #endif

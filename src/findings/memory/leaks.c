@@ -13,7 +13,7 @@ static const double smallest_worker_total = 8 * MIB;
 
 typedef enum { TENSORS, FORWARD_INCREASE, HEAP, WORKERS } measure;
 
-bool sc_memory_can_show_growth(const sc_memory_run *run, const sc_memory_rank *rank) {
+bool sc_memory_can_show_growth(const sc_memory_profile *run, const sc_memory_rank *rank) {
     return rank->steps.count >= (run->ran_out ? FEWEST_STEPS_AFTER_RUNNING_OUT : FEWEST_STEPS);
 }
 

@@ -158,7 +158,7 @@ static const sc_memory_rule peak_rules[] = {
     {0},
 };
 
-static bool check_rank(const sc_memory_run *run, const sc_memory_rank *rank, const sc_memory_rule *rule,
+static bool check_rank(const sc_memory_profile *run, const sc_memory_rank *rank, const sc_memory_rule *rule,
                        sc_finding *finding) {
     sc_memory_case c = {run->arena, run, rank, rank->indicators[SC_MAXIMUM_PEAK]};
     *finding = (sc_finding){.id = rule->id,
@@ -176,7 +176,7 @@ static bool check_rank(const sc_memory_run *run, const sc_memory_rank *rank, con
     return true;
 }
 
-static void check_family(const sc_memory_run *run, const sc_memory_rule *rules, sc_findings *findings) {
+static void check_family(const sc_memory_profile *run, const sc_memory_rule *rules, sc_findings *findings) {
     size_t first = findings->count;
     for (const sc_memory_rule *rule = rules; rule->id; rule++) {
         sc_finding worst = {0}, found;
@@ -192,7 +192,7 @@ static void check_family(const sc_memory_run *run, const sc_memory_rule *rules, 
     }
 }
 
-sc_memory_diagnosis sc_memory_diagnose(const sc_memory_run *run) {
+sc_memory_diagnosis sc_memory_diagnose(const sc_memory_profile *run) {
     sc_memory_diagnosis diagnosis = {0};
     check_family(run, sc_memory_growth_rules, &diagnosis.findings);
     diagnosis.grows = diagnosis.findings.count;

@@ -11,6 +11,6 @@ typedef struct {
     sc_strings limits;
 } sc_memory_diagnosis;
 
-sc_memory_diagnosis sc_memory_diagnose(const sc_memory_run *run);
+sc_memory_diagnosis sc_memory_diagnose(const sc_memory_profile *run);
 
 #endif

@@ -6,7 +6,7 @@
 
 typedef struct {
     sc_arena *arena;
-    const sc_memory_run *run;
+    const sc_memory_profile *run;
     const sc_memory_rank *rank;
     double peak;
 } sc_memory_case;
@@ -22,7 +22,7 @@ typedef struct {
 extern const sc_memory_rule sc_memory_growth_rules[];
 
 /* Whether the rank took enough steps for those rules. */
-bool sc_memory_can_show_growth(const sc_memory_run *run, const sc_memory_rank *rank);
+bool sc_memory_can_show_growth(const sc_memory_profile *run, const sc_memory_rank *rank);
 
 /* Names the largest lines that may be of this part; with SC_MEMORY_PART_COUNT, of any. */
 void sc_memory_blame(const sc_memory_case *c, sc_finding *finding, const sc_memory_lines *lines, sc_memory_part part);
