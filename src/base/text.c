@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #ifdef __APPLE__
 #include <xlocale.h>
 #endif
@@ -242,4 +243,11 @@ const char *sc_say_number(sc_arena *arena, double number) {
     for (size_t left = strlen(digits); left; left--, digits++)
         sc_text_format(&text, "%c%s", *digits, left > 1 && left % 3 == 1 ? "," : "");
     return text.bytes;
+}
+
+const char *sc_say_local_time(sc_arena *arena, const char *format) {
+    char text[64];
+    struct tm parts;
+    time_t now = time(NULL);
+    return sc_copy_bytes(arena, text, strftime(text, sizeof text, format, localtime_r(&now, &parts)));
 }

@@ -62,4 +62,7 @@ const char *sc_say_bytes(sc_arena *arena, double bytes);     /* "12.5 MiB" */
 const char *sc_say_share(sc_arena *arena, double share);     /* "42%", "3.5%" */
 const char *sc_say_number(sc_arena *arena, double number);   /* "12,345", "64", "1.25" */
 
+/* The present moment, in a format of strftime. */
+const char *sc_say_local_time(sc_arena *arena, const char *format);
+
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/observer.h"
-#include "document/document.h"
+#include "document/result.h"
 
 enum { SC_EXIT_DONE = 0, SC_EXIT_COMMAND_FAILED = 1, SC_EXIT_USAGE = 2, SC_EXIT_GATE = 3 };
 
@@ -46,9 +46,14 @@ typedef struct {
 } sc_call;
 
 typedef struct {
-    sc_json json;          /* has `kind`, `schema` and `limits` */
-    sc_document *document; /* for the terminal */
-    const char *text;      /* printed in place of the document if set, as `report` does with its Markdown */
+    union {
+        sc_result result; /* its JSON has `kind`, `schema` and `limits` */
+        struct {
+            sc_json json;
+            sc_document *document;
+        };
+    };
+    const char *text; /* printed in place of the document if set, as `report` does with its Markdown */
     int exit_code;
 } sc_answer;
 

@@ -15,13 +15,6 @@
 
 enum { SLUG_BYTES = 40 };
 
-static const char *local_time(sc_arena *arena, const char *format) {
-    char text[64];
-    struct tm parts;
-    time_t now = time(NULL);
-    return sc_copy_bytes(arena, text, strftime(text, sizeof text, format, localtime_r(&now, &parts)));
-}
-
 const char *sc_run_folder_slug(sc_arena *arena, const char *label) {
     sc_text slug = {.arena = arena};
     bool separate = true;
@@ -45,7 +38,7 @@ sc_status sc_run_folder_create(sc_arena *arena, const char *out, const char *kin
     if (sc_file_make_folders(out, err) != SC_OK)
         return sc_fail(err, SC_ERR_SYSTEM, "%s; %s", err->message, advice);
     const char *name =
-        sc_format(arena, "%s-%s%s", local_time(arena, "%Y%m%d-%H%M%S"), kind, sc_run_folder_slug(arena, label));
+        sc_format(arena, "%s-%s%s", sc_say_local_time(arena, "%Y%m%d-%H%M%S"), kind, sc_run_folder_slug(arena, label));
     const char *stem = sc_path_join(arena, sc_path_absolute(arena, out), name);
     for (int attempt = 1;; attempt++) {
         *folder = attempt == 1 ? stem : sc_format(arena, "%s-%d", stem, attempt);
@@ -97,7 +90,7 @@ sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *la
     sc_json_add_string(manifest, "stepscope", SC_VERSION);
     sc_json_add_string(manifest, "label", label);
     sc_json_add_string(manifest, "cwd", cwd);
-    sc_json_add_string(manifest, "started_at", local_time(arena, "%Y-%m-%dT%H:%M:%S%z"));
+    sc_json_add_string(manifest, "started_at", sc_say_local_time(arena, "%Y-%m-%dT%H:%M:%S%z"));
     sc_json_add_int(manifest, "started_unix_ns", sc_clock_read_ns(CLOCK_REALTIME));
     sc_machine_add_json(manifest, "machine");
     return manifest;
