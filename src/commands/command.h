@@ -6,6 +6,8 @@
 #include "base/observer.h"
 #include "document/result.h"
 
+#pragma GCC diagnostic ignored "-Wmissing-braces" /* for the two views of sc_answer */
+
 enum { SC_EXIT_DONE = 0, SC_EXIT_COMMAND_FAILED = 1, SC_EXIT_USAGE = 2, SC_EXIT_GATE = 3 };
 
 typedef enum {
