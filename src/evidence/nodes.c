@@ -93,7 +93,8 @@ static void shift(int64_t *ns, int64_t by_ns) {
 static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(steps, record.start_ns);
     SHIFT_ALL(steps, record.end_ns);
-    SHIFT_ALL(facts, at_ns);
+    SHIFT_ALL(facts.all, at_ns);
+    sc_facts_shift(&process->facts, by_ns);
     SHIFT_ALL(samples, record.at_ns);
     SHIFT_ALL(spans, end_ns);
     SHIFT_ALL(clocks, at_ns);

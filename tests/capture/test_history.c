@@ -63,7 +63,7 @@ static void folding_changes_no_figure(void **state) {
     assert_true(rest->folded_steps > STEPS / 2 && !all->folded_steps);
     assert_int_equal(sc_process_total_steps(rest), STEPS);
     assert_memory_equal(all->history, rest->history, sizeof(sc_history));
-    assert_int_equal(rest->facts.count, 2);
+    assert_int_equal(rest->facts.all.count, 2);
     assert_int_equal(sc_json_int(sc_process_data(rest, "loader"), "step", 0), STEPS);
     assert_int_equal(rest->frames.items[1].line, 42);
 }

@@ -148,7 +148,8 @@ static void add_device_fact(sc_arena *arena, sc_process *process, const char *to
     sc_json json = sc_json_new(arena);
     sc_json_add_number(json, "allocated", now * mib);
     sc_json_add_number(json, "peak_allocated_max", peak * mib);
-    *SC_PUSH(arena, &process->facts) = (sc_fact){.topic = topic, .data = sc_json_freeze(json)};
+    sc_json_add_string(json, "topic", topic);
+    sc_facts_add(arena, &process->facts, 0, 0, sc_json_freeze(json));
 }
 
 static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const double resident_mib[8], int slow_from) {

@@ -48,7 +48,7 @@ static void phases_fill_their_step_and_calls_keep_their_time(void **state) {
 static void add_fact(sc_arena *arena, sc_process *process, int64_t at_ns, const char *text) {
     yyjson_val *data;
     assert_int_equal(sc_json_parse(arena, text, strlen(text), "", &data, NULL), SC_OK);
-    *SC_PUSH(arena, &process->facts) = (sc_fact){at_ns, 0, sc_json_string(data, "topic", ""), data};
+    sc_facts_add(arena, &process->facts, at_ns, 0, data);
 }
 
 static void a_process_without_steps_shows_its_monitor(void **state) {

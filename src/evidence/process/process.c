@@ -63,15 +63,7 @@ static bool add_fact(sc_loader *l, const sc_record *record) {
     if (fixed.frame >= l->process->frames.count ||
         sc_json_parse(l->arena, text.bytes, text.length, "", &data, NULL) != SC_OK)
         return false;
-    sc_fact fact = {fixed.at_ns, fixed.frame, sc_json_string(data, "topic", ""), data};
-    yyjson_val *id = sc_json_get(data, "id");
-    SC_EACH (known, &l->process->facts) { /* a later fact replaces one with the same topic and id */
-        if (sc_equal(known->topic, fact.topic) && (!id || yyjson_equals(id, sc_json_get(known->data, "id")))) {
-            *known = fact;
-            return true;
-        }
-    }
-    *SC_PUSH(l->arena, &l->process->facts) = fact;
+    sc_facts_add(l->arena, &l->process->facts, fixed.at_ns, fixed.frame, data);
     return true;
 }
 
@@ -232,6 +224,7 @@ sc_process *sc_process_new(sc_arena *arena, const char *name) {
     sc_function *unknown = SC_NEW(arena, sc_function);
     *unknown = (sc_function){"?", "<unknown>", false};
     process->name = name;
+    sc_facts_init(&process->facts);
     process->history = SC_NEW(arena, sc_history);
     *SC_PUSH(arena, &process->functions) = unknown;
     *SC_PUSH(arena, &process->frames) = (sc_frame){.function = unknown};
@@ -239,9 +232,9 @@ sc_process *sc_process_new(sc_arena *arena, const char *name) {
 }
 
 const sc_fact *sc_process_fact(const sc_process *process, const char *topic) {
-    for (size_t i = process->facts.count; i--;)
-        if (sc_equal(process->facts.items[i].topic, topic))
-            return &process->facts.items[i];
+    for (size_t i = process->facts.all.count; i--;)
+        if (sc_equal(process->facts.all.items[i].topic, topic))
+            return &process->facts.all.items[i];
     return NULL;
 }
 
@@ -251,13 +244,9 @@ yyjson_val *sc_process_data(const sc_process *process, const char *topic) {
 }
 
 bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id) {
-    SC_EACH_FACT (workers, trainer, "workers") {
-        yyjson_val *pids = sc_json_get(workers->data, "pids"), *pid;
-        size_t i, n;
-        yyjson_arr_foreach (pids, i, n, pid)
-            if (yyjson_get_sint(pid) == process->pid && process->node == trainer->node &&
-                (!loader_id || sc_json_int(workers->data, "loader", 0) == loader_id))
+    SC_EACH (workers, &trainer->facts.workers)
+        SC_EACH (pid, &workers->pids)
+            if (*pid == process->pid && process->node == trainer->node && (!loader_id || workers->loader == loader_id))
                 return true;
-    }
     return false;
 }

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "base/json.h"
 #include "capture/history.h"
+#include "evidence/process/facts.h"
 
 typedef struct {
     sc_step_record record;
@@ -28,14 +28,6 @@ typedef struct {
     uint32_t user;      /* the innermost frame of user code, this one included; 0 if there is none */
 } sc_frame;
 
-/* A setting, or an event that is rare enough to be described in full. */
-typedef struct {
-    int64_t at_ns;
-    uint32_t frame;
-    const char *topic;
-    yyjson_val *data;
-} sc_fact;
-
 /* A stack, and the part of the window that it stands for. */
 typedef struct {
     sc_sample_record record;
@@ -52,7 +44,7 @@ typedef struct {
     int pid, parent_pid;
     SC_VECTOR(sc_step) steps;
     int64_t window_start_step, window_end_step; /* 0 if not reached */
-    SC_VECTOR(sc_fact) facts;
+    sc_facts facts;
     SC_VECTOR(sc_function *) functions; /* by id; 0 is a placeholder, as it is for frames */
     SC_VECTOR(sc_frame) frames;
     SC_VECTOR(sc_sample) samples;
@@ -97,7 +89,7 @@ const sc_fact *sc_process_fact(const sc_process *process, const char *topic);
 
 /* Loops over the facts on a topic, oldest first. */
 #define SC_EACH_FACT(fact, process, name)                                                                              \
-    SC_EACH (fact, &(process)->facts)                                                                                  \
+    SC_EACH (fact, &(process)->facts.all)                                                                              \
         if (strcmp((fact)->topic, name) == 0)
 
 /* Its data, or NULL, which the JSON readers accept. */

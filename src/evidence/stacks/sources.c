@@ -81,7 +81,7 @@ sc_wanted_files sc_sources_wanted(const sc_evidence *evidence) {
         SC_EACH (frame, &(*process)->frames)
             if (frame->function->is_user_code)
                 want(evidence->arena, &wanted, frame->function->file, frame->line);
-        SC_EACH (fact, &(*process)->facts) {
+        SC_EACH (fact, &(*process)->facts.all) {
             const char *file = sc_json_string(fact->data, "file", NULL);
             int line = (int)sc_json_int(fact->data, "line", 0);
             if (file && line)

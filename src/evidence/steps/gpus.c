@@ -101,12 +101,10 @@ static void sum_readings(sc_gpu_use *use) {
 
 /* Others can be told from the job only where the job's own processes were recognised. */
 static void count_others(sc_gpu_use *use) {
-    int64_t since_ns = sc_json_int(use->fact, "shared_since_ns", 0);
-    int64_t until_ns = sc_json_int(use->fact, "shared_until_ns", 0);
-    bool overlaps = since_ns && since_ns <= use->end_ns && (!until_ns || until_ns >= use->start_ns);
-    use->other_processes = !sc_json_bool(use->fact, "has_job_process", false) ? NAN
-                           : overlaps ? sc_json_number(use->fact, "other_processes", NAN)
-                                      : 0;
+    const sc_gpu_fact *gpu = use->gpu;
+    bool overlaps = gpu->shared_since_ns && gpu->shared_since_ns <= use->end_ns &&
+                    (!gpu->shared_until_ns || gpu->shared_until_ns >= use->start_ns);
+    use->other_processes = !gpu->has_job_process ? NAN : overlaps ? gpu->other_processes : 0;
 }
 
 /* PyTorch leaves out the "GPU-" or "MIG-". */
@@ -119,34 +117,30 @@ static bool is_among(const sc_strings *uuids, const char *uuid) {
 
 static sc_strings trainers_uuids(const sc_evidence *evidence, size_t node) {
     sc_strings uuids = {0};
-    SC_EACH (process, &evidence->processes) {
-        if ((*process)->node != node)
-            continue;
-        sc_strings own = sc_json_strings(evidence->arena, sc_process_data(*process, "torch"), "cuda_uuids");
-        SC_EACH (uuid, &own)
-            sc_strings_add_once(evidence->arena, &uuids, *uuid);
-    }
+    SC_EACH (process, &evidence->processes)
+        if ((*process)->node == node)
+            SC_EACH (uuid, &(*process)->facts.torch.cuda_uuids)
+                sc_strings_add_once(evidence->arena, &uuids, *uuid);
     return uuids;
 }
 
 /* Outside a container the driver would have listed the job, unless it keeps no list; so there, the job must be known
  * to be on this kind of device. */
-static bool may_use(const sc_evidence *evidence, yyjson_val *fact) {
-    if (sc_equal(sc_json_string(fact, "backend", NULL), "apple"))
+static bool may_use(const sc_evidence *evidence, const sc_gpu_fact *gpu) {
+    if (sc_equal(gpu->backend, "apple"))
         return !sc_equal(evidence->device, "cpu");
-    return sc_json_bool(fact, "visible", false) &&
-           (evidence->device ? sc_equal(evidence->device, "cuda") || sc_equal(evidence->device, "gpu")
-                             : sc_json_bool(fact, "in_container", false));
+    return gpu->visible && (evidence->device ? sc_equal(evidence->device, "cuda") || sc_equal(evidence->device, "gpu")
+                                             : gpu->in_container);
 }
 
-static sc_gpu_tie tie_of(const sc_evidence *evidence, const sc_strings *uuids, yyjson_val *fact) {
-    if (is_among(uuids, sc_json_string(fact, "uuid", NULL)))
+static sc_gpu_tie tie_of(const sc_evidence *evidence, const sc_strings *uuids, const sc_gpu_fact *gpu) {
+    if (is_among(uuids, gpu->uuid))
         return SC_GPU_BY_TRAINER;
-    if (sc_json_bool(fact, "has_job_process", false))
+    if (gpu->has_job_process)
         return SC_GPU_BY_PROCESS;
     /* For a MIG instance, CUDA may give the whole GPU's. */
-    bool is_elsewhere = uuids->count && !is_among(uuids, sc_json_string(fact, "parent_uuid", NULL));
-    return !is_elsewhere && may_use(evidence, fact) ? SC_GPU_VISIBLE : SC_GPU_UNUSED;
+    bool is_elsewhere = uuids->count && !is_among(uuids, gpu->parent_uuid);
+    return !is_elsewhere && may_use(evidence, gpu) ? SC_GPU_VISIBLE : SC_GPU_UNUSED;
 }
 
 static int by_id(const void *a, const void *b) {
@@ -158,10 +152,9 @@ static void add_machine(const sc_evidence *evidence, const sc_process *launcher,
     sc_gpu_uses all = {0};
     size_t count[SC_GPU_UNUSED + 1] = {0};
     bool ids_are_ours = false; /* one of the host's can equal one of a container's by chance */
-    SC_EACH_FACT (fact, launcher, "gpu") {
-        sc_gpu_use use = {launcher, fact->data, (uint32_t)sc_json_int(fact->data, "id", 0),
-                          tie_of(evidence, &uuids, fact->data)};
-        ids_are_ours |= use.tie == SC_GPU_BY_TRAINER && sc_json_bool(use.fact, "has_job_process", false);
+    SC_EACH (gpu, &launcher->facts.gpus) {
+        sc_gpu_use use = {launcher, gpu->noted.raw, gpu, (uint32_t)gpu->id, tie_of(evidence, &uuids, gpu)};
+        ids_are_ours |= use.tie == SC_GPU_BY_TRAINER && gpu->has_job_process;
         count[use.tie]++;
         if (all.count < MOST_GPUS_ON_A_MACHINE)
             *SC_PUSH(evidence->arena, &all) = use;
@@ -186,7 +179,7 @@ static void add_machine(const sc_evidence *evidence, const sc_process *launcher,
 sc_gpu_uses sc_gpus_used(const sc_evidence *evidence) {
     sc_gpu_uses uses = {0};
     SC_EACH (process, &evidence->processes)
-        if (sc_process_fact(*process, "gpu"))
+        if ((*process)->facts.gpus.count)
             add_machine(evidence, *process, &uses);
     return uses;
 }
@@ -203,7 +196,7 @@ double sc_gpus_utilisation(const sc_evidence *evidence) {
 
 const char *sc_gpus_fault(const sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
-        if (sc_process_fact(*process, "gpu_fault"))
-            return sc_json_string(sc_process_data(*process, "gpu_fault"), "why", NULL);
+        if ((*process)->facts.gpu_fault.noted.seen)
+            return (*process)->facts.gpu_fault.text;
     return NULL;
 }

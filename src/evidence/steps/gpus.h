@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     const sc_process *launcher; /* of its machine; holds the readings */
     yyjson_val *fact;
+    const sc_gpu_fact *gpu;
     uint32_t id;
     sc_gpu_tie tie;
     int64_t start_ns, end_ns; /* the readings that count, on that machine's clock */

@@ -1,0 +1,260 @@
+/* What a process noted: its settings, and events that are rare enough to be described in full.
+ *
+ * A fact is stored as JSON with a topic, and is parsed once, as it is read. To add a topic, give it a struct and a
+ * member here, and its fields and a row in facts.c. What was not noted is false, 0, NULL, empty or NaN, unless a
+ * comment gives another value. */
+#ifndef SC_EVIDENCE_PROCESS_FACTS_H
+#define SC_EVIDENCE_PROCESS_FACTS_H
+
+#include "base/json.h"
+
+typedef SC_VECTOR(int64_t) sc_integers;
+
+/* What every fact starts with. */
+typedef struct {
+    int64_t at_ns;
+    uint32_t frame; /* the stack at which it was noted */
+    const char *topic;
+    yyjson_val *data;
+    bool seen;
+    const char *file, *function; /* a line that it names itself; "?" for an unknown function */
+    int line;
+    yyjson_val *raw; /* only for passing on whole */
+} sc_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *executable, *version, *stdlib, *recorder;
+    const char *rank; /* $RANK */
+    double cores;     /* that it may run on */
+} sc_python_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *version, *folder, *device, *hip_version;
+    int64_t num_threads; /* or 1 */
+    bool cuda_available, mps_available, mps_autocast_supported;
+    bool tf32_matmul, cudnn_benchmark; /* or true */
+    sc_integers cuda_capability;
+    sc_strings cuda_uuids;
+} sc_torch_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *cuda_launch_blocking, *torch_distributed_debug, *torchdynamo_disable;
+} sc_environment_fact;
+
+typedef struct {
+    sc_fact noted;
+    int rank;
+    int64_t world_size; /* or 1 */
+} sc_job_fact;
+
+typedef struct {
+    sc_fact noted;
+    bool find_unused_parameters, static_graph;
+    int64_t parameters_without_gradient; /* or 1 */
+} sc_ddp_fact;
+
+typedef struct {
+    sc_fact noted;
+    int64_t count;
+    sc_strings dtypes;
+} sc_parameters_fact;
+
+/* The call of the largest module. */
+typedef struct {
+    sc_fact noted;
+    int64_t conv_modules;
+} sc_forward_fact;
+
+typedef struct {
+    sc_fact noted;
+    bool enabled;
+} sc_grad_scaler_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *device, *dtype;
+    bool is_compiled; /* it was seen in a compiled graph, which gives neither */
+} sc_autocast_fact;
+
+typedef enum { SC_SWITCH_ABSENT, SC_SWITCH_DEFAULT, SC_SWITCH_OFF, SC_SWITCH_ON } sc_optimizer_switch;
+
+typedef struct {
+    sc_fact noted;
+    const char *name;
+    int64_t tensors;
+    sc_optimizer_switch foreach, fused;
+} sc_optimizer_fact;
+
+typedef struct {
+    sc_fact noted;
+    int64_t id;          /* or -1 */
+    const char *dataset; /* or "?" */
+    int64_t batch_size, prefetch_factor;
+    int num_workers;
+    bool iterable, persistent_workers, pin_memory;
+    bool may_pin_memory; /* `pin_memory`, or true */
+} sc_loader_fact;
+
+/* One start of a loader's workers. */
+typedef struct {
+    sc_fact noted;
+    int64_t loader;
+    sc_integers pids;
+} sc_workers_fact;
+
+/* One padded batch. Its figures default to 0. */
+typedef struct {
+    sc_fact noted;
+    int64_t loader;
+    double rows, width, longest, tokens;
+} sc_tokens_fact;
+
+/* A Python loop over the rows of a batch, from the line that `noted` names. */
+typedef struct {
+    sc_fact noted;
+    int last_line;
+    int64_t rows;
+} sc_batch_loop_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *file;
+    sc_integers graph; /* the lines that added to the autograd graph */
+    sc_integers loop;  /* those that ran many times in one call */
+} sc_surveyed_file_fact;
+
+typedef struct {
+    sc_fact noted;
+    bool disabled;
+} sc_compile_call_fact;
+
+typedef struct {
+    sc_fact noted;
+    double seconds;    /* or 0 */
+    const char *guard; /* the one that failed, if this was a recompilation */
+} sc_compilation_fact;
+
+/* In bytes. */
+typedef struct {
+    sc_fact noted;
+    double allocated, peak_allocated_max, reserved_max, total;
+} sc_device_memory_fact;
+
+/* A fact that is one string, which the member of sc_facts describes. */
+typedef struct {
+    sc_fact noted;
+    const char *text;
+} sc_text_fact;
+
+typedef struct {
+    sc_fact noted;
+    sc_strings parts;
+} sc_unhooked_fact;
+
+typedef struct {
+    sc_fact noted;
+    double ns; /* of one call; or 0 */
+} sc_hook_cost_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *name, *failure; /* the file, or why there is none */
+    int64_t steps;
+} sc_trace_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *type, *message; /* or "Exception" and "" */
+} sc_exception_fact;
+
+/* The figures of single calls are NaN if no call lay wholly in the period. */
+typedef struct {
+    double calls, total_s, self_s; /* or 0 */
+    double mean_s, min_s, p50_s, p90_s, p99_s, max_s;
+} sc_span_figures;
+
+/* One name of stepscope.monitor. */
+typedef struct {
+    sc_fact noted;
+    int64_t id;                  /* or -1 */
+    const char *name, *category; /* or "?" and "overall" */
+    sc_span_figures all, window;
+    bool has_window, window_has_ended;
+} sc_span_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *type, *message, *metric; /* or "?", "" and NULL */
+    double value, threshold;
+} sc_alert_fact;
+
+typedef struct {
+    sc_fact noted;
+    int64_t id, index;
+    const char *name, *uuid, *parent_uuid, *backend, *driver;
+    double total_mib, power_limit_w, max_clock_mhz;
+    bool in_container, visible, has_job_process;
+    double other_processes;
+    int64_t shared_since_ns, shared_until_ns;
+} sc_gpu_fact;
+
+/* A later fact replaces an earlier one on its topic or, in a list, the one with the same "id". */
+typedef struct {
+    sc_python_fact python;
+    sc_torch_fact torch;
+    sc_environment_fact environment;
+    sc_job_fact job;
+    sc_ddp_fact ddp;
+    sc_parameters_fact parameters;
+    sc_forward_fact forward;
+    sc_grad_scaler_fact grad_scaler;
+    sc_fact framework, threads, anomaly; /* where each was set up */
+    SC_VECTOR(sc_autocast_fact) autocasts;
+    SC_VECTOR(sc_optimizer_fact) optimizers;
+
+    SC_VECTOR(sc_loader_fact) loaders;
+    SC_VECTOR(sc_workers_fact) workers;
+    SC_VECTOR(sc_tokens_fact) tokens;
+    SC_VECTOR(sc_fact) padding_calls;
+
+    sc_fact survey; /* a step was followed line by line */
+    SC_VECTOR(sc_surveyed_file_fact) surveyed_files;
+    SC_VECTOR(sc_batch_loop_fact) batch_loops;
+    SC_VECTOR(sc_fact) batch_sources; /* functions that make batches, where there is no DataLoader */
+
+    SC_VECTOR(sc_compile_call_fact) compile_calls;
+    SC_VECTOR(sc_compilation_fact) compilations;
+    SC_VECTOR(sc_text_fact) graph_breaks; /* the reason, or "" */
+
+    sc_device_memory_fact device_memory, device_memory_at_start;
+    sc_text_fact marker;     /* the device that stepscope.step was given */
+    sc_text_fact bad_marker; /* the type of a `samples` that was no number */
+    sc_unhooked_fact unhooked;
+    sc_hook_cost_fact hook_cost;
+    sc_fact only_last_loss;
+    sc_trace_fact trace;
+    sc_exception_fact exception;
+    SC_VECTOR(sc_text_fact) unread_tensors; /* the name, or "" */
+
+    SC_VECTOR(sc_span_fact) spans;
+    SC_VECTOR(sc_alert_fact) alerts;
+    SC_VECTOR(sc_gpu_fact) gpus;
+    sc_text_fact gpu_fault; /* why the driver gave no readings */
+
+    SC_VECTOR(sc_fact) with_lines; /* every fact that named a file and a line, whatever its topic */
+    SC_VECTOR(sc_fact) all;
+} sc_facts;
+
+/* With nothing noted. */
+void sc_facts_init(sc_facts *facts);
+
+/* Accepts any value for `data`, and borrows its strings. An unknown topic is skipped. */
+void sc_facts_add(sc_arena *arena, sc_facts *facts, int64_t at_ns, uint32_t frame, yyjson_val *data);
+
+/* Moves their times to another clock. */
+void sc_facts_shift(sc_facts *facts, int64_t by_ns);
+
+#endif
