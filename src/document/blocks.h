@@ -3,7 +3,7 @@
 #define SC_DOCUMENT_BLOCKS_H
 
 #include "base/text.h"
-#include "document/document.h"
+#include "document/content.h"
 
 typedef enum {
     SC_BLOCK_VERDICT,
@@ -26,7 +26,8 @@ typedef struct {
     const char *text; /* its content, or its title; never NULL */
     const char *language;
     sc_tone tone;
-    /* A list's items; facts as name, value, name, ...; a table's headings and then its rows. None is NULL. */
+    /* A list's items; facts as name, value, name, ...; a table's headings and then its rows. None is NULL.
+     * Estimates are a table too, for the writers that cannot draw them. */
     sc_strings cells;
     size_t columns;
     sc_findings findings;
@@ -49,9 +50,6 @@ struct sc_document {
 
 /* Whether the block just before this one in the report files is a heading. */
 bool sc_block_follows_heading(const sc_document *document, const sc_block *block);
-
-/* Estimates, for the writers that cannot draw them. */
-sc_block sc_block_estimates_table(sc_arena *arena, const sc_block *estimates);
 
 bool sc_block_column_is_right(const sc_block *table, size_t column);
 bool sc_block_column_is_code(const sc_block *table, size_t column);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <math.h>
 
-#include "base/file.h"
 #include "document/blocks.h"
 
 static const char *or_empty(const char *text) {
@@ -98,9 +97,17 @@ void sc_document_estimates(sc_document *document, const char *title, double refe
     if (!count)
         return;
     sc_block *block = add_block(document, SC_BLOCK_ESTIMATES, title);
+    sc_arena *arena = document->arena;
     block->reference = reference;
-    for (size_t i = 0; i < count; i++)
-        *SC_PUSH(document->arena, &block->estimates) = estimates[i];
+    block->columns = 3;
+    add_cells(arena, block, (const char *[]){title, ">estimate", ">interval"}, 3);
+    for (const sc_estimate *each = estimates; each < estimates + count; each++) {
+        *SC_PUSH(arena, &block->estimates) = *each;
+        const char *point = isfinite(each->point) ? sc_format(arena, "%.3f", each->point) : "unknown";
+        bool bare = isnan(each->low) || isnan(each->high);
+        const char *interval = bare ? "" : sc_format(arena, "%.3f to %.3f", each->low, each->high);
+        add_cells(arena, block, (const char *[]){each->label, point, interval}, 3);
+    }
 }
 
 void sc_document_flame(sc_document *document, const char *title, const sc_flame_node *nodes, size_t count) {
@@ -111,65 +118,4 @@ void sc_document_flame(sc_document *document, const char *title, const sc_flame_
         assert(nodes[i].parent < 0 || (size_t)nodes[i].parent < i);
         *SC_PUSH(document->arena, &block->nodes) = nodes[i];
     }
-}
-
-bool sc_block_follows_heading(const sc_document *document, const sc_block *block) {
-    while (block > document->blocks.items)
-        if ((--block)->audience != SC_SHOW_IN_TERMINAL)
-            return block->kind == SC_BLOCK_HEADING;
-    return false;
-}
-
-sc_block sc_block_estimates_table(sc_arena *arena, const sc_block *estimates) {
-    sc_block table = {.kind = SC_BLOCK_TABLE, .text = "", .columns = 3};
-    add_cells(arena, &table, (const char *[]){estimates->text, ">estimate", ">interval"}, 3);
-    SC_EACH (each, &estimates->estimates) {
-        const char *point = isfinite(each->point) ? sc_format(arena, "%.3f", each->point) : "unknown";
-        bool bare = isnan(each->low) || isnan(each->high);
-        const char *interval = bare ? "" : sc_format(arena, "%.3f to %.3f", each->low, each->high);
-        add_cells(arena, &table, (const char *[]){each->label, point, interval}, 3);
-    }
-    return table;
-}
-
-bool sc_block_column_is_right(const sc_block *table, size_t column) {
-    return table->cells.items[column][0] == '>';
-}
-
-bool sc_block_column_is_code(const sc_block *table, size_t column) {
-    return table->cells.items[column][0] == '$';
-}
-
-const char *sc_block_cell(const sc_block *table, size_t row, size_t column) {
-    bool marked = row == 0 && (sc_block_column_is_right(table, column) || sc_block_column_is_code(table, column));
-    return table->cells.items[row * table->columns + column] + marked;
-}
-
-const char *sc_finding_weight(sc_arena *arena, const sc_finding *finding) {
-    if (finding->basis != SC_BASIS_MEASURED)
-        return "cost not measured";
-    if (!(finding->score > 0))
-        return sc_basis_name(finding->basis);
-    return sc_format(arena, "%s of the %s", sc_say_share(arena, finding->score),
-                     finding->score_is_of_memory ? "memory" : "time");
-}
-
-const char *sc_document_path(const sc_document *document, const char *path) {
-    const char *below = sc_path_below(path, document->folder);
-    return below ? below : or_empty(path);
-}
-
-const char *sc_document_place(const sc_document *document, const sc_place *place) {
-    return sc_format(document->arena, "%s:%d", sc_document_path(document, place->file), place->line);
-}
-
-const char *sc_place_detail(sc_arena *arena, const sc_place *place) {
-    sc_strings parts = {0};
-    if (place->function && *place->function && !sc_equal(place->function, "<module>"))
-        *SC_PUSH(arena, &parts) = sc_format(arena, "in %s", place->function);
-    if (place->share > 0)
-        *SC_PUSH(arena, &parts) = sc_format(arena, "%s of the time", sc_say_share(arena, place->share));
-    if (place->inside)
-        *SC_PUSH(arena, &parts) = sc_format(arena, "mostly inside %s", place->inside);
-    return sc_strings_join(arena, &parts, ", ");
 }

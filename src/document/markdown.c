@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "document/blocks.h"
+#include "document/document.h"
 #include "document/printable.h"
 
 typedef struct {
@@ -167,6 +168,7 @@ static void write_block(writer *w, const sc_block *block) {
             sc_text_format(&w->out, "%s- %s\n", i ? "" : "\n", prose(w, block->cells.items[i]));
         break;
     case SC_BLOCK_TABLE:
+    case SC_BLOCK_ESTIMATES:
         write_table(w, block);
         break;
     case SC_BLOCK_CODE:
@@ -178,11 +180,6 @@ static void write_block(writer *w, const sc_block *block) {
     case SC_BLOCK_SHARES:
         write_shares(w, block);
         break;
-    case SC_BLOCK_ESTIMATES: {
-        sc_block table = sc_block_estimates_table(w->arena, block);
-        write_table(w, &table);
-        break;
-    }
     case SC_BLOCK_PLOT:
     case SC_BLOCK_FLAME:
         break;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "document/blocks.h"
+#include "document/document.h"
 #include "document/printable.h"
 
 enum { FINDINGS_IN_FULL = 2, PLACES_SHOWN = 2, WIDEST_BAR = 60 };
@@ -244,6 +245,7 @@ static void write_block(writer *w, const sc_block *block) {
             write_labelled(w, 0, block->text, *item);
         break;
     case SC_BLOCK_TABLE:
+    case SC_BLOCK_ESTIMATES:
         write_table(w, block);
         break;
     case SC_BLOCK_CODE:
@@ -255,11 +257,6 @@ static void write_block(writer *w, const sc_block *block) {
     case SC_BLOCK_SHARES:
         write_shares(w, block);
         break;
-    case SC_BLOCK_ESTIMATES: {
-        sc_block table = sc_block_estimates_table(w->arena, block);
-        write_table(w, &table);
-        break;
-    }
     case SC_BLOCK_PLOT:
     case SC_BLOCK_FLAME:
         break;

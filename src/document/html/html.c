@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "document/document.h"
 #include "document/printable.h"
 
 static void add_escaped(sc_text *out, const char *text, size_t length) {
