@@ -23,7 +23,7 @@ typedef struct {
     const sc_remedy *remedy;
     const sc_finding *finding;
     sc_proposal proposal;
-    bool is_follow_up;
+    const sc_remedy *follows; /* one that must have won first; may be NULL */
     bool won;
     size_t attempt;
 } candidate;
@@ -67,9 +67,9 @@ static void suggest(search *state, const sc_finding *finding, const char *reason
     *at = added;
 }
 
-static candidate *find_candidate(const search *state, const char *remedy_id) {
+static candidate *find_candidate(const search *state, const sc_remedy *remedy) {
     SC_EACH (known, &state->candidates)
-        if (sc_equal(known->remedy->id, remedy_id))
+        if (known->remedy == remedy)
             return known;
     return NULL;
 }
@@ -82,7 +82,7 @@ static void add_candidates(search *state, const sc_finding *finding, const sc_ev
                                                            : "it needs more than a mechanical edit");
         return;
     }
-    if (find_candidate(state, remedy->id))
+    if (find_candidate(state, remedy))
         return;
     sc_proposal proposal = sc_remedy_propose(remedy, &state->sources, finding, evidence->device);
     if (!proposal.change.count) {
@@ -90,16 +90,14 @@ static void add_candidates(search *state, const sc_finding *finding, const sc_ev
         return;
     }
     *SC_PUSH(state->arena, &state->candidates) = (candidate){remedy, finding, proposal};
-    if (!(sc_evidence_per_step(evidence, SC_TALLY_EPOCH_ENDS) > 0))
+    const sc_remedy *next = sc_remedy_for(remedy->follow_up);
+    /* Where there were workers already, the finding for restarting them speaks for itself. */
+    if (!next || find_candidate(state, next) || finding->facts.loader.workers ||
+        !(sc_evidence_per_step(evidence, SC_TALLY_EPOCH_ENDS) > 0))
         return;
-    for (const sc_remedy *next = sc_remedies; next->id; next++) {
-        if (!sc_equal(next->follows, remedy->id) || find_candidate(state, next->id))
-            continue;
-        proposal = sc_remedy_propose(next, &state->sources, finding, evidence->device);
-        /* Where there were workers already, the finding for restarting them speaks for itself. */
-        if (proposal.change.count && !sc_json_int(proposal.numbers, "num_workers", 0))
-            *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, proposal, .is_follow_up = true};
-    }
+    proposal = sc_remedy_propose(next, &state->sources, finding, evidence->device);
+    if (proposal.change.count)
+        *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, proposal, .follows = remedy};
 }
 
 static sc_status profile(search *state, sc_error *err) {
@@ -139,7 +137,7 @@ static sc_status profile(search *state, sc_error *err) {
 
 /* The winners so far, and `also` if it is given. */
 static sc_status render(search *state, const candidate *also, sc_rendering *out, sc_error *err) {
-    sc_change stack = {0};
+    sc_source_change stack = {0};
     SC_EACH (known, &state->candidates)
         if (known->won || known == also)
             SC_EACH (part, &known->proposal.change)
@@ -205,7 +203,7 @@ static const char *allot_time(const search *state, const candidate *next, sc_tri
 
 static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     sc_arena *arena = state->arena;
-    if (next->is_follow_up && !find_candidate(state, next->remedy->follows)->won)
+    if (next->follows && !find_candidate(state, next->follows)->won)
         return SC_OK;
     const char *folder = sc_format(arena, "trials/%zu-%s", state->record.attempts.count + 1, next->remedy->id);
     sc_trial trial = trial_in(state, folder, next->remedy->id);
@@ -215,7 +213,7 @@ static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     if (!reason && (render(state, NULL, &without, &refusal) != SC_OK || render(state, next, &with, &refusal) != SC_OK))
         reason = sc_copy(arena, refusal.message);
     if (reason) {
-        if (!next->is_follow_up)
+        if (!next->follows)
             suggest(state, next->finding, reason);
         return SC_OK;
     }
@@ -231,7 +229,7 @@ static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
     next->won = judgement.decision == SC_DECISION_KEEP;
     if (next->won)
         state->proof_s = fmax(state->proof_s, PROOF_MARGIN * judgement.comparison->wall_s);
-    else if (!next->is_follow_up && !sc_equal(next->finding->id, next->remedy->findings[0]))
+    else if (!next->follows && !sc_equal(next->finding->id, next->remedy->findings[0]))
         suggest(state, next->finding, "its edit did not prove faster, and the rest needs a rewrite");
     *SC_PUSH(arena, &state->record.attempts) =
         (sc_attempt){next->remedy->id, next->remedy->title, next->finding->id, describe, next->proposal.notes, folder};

@@ -6,10 +6,11 @@
 #include "fix/search.h"
 #include "support.h"
 
-#define WORKERS "{\"suggested_workers\": 4, \"num_workers\": 0}"
-#define ANOMALY "{\"mode\": \"anomaly_detection\"}"
-#define FORCED "{\"forced\": true}"
-#define BFLOAT "{\"dtype\": \"bfloat16\"}"
+#define NONE {.loader.file = NULL}
+#define WORKERS {.loader.suggested_workers = 4}
+#define ANOMALY {.is_anomaly_detection = true}
+#define FORCED {.is_forced_collection = true}
+#define BFLOAT {.suggests_bfloat16 = true}
 #define LOADER "from torch.utils.data import DataLoader\n"
 #define LIGHTNING "import lightning as L\n"
 
@@ -17,7 +18,8 @@
 typedef struct {
     const char *finding;
     int line;
-    const char *numbers, *before, *after;
+    sc_remedy_facts facts;
+    const char *before, *after;
 } example;
 
 static const example EXAMPLES[] = {
@@ -51,16 +53,22 @@ static const example EXAMPLES[] = {
     {"dataloader_bound", 1, WORKERS, "for x in DataLoader(d):\n    pass\n",
      "for x in DataLoader(d, num_workers=4):\n    pass\n"},
     {"dataloader_bound", 1, WORKERS, "TrainingArguments()\n", "TrainingArguments(dataloader_num_workers=4)\n"},
-    {"dataloader_bound", 1, "{\"suggested_workers\": 4, \"iterable\": true}", "DataLoader(x)\n",
+    {"dataloader_bound",
+     1,
+     {.loader = {.suggested_workers = 4, .is_iterable = true}},
+     "DataLoader(x)\n",
      "DataLoader(x, num_workers=1)\n"},
-    {"cpu_bound_preprocessing", 1, "{\"suggested_workers\": 4, \"num_workers\": 1, \"iterable\": true}",
-     "DataLoader(x)\n", "!IterableDataset"},
+    {"cpu_bound_preprocessing",
+     1,
+     {.loader = {.suggested_workers = 4, .workers = 1, .is_iterable = true}},
+     "DataLoader(x)\n",
+     "!IterableDataset"},
     {"storage_bound", 1, WORKERS, "DataLoader(x)\n", "!is not known"},
-    {"worker_restart", 1, "{}", "DataLoader(x, num_workers=2)\n",
+    {"worker_restart", 1, NONE, "DataLoader(x, num_workers=2)\n",
      "DataLoader(x, num_workers=2, persistent_workers=True)\n"},
-    {"worker_restart", 1, "{}", "DataLoader(x, num_workers=a.n)\n",
+    {"worker_restart", 1, NONE, "DataLoader(x, num_workers=a.n)\n",
      "DataLoader(x, num_workers=a.n, persistent_workers=a.n > 0)\n"},
-    {"pin_memory_off", 1, "{}", "DataLoader(x, pin_memory=False)\n", "DataLoader(x, pin_memory=True)\n"},
+    {"pin_memory_off", 1, NONE, "DataLoader(x, pin_memory=False)\n", "DataLoader(x, pin_memory=True)\n"},
 
     {"debug_mode_on", 1, ANOMALY, "torch.autograd.set_detect_anomaly(not a)\n",
      "torch.autograd.set_detect_anomaly(False)\n"},
@@ -68,34 +76,43 @@ static const example EXAMPLES[] = {
      "import torch as T\nwith T.autograd.set_detect_anomaly(False):\n    f()\n"},
     {"debug_mode_on", 3, ANOMALY, LIGHTNING "t = L.Trainer(detect_anomaly=True)\nt.fit(m)\n",
      LIGHTNING "t = L.Trainer(detect_anomaly=False)\nt.fit(m)\n"},
-    {"debug_mode_on", 1, "{\"mode\": \"profiler\"}", "f()\n", "!only anomaly detection"},
-    {"thread_oversubscription", 1, "{\"suggested_threads\": 2}", "torch.set_num_threads(4 * n())\n",
+    {"debug_mode_on", 1, NONE, "f()\n", "!only anomaly detection"},
+    {"thread_oversubscription",
+     1,
+     {.suggested_threads = 2},
+     "torch.set_num_threads(4 * n())\n",
      "torch.set_num_threads(2)\n"},
-    {"thread_oversubscription", 0, "{\"suggested_threads\": 2}", "\n", "!no line of your code"},
+    {"thread_oversubscription", 0, {.suggested_threads = 2}, "\n", "!no line of your code"},
     {"gc_pauses", 3, FORCED, "for x in y:\n    f()\n    gc.collect()  # tidy\ng()\n", "for x in y:\n    f()\ng()\n"},
     {"gc_pauses", 2, FORCED, "if x:\n    gc.collect()\nelse:\n    f()", "if x:\n    pass\nelse:\n    f()"},
     {"gc_pauses", 2, FORCED, "from gc import collect\ndel x; collect()\n", "from gc import collect\ndel x; pass\n"},
     {"gc_pauses", 1, FORCED, "print(gc.collect())\n", "!uses the result"},
-    {"gc_pauses", 1, "{}", "f()\n", "!by itself"},
-    {"empty_cache_in_loop", 2, "{}", "f()\ntorch.cuda.empty_cache()", "f()\n"},
-    {"slow_optimizer", 2, "{\"suggested\": \"foreach\"}", "from torch import optim\no = optim.SGD(p(), 0.1)\n",
+    {"gc_pauses", 1, NONE, "f()\n", "!by itself"},
+    {"empty_cache_in_loop", 2, NONE, "f()\ntorch.cuda.empty_cache()", "f()\n"},
+    {"slow_optimizer", 2, NONE, "from torch import optim\no = optim.SGD(p(), 0.1)\n",
      "from torch import optim\no = optim.SGD(p(), 0.1, foreach=True)\n"},
-    {"slow_optimizer", 1, "{\"suggested\": \"fused\"}", "Adam(p, foreach=True)\n",
+    {"slow_optimizer",
+     1,
+     {.optimizer.suggests_fused = true},
+     "Adam(p, foreach=True)\n",
      "Adam(p, foreach=False, fused=True)\n"},
-    {"slow_optimizer", 2, "{\"suggested\": \"fused\", \"optimizer\": \"AdamW\"}",
-     "a = TrainingArguments('o')\nt.train()\n", "a = TrainingArguments('o', optim=\"adamw_torch_fused\")\nt.train()\n"},
-    {"ddp_unused_parameter_search", 1, "{}", "DDP(m, find_unused_parameters=True)\n",
+    {"slow_optimizer",
+     2,
+     {.optimizer = {.is_adamw = true, .suggests_fused = true}},
+     "a = TrainingArguments('o')\nt.train()\n",
+     "a = TrainingArguments('o', optim=\"adamw_torch_fused\")\nt.train()\n"},
+    {"ddp_unused_parameter_search", 1, NONE, "DDP(m, find_unused_parameters=True)\n",
      "DDP(m, find_unused_parameters=False)\n"},
-    {"ddp_unused_parameter_search", 3, "{}",
+    {"ddp_unused_parameter_search", 3, NONE,
      LIGHTNING "t = L.Trainer(strategy='ddp_find_unused_parameters_true')\nt.fit(m)\n",
      LIGHTNING "t = L.Trainer(strategy='ddp')\nt.fit(m)\n"},
 
-    {"cudnn_benchmark_off", 4, "{}", "import torch.nn\ndef f():\n\to = (\n\t\tSGD(p))\n",
+    {"cudnn_benchmark_off", 4, NONE, "import torch.nn\ndef f():\n\to = (\n\t\tSGD(p))\n",
      "import torch.nn\ndef f():\n\ttorch.backends.cudnn.benchmark = True\n\to = (\n\t\tSGD(p))\n"},
-    {"cudnn_benchmark_off", 2, "{}", "cudnn.benchmark = False\no = SGD(p)\n", "!sets cudnn.benchmark itself"},
-    {"tf32_off", 3, "{}", "def g():\n    import torch\no = SGD(p)\n",
+    {"cudnn_benchmark_off", 2, NONE, "cudnn.benchmark = False\no = SGD(p)\n", "!sets cudnn.benchmark itself"},
+    {"tf32_off", 3, NONE, "def g():\n    import torch\no = SGD(p)\n",
      "def g():\n    import torch\nimport torch\ntorch.backends.cuda.matmul.allow_tf32 = True\no = SGD(p)\n"},
-    {"tf32_off", 1, "{}", "if a: o = SGD(p)\n", "!does not start a line"},
+    {"tf32_off", 1, NONE, "if a: o = SGD(p)\n", "!does not start a line"},
     {"no_mixed_precision", 3, BFLOAT,
      "import torch\nfor x in d:\n    y = m(\n        x)\n\n    l = f(y)\n    l.backward()\n",
      "import torch\nfor x in d:\n    with torch.autocast(\"cuda\", dtype=torch.bfloat16):\n        y = m(\n            "
@@ -103,17 +120,17 @@ static const example EXAMPLES[] = {
      "        l = f(y)\n    l.backward()\n"},
     {"no_mixed_precision", 1, BFLOAT, "f(m(x)).backward()\n", "!not a statement of its own"},
     {"no_mixed_precision", 1, BFLOAT, "y = m('''a\nb''')\n", "!not a statement of its own"},
-    {"no_mixed_precision", 1, "{\"dtype\": \"float16\"}", "y = m(x)\n", "!GradScaler"},
+    {"no_mixed_precision", 1, NONE, "y = m(x)\n", "!GradScaler"},
     {"no_mixed_precision", 2, BFLOAT, "a = TrainingArguments('o')\nt.train()\n",
      "a = TrainingArguments('o', bf16=True)\nt.train()\n"},
     {"no_mixed_precision", 3, BFLOAT, LIGHTNING "t = L.Trainer()\nt.fit(m)\n",
      LIGHTNING "t = L.Trainer(precision=\"bf16-mixed\")\nt.fit(m)\n"},
-    {"no_torch_compile", 3, "{}", "for e in range(9):\n    for x in d:\n        l = loss(net(x.to(int(i))), y)\n",
+    {"no_torch_compile", 3, NONE, "for e in range(9):\n    for x in d:\n        l = loss(net(x.to(int(i))), y)\n",
      "net.compile()\nfor e in range(9):\n    for x in d:\n        l = loss(net(x.to(int(i))), y)\n"},
-    {"no_torch_compile", 3, "{}", "while a:\n    def f(m):\n        return m(x)\n", "!another function"},
-    {"no_torch_compile", 3, "{}", "from trl import SFTConfig\na = SFTConfig()\nt.train()\n",
+    {"no_torch_compile", 3, NONE, "while a:\n    def f(m):\n        return m(x)\n", "!another function"},
+    {"no_torch_compile", 3, NONE, "from trl import SFTConfig\na = SFTConfig()\nt.train()\n",
      "from trl import SFTConfig\na = SFTConfig(torch_compile=True)\nt.train()\n"},
-    {"no_torch_compile", 3, "{}", LIGHTNING "t = L.Trainer()\nt.fit(m, d)\n",
+    {"no_torch_compile", 3, NONE, LIGHTNING "t = L.Trainer()\nt.fit(m, d)\n",
      LIGHTNING "t = L.Trainer()\nimport torch\nt.fit(torch.compile(m), d)\n"},
 };
 
@@ -135,19 +152,16 @@ static const char *write_file(sc_sources *sources, const char *name, const char 
     return path;
 }
 
-static sc_proposal propose_at(sc_sources *sources, const char *id, const char *path, int line, const char *numbers) {
+static sc_proposal propose_at(sc_sources *sources, const char *id, const char *path, int line, sc_remedy_facts facts) {
     sc_finding *finding = SC_NEW(sources->arena, sc_finding);
-    *finding = (sc_finding){.id = id, .numbers = sc_json_new(sources->arena)};
-    yyjson_val *parsed;
-    assert_int_equal(sc_json_parse(sources->arena, numbers, strlen(numbers), "numbers", &parsed, NULL), SC_OK);
-    finding->numbers.value = yyjson_val_mut_copy(finding->numbers.doc, parsed);
+    *finding = (sc_finding){.id = id, .facts = facts};
     if (line)
         *SC_PUSH(sources->arena, &finding->where) = (sc_place){path, line};
     return sc_remedy_propose(sc_remedy_for(id), sources, finding, "cuda");
 }
 
 static sc_rendering stacked(sc_sources *sources, const sc_proposal *proposals, size_t count) {
-    sc_change change = {0};
+    sc_source_change change = {0};
     for (size_t i = 0; i < count; i++)
         SC_EACH (part, &proposals[i].change)
             *SC_PUSH(sources->arena, &change) = *part;
@@ -160,7 +174,7 @@ static void each_remedy_makes_its_edit_or_says_why_not(void **state) {
     for (const example *one = EXAMPLES; one < EXAMPLES + SC_COUNT(EXAMPLES); one++) {
         sc_sources *sources = project(*state);
         sc_proposal proposal =
-            propose_at(sources, one->finding, write_file(sources, "train.py", one->before), one->line, one->numbers);
+            propose_at(sources, one->finding, write_file(sources, "train.py", one->before), one->line, one->facts);
         if (*one->after == '!') {
             assert_int_equal(proposal.change.count, 0);
             assert_contains(proposal.refusal.message, one->after + 1);
@@ -175,7 +189,7 @@ static void each_remedy_makes_its_edit_or_says_why_not(void **state) {
 static void no_trial_is_spent_on_a_cache_that_the_cpu_lacks(void **state) {
     sc_sources *sources = project(*state);
     const char *path = write_file(sources, "train.py", "torch.cuda.empty_cache()\n");
-    const sc_finding *finding = propose_at(sources, "empty_cache_in_loop", path, 1, "{}").finding;
+    const sc_finding *finding = propose_at(sources, "empty_cache_in_loop", path, 1, (sc_remedy_facts)NONE).finding;
     sc_proposal proposal = sc_remedy_propose(sc_remedy_for(finding->id), sources, finding, "cpu");
     assert_int_equal(proposal.change.count, 0);
     assert_contains(proposal.refusal.message, "nothing on the CPU");
@@ -194,10 +208,10 @@ static void stacked_changes_allow_for_each_other(void **state) {
     const char *path =
         write_file(sources, "train.py", "TrainingArguments()\nif x:\n    gc.collect()\n    cuda.empty_cache()\n");
     sc_proposal proposals[] = {
-        propose_at(sources, "empty_cache_in_loop", path, 4, "{}"),
-        propose_at(sources, "dataloader_bound", path, 1, WORKERS),
-        propose_at(sources, "gc_pauses", path, 3, FORCED),
-        propose_at(sources, "pin_memory_off", path, 1, "{}"),
+        propose_at(sources, "empty_cache_in_loop", path, 4, (sc_remedy_facts)NONE),
+        propose_at(sources, "dataloader_bound", path, 1, (sc_remedy_facts)WORKERS),
+        propose_at(sources, "gc_pauses", path, 3, (sc_remedy_facts)FORCED),
+        propose_at(sources, "pin_memory_off", path, 1, (sc_remedy_facts)NONE),
     };
     assert_string_equal(stacked(sources, proposals, 4).files.items[0].content.bytes,
                         "TrainingArguments(dataloader_num_workers=4, dataloader_pin_memory=True)\nif x:\n    pass\n");
@@ -206,10 +220,10 @@ static void stacked_changes_allow_for_each_other(void **state) {
 static void only_unchanged_files_in_the_folder_are_edited(void **state) {
     sc_sources *sources = project(*state), *elsewhere = project(*state);
     const char *outside = write_file(elsewhere, "train.py", "DataLoader(x)\n");
-    sc_proposal proposal = propose_at(sources, "dataloader_bound", outside, 1, WORKERS);
+    sc_proposal proposal = propose_at(sources, "dataloader_bound", outside, 1, (sc_remedy_facts)WORKERS);
     assert_contains(proposal.refusal.message, "outside the command's directory");
     elsewhere->profiled_at_ns = 1;
-    proposal = propose_at(elsewhere, "dataloader_bound", outside, 1, WORKERS);
+    proposal = propose_at(elsewhere, "dataloader_bound", outside, 1, (sc_remedy_facts)WORKERS);
     assert_contains(proposal.refusal.message, "has changed since it was profiled");
 }
 
@@ -218,10 +232,9 @@ static void applying_is_all_or_nothing_and_leaves_backups(void **state) {
     const char *data = write_file(sources, "data.py", "DataLoader(x)\n"),
                *loop = write_file(sources, "loop.py", "f()\ngc.collect()\n");
     assert_int_equal(chmod(data, 0700), 0);
-    const char *numbers =
-        sc_format(*state, "{\"suggested_workers\": 2, \"loader_file\": \"%s\", \"loader_line\": 1}", data);
-    sc_proposal proposals[] = {propose_at(sources, "storage_bound", loop, 1, numbers),
-                               propose_at(sources, "gc_pauses", loop, 2, FORCED)};
+    sc_remedy_facts facts = {.loader = {data, 1, .suggested_workers = 2}};
+    sc_proposal proposals[] = {propose_at(sources, "storage_bound", loop, 1, facts),
+                               propose_at(sources, "gc_pauses", loop, 2, (sc_remedy_facts)FORCED)};
     sc_rendering rendering = stacked(sources, proposals, 2);
     assert_contains(rendering.diff.bytes, "+++ b/data.py\n");
     assert_contains(rendering.diff.bytes, "+++ b/loop.py\n");

@@ -1,12 +1,7 @@
 /* Remedies that set an option of the training DataLoader. */
-#include "fix/remedies/remedies.h"
+#include "fix/remedies/proposal.h"
 
 enum { NUM_WORKERS_AT = 5, PIN_MEMORY_AT = 7 };
-
-typedef struct {
-    sc_site site;
-    const sc_source_call *call;
-} loader;
 
 /* A library's own factory counts, if it is plainly given a number of workers. */
 static bool builds_loader(const sc_source_call *call) {
@@ -15,12 +10,12 @@ static bool builds_loader(const sc_source_call *call) {
 }
 
 /* Where one line builds several loaders, the one for training is the only one that shuffles. */
-static const sc_source_call *only_shuffled_loader(sc_proposal *proposal, sc_site site) {
+static const sc_source_call *only_shuffled_loader(sc_proposal *proposal) {
     const sc_source_call *found = NULL;
-    SC_EACH (call, &site.file->calls) {
+    SC_EACH (call, &proposal->file->calls) {
         const sc_argument *shuffle = sc_source_argument(call, "shuffle", -1);
-        if (call->line != site.line || !builds_loader(call) || !shuffle ||
-            sc_equal(sc_source_text(proposal->arena, site.file, shuffle->span), "False"))
+        if (call->line != proposal->line || !builds_loader(call) || !shuffle ||
+            sc_equal(sc_proposal_text(proposal, shuffle), "False"))
             continue;
         if (found)
             return NULL;
@@ -29,64 +24,83 @@ static const sc_source_call *only_shuffled_loader(sc_proposal *proposal, sc_site
     return found;
 }
 
-static bool find_loader(sc_proposal *proposal, loader *out) {
-    const char *id = proposal->finding->id, *file = sc_json_string(proposal->numbers, "loader_file", NULL);
-    if (!file && (sc_equal(id, "storage_bound") || sc_equal(id, "cpu_bound_preprocessing")))
-        return sc_proposal_refuse(proposal, "the line that builds the DataLoader is not known");
-    bool opened =
-        file ? sc_proposal_open(proposal, file, (int)sc_json_int(proposal->numbers, "loader_line", 0), &out->site)
-             : sc_proposal_open_first(proposal, &out->site);
-    if (!opened)
-        return false;
-    if (!(out->call = only_shuffled_loader(proposal, out->site)))
-        out->call = sc_proposal_find_call(proposal, out->site, builds_loader, "DataLoader");
-    return out->call != NULL;
+static const sc_source_call *find_loader(sc_proposal *proposal) {
+    const char *id = proposal->finding->id, *file = proposal->finding->facts.loader.file;
+    if (!file && (sc_equal(id, "storage_bound") || sc_equal(id, "cpu_bound_preprocessing"))) {
+        sc_proposal_set_refusal(proposal, "the line that builds the DataLoader is not known");
+        return NULL;
+    }
+    if (file ? !sc_proposal_open(proposal, file, proposal->finding->facts.loader.line)
+             : !sc_proposal_open_first(proposal))
+        return NULL;
+    const sc_source_call *shuffled = only_shuffled_loader(proposal);
+    return shuffled ? shuffled : sc_proposal_find_call(proposal, builds_loader, "DataLoader");
 }
 
-static const char *spelling(sc_proposal *proposal, const loader *at, const char *option) {
-    return sc_call_is_training_arguments(at->call) ? sc_format(proposal->arena, "dataloader_%s", option) : option;
+static const char *spelling(sc_proposal *proposal, const sc_source_call *loader, const char *option) {
+    return sc_call_is_training_arguments(loader) ? sc_format(proposal->arena, "dataloader_%s", option) : option;
 }
 
 /* Only PyTorch's own class is known to take an option at that position. */
-static int position(const loader *at, int in_pytorch) {
-    return sc_starts_with(at->call->origin, "torch.") ? in_pytorch : -1;
+static int position(const sc_source_call *loader, int in_pytorch) {
+    return sc_starts_with(loader->origin, "torch.") ? in_pytorch : -1;
 }
 
-static bool set_option(sc_proposal *proposal, const loader *at, const char *option, int in_pytorch, const char *value) {
-    return sc_proposal_set_argument(proposal, at->site, at->call, spelling(proposal, at, option),
-                                    position(at, in_pytorch), value);
+static bool set_option(sc_proposal *proposal, const char *option, int in_pytorch, const char *value) {
+    const sc_source_call *loader = find_loader(proposal);
+    return loader && sc_proposal_set_argument(proposal, loader, spelling(proposal, loader, option),
+                                              position(loader, in_pytorch), value);
 }
 
-bool sc_remedy_workers(sc_proposal *proposal) {
-    int64_t now = sc_json_int(proposal->numbers, "num_workers", 0),
-            wanted = sc_json_int(proposal->numbers, "suggested_workers", 0);
-    if (sc_json_bool(proposal->numbers, "iterable", false)) {
-        if (now)
-            return sc_proposal_refuse(proposal,
-                                      "more workers on an IterableDataset repeat its samples, unless it shards them");
-        wanted = 1;
-    }
-    if (wanted <= now)
+static bool propose_workers(sc_proposal *proposal) {
+    const sc_remedy_facts *facts = &proposal->finding->facts;
+    if (facts->loader.is_iterable && facts->loader.workers)
+        return sc_proposal_refuse(proposal,
+                                  "more workers on an IterableDataset repeat its samples, unless it shards them");
+    int wanted = facts->loader.is_iterable ? 1 : facts->loader.suggested_workers;
+    if (wanted <= facts->loader.workers)
         return sc_proposal_refuse(proposal, "more workers are not expected to help here");
-    loader at;
-    return find_loader(proposal, &at) && set_option(proposal, &at, "num_workers", NUM_WORKERS_AT,
-                                                    sc_format(proposal->arena, "%lld", (long long)wanted));
+    return set_option(proposal, "num_workers", NUM_WORKERS_AT, sc_format(proposal->arena, "%d", wanted));
 }
 
 /* PyTorch refuses persistent workers where there are none, and the script may be run that way another time. */
-bool sc_remedy_persistent_workers(sc_proposal *proposal) {
-    loader at;
-    if (!find_loader(proposal, &at))
+static bool propose_persistent_workers(sc_proposal *proposal) {
+    const sc_source_call *loader = find_loader(proposal);
+    if (!loader)
         return false;
     const sc_argument *workers =
-        sc_source_argument(at.call, spelling(proposal, &at, "num_workers"), position(&at, NUM_WORKERS_AT));
+        sc_source_argument(loader, spelling(proposal, loader, "num_workers"), position(loader, NUM_WORKERS_AT));
     const char *value = "True";
     if (workers && workers->is_name && sc_equal(proposal->finding->id, "worker_restart"))
-        value = sc_format(proposal->arena, "%s > 0", sc_source_text(proposal->arena, at.site.file, workers->span));
-    return set_option(proposal, &at, "persistent_workers", -1, value);
+        value = sc_format(proposal->arena, "%s > 0", sc_proposal_text(proposal, workers));
+    return set_option(proposal, "persistent_workers", -1, value);
 }
 
-bool sc_remedy_pin_memory(sc_proposal *proposal) {
-    loader at;
-    return find_loader(proposal, &at) && set_option(proposal, &at, "pin_memory", PIN_MEMORY_AT, "True");
+static bool propose_pin_memory(sc_proposal *proposal) {
+    return set_option(proposal, "pin_memory", PIN_MEMORY_AT, "True");
 }
+
+const sc_remedy sc_input_remedies[] = {
+    {
+        .id = "dataloader_workers",
+        .title = "Load data in worker processes",
+        .findings = {"dataloader_bound", "storage_bound", "cpu_bound_preprocessing"},
+        .caution = "Each worker has its own copy of the dataset, and its own random stream.",
+        .follow_up = "worker_restart",
+        .propose = propose_workers,
+    },
+    {
+        .id = "persistent_workers",
+        .title = "Keep the workers between epochs",
+        .findings = {"worker_restart"},
+        .caution = "Persistent workers do not see what is done to the dataset between epochs, such as `set_epoch`.",
+        .propose = propose_persistent_workers,
+    },
+    {
+        .id = "pin_memory",
+        .title = "Pin the batches' memory",
+        .findings = {"pin_memory_off"},
+        .propose = propose_pin_memory,
+    },
+    {0},
+};

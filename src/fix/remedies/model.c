@@ -1,50 +1,48 @@
 /* Remedies that change how the model's arithmetic is done. Where a trainer class runs the loop, its option is set. */
 #include <string.h>
 
-#include "fix/remedies/remedies.h"
+#include "fix/remedies/proposal.h"
 
-static const sc_statement *statement_on_line(sc_proposal *proposal, sc_site site) {
-    SC_EACH (call, &site.file->calls)
-        if (sc_call_is_on_line(call, site.line))
+static const sc_statement *statement_on_line(sc_proposal *proposal) {
+    SC_EACH (call, &proposal->file->calls)
+        if (sc_call_is_on_line(call, proposal->line))
             return call->statement;
-    sc_proposal_set_refusal(proposal, "%s:%d has no call", site.file->relative, site.line);
+    sc_proposal_set_refusal(proposal, "%s:%d has no call", proposal->file->relative, proposal->line);
     return NULL;
 }
 
 /* A switch that the script sets itself was left off on purpose, most likely for the sake of repeatable results. */
-static bool switch_on(sc_proposal *proposal, sc_site site, const char *setting, const char *ending) {
-    SC_EACH (statement, &site.file->statements)
+static bool switch_on(sc_proposal *proposal, const char *setting, const char *ending) {
+    SC_EACH (statement, &proposal->file->statements)
         SC_EACH (target, &statement->targets)
             if (sc_ends_with(*target, ending))
-                return sc_proposal_refuse(proposal, "%s sets %s itself", site.file->relative, *target);
-    const sc_statement *before = statement_on_line(proposal, site);
-    const char *torch = before ? sc_proposal_name_torch(proposal, site, before) : NULL;
+                return sc_proposal_refuse(proposal, "%s sets %s itself", proposal->file->relative, *target);
+    const sc_statement *before = statement_on_line(proposal);
+    const char *torch = before ? sc_proposal_name_torch(proposal, before) : NULL;
     if (!torch)
         return false;
     const char *code = sc_format(proposal->arena, "%s.%s = True", torch, setting);
-    sc_proposal_say(proposal, site, before->span.start, code);
-    return sc_proposal_insert(proposal, site, before, code);
+    sc_proposal_say(proposal, before->span.start, code);
+    return sc_proposal_insert(proposal, before, code);
 }
 
-bool sc_remedy_cudnn_benchmark(sc_proposal *proposal) {
-    sc_site site;
-    if (!sc_proposal_open_first(proposal, &site))
+static bool propose_cudnn_benchmark(sc_proposal *proposal) {
+    if (!sc_proposal_open_first(proposal))
         return false;
-    const sc_source_call *trainer = sc_site_only_call(site, sc_call_is_lightning_trainer);
+    const sc_source_call *trainer = sc_proposal_only_call(proposal, sc_call_is_lightning_trainer);
     if (trainer && (sc_source_argument(trainer, "deterministic", -1) || sc_source_argument(trainer, "benchmark", -1)))
-        return sc_proposal_refuse(proposal, "the Trainer at %s:%d settles it on purpose", site.file->relative,
+        return sc_proposal_refuse(proposal, "the Trainer at %s:%d settles it on purpose", proposal->file->relative,
                                   trainer->line);
-    return trainer ? sc_proposal_set_argument(proposal, site, trainer, "benchmark", -1, "True")
-                   : switch_on(proposal, site, "backends.cudnn.benchmark", "cudnn.benchmark");
+    return trainer ? sc_proposal_set_argument(proposal, trainer, "benchmark", -1, "True")
+                   : switch_on(proposal, "backends.cudnn.benchmark", "cudnn.benchmark");
 }
 
-bool sc_remedy_tf32(sc_proposal *proposal) {
-    sc_site site;
-    if (!sc_proposal_open_first(proposal, &site))
+static bool propose_tf32(sc_proposal *proposal) {
+    if (!sc_proposal_open_first(proposal))
         return false;
-    const sc_source_call *arguments = sc_site_only_call(site, sc_call_is_training_arguments);
-    return arguments ? sc_proposal_set_argument(proposal, site, arguments, "tf32", -1, "True")
-                     : switch_on(proposal, site, "backends.cuda.matmul.allow_tf32", "matmul.allow_tf32");
+    const sc_source_call *arguments = sc_proposal_only_call(proposal, sc_call_is_training_arguments);
+    return arguments ? sc_proposal_set_argument(proposal, arguments, "tf32", -1, "True")
+                     : switch_on(proposal, "backends.cuda.matmul.allow_tf32", "matmul.allow_tf32");
 }
 
 static bool calls_backward(const sc_source_file *file, const sc_statement *statement) {
@@ -59,57 +57,55 @@ static bool can_be_indented(const sc_source_file *file, const sc_statement *stat
            !calls_backward(file, statement);
 }
 
-static void indent_lines(sc_proposal *proposal, sc_site site, const sc_statement *first, const sc_statement *last) {
-    const char *bytes = site.file->content.bytes, *step = strchr(first->indent, '\t') ? "\t" : "    ";
+static void indent_lines(sc_proposal *proposal, const sc_statement *first, const sc_statement *last) {
+    const char *bytes = proposal->file->content.bytes, *step = strchr(first->indent, '\t') ? "\t" : "    ";
     for (size_t at = first->line_start; at < last->line_end; at++)
         if ((at == first->line_start || bytes[at - 1] == '\n' || bytes[at - 1] == '\r') && !strchr("\r\n", bytes[at]))
-            sc_proposal_replace(proposal, site, (sc_extent){at, at}, step);
+            sc_proposal_replace(proposal, (sc_extent){at, at}, step);
 }
 
 /* The assignments that follow the forward call go inside too: they compute the loss, which autocast keeps in float32.
  */
-static bool wrap_in_autocast(sc_proposal *proposal, sc_site site) {
-    const sc_source_file *file = site.file;
-    const sc_statement *first = statement_on_line(proposal, site), *last = first;
+static bool wrap_in_autocast(sc_proposal *proposal) {
+    const sc_source_file *file = proposal->file;
+    const sc_statement *first = statement_on_line(proposal), *last = first;
     if (!first)
         return false;
     if (!can_be_indented(file, first))
         return sc_proposal_refuse(proposal, "the forward pass at %s:%d is not a statement of its own", file->relative,
-                                  site.line);
+                                  proposal->line);
     while (last + 1 < file->statements.items + file->statements.count && last[1].block == first->block &&
            last[1].assigns && can_be_indented(file, last + 1))
         last++;
-    const char *torch = sc_proposal_name_torch(proposal, site, first);
+    const char *torch = sc_proposal_name_torch(proposal, first);
     const char *context =
         sc_format(proposal->arena, "%s.autocast(\"%s\", dtype=%s.bfloat16)", torch, proposal->device, torch);
-    if (!sc_proposal_insert(proposal, site, first, sc_format(proposal->arena, "with %s:", context)))
+    if (!sc_proposal_insert(proposal, first, sc_format(proposal->arena, "with %s:", context)))
         return false;
-    indent_lines(proposal, site, first, last);
-    sc_proposal_say(proposal, site, first->span.start, context);
+    indent_lines(proposal, first, last);
+    sc_proposal_say(proposal, first->span.start, context);
     return true;
 }
 
-bool sc_remedy_autocast(sc_proposal *proposal) {
-    sc_site site;
-    if (!sc_proposal_open_first(proposal, &site))
+static bool propose_autocast(sc_proposal *proposal) {
+    if (!sc_proposal_open_first(proposal))
         return false;
-    bool bfloat = sc_equal(sc_json_string(proposal->numbers, "dtype", NULL), "bfloat16");
-    const sc_source_call *call = sc_site_only_call(site, sc_call_is_training_arguments);
+    bool bfloat = proposal->finding->facts.suggests_bfloat16;
+    const sc_source_call *call = sc_proposal_only_call(proposal, sc_call_is_training_arguments);
     if (call)
-        return sc_proposal_set_argument(proposal, site, call, bfloat ? "bf16" : "fp16", -1, "True");
-    if ((call = sc_site_only_call(site, sc_call_is_lightning_trainer)))
-        return sc_proposal_set_argument(proposal, site, call, "precision", -1,
-                                        bfloat ? "\"bf16-mixed\"" : "\"16-mixed\"");
+        return sc_proposal_set_argument(proposal, call, bfloat ? "bf16" : "fp16", -1, "True");
+    if ((call = sc_proposal_only_call(proposal, sc_call_is_lightning_trainer)))
+        return sc_proposal_set_argument(proposal, call, "precision", -1, bfloat ? "\"bf16-mixed\"" : "\"16-mixed\"");
     if (!bfloat)
         return sc_proposal_refuse(proposal, "float16 needs a GradScaler around the backward pass and the optimizer");
-    return wrap_in_autocast(proposal, site);
+    return wrap_in_autocast(proposal);
 }
 
 /* `model(x)` or `self.model(x)`; in `criterion(model(x), y)`, the one that is called first. */
-static const sc_source_call *forward_call(sc_site site) {
+static const sc_source_call *forward_call(const sc_proposal *proposal) {
     const sc_source_call *first = NULL;
-    SC_EACH (call, &site.file->calls) {
-        if (!call->is_variable || !sc_call_is_on_line(call, site.line))
+    SC_EACH (call, &proposal->file->calls) {
+        if (!call->is_variable || !sc_call_is_on_line(call, proposal->line))
             continue;
         const char *name = call->callee + (sc_starts_with(call->callee, "self.") ? strlen("self.") : 0);
         if (!strchr(name, '.') && (!first || call->span.end < first->span.end))
@@ -122,38 +118,69 @@ static bool fits_a_model(const sc_source_call *call) {
     return sc_equal(call->name, "fit") && call->is_variable && sc_source_argument(call, "model", 0);
 }
 
-static bool compile_for_lightning(sc_proposal *proposal, sc_site site, const sc_source_call *fit) {
-    const char *torch = sc_proposal_name_torch(proposal, site, fit->statement);
+static bool compile_for_lightning(sc_proposal *proposal, const sc_source_call *fit) {
+    const char *torch = sc_proposal_name_torch(proposal, fit->statement);
     if (!torch)
         return false;
     sc_extent model = sc_source_argument(fit, "model", 0)->span;
-    sc_proposal_replace(proposal, site, (sc_extent){model.start, model.start},
+    sc_proposal_replace(proposal, (sc_extent){model.start, model.start},
                         sc_format(proposal->arena, "%s.compile(", torch));
-    sc_proposal_replace(proposal, site, (sc_extent){model.end, model.end}, ")");
-    sc_proposal_say(proposal, site, model.start, "torch.compile");
+    sc_proposal_replace(proposal, (sc_extent){model.end, model.end}, ")");
+    sc_proposal_say(proposal, model.start, "torch.compile");
     return true;
 }
 
 /* `model.compile()` works in place, so unlike torch.compile(model) it leaves the keys of checkpoints as they were. */
-bool sc_remedy_compile(sc_proposal *proposal) {
-    sc_site site;
-    if (!sc_proposal_open_first(proposal, &site))
+static bool propose_compile(sc_proposal *proposal) {
+    if (!sc_proposal_open_first(proposal))
         return false;
-    const sc_source_call *call = sc_site_only_call(site, sc_call_is_training_arguments);
+    const sc_source_call *call = sc_proposal_only_call(proposal, sc_call_is_training_arguments);
     if (call)
-        return sc_proposal_set_argument(proposal, site, call, "torch_compile", -1, "True");
-    call = sc_site_only_call(site, fits_a_model);
-    if (call && sc_site_only_call(site, sc_call_is_lightning_trainer))
-        return compile_for_lightning(proposal, site, call);
-    if (!(call = forward_call(site)))
-        return sc_proposal_refuse(proposal, "it is not clear which name at %s:%d is the model", site.file->relative,
-                                  site.line);
+        return sc_proposal_set_argument(proposal, call, "torch_compile", -1, "True");
+    call = sc_proposal_only_call(proposal, fits_a_model);
+    if (call && sc_proposal_only_call(proposal, sc_call_is_lightning_trainer))
+        return compile_for_lightning(proposal, call);
+    if (!(call = forward_call(proposal)))
+        return sc_proposal_refuse(proposal, "it is not clear which name at %s:%d is the model",
+                                  proposal->file->relative, proposal->line);
     const sc_statement *loop = call->statement->loop;
     if (!loop)
         return sc_proposal_refuse(proposal,
                                   "the loop around %s:%d is in another function, so there is no place to compile once",
-                                  site.file->relative, site.line);
+                                  proposal->file->relative, proposal->line);
     const char *code = sc_format(proposal->arena, "%s.compile()", call->callee);
-    sc_proposal_say(proposal, site, loop->span.start, code);
-    return sc_proposal_insert(proposal, site, loop, code);
+    sc_proposal_say(proposal, loop->span.start, code);
+    return sc_proposal_insert(proposal, loop, code);
 }
+
+const sc_remedy sc_model_remedies[] = {
+    {
+        .id = "cudnn_benchmark",
+        .title = "Let cuDNN tune its convolutions",
+        .findings = {"cudnn_benchmark_off"},
+        .caution = "cuDNN tunes again for each new input shape, and may choose differently from run to run.",
+        .propose = propose_cudnn_benchmark,
+    },
+    {
+        .id = "tf32",
+        .title = "Multiply matrices in TF32",
+        .findings = {"tf32_off"},
+        .caution = "TF32 rounds more coarsely: check the final result of a full run.",
+        .propose = propose_tf32,
+    },
+    {
+        .id = "amp",
+        .title = "Run the forward pass in mixed precision",
+        .findings = {"no_mixed_precision"},
+        .caution = "Mixed precision rounds more coarsely: check the final result of a full run.",
+        .propose = propose_autocast,
+    },
+    {
+        .id = "torch_compile",
+        .title = "Compile the model",
+        .findings = {"no_torch_compile"},
+        .caution = "The model is compiled again for evaluation, and for some new input shapes.",
+        .propose = propose_compile,
+    },
+    {0},
+};

@@ -9,16 +9,15 @@ void sc_proposal_set_refusal(sc_proposal *proposal, const char *format, ...) {
     va_end(args);
 }
 
-bool sc_proposal_open(sc_proposal *proposal, const char *path, int line, sc_site *site) {
-    site->line = line;
-    return sc_sources_open(proposal->sources, path, &site->file, &proposal->refusal) == SC_OK;
+bool sc_proposal_open(sc_proposal *proposal, const char *path, int line) {
+    proposal->line = line;
+    return sc_sources_open(proposal->sources, path, &proposal->file, &proposal->refusal) == SC_OK;
 }
 
-bool sc_proposal_open_first(sc_proposal *proposal, sc_site *site) {
+bool sc_proposal_open_first(sc_proposal *proposal) {
     if (!proposal->finding->where.count)
         return sc_proposal_refuse(proposal, "no line of your code sets it");
-    return sc_proposal_open(proposal, proposal->finding->where.items[0].file, proposal->finding->where.items[0].line,
-                            site);
+    return sc_proposal_open(proposal, proposal->finding->where.items[0].file, proposal->finding->where.items[0].line);
 }
 
 bool sc_call_is_on_line(const sc_source_call *call, int line) {
@@ -26,25 +25,25 @@ bool sc_call_is_on_line(const sc_source_call *call, int line) {
 }
 
 /* A call that starts on the line beats one that only runs across it. */
-const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_site site, sc_call_test *test, const char *what) {
+const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_call_test *test, const char *what) {
     const sc_source_call *best = NULL;
     bool tied = false;
-    SC_EACH (call, &site.file->calls) {
-        if (!sc_call_is_on_line(call, site.line) || !test(call) || (best && call->line < best->line))
+    SC_EACH (call, &proposal->file->calls) {
+        if (!sc_call_is_on_line(call, proposal->line) || !test(call) || (best && call->line < best->line))
             continue;
         tied = best && call->line == best->line;
         best = call;
     }
     if (best && !tied)
         return best;
-    sc_proposal_set_refusal(proposal, "%s:%d has %s call of %s", site.file->relative, site.line,
+    sc_proposal_set_refusal(proposal, "%s:%d has %s call of %s", proposal->file->relative, proposal->line,
                             best ? "more than one" : "no", what);
     return NULL;
 }
 
-const sc_source_call *sc_site_only_call(sc_site site, sc_call_test *test) {
+const sc_source_call *sc_proposal_only_call(const sc_proposal *proposal, sc_call_test *test) {
     const sc_source_call *found = NULL;
-    SC_EACH (call, &site.file->calls) {
+    SC_EACH (call, &proposal->file->calls) {
         if (!test(call))
             continue;
         if (found)
@@ -65,49 +64,56 @@ bool sc_call_is_lightning_trainer(const sc_source_call *call) {
            (sc_starts_with(call->origin, "lightning.") || sc_starts_with(call->origin, "pytorch_lightning."));
 }
 
-void sc_proposal_say(sc_proposal *proposal, sc_site site, size_t offset, const char *what) {
-    int line = 1;
-    for (size_t i = 0; i < offset; i++)
-        line += site.file->content.bytes[i] == '\n';
-    sc_strings_add_once(proposal->arena, &proposal->steps,
-                        sc_format(proposal->arena, "%s at %s:%d", what, site.file->relative, line));
+const char *sc_proposal_text(const sc_proposal *proposal, const sc_argument *argument) {
+    sc_extent span = argument->span;
+    return sc_copy_bytes(proposal->arena, proposal->file->content.bytes + span.start, span.end - span.start);
 }
 
-bool sc_proposal_set_argument(sc_proposal *proposal, sc_site site, const sc_source_call *call, const char *keyword,
-                              int position, const char *value) {
+void sc_proposal_say(sc_proposal *proposal, size_t offset, const char *what) {
+    int line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += proposal->file->content.bytes[i] == '\n';
+    sc_strings_add_once(proposal->arena, &proposal->steps,
+                        sc_format(proposal->arena, "%s at %s:%d", what, proposal->file->relative, line));
+}
+
+bool sc_proposal_set_argument(sc_proposal *proposal, const sc_source_call *call, const char *keyword, int position,
+                              const char *value) {
     const sc_argument *present = sc_source_argument(call, keyword, position);
     size_t mappings = 0;
     SC_EACH (argument, &call->arguments)
         mappings += sc_equal(argument->keyword, "**");
     if (!present && mappings > 1)
         return sc_proposal_refuse(proposal, "%s:%d passes several ** mappings, and any may hold %s",
-                                  site.file->relative, call->line, keyword);
-    const char *before = present ? sc_source_text(proposal->arena, site.file, present->span) : NULL;
+                                  proposal->file->relative, call->line, keyword);
+    const char *before = present ? sc_proposal_text(proposal, present) : NULL;
     if (sc_equal(before, value))
-        return sc_proposal_refuse(proposal, "%s:%d already has %s=%s", site.file->relative, call->line, keyword, value);
+        return sc_proposal_refuse(proposal, "%s:%d already has %s=%s", proposal->file->relative, call->line, keyword,
+                                  value);
     if (present && !present->is_literal)
         *SC_PUSH(proposal->arena, &proposal->notes) =
             sc_format(proposal->arena, "`%s` no longer decides %s; you may prefer to set it there.",
                       sc_shorten(proposal->arena, before, 60), keyword);
-    *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){site.file, call, keyword, value, position};
-    sc_proposal_say(proposal, site, call->span.start, sc_format(proposal->arena, "%s=%s", keyword, value));
+    *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){proposal->file, call, keyword, value, position};
+    sc_proposal_say(proposal, call->span.start, sc_format(proposal->arena, "%s=%s", keyword, value));
     return true;
 }
 
-void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_extent span, const char *text) {
-    *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){site.file, .edit = {span.start, span.end, text}};
+void sc_proposal_replace(sc_proposal *proposal, sc_extent span, const char *text) {
+    *SC_PUSH(proposal->arena, &proposal->change) =
+        (sc_change_part){proposal->file, .edit = {span.start, span.end, text}};
 }
 
-bool sc_proposal_insert(sc_proposal *proposal, sc_site site, const sc_statement *before, const char *code) {
+bool sc_proposal_insert(sc_proposal *proposal, const sc_statement *before, const char *code) {
     if (!before->indent)
-        return sc_proposal_refuse(proposal, "the statement at %s:%d does not start a line", site.file->relative,
-                                  site.line);
-    sc_proposal_replace(proposal, site, (sc_extent){before->line_start, before->line_start},
-                        sc_format(proposal->arena, "%s%s%s", before->indent, code, site.file->newline));
+        return sc_proposal_refuse(proposal, "the statement at %s:%d does not start a line", proposal->file->relative,
+                                  proposal->line);
+    sc_proposal_replace(proposal, (sc_extent){before->line_start, before->line_start},
+                        sc_format(proposal->arena, "%s%s%s", before->indent, code, proposal->file->newline));
     return true;
 }
 
-const char *sc_proposal_name_torch(sc_proposal *proposal, sc_site site, const sc_statement *at) {
-    const char *name = sc_source_name_of(site.file, "torch", at->span.start);
-    return name ? name : sc_proposal_insert(proposal, site, at, "import torch") ? "torch" : NULL;
+const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at) {
+    const char *name = sc_source_name_of(proposal->file, "torch", at->span.start);
+    return name ? name : sc_proposal_insert(proposal, at, "import torch") ? "torch" : NULL;
 }

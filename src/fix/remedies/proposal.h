@@ -3,12 +3,36 @@
 #ifndef SC_FIX_REMEDIES_PROPOSAL_H
 #define SC_FIX_REMEDIES_PROPOSAL_H
 
-#include "fix/remedies/remedy.h"
+#include "document/finding.h"
+#include "fix/source/change.h"
 
+/* A remedy's change, as it is put together. */
 typedef struct {
+    sc_arena *arena;
+    sc_sources *sources;
+    const sc_finding *finding;
+    const char *device;
+
+    /* The place that was opened last, to which the functions below apply. */
     const sc_source_file *file;
     int line;
-} sc_site;
+
+    sc_source_change change;
+    sc_strings steps; /* the change in words, such as "num_workers=2 at train.py:40" */
+    sc_strings notes; /* what to know before keeping it */
+    sc_error refusal; /* why there is no change */
+} sc_proposal;
+
+typedef struct {
+    const char *id, *title;
+    const char *findings[3]; /* those that it answers */
+    const char *caution;     /* what a short trial cannot show; may be NULL */
+    const char *follow_up;   /* a finding whose remedy is worth trying once this one is kept, if epochs are short */
+    bool (*propose)(sc_proposal *proposal);
+} sc_remedy;
+
+/* One table for each file of remedies, ended by a row with no id. */
+extern const sc_remedy sc_input_remedies[], sc_loop_remedies[], sc_model_remedies[];
 
 typedef bool sc_call_test(const sc_source_call *call);
 
@@ -17,16 +41,16 @@ SC_PRINTF(2, 3) void sc_proposal_set_refusal(sc_proposal *proposal, const char *
 /* Gives false, for `return sc_proposal_refuse(...)`. A macro, so that analysers see the value. */
 #define sc_proposal_refuse(proposal, ...) (sc_proposal_set_refusal((proposal), __VA_ARGS__), false)
 
-bool sc_proposal_open(sc_proposal *proposal, const char *path, int line, sc_site *site);
+bool sc_proposal_open(sc_proposal *proposal, const char *path, int line);
 
 /* The finding's first place. */
-bool sc_proposal_open_first(sc_proposal *proposal, sc_site *site);
+bool sc_proposal_open_first(sc_proposal *proposal);
 
 /* The one call on the line that passes `test`; `what` names such a call. */
-const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_site site, sc_call_test *test, const char *what);
+const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_call_test *test, const char *what);
 
 /* The file's only call that passes `test`. Gives no reason for NULL. */
-const sc_source_call *sc_site_only_call(sc_site site, sc_call_test *test);
+const sc_source_call *sc_proposal_only_call(const sc_proposal *proposal, sc_call_test *test);
 
 bool sc_call_is_on_line(const sc_source_call *call, int line);
 
@@ -34,19 +58,22 @@ bool sc_call_is_on_line(const sc_source_call *call, int line);
 bool sc_call_is_training_arguments(const sc_source_call *call);
 bool sc_call_is_lightning_trainer(const sc_source_call *call);
 
-/* `position` is where the callee also takes the argument, or -1. */
-bool sc_proposal_set_argument(sc_proposal *proposal, sc_site site, const sc_source_call *call, const char *keyword,
-                              int position, const char *value);
+/* The argument's value, as it is written. */
+const char *sc_proposal_text(const sc_proposal *proposal, const sc_argument *argument);
 
-void sc_proposal_replace(sc_proposal *proposal, sc_site site, sc_extent span, const char *text);
+/* `position` is where the callee also takes the argument, or -1. */
+bool sc_proposal_set_argument(sc_proposal *proposal, const sc_source_call *call, const char *keyword, int position,
+                              const char *value);
+
+void sc_proposal_replace(sc_proposal *proposal, sc_extent span, const char *text);
 
 /* Adds a line of code above a statement. */
-bool sc_proposal_insert(sc_proposal *proposal, sc_site site, const sc_statement *before, const char *code);
+bool sc_proposal_insert(sc_proposal *proposal, const sc_statement *before, const char *code);
 
 /* What torch is called at a statement. If it is not imported there, an import is added above. */
-const char *sc_proposal_name_torch(sc_proposal *proposal, sc_site site, const sc_statement *at);
+const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at);
 
 /* Records one step of the change, in words. */
-void sc_proposal_say(sc_proposal *proposal, sc_site site, size_t offset, const char *what);
+void sc_proposal_say(sc_proposal *proposal, size_t offset, const char *what);
 
 #endif

@@ -11,7 +11,7 @@ static void add_edit(sc_arena *arena, sc_edits *edits, size_t start, size_t end,
     *SC_PUSH(arena, edits) = (sc_edit){start, end, text};
 }
 
-static bool is_overridden(const sc_change *change, const sc_change_part *part) {
+static bool is_overridden(const sc_source_change *change, const sc_change_part *part) {
     for (const sc_change_part *later = part + 1; later < change->items + change->count; later++)
         if (part->call ? later->call == part->call && sc_equal(later->keyword, part->keyword)
                        : part->removed && later->removed == part->removed)
@@ -20,7 +20,8 @@ static bool is_overridden(const sc_change *change, const sc_change_part *part) {
 }
 
 /* A mapping that is passed with ** may hold the keyword already, and Python refuses one that comes twice. */
-static void add_to_mapping(sc_arena *arena, const sc_argument *mapping, const sc_change *added, sc_edits *edits) {
+static void add_to_mapping(sc_arena *arena, const sc_argument *mapping, const sc_source_change *added,
+                           sc_edits *edits) {
     sc_text rest = {.arena = arena};
     sc_text_add(&rest, mapping->is_atom ? "" : ")");
     SC_EACH (part, added)
@@ -32,7 +33,7 @@ static void add_to_mapping(sc_arena *arena, const sc_argument *mapping, const sc
 
 /* In the style of the call: a line each, or else after the last argument. */
 static void add_keywords(sc_arena *arena, const sc_source_file *file, const sc_source_call *call,
-                         const sc_change *added, sc_edits *edits) {
+                         const sc_source_change *added, sc_edits *edits) {
     bool line_each = call->trailing_comma && call->argument_indent && call->tail_line_end;
     sc_text text = {.arena = arena};
     SC_EACH (part, added) {
@@ -48,9 +49,9 @@ static void add_keywords(sc_arena *arena, const sc_source_file *file, const sc_s
     add_edit(arena, edits, at, at, sc_text_string(&text));
 }
 
-static void render_call(sc_arena *arena, const sc_change *change, const sc_source_file *file,
+static void render_call(sc_arena *arena, const sc_source_change *change, const sc_source_file *file,
                         const sc_source_call *call, sc_edits *edits) {
-    sc_change added = {0};
+    sc_source_change added = {0};
     SC_EACH (part, change) {
         if (part->call != call || is_overridden(change, part))
             continue;
@@ -67,7 +68,8 @@ static void render_call(sc_arena *arena, const sc_change *change, const sc_sourc
         add_keywords(arena, file, call, &added, edits);
 }
 
-static void render_removal(sc_arena *arena, const sc_change *change, const sc_change_part *part, sc_edits *edits) {
+static void render_removal(sc_arena *arena, const sc_source_change *change, const sc_change_part *part,
+                           sc_edits *edits) {
     const sc_statement *statement = part->removed;
     size_t gone = 0;
     bool is_first = true;
@@ -84,7 +86,7 @@ static void render_removal(sc_arena *arena, const sc_change *change, const sc_ch
         add_edit(arena, edits, statement->span.start, statement->span.end, "pass");
 }
 
-static sc_edits edits_of(sc_arena *arena, const sc_change *change, const sc_source_file *file) {
+sc_edits sc_change_edits(sc_arena *arena, const sc_source_change *change, const sc_source_file *file) {
     sc_edits edits = {0};
     SC_EACH (part, change) {
         if (part->file != file || part->call || is_overridden(change, part))
@@ -99,13 +101,13 @@ static sc_edits edits_of(sc_arena *arena, const sc_change *change, const sc_sour
     return edits;
 }
 
-sc_status sc_change_render(sc_sources *sources, const sc_change *change, sc_rendering *out, sc_error *err) {
+sc_status sc_change_render(sc_sources *sources, const sc_source_change *change, sc_rendering *out, sc_error *err) {
     sc_arena *arena = sources->arena;
     sc_text diff = {.arena = arena};
     *out = (sc_rendering){0};
     SC_EACH (known, &sources->files) {
         const sc_source_file *file = *known;
-        sc_edits edits = edits_of(arena, change, file);
+        sc_edits edits = sc_change_edits(arena, change, file);
         if (!edits.count)
             continue;
         if (!sc_edits_arrange(&edits, file->content.length))

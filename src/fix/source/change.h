@@ -21,15 +21,19 @@ typedef struct {
     sc_edit edit;
 } sc_change_part;
 
-typedef SC_VECTOR(sc_change_part) sc_change;
+typedef SC_VECTOR(sc_change_part) sc_source_change;
 
 typedef struct {
     sc_placed_files files; /* each edited file, whole */
     sc_bytes diff;
 } sc_rendering;
 
-/* Of two values for one argument, the later holds. Fails if parts collide, or the result does not compile. */
-SC_MUST_USE sc_status sc_change_render(sc_sources *sources, const sc_change *change, sc_rendering *out, sc_error *err);
+/* What it does to one file, not yet arranged. Of two values for one argument, the later holds. */
+sc_edits sc_change_edits(sc_arena *arena, const sc_source_change *change, const sc_source_file *file);
+
+/* Fails if parts collide, or the result does not compile. */
+SC_MUST_USE sc_status sc_change_render(sc_sources *sources, const sc_source_change *change, sc_rendering *out,
+                                       sc_error *err);
 
 /* Fails if one of its files is no longer as it was read. */
 SC_MUST_USE sc_status sc_rendering_check_current(const sc_sources *sources, const sc_rendering *rendering,
