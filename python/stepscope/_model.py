@@ -13,7 +13,6 @@ import linecache
 import math
 import os
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType
@@ -24,12 +23,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.flop_counter import flop_registry
 
+from stepscope import _origin
 from stepscope._native import operators
+
+_origin.use_torch(torch.__file__)
 
 _PASSES = 3
 _MOST_EXTRA_ROWS = 8
 _PLUMBING = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
-_STDLIB = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _PASSES_ON = (_PLUMBING[1], *(_PLUMBING[0] + name for name in ("_tensor.py", "_compile.py", "_dynamo")))
 _PART_OF_A_TEST = ("LOAD_", "COMPARE_OP", "BINARY_OP", "UNARY_", "TO_BOOL", "COPY", "SWAP", "EXTENDED_ARG")
 
@@ -62,9 +63,9 @@ def _calling_frame() -> tuple[FrameType | None, bool]:
         file = frame.f_code.co_filename
         if file.startswith(_PLUMBING):
             is_direct &= file.startswith(_PASSES_ON) and frame.f_code.co_name != "__rdiv__"  # 1 / x multiplies by 1
-        elif f"-packages{os.sep}" in file:
+        elif (owner := _origin.owner(file)) == "library":
             library, is_direct = library or frame, False
-        elif not file.startswith(_STDLIB):
+        elif owner != "stdlib":  # generated code is the model's own
             return frame, is_direct
         frame = frame.f_back
     return library, False

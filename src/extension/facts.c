@@ -44,9 +44,9 @@ static void add_value(sc_json to, const char *key, PyObject *value, int depth) {
     }
 }
 
-const char *sc_facts_json(sc_arena *arena, const char *topic, PyObject *data) {
+sc_json sc_facts_json(sc_arena *arena, const char *topic, PyObject *data) {
     sc_json json = sc_json_new(arena);
     sc_json_add_string(json, "topic", topic);
     add_members(json, data, 0);
-    return sc_json_write(json, false);
+    return json;
 }

@@ -4,9 +4,9 @@
 
 #include "extension/extension.h"
 
-#include "base/arena.h"
+#include "base/json.h"
 
 /* `data` with a "topic" added. A value that JSON has no form for is written as its str(). */
-const char *sc_facts_json(sc_arena *arena, const char *topic, PyObject *data);
+sc_json sc_facts_json(sc_arena *arena, const char *topic, PyObject *data);
 
 #endif

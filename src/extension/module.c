@@ -57,7 +57,8 @@ SC_BINDING(start) {
         return NULL;
     sc_arena *arena = sc_arena_new();
     sc_error err;
-    sc_status status = sc_recorder_start(PyBytes_AsString(path), sc_facts_json(arena, "python", about), &host, &err);
+    const char *json = sc_json_write(sc_facts_json(arena, "python", about), false);
+    sc_status status = sc_recorder_start(PyBytes_AsString(path), json, &host, &err);
     sc_arena_free(arena);
     Py_DECREF(path);
     if (status != SC_OK)
@@ -206,7 +207,7 @@ SC_BINDING(write_fact) {
     if (!PyArg_ParseTuple(args, "sO!IL", &topic, &PyDict_Type, &data, &frame, &at_ns))
         return NULL;
     sc_arena *arena = sc_arena_new();
-    const char *json = sc_facts_json(arena, topic, data);
+    const char *json = sc_json_write(sc_facts_json(arena, topic, data), false);
     sc_fact_record record = {.at_ns = at_ns, .frame = sc_stacks_write(frame)};
     sc_output_write(SC_RECORD_FACT, &record, sizeof record, json, strlen(json));
     sc_arena_free(arena);
@@ -283,7 +284,7 @@ static PyMethodDef methods[] = {
 
 /* Each part is an attribute of the module, defined in the file of the same name. */
 extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
-    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[];
+    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[];
 int sc_monitor_add_types(PyObject *part);
 
 static const struct {
@@ -291,13 +292,10 @@ static const struct {
     PyMethodDef *methods;
     int (*add_types)(PyObject *part); /* may be NULL; returns 0, or -1 with an exception */
 } parts[] = {
-    {"allocations", sc_allocations_methods},
-    {"snapshots", sc_snapshots_methods},
-    {"operators", sc_operators_methods},
-    {"tensors", sc_tensors_methods},
-    {"probes", sc_probes_methods},
-    {"divergence", sc_divergence_methods},
-    {"monitor", sc_monitor_methods, sc_monitor_add_types},
+    {"allocations", sc_allocations_methods}, {"origin", sc_origin_methods},
+    {"snapshots", sc_snapshots_methods},     {"operators", sc_operators_methods},
+    {"tensors", sc_tensors_methods},         {"probes", sc_probes_methods},
+    {"divergence", sc_divergence_methods},   {"monitor", sc_monitor_methods, sc_monitor_add_types},
 };
 
 static PyObject *with_parts(PyObject *module) {

@@ -6,6 +6,7 @@ import sys
 import time
 
 from stepscope import _native
+from stepscope._origin import is_user_file
 from stepscope._recorder import patching
 
 TYPE_CHECKING = False
@@ -55,10 +56,10 @@ class Compiler:
         target = args[0] if args else options.get("model")
         caller = sys._getframe(1).f_code.co_filename
         # Libraries compile helpers of their own as they are imported, used or not.
-        if patching.is_user_file(caller) or isinstance(target, self._torch.nn.Module):
+        if is_user_file(caller) or isinstance(target, self._torch.nn.Module):
             backend = options.get("backend", "inductor")
             call = {"mode": options.get("mode"), "backend": backend if isinstance(backend, str) else "custom"}
-            if target is not None or patching.is_user_file(caller):
+            if target is not None or is_user_file(caller):
                 self._notes.event("compile_call", {**call, "disabled": bool(options.get("disable"))}, _native.stack())
             self.used = True
 
@@ -88,7 +89,7 @@ class Compiler:
     def _note_graph_breaks(self) -> None:
         breaks = getattr(self._torch._dynamo.utils, "graph_break_reasons", [])
         for found in breaks[self._breaks_seen if self._breaks_seen <= len(breaks) else 0 :]:
-            frames = [frame for frame in found.user_stack if patching.is_user_file(frame.filename)]
+            frames = [frame for frame in found.user_stack if is_user_file(frame.filename)]
             place = (
                 {"file": frames[-1].filename, "line": frames[-1].lineno, "function": frames[-1].name} if frames else {}
             )

@@ -6,8 +6,9 @@ import sys
 import weakref
 
 from stepscope import _native
+from stepscope._origin import is_user_file
 from stepscope._recorder import padding
-from stepscope._recorder.patching import is_user_file, without_dispatch_modes
+from stepscope._recorder.patching import without_dispatch_modes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
+from stepscope._origin import is_user_file
 from stepscope._recorder.devices import BACKENDS
-from stepscope._recorder.patching import is_user_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import sys
 from collections import deque
 from types import FunctionType, ModuleType
 
-from stepscope._recorder.patching import PACKAGE, is_user_file
+from stepscope._origin import is_user_file, owner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,9 +67,9 @@ def _framework_roots() -> Iterator[tuple[str, Any]]:
     frame = sys._getframe().f_back
     while frame is not None:
         code = frame.f_code
-        if code.co_varnames[:1] == ("self",) and not code.co_filename.startswith(PACKAGE):
-            owner = variables_of(frame).get("self")
-            yield type(owner).__name__, owner
+        if code.co_varnames[:1] == ("self",) and owner(code.co_filename) != "stepscope":
+            holder = variables_of(frame).get("self")
+            yield type(holder).__name__, holder
         frame = frame.f_back
 
 

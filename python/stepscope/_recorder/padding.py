@@ -7,7 +7,7 @@ import linecache
 import re
 import sys
 
-from stepscope._recorder.patching import is_user_file
+from stepscope._origin import is_user_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,13 +14,6 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import Any
 
-STDLIB = os.path.dirname(os.__file__)
-PACKAGE = os.path.dirname(os.path.dirname(__file__))
-
-
-def is_user_file(path: str) -> bool:
-    return not (path.startswith((STDLIB + os.sep, PACKAGE + os.sep, "<")) or "-packages" + os.sep in path)
-
 
 def after_fork(function: Callable[[], None]) -> None:
     os.register_at_fork(after_in_child=_native.shielded(function))

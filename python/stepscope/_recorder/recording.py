@@ -6,7 +6,8 @@ import contextlib
 import sys
 
 from stepscope import _native
-from stepscope._recorder.patching import after_fork, is_user_file
+from stepscope._origin import is_user_file
+from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class Recording:
         at = error.__traceback__
         while at is not None:
             code = at.tb_frame.f_code
-            if is_user_file(code.co_filename):
+            if is_user_file(code.co_filename, code.co_qualname):
                 note.update(file=code.co_filename, line=at.tb_lineno, function=code.co_qualname)
             at = at.tb_next
         self._notes.set("exception", note)

@@ -11,7 +11,7 @@ import sys
 import time
 
 import stepscope
-from stepscope import _native
+from stepscope import _native, _origin
 from stepscope._recorder import libraries, patching, signals
 from stepscope._recorder.notes import Notes
 
@@ -32,8 +32,7 @@ class Session:
         about: dict[str, object] = {
             "executable": sys.executable,
             "version": sys.version.split()[0],
-            "stdlib": patching.STDLIB,
-            "recorder": patching.PACKAGE,
+            **_origin.LIBRARIES,
             "rank": os.environ.get("RANK"),
             "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         }
@@ -47,6 +46,7 @@ class Session:
         self._recording: Recording | None = None
         self.step = _native.shielded(self._step)
 
+        _origin.tell_children()
         signals.install(self._patcher, self._sampling)
         if seed is not None:
             self._seed_generators(seed)
@@ -81,6 +81,7 @@ class Session:
     def _hook_torch(self, torch: Any) -> None:
         from stepscope._recorder.pytorch import PyTorch
 
+        _origin.use_torch(torch.__file__)
         self._torch = PyTorch(torch, self._patcher, self._notes)
 
     def _forked(self) -> None:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import sys
 
 from stepscope import _native
+from stepscope._origin import is_user_file
 from stepscope._recorder import batch_loops
-from stepscope._recorder.patching import after_fork, is_user_file
+from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ class Survey:
         code, caller = frame.f_code, frame.f_back
         if not self.running or _native.phase() == "data":
             return None
-        if is_user_file(code.co_filename):
+        if is_user_file(code.co_filename, code.co_qualname):
             return self._new_tracer()
         if self._finds_source and code.co_name == "__next__" and caller and is_user_file(caller.f_code.co_filename):
             frame.f_trace_lines = False  # another library's iterator

@@ -222,7 +222,7 @@ double sc_process_first_loss(sc_arena *arena, const sc_process *process) {
 sc_process *sc_process_new(sc_arena *arena, const char *name) {
     sc_process *process = SC_NEW(arena, sc_process);
     sc_function *unknown = SC_NEW(arena, sc_function);
-    *unknown = (sc_function){"?", "<unknown>", false};
+    *unknown = (sc_function){.name = "?", .file = "<unknown>"};
     process->name = name;
     sc_facts_init(&process->facts);
     process->history = SC_NEW(arena, sc_history);

@@ -6,6 +6,7 @@
 
 #include "capture/history.h"
 #include "evidence/process/facts.h"
+#include "run/origin.h"
 
 typedef struct {
     sc_step_record record;
@@ -17,7 +18,8 @@ typedef struct {
 
 typedef struct {
     const char *name, *file;
-    bool is_user_code;
+    sc_origin origin;
+    bool is_user_code; /* short for its origin's owner being the user */
 } sc_function;
 
 typedef struct {
@@ -45,6 +47,7 @@ typedef struct {
     SC_VECTOR(sc_step) steps;
     int64_t window_start_step, window_end_step; /* 0 if not reached */
     sc_facts facts;
+    sc_libraries libraries;
     SC_VECTOR(sc_function *) functions; /* by id; 0 is a placeholder, as it is for frames */
     SC_VECTOR(sc_frame) frames;
     SC_VECTOR(sc_sample) samples;

@@ -11,7 +11,8 @@ typedef struct {
 
 typedef SC_VECTOR(sc_wanted_file) sc_wanted_files;
 
-/* Fills in `is_user_code`, and each frame's `user` and `source`, for every process. */
+/* Fills in `libraries`, each function's `origin` and `is_user_code`, and each frame's `user` and `source`, for every
+ * process. */
 void sc_sources_attach(sc_evidence *evidence);
 
 /* The lines of user code that a report could quote. */
