@@ -1,18 +1,24 @@
-"""Faults that people have reported, each as a script with and without it. `# cause` marks the lines to blame."""
+"""Faults that people have reported, each as a script with and without it. `# cause` marks the lines to blame.
+
+Each is checked on a stored run, which `scripts/store-sample fault NAME` makes, and on a live one.
+"""
 
 import sys
-from pathlib import Path
 
 import pytest
+from replay import FAULT_WINDOW, FAULTS, diagnosed
 from support import finding, profile
 
-FAULTS = Path(__file__).parent / "faults"
 CASES = {
     "metric_in_loop": "hot_line",
     "weight_statistics_hook": "hot_line",
     "generator_batches": "hot_line",
     "growing_history": "step_time_drift",
+    "periodic_preconditioner": "periodic_stall",
+    "kept_activations": "memory_leak",
+    "too_many_threads": "thread_oversubscription",
     "slow_collate": "cpu_bound_preprocessing",
+    "remote_rows": "storage_bound",
     "rebuilt_loader": "worker_restart",
     "fixed_padding": "padding_waste",
     "indexed_attention": "python_batch_loop",
@@ -30,34 +36,69 @@ CASES = {
     "trainer_gc_callback": "gc_pauses",
     "trainer_saves": "checkpoint_in_hot_loop",
 }
-PARAMETERS = [
-    pytest.param(name, wanted, id=name, marks=[pytest.mark.full] if name.startswith(("lightning", "trainer")) else [])
-    for name, wanted in CASES.items()
-]
+# A stored run cannot show a fault of the recorder, so these, which need its more fragile hooks, always run live.
+ALWAYS_LIVE = {
+    "fixed_padding",
+    "indexed_attention",
+    "rebuilt_loader",
+    "scalar_reads",
+    "lightning_validation",
+    "trainer_gc_callback",
+    "slow_collate.fixed",
+}
+
+
+def live_cases(suffix=""):
+    return [pytest.param(name, marks=() if name + suffix in ALWAYS_LIVE else pytest.mark.full) for name in CASES]
 
 
 def profile_fault(name, *flags):
-    return profile(
-        [sys.executable, str(FAULTS / f"{name}.py"), *flags], "--steps", 30, "--seconds", 1.5, "--profiler-steps", 0
-    )
+    return profile([sys.executable, str(FAULTS / f"{name}.py"), *flags], *FAULT_WINDOW)
 
 
-@pytest.mark.parametrize("name, wanted", PARAMETERS)
-def test_the_line_is_named(name, wanted):
-    answer = profile_fault(name)
-    found = finding(answer, wanted)
+def check_the_cause(name, answer):
+    found = finding(answer, CASES[name])
     assert found, answer["findings"]
-    assert found["where"][0]["source"].endswith("# cause")
+    if name != "kept_activations":  # whose line only `memory profile` finds
+        assert found["where"][0]["source"].endswith("# cause")
     if found["basis"] == "measured":
         assert found in answer["findings"][:2]
     assert answer["expected_gain"]["share"] <= 1
 
 
-@pytest.mark.parametrize("name, wanted", PARAMETERS)
-def test_the_repaired_script_is_left_in_peace(name, wanted):
-    answer = profile_fault(name, "--fixed")
-    assert finding(answer, wanted) is None
-    assert [found["id"] for found in answer["findings"] if found["basis"] == "measured" and found["score"] > 0.4] == []
+def false_findings(answer):
+    """All that is true of a repaired script is that its model is not compiled."""
+    return {found["id"] for found in answer["findings"]} - {"no_torch_compile"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_line_is_named_in_a_stored_run(name):
+    answer = diagnosed(name)
+    check_the_cause(name, answer)
+    assert answer["findings"][0]["id"] == CASES[name]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_run_of_the_repaired_script_has_no_finding(name):
+    assert not false_findings(diagnosed(f"{name}.fixed"))
+
+
+@pytest.mark.parametrize("name", live_cases())
+def test_the_line_is_named(name):
+    check_the_cause(name, profile_fault(name))
+
+
+@pytest.mark.parametrize("name", live_cases(".fixed"))
+def test_the_repaired_script_is_left_in_peace(name):
+    """Other programs can really slow a part of one run. They do not slow the same part of three."""
+    always = None
+    for _ in range(3):
+        found = false_findings(profile_fault(name, "--fixed"))
+        assert CASES[name] not in found
+        always = found if always is None else always & found
+        if not always:
+            break
+    assert not always
 
 
 def test_every_script_is_a_case():

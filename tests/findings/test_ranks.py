@@ -1,8 +1,9 @@
-"""Which rank keeps the others waiting, on two real processes with gloo."""
+"""Which rank keeps the others waiting, on two real processes with gloo, live and from stored runs."""
 
 import shlex
 
 import pytest
+from replay import diagnosed
 from support import SHORT, ask, finding, profile, torch_script, two_ranks
 
 LOOP = """
@@ -15,22 +16,37 @@ optimizer = sgd()
 for x, y in forever(DataLoader(data, 16)):
     learn(optimizer, x, y)
 """
+FORWARD_HOOK, GRADIENT_HOOK = "model.register_forward_hook(dawdle)", "model[2].weight.register_hook(dawdle)"
+STORED_AND_LIVE = pytest.mark.parametrize(
+    "live", [pytest.param(False, id="stored"), pytest.param(True, id="live", marks=pytest.mark.full)]
+)
+
+
+def answer_for(name, body, live):
+    return profile(two_ranks(torch_script(body))) if live else diagnosed(f"ranks.{name}")
 
 
 @pytest.mark.parametrize(
-    "rank, where", [(0, "model.register_forward_hook(dawdle)"), (1, "model[2].weight.register_hook(dawdle)")]
+    "name, rank, where, live",
+    [
+        ("slow_forward_hook", 0, FORWARD_HOOK, False),
+        ("slow_gradient_hook", 1, GRADIENT_HOOK, False),
+        pytest.param("slow_forward_hook", 0, FORWARD_HOOK, True, marks=pytest.mark.full),
+        ("slow_gradient_hook", 1, GRADIENT_HOOK, True),
+    ],
+    ids=["forward-stored", "gradient-stored", "forward-live", "gradient-live"],
 )
-def test_the_straggler_and_its_line_are_named(rank, where):
-    answer = profile(two_ranks(torch_script(LOOP.format(rank=rank, where=where))))
+def test_the_straggler_and_its_line_are_named(name, rank, where, live):
+    answer = answer_for(name, LOOP.format(rank=rank, where=where), live)
     found = finding(answer, "straggler_rank")
     assert found["numbers"]["rank"] == rank and found["where"][0]["function"] == "dawdle" and found["score"] > 0.5
     assert answer["expected_gain"]["share"] <= 1
     assert answer["ranks"][1 - rank]["phases"]["communication"] > answer["ranks"][rank]["phases"]["communication"] + 0.4
 
 
-def test_equally_slow_ranks_have_no_straggler():
-    body = LOOP.format(rank="torch.distributed.get_rank()", where="model.register_forward_hook(dawdle)")
-    answer = profile(two_ranks(torch_script(body)))
+@STORED_AND_LIVE
+def test_equally_slow_ranks_have_no_straggler(live):
+    answer = answer_for("equally_slow", LOOP.format(rank="torch.distributed.get_rank()", where=FORWARD_HOOK), live)
     assert finding(answer, "straggler_rank") is None and answer["findings"][0]["id"] == "hot_line"
 
 
@@ -68,9 +84,10 @@ def test_other_ways_to_spread_a_model(body):
     assert answer["ranks"][0]["phases"]["communication"] > 0.5
 
 
-def test_a_collective_that_every_rank_waits_for():
+@STORED_AND_LIVE
+def test_a_collective_that_every_rank_waits_for(live):
     body = LOOP.format(rank=9, where="totals = torch.zeros(2**24)") + "    torch.distributed.all_reduce(totals)\n"
-    found = finding(profile(two_ranks(torch_script(body))), "exposed_communication")
+    found = finding(answer_for("large_all_reduce", body, live), "exposed_communication")
     assert found["score"] > 0.3 and "torch.distributed.all_reduce(totals)" in [at["source"] for at in found["where"]]
 
 
