@@ -4,6 +4,7 @@
 
 #include "capture/format.h"
 #include "evidence/process/captures.h"
+#include "run/manifest.h"
 #include "stats/summary.h"
 
 typedef enum { SC_SOURCE_NONE, SC_SOURCE_HOOK, SC_SOURCE_LOG_LINES } sc_source;
@@ -13,7 +14,7 @@ typedef struct {
     int exit_code; /* 128 + N after signal N; -1 if stepscope stopped it */
     bool timed_out, recorder_off;
     const char *stderr_tail, *hint;
-    const char *missing_module; /* may be NULL */
+    const char *executable, *missing_module; /* may be NULL */
 } sc_failure;
 
 /* One trainer's figures over the window. */
@@ -46,6 +47,7 @@ typedef struct {
 typedef struct {
     sc_arena *arena;
     const char *folder;
+    sc_manifest run;
     yyjson_val *manifest;
     sc_source source;
     const sc_failure *failure; /* NULL if the command did not crash or time out */
@@ -78,8 +80,10 @@ typedef struct {
     double recorder_share; /* the recorder's own estimated cost; NaN if unknown */
     yyjson_val *sources;   /* sources.json; may be NULL */
     sc_strings limits;
-    bool is_recording; /* made by `record`: the window is all the detail that has not been folded */
-    bool is_live;      /* and its command is still running */
+    sc_strings run_limits; /* those of `limits` that hold whatever was measured, since they are not about timing */
+    const char *leftovers; /* the one of those that names what the run left among the user's files; may be NULL */
+    bool is_recording;     /* made by `record`: the window is all the detail that has not been folded */
+    bool is_live;          /* and its command is still running */
 } sc_evidence;
 
 /* What stepscope itself recorded; an empty process if nothing. */

@@ -3,8 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "evidence/history/positions.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
@@ -15,13 +13,6 @@
 #include "evidence/steps/stalls.h"
 
 enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
-
-sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
-    SC_EACH (process, &evidence->processes)
-        if (sc_equal((*process)->name, "launcher"))
-            return *process;
-    return sc_process_new(evidence->arena, "launcher");
-}
 
 static int by_rank(const void *a, const void *b) {
     const sc_rank *left = a, *right = b;
@@ -66,8 +57,7 @@ static void find_ranks(sc_evidence *evidence) {
         bool overlaps = (double)p->steps.items[p->steps.count - 1].record.end_ns >= first_start_ns(furthest) &&
                         first_start_ns(p) <= (double)furthest->steps.items[furthest->steps.count - 1].record.end_ns;
         if (overlaps)
-            *SC_PUSH(evidence->arena, &evidence->ranks) =
-                (sc_rank){p, (int)sc_json_int(sc_process_data(p, "job"), "rank", 0)};
+            *SC_PUSH(evidence->arena, &evidence->ranks) = (sc_rank){p, p->facts.job.rank};
     }
     SC_SORT(&evidence->ranks, by_rank);
     for (size_t i = 1; i < evidence->ranks.count; i++) /* trainers that know of no process group */
@@ -93,11 +83,11 @@ static sc_process *busiest_process(const sc_evidence *evidence) {
 /* Lines that are several steps apart share their time evenly among those steps. */
 static void make_steps_from_log(sc_evidence *evidence, sc_process *process) {
     const sc_process *launcher = sc_evidence_launcher(evidence);
-    int64_t at_ns = sc_json_int(evidence->manifest, "launched_ns", 0);
+    int64_t at_ns = evidence->run.launched_ns;
     SC_EACH (loss, &launcher->logged_losses) {
         if (loss->step > MOST_LOGGED_STEPS)
             break;
-        at_ns = at_ns < 0 || at_ns > loss->at_ns ? loss->at_ns : at_ns;
+        at_ns = at_ns > loss->at_ns ? loss->at_ns : at_ns;
         for (int64_t left = loss->step - (int64_t)process->steps.count; left > 0; left--) {
             int64_t step_ns = (loss->at_ns - at_ns) / left;
             sc_step step = {.record = {(int64_t)process->steps.count + 1, at_ns, at_ns + step_ns,
@@ -160,8 +150,8 @@ static void choose_window(sc_evidence *evidence) {
         started = started && p->window_start_step;
         evidence->window_complete = evidence->window_complete && p->window_end_step;
     }
-    evidence->window_complete |= sc_equal(sc_json_string(evidence->manifest, "outcome.end_reason", NULL), "held");
-    evidence->window_complete |= evidence->is_recording && sc_json_get(evidence->manifest, "outcome");
+    evidence->window_complete |= evidence->run.outcome.end_reason == SC_END_HELD;
+    evidence->window_complete |= evidence->is_recording && evidence->run.outcome.end_reason != SC_END_UNSEEN;
     evidence->warmup = evidence->lead->folded_steps ? 0 : started && first < end ? first : end > 1;
     evidence->measured = end - evidence->warmup;
     evidence->window_start_ns = evidence->lead->steps.items[evidence->warmup].record.start_ns;
@@ -187,7 +177,7 @@ static void sum_rank(const sc_evidence *evidence, sc_rank *rank) {
 /* Input that bypasses DataLoader has no call to time, so its share comes from the stack samples. */
 static void find_manual_input(sc_rank *rank) {
     double in_source_s = 0, in_other_s = 0;
-    if (!sc_process_fact(rank->process, "batch_source"))
+    if (!rank->process->facts.batch_sources.count)
         return;
     SC_EACH (sample, &rank->process->samples) {
         double seconds = sample->record.phase == SC_PHASE_OTHER ? sample->running_s + sample->waiting_s : 0;
@@ -224,7 +214,7 @@ static void sum_window(sc_evidence *evidence) {
     evidence->step_ms = sc_summary_of(evidence->arena, times, evidence->measured);
     const sc_process *lead = evidence->lead;
     double first_end_ns = lead->folded_steps ? lead->history->first.end_ns : (double)lead->steps.items[0].record.end_ns;
-    double launched_ns = sc_json_number(evidence->manifest, "launched_ns", NAN);
+    double launched_ns = evidence->run.launched_ns ? (double)evidence->run.launched_ns : NAN;
     evidence->time_to_first_step_s = (first_end_ns - launched_ns) * 1e-9;
 }
 
@@ -240,8 +230,7 @@ static void sum_resources(sc_evidence *evidence) {
         sum->readings++;
         sum->tree_rss_peak_bytes = fmax(sum->tree_rss_peak_bytes, (double)reading->tree_rss_bytes);
         sum->largest_rss_peak_bytes = fmax(sum->largest_rss_peak_bytes, (double)reading->largest_rss_bytes);
-        sum->processes =
-            fmax(sum->processes, reading->processes - sc_json_number(evidence->manifest, "own_processes", 0));
+        sum->processes = fmax(sum->processes, (double)reading->processes - evidence->run.own_processes);
         if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
             break;
     }
@@ -266,20 +255,18 @@ static void discount_shared_pages(sc_evidence *evidence) {
 }
 
 static void estimate_own_cost(sc_evidence *evidence) {
-    double hook_ns = sc_json_number(sc_process_data(evidence->lead, "hook_cost"), "ns", 0);
-    double cost_ns = hook_ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
+    double cost_ns = evidence->lead->facts.hook_cost.ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
     SC_EACH (sample, &evidence->lead->samples)
         cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
     evidence->recorder_share = cost_ns * 1e-9 / evidence->seconds;
 }
 
 static void find_device(sc_evidence *evidence) {
-    const char *marked = sc_json_string(sc_process_data(evidence->lead, "marker"), "device", NULL);
-    evidence->device = marked ? marked : sc_json_string(sc_process_data(evidence->lead, "torch"), "device", NULL);
+    const sc_facts *facts = &evidence->lead->facts;
+    evidence->device = facts->marker.text ? facts->marker.text : facts->torch.device;
     SC_EACH (rank, &evidence->ranks)
         evidence->device_peak_bytes =
-            fmax(evidence->device_peak_bytes,
-                 sc_json_number(sc_process_data(rank->process, "device_memory"), "peak_allocated_max", NAN));
+            fmax(evidence->device_peak_bytes, rank->process->facts.device_memory.peak_allocated_max);
 }
 
 sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **out, sc_error *err) {
@@ -298,7 +285,7 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
     sc_status status = sc_nodes_load(evidence, err);
     if (status != SC_OK)
         return status;
-    evidence->is_recording = sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
+    evidence->is_recording = evidence->run.kind == SC_KIND_RECORD;
     evidence->is_live = evidence->is_recording && sc_evidence_find_live(evidence);
     if (evidence->nodes > 1)
         shift_histories(evidence);
@@ -318,12 +305,4 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
     sc_outcome_explain(evidence);
     *out = evidence;
     return SC_OK;
-}
-
-double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
-    return evidence->measured ? evidence->ranks.items[0].tally[tally] / (double)evidence->measured : 0;
-}
-
-bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
-    return evidence->device && !sc_equal(evidence->device, "cpu");
 }

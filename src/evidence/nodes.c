@@ -2,14 +2,13 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "run/manifest.h"
 
 enum { STDERR_BYTES = 16384 };
-static const int64_t largest_ns = (int64_t)1 << 60;
 
 typedef struct {
     const char *folder;
-    yyjson_val *manifest, *sources;
+    sc_manifest manifest;
+    yyjson_val *sources;
     sc_processes processes;
     const sc_process *trainer; /* of its lowest rank; NULL if none took a step */
     int64_t rank;
@@ -18,13 +17,14 @@ typedef struct {
 typedef SC_VECTOR(node) nodes;
 
 static int64_t rank_of(const sc_process *process) {
-    return process->steps.count ? sc_json_int(sc_process_data(process, "job"), "rank", INT64_MAX - 1) : INT64_MAX;
+    const sc_job_fact *job = &process->facts.job;
+    return !process->steps.count ? INT64_MAX : job->noted.seen ? job->rank : INT64_MAX - 1;
 }
 
 static sc_status load_node(sc_evidence *evidence, const char *folder, node *out, sc_error *err) {
     sc_arena *arena = evidence->arena;
     *out = (node){.folder = folder, .rank = INT64_MAX};
-    sc_status status = sc_manifest_load(arena, folder, &out->manifest, err);
+    sc_status status = sc_manifest_read(arena, folder, &out->manifest, err);
     if (status != SC_OK || (status = sc_captures_load(arena, folder, &out->processes, err)) != SC_OK)
         return status;
     const char *sources = sc_path_join(arena, folder, "sources.json");
@@ -45,8 +45,8 @@ static int by_rank(const void *a, const void *b) {
 static sc_status check_one_job(const nodes *all, sc_error *err) {
     for (size_t i = 1; i < all->count; i++) {
         const node *each = &all->items[i];
-        const char *own = sc_json_string(each->manifest, "run_id", ""),
-                   *other = sc_json_string(each[-1].manifest, "run_id", "");
+        const char *own = each->manifest.run_id ? each->manifest.run_id : "",
+                   *other = each[-1].manifest.run_id ? each[-1].manifest.run_id : "";
         if (!sc_equal(own, other))
             return sc_fail(err, SC_ERR_INPUT, "%s and %s are of different jobs (--run-id %s and %s); name one job",
                            each[-1].folder, each->folder, other, own);
@@ -65,8 +65,7 @@ static const sc_step_record *step_numbered(const sc_process *process, int64_t nu
 
 /* What to add to the node's times. Ranks leave a step's last collective together, so the ends of their steps agree. */
 static int64_t clock_offset_ns(sc_arena *arena, const node *home, const node *other) {
-    int64_t launches_ns = sc_json_int(home->manifest, "launched_ns", 0) % largest_ns -
-                          sc_json_int(other->manifest, "launched_ns", 0) % largest_ns;
+    int64_t launches_ns = home->manifest.launched_ns - other->manifest.launched_ns;
     if (!home->trainer || !other->trainer)
         return launches_ns;
     sc_doubles gaps = {0};
@@ -105,15 +104,11 @@ static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(devices, at_ns);
 }
 
-static bool has_failed(const node *each) {
-    return sc_json_int(each->manifest, "outcome.exit_code", 0) > 0;
-}
-
 /* A crash makes every other node fail too, in a collective. The node to quote is one that says something else. */
 static node *node_to_quote(sc_arena *arena, const nodes *all) {
     node *chosen = NULL;
     SC_EACH (each, all) {
-        if (!has_failed(each))
+        if (each->manifest.outcome.exit_code <= 0)
             continue;
         const char *tail = sc_file_tail(arena, sc_path_join(arena, each->folder, "stderr.log"), STDERR_BYTES);
         if (!sc_contains(tail, " by peer") && !sc_contains(tail, "remote process"))
@@ -138,13 +133,10 @@ static void add_missing_members(sc_json to, yyjson_val *from) {
 static void merge(sc_evidence *evidence, const nodes *all) {
     sc_arena *arena = evidence->arena;
     const node *home = node_to_quote(arena, all);
-    sc_json manifest = sc_json_new(arena), sources = sc_json_new(arena), listed = sc_json_add_array(manifest, "nodes");
-    sc_json_add_string(manifest, "job_folder", evidence->folder);
-    add_missing_members(manifest, home->manifest);
+    sc_json sources = sc_json_new(arena);
+    sc_run_nodes listed = {0};
     SC_EACH (each, all) {
-        sc_json item = sc_json_add_object(listed, NULL);
-        sc_json_add_string(item, "folder", each->folder);
-        sc_json_add_read(item, "host", sc_json_get(each->manifest, "host"));
+        *SC_PUSH(arena, &listed) = (sc_run_node){each->folder, each->manifest.host};
         add_missing_members(sources, each->sources);
         int64_t offset_ns = each == home ? 0 : clock_offset_ns(arena, home, each);
         SC_EACH (process, &each->processes) {
@@ -153,7 +145,12 @@ static void merge(sc_evidence *evidence, const nodes *all) {
             *SC_PUSH(arena, &evidence->processes) = *process;
         }
     }
+    evidence->run = home->manifest;
+    sc_manifest_join(arena, &evidence->run, evidence->folder, listed);
     evidence->folder = home->folder;
+    sc_json manifest = sc_json_new(arena);
+    sc_json_add_read(manifest, "nodes", evidence->run.raw.nodes);
+    add_missing_members(manifest, home->manifest.raw.all);
     evidence->manifest = sc_json_freeze(manifest);
     evidence->sources = sc_json_freeze(sources);
 }
@@ -176,25 +173,22 @@ sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
     if (status == SC_OK && is_job) {
         merge(evidence, &all);
     } else if (all.items) {
-        evidence->manifest = all.items->manifest;
+        evidence->run = all.items->manifest;
+        evidence->manifest = evidence->run.raw.all;
         evidence->sources = all.items->sources;
         evidence->processes = all.items->processes;
     }
     return status;
 }
 
-static yyjson_val *listed_node(const sc_evidence *evidence, size_t index) {
-    return yyjson_arr_get(sc_json_get(evidence->manifest, "nodes"), index);
-}
-
 const char *sc_nodes_folder(const sc_evidence *evidence, size_t index) {
-    return sc_json_string(listed_node(evidence, index), "folder", evidence->folder);
+    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].folder : evidence->folder;
 }
 
 const char *sc_nodes_host(const sc_evidence *evidence, size_t index) {
-    return sc_json_string(listed_node(evidence, index), "host", NULL);
+    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].host : NULL;
 }
 
 const char *sc_nodes_run_folder(const sc_evidence *evidence) {
-    return sc_json_string(evidence->manifest, "job_folder", evidence->folder);
+    return evidence->run.job_folder ? evidence->run.job_folder : evidence->folder;
 }

@@ -10,13 +10,17 @@
 
 enum { TAIL_LINES = 12, TAIL_BYTES = 16384, LONGEST_TAIL_LINE = 400, PATHS_NAMED = 3, LEFTOVERS_NAMED = 20 };
 
-SC_PRINTF(2, 3) static void limit(sc_evidence *evidence, const char *format, ...) {
+typedef enum { OF_MEASUREMENT, OF_RUN } limit_scope;
+
+SC_PRINTF(3, 4) static void limit(sc_evidence *evidence, limit_scope scope, const char *format, ...) {
     sc_text text = {.arena = evidence->arena};
     va_list args;
     va_start(args, format);
     sc_text_vformat(&text, format, args);
     va_end(args);
     *SC_PUSH(evidence->arena, &evidence->limits) = sc_text_string(&text);
+    if (scope == OF_RUN)
+        *SC_PUSH(evidence->arena, &evidence->run_limits) = sc_text_string(&text);
 }
 
 /* The last lines as a terminal would have shown them. */
@@ -34,9 +38,8 @@ static sc_strings last_lines(const sc_evidence *evidence, const char *log) {
 }
 
 static const char *isolating_flag(const sc_evidence *evidence) {
-    sc_strings command = sc_json_strings(evidence->arena, evidence->manifest, "cmd");
     bool in_python_flags = false;
-    SC_EACH (word, &command) {
+    SC_EACH (word, &evidence->run.command) {
         if (in_python_flags && (*word)[0] == '-' && (*word)[1] != '-') {
             size_t flags = strcspn(*word, "cmWX");
             if (strcspn(*word, "IES") < flags)
@@ -50,9 +53,8 @@ static const char *isolating_flag(const sc_evidence *evidence) {
 
 const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
-    const char *refused = sc_json_string(evidence->manifest, "recorder.refused", NULL),
-               *flag = isolating_flag(evidence);
-    const char *fault = sc_json_string(evidence->manifest, "recorder.fault", NULL);
+    const char *refused = evidence->run.recorder.refused, *fault = evidence->run.recorder.fault;
+    const char *flag = isolating_flag(evidence);
     if (flag)
         return sc_format(arena, "`python %s` keeps the recorder from loading. Run the script without %s.", flag, flag);
     if (refused)
@@ -60,19 +62,15 @@ const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
                          refused);
     if (fault)
         return sc_format(arena, "The recorder switched itself off (%s). Remove the cause and profile again.", fault);
-    bool loaded = sc_json_int(evidence->manifest, "recorder.loaded", 1);
-    if (evidence->is_recording)
-        return loaded ? "No PyTorch optimizer step was seen. In another framework, call `stepscope.step(samples=n, "
-                        "loss=loss)` at the end of each step."
-                      : "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave out "
-                        "-I, -E and -S.";
-    if (!loaded)
-        return "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave out -I, -E "
-               "and "
-               "-S; any other program needs to print its loss.";
-    return "No PyTorch optimizer step was seen. In another framework, call `stepscope.step(samples=n, loss=loss)` at "
-           "the "
-           "end of each step, or print the loss.";
+    if (!evidence->run.recorder.loaded)
+        return sc_format(arena,
+                         "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave "
+                         "out -I, -E and -S%s.",
+                         evidence->is_recording ? "" : "; any other program needs to print its loss");
+    return sc_format(arena,
+                     "No PyTorch optimizer step was seen. In another framework, call `stepscope.step(samples=n, "
+                     "loss=loss)` at the end of each step%s.",
+                     evidence->is_recording ? "" : ", or print the loss");
 }
 
 /* The latest sample, in any process, that has the user's code on its stack. The lead's wins. */
@@ -92,13 +90,13 @@ static const char *last_seen_at(const sc_evidence *evidence) {
 
 static const char *timeout_hint(const sc_evidence *evidence) {
     size_t steps = evidence->lead->steps.count;
-    const char *after = sc_say_seconds(evidence->arena, sc_json_number(evidence->manifest, "settings.timeout", NAN));
+    const char *after = sc_say_seconds(evidence->arena, evidence->run.settings.timeout_s);
     if (steps)
         return sc_format(
             evidence->arena,
             "The run timed out after %s, with %zu steps done.%s If it is only slow, raise --timeout or lower --steps.",
             after, steps, last_seen_at(evidence));
-    bool loaded = sc_json_int(evidence->manifest, "recorder.loaded", 0);
+    bool loaded = evidence->run.recorder.loaded > 0;
     return sc_format(
         evidence->arena,
         "The run timed out after %s, before its first step.%s If it needs longer to start, raise --timeout. %s", after,
@@ -109,8 +107,7 @@ static const char *timeout_hint(const sc_evidence *evidence) {
 static const char *signal_hint(sc_arena *arena, int number) {
     if (number == SIGKILL)
         return "The command was killed (SIGKILL), which usually means that the machine ran out of memory. Try a "
-               "smaller "
-               "batch or fewer loader workers.";
+               "smaller batch or fewer loader workers.";
     return sc_format(arena, "The command died of signal %d (%s). Check whether it does so without stepscope.", number,
                      strsignal(number));
 }
@@ -139,7 +136,7 @@ static void explain_crash(const sc_evidence *evidence, sc_failure *failure, cons
         failure->hint = sc_format(
             arena,
             "The module `%s` is missing from the environment of %s. Install it there, or name the Python that has it.",
-            failure->missing_module, sc_json_string(evidence->manifest, "executable", "the command"));
+            failure->missing_module, failure->executable ? failure->executable : "the command");
     } else if (sc_contains(last, "out of memory")) {
         failure->hint = sc_format(arena, "The command ran out of memory (%s). Free the device, or try a smaller batch.",
                                   sc_shorten(arena, last, 120));
@@ -160,23 +157,22 @@ static const char *say_last_memory(const sc_evidence *evidence) {
         return "";
     return sc_format(evidence->arena, " Its processes last held %s, on a machine with %s.",
                      sc_say_bytes(evidence->arena, history->levels[history->level_count - 1].tree_rss_bytes),
-                     sc_say_bytes(evidence->arena, sc_json_number(evidence->manifest, "machine.ram_bytes", NAN)));
+                     sc_say_bytes(evidence->arena, evidence->run.machine.ram_bytes));
 }
 
 /* A recording leaves stderr to its command, so the recorder notes the exception that ends a script. The first counts:
  * the other ranks' follow from it. */
 static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *failure) {
     sc_arena *arena = evidence->arena;
-    const sc_fact *first = NULL;
+    const sc_exception_fact *first = NULL;
     SC_EACH (process, &evidence->processes) {
-        const sc_fact *raised = sc_process_fact(*process, "exception");
-        first = raised && (!first || raised->at_ns < first->at_ns) ? raised : first;
+        const sc_exception_fact *raised = &(*process)->facts.exception;
+        first = raised->noted.seen && (!first || raised->noted.at_ns < first->noted.at_ns) ? raised : first;
     }
     int number = failure->exit_code - 128;
     sc_strings lines = {0};
     if (first && number != SIGKILL)
-        *SC_PUSH(arena, &lines) = sc_format(arena, "%s: %s", sc_json_string(first->data, "type", "Exception"),
-                                            sc_shorten(arena, sc_json_string(first->data, "message", ""), 400));
+        *SC_PUSH(arena, &lines) = sc_format(arena, "%s: %s", first->type, sc_shorten(arena, first->message, 400));
     failure->stderr_tail = lines.count ? lines.items[0] : "";
     if (number == SIGINT || number == SIGTERM || number == SIGHUP)
         failure->hint = "The command was asked to stop. The figures cover every step that it had finished.";
@@ -195,138 +191,149 @@ static void explain_recorded_crash(const sc_evidence *evidence, sc_failure *fail
 
 /* A slow run that reaches the timeout while still taking steps has not failed. */
 static bool was_still_stepping(const sc_evidence *evidence) {
-    double ended_s = 1e-9 * sc_json_number(evidence->manifest, "launched_ns", NAN) +
-                     sc_json_number(evidence->manifest, "outcome.wall_s", NAN);
+    double ended_s = 1e-9 * (double)evidence->run.launched_ns + evidence->run.outcome.wall_s;
     return evidence->measured && ended_s - 1e-9 * (double)evidence->window_end_ns < 1.5 + 3e-3 * evidence->step_ms.max;
 }
 
-static void find_failure(sc_evidence *evidence, const char *reason) {
-    sc_failure failure = {
-        .exit_code = (int)sc_json_int(evidence->manifest, "outcome.exit_code", -1),
-        .timed_out = sc_equal(reason, "timeout") && !was_still_stepping(evidence),
-    };
-    /* A profile can make do with a part of its window. An arm of a comparison cannot. */
-    failure.recorder_off =
-        sc_equal(reason, "recorder_off") &&
-        (!evidence->measured || !sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "profile"));
-    if (!failure.timed_out && !failure.recorder_off && failure.exit_code <= 0)
-        return;
-    if (evidence->is_recording) {
-        explain_recorded_crash(evidence, &failure);
-        evidence->failure = memcpy(SC_NEW(evidence->arena, sc_failure), &failure, sizeof failure);
-        return;
-    }
+static void explain_bounded_failure(const sc_evidence *evidence, sc_failure *failure) {
     sc_strings lines = last_lines(evidence, "stderr.log");
+    const char *fault = evidence->run.recorder.fault;
     if (!lines.count)
         lines = last_lines(evidence, "stdout.log");
-    if (failure.timed_out)
-        failure.hint = timeout_hint(evidence);
-    else if (failure.recorder_off)
-        failure.hint =
+    if (failure->timed_out)
+        failure->hint = timeout_hint(evidence);
+    else if (failure->recorder_off)
+        failure->hint =
             sc_format(evidence->arena, "The recorder switched itself off (%s). Remove the cause and run this again.",
-                      sc_json_string(evidence->manifest, "recorder.fault", ""));
+                      fault ? fault : "");
     else
-        explain_crash(evidence, &failure, &lines);
+        explain_crash(evidence, failure, &lines);
     if (lines.count > TAIL_LINES)
         lines = (sc_strings){lines.items + lines.count - TAIL_LINES, TAIL_LINES};
-    failure.stderr_tail = sc_strings_join(evidence->arena, &lines, "\n");
-    evidence->failure = memcpy(SC_NEW(evidence->arena, sc_failure), &failure, sizeof failure);
+    failure->stderr_tail = sc_strings_join(evidence->arena, &lines, "\n");
 }
 
-static void limit_window(sc_evidence *evidence, const char *reason) {
-    int64_t asked_warmup = sc_json_int(evidence->manifest, "settings.warmup_steps", 0);
+static const sc_failure *find_failure(const sc_evidence *evidence) {
+    const sc_manifest *run = &evidence->run;
+    sc_failure *failure = SC_NEW(evidence->arena, sc_failure);
+    failure->exit_code = run->outcome.exit_code;
+    failure->executable = run->executable;
+    failure->timed_out = run->outcome.end_reason == SC_END_TIMEOUT && !was_still_stepping(evidence);
+    /* A profile can make do with a part of its window. An arm of a comparison cannot. */
+    failure->recorder_off =
+        run->outcome.end_reason == SC_END_RECORDER_OFF && (!evidence->measured || run->kind != SC_KIND_PROFILE);
+    if (!failure->timed_out && !failure->recorder_off && failure->exit_code <= 0)
+        return NULL;
+    if (evidence->is_recording)
+        explain_recorded_crash(evidence, failure);
+    else
+        explain_bounded_failure(evidence, failure);
+    return failure;
+}
+
+static void limit_window(sc_evidence *evidence) {
+    sc_end_reason reason = evidence->run.outcome.end_reason;
     if (evidence->is_live)
-        limit(evidence, "The command is still running; this is what has been recorded so far.");
-    else if (!reason && evidence->is_recording)
-        limit(evidence, "stepscope was killed during this run, so how the command ended is unknown. Its steps were "
-                        "still recorded.");
-    else if (!reason)
-        limit(evidence, "stepscope was killed during this run; this is what had been recorded by then.");
+        limit(evidence, OF_MEASUREMENT, "The command is still running; this is what has been recorded so far.");
+    else if (reason == SC_END_UNSEEN && evidence->is_recording)
+        limit(evidence, OF_RUN,
+              "stepscope was killed during this run, so how the command ended is unknown. Its steps were "
+              "still recorded.");
+    else if (reason == SC_END_UNSEEN)
+        limit(evidence, OF_RUN, "stepscope was killed during this run; this is what had been recorded by then.");
     else if (evidence->measured && !evidence->window_complete)
-        limit(evidence, "The command %s before the window was full, after %zu measured steps.",
-              sc_equal(reason, "process_exit") ? "ended"
-              : sc_equal(reason, "timeout")    ? "reached --timeout"
-                                               : "was stopped",
+        limit(evidence, OF_MEASUREMENT, "The command %s before the window was full, after %zu measured steps.",
+              reason == SC_END_PROCESS_EXIT ? "ended"
+              : reason == SC_END_TIMEOUT    ? "reached --timeout"
+                                            : "was stopped",
               evidence->measured);
-    if (evidence->measured && !evidence->lead->folded_steps && (int64_t)evidence->warmup < asked_warmup)
-        limit(evidence, "There were too few steps for the warm-up, so the figures include start-up costs.");
+    if (evidence->measured && !evidence->lead->folded_steps &&
+        (int64_t)evidence->warmup < evidence->run.settings.warmup_steps)
+        limit(evidence, OF_MEASUREMENT,
+              "There were too few steps for the warm-up, so the figures include start-up costs.");
     if (evidence->source == SC_SOURCE_LOG_LINES)
-        limit(evidence,
+        limit(evidence, OF_MEASUREMENT,
               "Steps were timed from the losses that the command printed, so phases and samples are unknown. %s",
               sc_outcome_why_no_hook(evidence));
     else if (evidence->source == SC_SOURCE_NONE && !evidence->failure)
-        limit(evidence, "%s", sc_outcome_why_no_hook(evidence));
+        limit(evidence, OF_MEASUREMENT, "%s", sc_outcome_why_no_hook(evidence));
 }
 
 static void limit_recorder(sc_evidence *evidence) {
-    const char *fault = sc_json_string(evidence->manifest, "recorder.fault", NULL);
+    const char *fault = evidence->run.recorder.fault;
     if (fault && evidence->source == SC_SOURCE_HOOK)
-        limit(evidence, "The recorder switched itself off during the run (%s).", fault);
+        limit(evidence, OF_RUN, "The recorder switched itself off during the run (%s).", fault);
     SC_EACH (process, &evidence->processes)
         if ((*process)->damaged)
-            limit(evidence, "The capture %s is cut short or damaged; what came before that point was used.",
-                  (*process)->name);
-    int64_t left_out = sc_json_int(evidence->manifest, "recorder.left_out", 0);
+            limit(evidence, OF_MEASUREMENT,
+                  "The capture %s is cut short or damaged; what came before that point was used.", (*process)->name);
+    int64_t left_out = evidence->run.recorder.left_out;
     if (left_out)
-        limit(evidence, "There was no room within --max-disk for the captures of %lld processes.", (long long)left_out);
-    sc_strings unhooked = sc_json_strings(evidence->arena, sc_process_data(evidence->lead, "unhooked"), "parts");
+        limit(evidence, OF_MEASUREMENT, "There was no room within --max-disk for the captures of %lld processes.",
+              (long long)left_out);
+    sc_strings unhooked = evidence->lead->facts.unhooked.parts;
     if (unhooked.count)
-        limit(evidence, "Not recorded, because this version of PyTorch lacks the place to hook: %s.",
+        limit(evidence, OF_MEASUREMENT, "Not recorded, because this version of PyTorch lacks the place to hook: %s.",
               sc_strings_join(evidence->arena, &unhooked, ", "));
-    const char *bad_samples = sc_json_string(sc_process_data(evidence->lead, "bad_marker"), "samples", NULL);
+    const char *bad_samples = evidence->lead->facts.bad_marker.text;
     if (bad_samples)
-        limit(evidence, "`stepscope.step` was given a %s as `samples`, which should be a whole number.", bad_samples);
+        limit(evidence, OF_MEASUREMENT, "`stepscope.step` was given a %s as `samples`, which should be a whole number.",
+              bad_samples);
     yyjson_val *files = sc_json_get(evidence->sources, "files"), *name, *file;
     size_t i, n;
     yyjson_obj_foreach (files, i, n, name, file)
         if (sc_json_bool(file, "edited_during_run", false))
-            limit(evidence, "%s changed during the run, so the lines quoted from it may not be those that ran.",
+            limit(evidence, OF_RUN, "%s changed during the run, so the lines quoted from it may not be those that ran.",
                   yyjson_get_str(name));
 }
 
-static const char *name_paths(sc_arena *arena, yyjson_val *manifest, const char *key, size_t most) {
-    sc_strings paths = sc_json_strings(arena, manifest, sc_format(arena, "overlay.%s", key)), names = {0};
-    int64_t more = sc_json_int(manifest, sc_format(arena, "overlay.%s_count", key), 0) - (int64_t)most;
-    for (size_t i = 0; i < paths.count && i < most; i++) {
-        const char *below = sc_path_below(paths.items[i], sc_json_string(manifest, "cwd", ""));
-        *SC_PUSH(arena, &names) = below ? below : paths.items[i];
+static const char *name_paths(sc_arena *arena, const sc_manifest *run, const sc_run_paths *paths, size_t most) {
+    sc_strings names = {0};
+    int64_t more = paths->count > (int64_t)most ? paths->count - (int64_t)most : 0;
+    for (size_t i = 0; i < paths->listed.count && i < most; i++) {
+        const char *below = sc_path_below(paths->listed.items[i], run->cwd);
+        *SC_PUSH(arena, &names) = below ? below : paths->listed.items[i];
     }
     const char *joined = sc_strings_join(arena, &names, ", ");
-    return more > 0 ? sc_format(arena, "%s and %lld more", joined, (long long)more) : joined;
+    return more ? sc_format(arena, "%s and %lld more", joined, (long long)more) : joined;
 }
 
 const char *sc_outcome_leftovers(sc_arena *arena, yyjson_val *manifest) {
-    const char *created = name_paths(arena, manifest, "created", LEFTOVERS_NAMED);
+    sc_manifest run = sc_manifest_from_json(arena, manifest);
+    return sc_outcome_say_leftovers(arena, &run);
+}
+
+const char *sc_outcome_say_leftovers(sc_arena *arena, const sc_manifest *run) {
+    const char *created = name_paths(arena, run, &run->overlay.created, LEFTOVERS_NAMED);
     return *created ? sc_format(arena, "What the run created before its first step is still there: %s.", created)
                     : NULL;
 }
 
 static void limit_writes(sc_evidence *evidence) {
-    sc_strings warnings = sc_json_strings(evidence->arena, evidence->manifest, "warnings");
-    SC_EACH (warning, &warnings)
-        limit(evidence, "%s", *warning);
-    if (!sc_json_bool(evidence->manifest, "overlay.loaded", true) && !warnings.count)
-        limit(evidence, "The overlay did not load, so this run's writes were not diverted.");
-    const char *written = name_paths(evidence->arena, evidence->manifest, "written", PATHS_NAMED),
-               *removed = name_paths(evidence->arena, evidence->manifest, "removed", PATHS_NAMED);
+    const sc_manifest *run = &evidence->run;
+    SC_EACH (warning, &run->warnings)
+        limit(evidence, OF_RUN, "%s", *warning);
+    if (!run->overlay.loaded && !run->warnings.count)
+        limit(evidence, OF_RUN, "The overlay did not load, so this run's writes were not diverted.");
+    const char *written = name_paths(evidence->arena, run, &run->overlay.written, PATHS_NAMED),
+               *removed = name_paths(evidence->arena, run, &run->overlay.removed, PATHS_NAMED);
     if (*written || *removed)
-        limit(evidence, "Your files were left as they were: the run's %s%s%s%s%s went to an overlay, now deleted.",
+        limit(evidence, OF_RUN,
+              "Your files were left as they were: the run's %s%s%s%s%s went to an overlay, now deleted.",
               *written ? "writes to " : "", written, *written && *removed ? ", and its " : "",
               *removed ? "removal of " : "", removed);
-    const char *leftovers = sc_outcome_leftovers(evidence->arena, evidence->manifest);
-    if (leftovers)
-        limit(evidence, "%s", leftovers);
-    double copying_s = sc_json_number(evidence->manifest, "overlay.copying_s", 0);
-    if (copying_s >= 0.1)
-        limit(evidence, "Copying large files into the overlay took %s, which %s.",
-              sc_say_seconds(evidence->arena, copying_s),
+    evidence->leftovers = sc_outcome_say_leftovers(evidence->arena, run);
+    if (evidence->leftovers)
+        limit(evidence, OF_RUN, "%s", evidence->leftovers);
+    if (run->overlay.copying_s >= 0.1)
+        limit(evidence, OF_RUN, "Copying large files into the overlay took %s, which %s.",
+              sc_say_seconds(evidence->arena, run->overlay.copying_s),
               evidence->source == SC_SOURCE_LOG_LINES ? "the step times may include" : "is left out of the step times");
 }
 
 void sc_outcome_explain(sc_evidence *evidence) {
-    const char *reason = sc_json_string(evidence->manifest, "outcome.end_reason", NULL);
-    find_failure(evidence, reason);
-    limit_window(evidence, reason);
+    evidence->failure = find_failure(evidence);
+    limit_window(evidence);
     limit_recorder(evidence);
     limit_writes(evidence);
 }
@@ -343,7 +350,7 @@ void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidenc
     else
         sc_json_add_int(json, "exit_code", failure->exit_code);
     sc_json_add_bool(json, "timed_out", failure->timed_out);
-    sc_json_add_string(json, "executable", sc_json_string(evidence->manifest, "executable", NULL));
+    sc_json_add_string(json, "executable", failure->executable);
     sc_json_add_string(json, "stderr_tail", failure->stderr_tail);
     sc_json_add_string(json, "hint", failure->hint);
     sc_json_add_string(json, "missing_module", failure->missing_module);

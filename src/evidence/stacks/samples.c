@@ -230,8 +230,7 @@ bool sc_place_of(const sc_evidence *evidence, const sc_process *process, uint32_
         return false;
     const char *file = user->function->file;
     *out = (sc_place){
-        .file =
-            file[0] == '<' ? file : sc_path_join(evidence->arena, sc_json_string(evidence->manifest, "cwd", "."), file),
+        .file = file[0] == '<' ? file : sc_path_join(evidence->arena, evidence->run.cwd, file),
         .line = user->line,
         .function = user->function->name,
         .source = user->source,

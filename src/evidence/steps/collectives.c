@@ -6,7 +6,7 @@
 
 double sc_collectives_engine_share(const sc_evidence *evidence, const sc_rank *rank) {
     const sc_process *process = rank->process;
-    if (sc_evidence_on_accelerator(evidence) || !sc_process_fact(process, "ddp"))
+    if (sc_evidence_on_accelerator(evidence) || !process->facts.ddp.noted.seen)
         return 0;
     double waiting_s = 0;
     SC_EACH (sample, &process->samples)

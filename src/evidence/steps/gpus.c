@@ -11,6 +11,7 @@ enum {
     SLOWING_REASONS = SC_NVML_POWER_CAP | SC_NVML_HARDWARE_SLOWDOWN | SC_NVML_SOFTWARE_THERMAL |
         SC_NVML_HARDWARE_THERMAL | SC_NVML_POWER_BRAKE,
 };
+static const double notable_throttling = 0.1;
 static const double longest_gap_ns = 15e9; /* a reading does not stand for the time when there were none */
 
 typedef struct {
@@ -99,6 +100,32 @@ static void sum_readings(sc_gpu_use *use) {
     use->throttled_share = value_of(throttled);
 }
 
+static void describe(const sc_evidence *evidence, sc_gpu_use *use) {
+    static const struct {
+        int64_t bits;
+        const char *key, *words;
+    } reasons[] = {
+        {SC_NVML_POWER_CAP, "power_cap", "power cap"},
+        {SC_NVML_SOFTWARE_THERMAL | SC_NVML_HARDWARE_THERMAL, "thermal", "heat"},
+        {SC_NVML_POWER_BRAKE, "power_brake", "power brake"},
+        {SC_NVML_HARDWARE_SLOWDOWN, "hardware_slowdown", "hardware slowdown"},
+    };
+    sc_arena *arena = evidence->arena;
+    sc_strings words = {0};
+    for (size_t i = 0; i < SC_COUNT(reasons); i++) {
+        if (use->throttle_reasons & reasons[i].bits) {
+            *SC_PUSH(arena, &use->throttle_keys) = reasons[i].key;
+            *SC_PUSH(arena, &words) = reasons[i].words;
+        }
+    }
+    use->throttle_words = sc_strings_join(arena, &words, ", ");
+    use->is_throttled = use->throttled_share >= notable_throttling;
+    use->is_mig = use->gpu->parent_uuid;
+    use->label = sc_format(arena, "GPU %lld", (long long)use->gpu->index);
+    if (evidence->nodes > 1)
+        use->label = sc_format(arena, "%s of node %zu", use->label, use->launcher->node);
+}
+
 /* Others can be told from the job only where the job's own processes were recognised. */
 static void count_others(sc_gpu_use *use) {
     const sc_gpu_fact *gpu = use->gpu;
@@ -153,7 +180,7 @@ static void add_machine(const sc_evidence *evidence, const sc_process *launcher,
     size_t count[SC_GPU_UNUSED + 1] = {0};
     bool ids_are_ours = false; /* one of the host's can equal one of a container's by chance */
     SC_EACH (gpu, &launcher->facts.gpus) {
-        sc_gpu_use use = {launcher, gpu->noted.raw, gpu, (uint32_t)gpu->id, tie_of(evidence, &uuids, gpu)};
+        sc_gpu_use use = {launcher, gpu->noted.raw, gpu, (uint32_t)gpu->id, .tie = tie_of(evidence, &uuids, gpu)};
         ids_are_ours |= use.tie == SC_GPU_BY_TRAINER && gpu->has_job_process;
         count[use.tie]++;
         if (all.count < MOST_GPUS_ON_A_MACHINE)
@@ -172,6 +199,7 @@ static void add_machine(const sc_evidence *evidence, const sc_process *launcher,
         count_others(use);
         skip_lag(use);
         sum_readings(use);
+        describe(evidence, use);
         *SC_PUSH(evidence->arena, uses) = *use;
     }
 }

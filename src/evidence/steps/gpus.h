@@ -19,6 +19,8 @@ typedef struct {
     yyjson_val *fact;
     const sc_gpu_fact *gpu;
     uint32_t id;
+    const char *label; /* "GPU 0", "GPU 0 of node 1" */
+    bool is_mig;
     sc_gpu_tie tie;
     int64_t start_ns, end_ns; /* the readings that count, on that machine's clock */
     size_t readings;
@@ -27,7 +29,10 @@ typedef struct {
     double used_peak_bytes, job_peak_bytes;
     double power_w, clock_mhz, temperature_peak_c;
     double throttled_share; /* of the time: slowed by power or heat */
+    bool is_throttled;      /* for enough of it to mention */
     int64_t throttle_reasons;
+    sc_strings throttle_keys;   /* the same, for JSON */
+    const char *throttle_words; /* and for people */
     double other_processes;
 } sc_gpu_use;
 

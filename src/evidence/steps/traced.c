@@ -9,15 +9,14 @@
 /* Returns why there is no trace, or NULL. */
 static const char *read_trace(const sc_evidence *evidence, const sc_process *process, const sc_trace **out) {
     sc_arena *arena = evidence->arena;
-    yyjson_val *noted = sc_process_data(process, "trace");
-    const char *name = sc_json_string(noted, "name", NULL);
-    if (!name && sc_json_bool(evidence->manifest, "outcome.traced_too_much", false))
+    const sc_trace_fact *trace = &process->facts.trace;
+    if (!trace->name && evidence->run.outcome.traced_too_much)
         return "the run's memory grew by more than 1 GiB under the profiler";
-    if (!name)
-        return sc_json_string(noted, "failure", "the command did not get that far");
+    if (!trace->name)
+        return trace->failure ? trace->failure : "the command did not get that far";
     sc_strings paths = {0};
     *SC_PUSH(arena, &paths) =
-        sc_format(arena, "%s/traces/%s", sc_nodes_folder(evidence, process->node), sc_path_name(name));
+        sc_format(arena, "%s/traces/%s", sc_nodes_folder(evidence, process->node), sc_path_name(trace->name));
     sc_trace_job job;
     sc_error err;
     if (sc_trace_job_load(arena, &paths, &job, &err) != SC_OK)
@@ -43,7 +42,7 @@ static double window_share(const sc_evidence *evidence, const sc_traced_rank *ra
 }
 
 static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_process *process, const char **failure) {
-    sc_traced_rank rank = {NULL, fmax(1, sc_json_number(sc_process_data(process, "trace"), "steps", 1)), NAN, NAN, NAN};
+    sc_traced_rank rank = {NULL, fmax(1, (double)process->facts.trace.steps), NAN, NAN, NAN};
     *failure = read_trace(evidence, process, &rank.trace);
     if (!rank.trace || !rank.trace->device_events)
         return rank;
@@ -91,7 +90,7 @@ static void find_losses(const sc_evidence *evidence, sc_traced *traced) {
 sc_traced sc_traced_load(const sc_evidence *evidence) {
     sc_traced traced = {.lead = {NULL, 0, NAN, NAN, NAN}};
     memcpy(traced.lost_share, evidence->phase_share, sizeof traced.lost_share);
-    if (!sc_json_int(evidence->manifest, "settings.profiler_steps", 0) || !sc_process_fact(evidence->lead, "torch"))
+    if (!evidence->run.settings.profiler_steps || !evidence->lead->facts.torch.noted.seen)
         return traced;
     const char *failure;
     traced.lead = load_rank(evidence, evidence->lead, &failure);

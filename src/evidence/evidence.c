@@ -1,0 +1,18 @@
+#include "evidence/evidence.h"
+
+#include "base/text.h"
+
+sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
+    SC_EACH (process, &evidence->processes)
+        if (sc_equal((*process)->name, "launcher"))
+            return *process;
+    return sc_process_new(evidence->arena, "launcher");
+}
+
+double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
+    return evidence->measured ? evidence->ranks.items[0].tally[tally] / (double)evidence->measured : 0;
+}
+
+bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
+    return evidence->device && !sc_equal(evidence->device, "cpu");
+}
