@@ -22,7 +22,7 @@ def ids(answer: Any) -> set[str]:
     [
         ("no_reads", 4096, None, 1, []),
         ("good_settings", 64, None, 1, [["cuda", "bfloat16", True]]),
-        ("hugging_face", 8, 8 * 512, 1, []),  # GPT-2
+        ("hugging_face", 8, 8 * 512, 1, []),  # GPT-2; this and the last are stored without their traces
         ("hugging_face_accumulation", 2 * 4, 2 * 4 * 8, 2, []),  # a recording
         ("lightning", 64, None, 1, [["cuda", "float16", True]]),  # timm's ResNet-50, with four workers
     ],
