@@ -20,11 +20,11 @@ demo: .venv/demo.installed .venv/wheel ## Profile a slow example script
 
 test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, then pytest against the installed wheel
 	@scripts/need-package tmux "command -v tmux"
-	python -m pytest -q -n $(JOBS) -m "not full"
+	python -m pytest -q -n $(JOBS) --dist worksteal -m "not full"
 
-test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow tests: heavy frameworks, a browser, builds from source
+test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow tests: every fault live, a browser, builds from source
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
-	python -m pytest -q -n $(JOBS) -m full
+	python -m pytest -q -n $(JOBS) --dist worksteal -m full
 
 test-gpu: .venv/test.installed .venv/wheel ## The checks that need CUDA; skipped without it
 	python -m pytest -q -rs tests/gpu

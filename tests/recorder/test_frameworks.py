@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from support import finding, output_of, profile, torch_script
 
-pytestmark = pytest.mark.full
-
 
 def test_a_hugging_face_trainer():
     body = """
