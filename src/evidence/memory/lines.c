@@ -7,24 +7,13 @@
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
 
-/* A site on the CPU has a stack, and one on a device has a line. */
-static bool place_of_site(const sc_evidence *evidence, const sc_process *process, yyjson_val *site, sc_place *out) {
-    const char *file = sc_json_string(site, "file", NULL);
-    int64_t frame = sc_json_int(site, "frame", 0);
-    if (!file)
-        return frame > 0 && (size_t)frame < process->frames.count &&
-               sc_place_of(evidence, process, (uint32_t)frame, out);
-    int line = (int)sc_json_int(site, "line", 0);
-    *out = (sc_place){sc_path_join(evidence->arena, sc_json_string(evidence->manifest, "cwd", "."), file), line,
-                      sc_json_string(site, "function", "?"), sc_sources_line(evidence, file, line), NAN};
+static bool place_of_site(const sc_evidence *evidence, const sc_process *process, const sc_memory_site *site,
+                          sc_place *out) {
+    if (!site->file)
+        return site->frame && site->frame < process->frames.count && sc_place_of(evidence, process, site->frame, out);
+    *out = (sc_place){sc_path_join(evidence->arena, evidence->run.cwd, site->file), site->line, site->function,
+                      sc_sources_line(evidence, site->file, site->line), NAN};
     return true;
-}
-
-static sc_memory_part part_of_site(yyjson_val *site) {
-    sc_memory_part part = 0;
-    while (part < SC_MEMORY_PART_COUNT && !sc_equal(sc_memory_part_names[part], sc_json_string(site, "part", NULL)))
-        part++;
-    return part;
 }
 
 static void add_line(sc_arena *arena, sc_memory_lines *lines, const sc_memory_line *line) {
@@ -45,14 +34,11 @@ static int largest_first(const void *a, const void *b) {
                                        : SC_ORDER(left->place.line, right->place.line);
 }
 
-sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process, yyjson_val *fact) {
+sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process,
+                                   const sc_memory_sites *sites) {
     sc_memory_lines lines = {0};
-    yyjson_val *sites = sc_json_get(fact, "sites"), *site;
-    size_t i, n;
-    yyjson_arr_foreach (sites, i, n, site) {
-        sc_memory_line line = {.part = part_of_site(site),
-                               .bytes = sc_json_number(site, "bytes", 0),
-                               .count = sc_json_number(site, "count", 0)};
+    SC_EACH (site, sites) {
+        sc_memory_line line = {.part = site->part, .bytes = site->bytes, .count = site->count};
         if (place_of_site(evidence, process, site, &line.place))
             add_line(evidence->arena, &lines, &line);
     }
@@ -72,36 +58,37 @@ sc_memory_lines sc_memory_lines_beyond(sc_arena *arena, const sc_memory_lines *m
     return lines;
 }
 
-/* One step's census is two facts: the extension's, and the glue's. */
+/* One step's census is two facts: the glue's, and what the extension counted. */
 typedef struct {
-    int64_t step;
-    yyjson_val *counted, *named;
+    sc_memory_holders_fact named; /* its id is 0 if there is no census */
+    double host_room;
 } census;
 
-/* The latest at or before `step`. Without one, `named` is NULL. */
+/* The latest at or before `step`. */
 static census census_by(const sc_process *process, int64_t step) {
-    census found = {0};
-    SC_EACH_FACT (fact, process, "memory_holders") {
-        int64_t id = sc_json_int(fact->data, "id", 0);
-        if (id > found.step && id <= step)
-            found = (census){id, NULL, fact->data};
+    census found = {{.collects = true, .room = NAN}, NAN};
+    SC_EACH (named, &process->facts.memory_holders)
+        if (named->id > found.named.id && named->id <= step)
+            found.named = *named;
+    SC_EACH (counted, &process->facts.memory_censuses) {
+        if (counted->id != found.named.id)
+            continue;
+        found.host_room = counted->host_room;
+        found.named.sites = found.named.sites.count ? found.named.sites : counted->sites;
     }
-    SC_EACH_FACT (fact, process, "memory_census")
-        if (sc_json_int(fact->data, "id", 0) == found.step)
-            found.counted = fact->data;
     return found;
 }
 
-static sc_memory_lines lines_of_census(const sc_evidence *evidence, const sc_process *process, const census *taken) {
-    return sc_memory_lines_of(evidence, process, sc_json_get(taken->named, "sites") ? taken->named : taken->counted);
+/* Without a name, and empty, if the census did not meet it. */
+static sc_memory_holder holder_in(const census *taken, const char *name) {
+    SC_EACH (holder, &taken->named.holders)
+        if (sc_equal(holder->name, name))
+            return *holder;
+    return (sc_memory_holder){0};
 }
 
-static double gain(yyjson_val *before, yyjson_val *after, const char *key) {
-    return sc_json_number(after, key, 0) - sc_json_number(before, key, 0);
-}
-
-static bool has_grown(yyjson_val *before, yyjson_val *after) {
-    return gain(before, after, "nodes") > 0 || gain(before, after, "bytes") > 0;
+static bool has_grown(const sc_memory_holder *before, const sc_memory_holder *after) {
+    return after->nodes > before->nodes || after->bytes > before->bytes;
 }
 
 static int fastest_first(const void *a, const void *b) {
@@ -110,42 +97,39 @@ static int fastest_first(const void *a, const void *b) {
 }
 
 /* A holder must have grown twice running, which a variable that is merely assigned late does not. */
-static void find_growing_holders(sc_arena *arena, sc_memory_rank *rank, const census taken[3]) {
-    yyjson_val *holders = sc_json_get(taken[2].named, "holders"), *key, *last;
-    double steps = (double)(taken[2].step - taken[1].step);
-    size_t i, n;
-    yyjson_obj_foreach (holders, i, n, key, last) {
-        const char *name = yyjson_get_str(key);
-        yyjson_val *first = yyjson_obj_get(sc_json_get(taken[0].named, "holders"), name);
-        yyjson_val *middle = yyjson_obj_get(sc_json_get(taken[1].named, "holders"), name);
-        if (!has_grown(first, middle) || !has_grown(middle, last))
+static void find_growing_holders(sc_arena *arena, sc_memory_rank *rank, const census taken[3], double steps) {
+    SC_EACH (last, &taken[2].named.holders) {
+        sc_memory_holder first = holder_in(&taken[0], last->name), middle = holder_in(&taken[1], last->name);
+        if (!has_grown(&first, &middle) || !has_grown(&middle, last))
             continue;
-        bool graph_grew_before = first && gain(first, middle, "nodes") > 0;
+        bool graph_grew_before = first.name && middle.nodes > first.nodes;
         *SC_PUSH(arena, &rank->growing_holders) =
-            (sc_memory_holder){name, gain(middle, last, "count") / steps, gain(middle, last, "bytes") / steps,
-                               graph_grew_before ? gain(middle, last, "nodes") / steps : 0};
+            (sc_memory_holder){last->name, (last->count - middle.count) / steps, (last->bytes - middle.bytes) / steps,
+                               graph_grew_before ? (last->nodes - middle.nodes) / steps : 0};
     }
     SC_SORT(&rank->growing_holders, fastest_first);
 }
 
 void sc_memory_compare_censuses(const sc_evidence *evidence, sc_memory_rank *rank) {
     census taken[3];
+    const sc_memory_holders_fact *middle = &taken[1].named, *last = &taken[2].named;
     taken[2] = census_by(rank->process, (int64_t)rank->steps.count);
-    taken[1] = census_by(rank->process, 3 * taken[2].step / 4);
-    taken[0] = census_by(rank->process, taken[1].step - 1);
-    rank->room_step = taken[2].step;
-    rank->host_room = sc_json_number(taken[2].counted, "host_room", NAN);
-    rank->room = sc_json_number(taken[2].named, "room", rank->host_room);
+    taken[1] = census_by(rank->process, 3 * last->id / 4);
+    taken[0] = census_by(rank->process, middle->id - 1);
+    rank->room_step = last->id;
+    rank->host_room = taken[2].host_room;
+    rank->room = isnan(last->room) ? rank->host_room : last->room;
     rank->room = rank->room < 0 ? NAN : rank->room;
-    rank->collector_is_off = !sc_json_bool(taken[2].named, "collects", true);
-    if (!taken[1].named)
+    rank->collector_is_off = !last->collects;
+    if (!middle->id)
         return;
-    sc_memory_lines later = lines_of_census(evidence, rank->process, &taken[2]);
-    sc_memory_lines earlier = lines_of_census(evidence, rank->process, &taken[1]);
+    double steps = (double)(last->id - middle->id);
+    sc_memory_lines later = sc_memory_lines_of(evidence, rank->process, &last->sites);
+    sc_memory_lines earlier = sc_memory_lines_of(evidence, rank->process, &middle->sites);
     rank->growing_lines = sc_memory_lines_beyond(evidence->arena, &later, &earlier);
     SC_EACH (line, &rank->growing_lines) {
-        line->bytes /= (double)(taken[2].step - taken[1].step);
-        line->count /= (double)(taken[2].step - taken[1].step);
+        line->bytes /= steps;
+        line->count /= steps;
     }
-    find_growing_holders(evidence->arena, rank, taken);
+    find_growing_holders(evidence->arena, rank, taken, steps);
 }

@@ -2,10 +2,12 @@
 #ifndef SC_EVIDENCE_MEMORY_LINES_H
 #define SC_EVIDENCE_MEMORY_LINES_H
 
-#include "evidence/memory/load.h"
+#include "evidence/evidence.h"
+#include "evidence/memory/profile.h"
 
-/* A fact's "sites", summed by line of the user's code and by part, largest first. Accepts NULL. */
-sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process, yyjson_val *fact);
+/* Summed by line of the user's code and by part, largest first. */
+sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process,
+                                   const sc_memory_sites *sites);
 
 /* The lines that have more in `more` than in `less`, and by how much. */
 sc_memory_lines sc_memory_lines_beyond(sc_arena *arena, const sc_memory_lines *more, const sc_memory_lines *less);

@@ -161,8 +161,90 @@ static const sc_field bad_marker_fields[] = {{SC_FIELD_AS("samples", sc_text_fac
 static const sc_field unread_tensor_fields[] = {{SC_FIELD_AS("name", sc_text_fact, text), .text = ""}, {0}};
 static const sc_field gpu_fault_fields[] = {{SC_FIELD_AS("why", sc_text_fact, text)}, {0}};
 
-static void finish_autocast(void *fact, yyjson_val *data) {
-    ((sc_autocast_fact *)fact)->is_compiled = yyjson_equals_str(sc_json_get(data, "id"), "compiled");
+const char *const sc_memory_part_names[] = {"parameters",  "gradients", "optimizer_state", "activations",
+                                            "temporaries", "held_over", "other",           NULL};
+
+static const sc_field reading_fields[] = {
+    {SC_FIELD(sc_memory_reading, allocated)},
+    {SC_FIELD(sc_memory_reading, reserved)},
+    {SC_FIELD(sc_memory_reading, peak)},
+    {SC_FIELD(sc_memory_reading, used)},
+    {0},
+};
+static const sc_field site_fields[] = {
+    {SC_FIELD(sc_memory_site, frame)},
+    {SC_FIELD(sc_memory_site, file)},
+    {SC_FIELD(sc_memory_site, function), .text = "?"},
+    {SC_FIELD(sc_memory_site, line)},
+    {SC_FIELD(sc_memory_site, part), .names = sc_memory_part_names, SC_OR(SC_MEMORY_PART_COUNT)},
+    {SC_FIELD(sc_memory_site, bytes), SC_OR(0)},
+    {SC_FIELD(sc_memory_site, count), SC_OR(0)},
+    {0},
+};
+static const sc_field holder_fields[] = {
+    {SC_FIELD(sc_memory_holder, count), SC_OR(0)},
+    {SC_FIELD(sc_memory_holder, bytes), SC_OR(0)},
+    {SC_FIELD(sc_memory_holder, nodes), SC_OR(0)},
+    {0},
+};
+static const sc_field memory_setup_fields[] = {
+    {SC_FIELD(sc_memory_setup_fact, rank)},       {SC_FIELD(sc_memory_setup_fact, device), .text = "cpu"},
+    {SC_FIELD(sc_memory_setup_fact, inexact)},    {SC_FIELD(sc_memory_setup_fact, allocator_settings)},
+    {SC_FIELD(sc_memory_setup_fact, has_stacks)}, {0},
+};
+static const sc_field memory_latest_fields[] = {
+    {SC_FIELD(sc_memory_latest_fact, phase)},
+    {SC_OBJECT("now", sc_memory_latest_fact, now, reading_fields)},
+    {SC_OBJECT("after_input", sc_memory_latest_fact, after_input, reading_fields)},
+    {SC_FIELD(sc_memory_latest_fact, parameters)},
+    {SC_FIELD(sc_memory_latest_fact, optimizer_state)},
+    {SC_FIELD(sc_memory_latest_fact, overflowed)},
+    {0},
+};
+static const sc_field memory_step_fields[] = {
+    {SC_FIELD(sc_memory_step_fact, id), SC_OR(-1)},
+    {SC_OBJECT("after_forward", sc_memory_step_fact, after_forward, reading_fields)},
+    {SC_OBJECT("after_backward", sc_memory_step_fact, after_backward, reading_fields)},
+    {SC_OBJECT("after_optimizer_step", sc_memory_step_fact, after_optimizer_step, reading_fields)},
+    {SC_FIELD(sc_memory_step_fact, gradients_before)},
+    {SC_FIELD(sc_memory_step_fact, gradients)},
+    {SC_FIELD(sc_memory_step_fact, heap)},
+    {SC_FIELD(sc_memory_step_fact, worker_bytes)},
+    {SC_FIELD(sc_memory_step_fact, workers)},
+    {0},
+};
+static const sc_field memory_alive_fields[] = {
+    {SC_FIELD(sc_memory_alive_fact, id)},
+    {SC_FIELD(sc_memory_alive_fact, bytes)},
+    {SC_FIELD(sc_memory_alive_fact, host_room)},
+    {SC_LIST("sites", sc_memory_alive_fact, sites, site_fields)},
+    {0},
+};
+static const sc_field memory_holders_fields[] = {
+    {SC_FIELD(sc_memory_holders_fact, id)},
+    {SC_FIELD(sc_memory_holders_fact, collects), SC_OR(true)},
+    {SC_FIELD(sc_memory_holders_fact, room)},
+    {SC_LIST("sites", sc_memory_holders_fact, sites, site_fields)},
+    {0},
+};
+static const sc_field memory_refused_fields[] = {{SC_FIELD(sc_memory_refused_fact, bytes)}, {0}};
+static const sc_field memory_evaluation_fields[] = {
+    {SC_FIELD(sc_memory_evaluation_fact, passes)},
+    {SC_FIELD(sc_memory_evaluation_fact, bytes), SC_OR(0)},
+    {SC_FIELD(sc_memory_evaluation_fact, module), .text = "?"},
+    {SC_FIELD(sc_memory_evaluation_fact, proven)},
+    {SC_FIELD(sc_memory_evaluation_fact, was_trained)},
+    {0},
+};
+
+/* What the functions below, which read what a table cannot describe, are given. */
+typedef struct {
+    sc_arena *arena;
+    yyjson_val *data;
+} source;
+
+static void finish_autocast(void *fact, source from) {
+    ((sc_autocast_fact *)fact)->is_compiled = yyjson_equals_str(sc_json_get(from.data, "id"), "compiled");
 }
 
 static sc_optimizer_switch switch_of(yyjson_val *value) {
@@ -171,14 +253,34 @@ static sc_optimizer_switch switch_of(yyjson_val *value) {
     return value ? SC_SWITCH_DEFAULT : SC_SWITCH_ABSENT;
 }
 
-static void finish_optimizer(void *fact, yyjson_val *data) {
+static void finish_optimizer(void *fact, source from) {
     sc_optimizer_fact *optimizer = fact;
-    optimizer->foreach = switch_of(sc_json_get(data, "foreach"));
-    optimizer->fused = switch_of(sc_json_get(data, "fused"));
+    optimizer->foreach = switch_of(sc_json_get(from.data, "foreach"));
+    optimizer->fused = switch_of(sc_json_get(from.data, "fused"));
 }
 
-static void finish_span(void *fact, yyjson_val *data) {
-    ((sc_span_fact *)fact)->has_window = sc_json_get(data, "window");
+static void finish_span(void *fact, source from) {
+    ((sc_span_fact *)fact)->has_window = sc_json_get(from.data, "window");
+}
+
+static void finish_peak(void *fact, source from) {
+    sc_memory_alive_fact *peak = fact;
+    yyjson_val *parts = sc_json_get(from.data, "parts");
+    peak->has_parts = parts;
+    for (sc_memory_part part = 0; part < SC_MEMORY_PART_COUNT; part++)
+        peak->parts[part] = sc_json_number(parts, sc_memory_part_names[part], 0);
+}
+
+static void finish_holders(void *fact, source from) {
+    sc_memory_holders holders = {0};
+    yyjson_val *by_name = sc_json_get(from.data, "holders"), *name, *figures;
+    size_t i, n;
+    yyjson_obj_foreach (by_name, i, n, name, figures) {
+        sc_memory_holder *holder = SC_PUSH(from.arena, &holders);
+        holder->name = yyjson_get_str(name);
+        sc_fields_read(from.arena, holder_fields, figures, holder);
+    }
+    ((sc_memory_holders_fact *)fact)->holders = holders;
 }
 
 typedef struct {
@@ -186,7 +288,7 @@ typedef struct {
     size_t offset;
     size_t item_bytes; /* 0 unless it is kept as a list */
     const sc_field *fields;
-    void (*finish)(void *fact, yyjson_val *data); /* reads what a table cannot describe; may be NULL */
+    void (*finish)(void *fact, source from); /* may be NULL */
 } topic;
 
 #define ONE(member) #member, offsetof(sc_facts, member), 0
@@ -231,6 +333,15 @@ static const topic topics[] = {
     {LIST("alert", alerts), alert_fields},
     {LIST("gpu", gpus), gpu_fields},
     {ONE(gpu_fault), gpu_fault_fields},
+    {ONE(memory_setup), memory_setup_fields},
+    {ONE(memory_latest), memory_latest_fields},
+    {LIST("memory_step", memory_steps), memory_step_fields},
+    {ONE(memory_peak), memory_alive_fields, finish_peak},
+    {ONE(memory_forward_lines), memory_alive_fields},
+    {LIST("memory_census", memory_censuses), memory_alive_fields},
+    {LIST("memory_holders", memory_holders), memory_holders_fields, finish_holders},
+    {ONE(memory_refused), memory_refused_fields},
+    {ONE(memory_evaluation), memory_evaluation_fields},
 };
 
 void sc_facts_init(sc_facts *facts) {
@@ -297,6 +408,6 @@ void sc_facts_add(sc_arena *arena, sc_facts *facts, int64_t at_ns, uint32_t fram
         *(sc_fact *)fact = noted;
         sc_fields_read(arena, t->fields, data, fact);
         if (t->finish)
-            t->finish(fact, data);
+            t->finish(fact, (source){arena, data});
     }
 }

@@ -201,6 +201,105 @@ typedef struct {
     int64_t shared_since_ns, shared_until_ns;
 } sc_gpu_fact;
 
+/* ---- `memory profile`. Figures are in bytes, and negative if the recorder could not read them. ---- */
+
+typedef enum {
+    SC_MEMORY_PARAMETERS,
+    SC_MEMORY_GRADIENTS,
+    SC_MEMORY_OPTIMIZER_STATE,
+    SC_MEMORY_ACTIVATIONS,
+    SC_MEMORY_TEMPORARIES,
+    SC_MEMORY_HELD_OVER,
+    SC_MEMORY_OTHER,
+    SC_MEMORY_PART_COUNT
+} sc_memory_part;
+
+extern const char *const sc_memory_part_names[];
+
+typedef struct {
+    double allocated, reserved, peak, used;
+} sc_memory_reading;
+
+/* What was allocated at one stack, on the CPU, or at one line, on a device. */
+typedef struct {
+    unsigned frame;
+    const char *file, *function;
+    int line;
+    sc_memory_part part; /* or SC_MEMORY_PART_COUNT */
+    double bytes, count; /* or 0 */
+} sc_memory_site;
+
+typedef SC_VECTOR(sc_memory_site) sc_memory_sites;
+
+/* A variable or attribute, with the tensors and autograd nodes that it keeps alive. */
+typedef struct {
+    const char *name;
+    double count, bytes, nodes; /* or 0 */
+} sc_memory_holder;
+
+typedef SC_VECTOR(sc_memory_holder) sc_memory_holders;
+
+typedef struct {
+    sc_fact noted;
+    int rank;
+    const char *device;  /* or "cpu" */
+    const char *inexact; /* why tensors cannot be told from the rest of the process */
+    const char *allocator_settings;
+    bool has_stacks;
+} sc_memory_setup_fact;
+
+/* The last boundary that it passed. */
+typedef struct {
+    sc_fact noted;
+    const char *phase;
+    sc_memory_reading now, after_input;
+    double parameters, optimizer_state;
+    bool overflowed;
+} sc_memory_latest_fact;
+
+typedef struct {
+    sc_fact noted;
+    int64_t id; /* or -1 */
+    sc_memory_reading after_forward, after_backward, after_optimizer_step;
+    double gradients_before, gradients, heap, worker_bytes;
+    int64_t workers;
+} sc_memory_step_fact;
+
+/* What was alive at one moment. */
+typedef struct {
+    sc_fact noted;
+    int64_t id; /* the step, of a census */
+    double bytes, host_room;
+    sc_memory_sites sites;
+    bool has_parts;
+    double parts[SC_MEMORY_PART_COUNT];
+} sc_memory_alive_fact;
+
+/* What Python adds to the census with the same id. */
+typedef struct {
+    sc_fact noted;
+    int64_t id;
+    bool collects; /* or true */
+    double room;
+    sc_memory_sites sites;
+    sc_memory_holders holders;
+} sc_memory_holders_fact;
+
+typedef struct {
+    sc_fact noted;
+    double bytes;
+} sc_memory_refused_fact;
+
+typedef struct {
+    sc_fact noted;
+    int64_t passes;
+    double bytes;       /* or 0 */
+    const char *module; /* or "?" */
+    bool proven, was_trained;
+} sc_memory_evaluation_fact;
+
+/* ---- All of a process's facts ---- */
+
 /* A later fact replaces an earlier one on its topic or, in a list, the one with the same "id". */
 typedef struct {
     sc_python_fact python;
@@ -243,6 +342,15 @@ typedef struct {
     SC_VECTOR(sc_alert_fact) alerts;
     SC_VECTOR(sc_gpu_fact) gpus;
     sc_text_fact gpu_fault; /* why the driver gave no readings */
+
+    sc_memory_setup_fact memory_setup;
+    sc_memory_latest_fact memory_latest;
+    SC_VECTOR(sc_memory_step_fact) memory_steps;
+    sc_memory_alive_fact memory_peak, memory_forward_lines;
+    SC_VECTOR(sc_memory_alive_fact) memory_censuses;
+    SC_VECTOR(sc_memory_holders_fact) memory_holders;
+    sc_memory_refused_fact memory_refused;
+    sc_memory_evaluation_fact memory_evaluation;
 
     SC_VECTOR(sc_fact) with_lines; /* every fact that named a file and a line, whatever its topic */
     SC_VECTOR(sc_fact) all;

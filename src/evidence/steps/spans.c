@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 
 int sc_span_rank_of(const sc_evidence *evidence, const sc_process *process) {
     SC_EACH (rank, &evidence->ranks)
@@ -22,22 +21,19 @@ const sc_fact **sc_span_facts_of(sc_arena *arena, const sc_process *process) {
     return facts;
 }
 
-static sc_span_total read_total(const sc_fact *fact, bool wants_window) {
-    yyjson_val *window = wants_window ? sc_json_get(fact->data, "window") : NULL, *part = window ? window : fact->data;
-    return (sc_span_total){
-        .name = sc_json_string(fact->data, "name", "?"),
-        .category = sc_json_string(fact->data, "category", "overall"),
-        .is_of_window = window,
-        .calls = sc_json_number(part, "calls", 0),
-        .total_s = sc_json_number(part, "total_s", 0),
-        .self_s = sc_json_number(part, "self_s", 0),
-        .mean_s = sc_json_number(part, "mean_s", NAN),
-        .min_s = sc_json_number(part, "min_s", NAN),
-        .p50_s = sc_json_number(part, "p50_s", NAN),
-        .p90_s = sc_json_number(part, "p90_s", NAN),
-        .p99_s = sc_json_number(part, "p99_s", NAN),
-        .max_s = sc_json_number(part, "max_s", NAN),
-    };
+const sc_span_fact **sc_span_facts_by_id(sc_arena *arena, const sc_process *process) {
+    const sc_span_fact **facts = SC_NEW_ARRAY(arena, const sc_span_fact *, SC_SPAN_IDS);
+    SC_EACH (span, &process->facts.spans)
+        if (span->id >= 0 && span->id < SC_SPAN_IDS)
+            facts[span->id] = span;
+    return facts;
+}
+
+static sc_span_total read_total(const sc_span_fact *span, bool wants_window) {
+    bool is_of_window = wants_window && span->has_window;
+    const sc_span_figures *f = is_of_window ? &span->window : &span->all;
+    return (sc_span_total){NULL,      0,         span->name, span->category, is_of_window, f->calls, f->total_s,
+                           f->self_s, f->mean_s, f->min_s,   f->p50_s,       f->p90_s,     f->p99_s, f->max_s};
 }
 
 /* A process that was killed has ended calls since it last wrote its totals. Their records give no self time, so they
@@ -57,23 +53,20 @@ static int by_total(const void *a, const void *b) {
 }
 
 static void add_process(const sc_evidence *evidence, const sc_process *process, int rank, sc_span_totals *out) {
-    if (!sc_process_fact(process, "span"))
+    if (!process->facts.spans.count)
         return;
-    bool is_bounded = rank >= 0 && !sc_equal(sc_json_string(evidence->manifest, "kind", NULL), "record");
+    bool is_bounded = rank >= 0 && !evidence->is_recording;
     sc_arena *scratch = sc_arena_new();
-    const sc_fact **facts = sc_span_facts_of(scratch, process);
+    const sc_span_fact **facts = sc_span_facts_by_id(scratch, process);
     sc_span_total *totals = SC_NEW_ARRAY(scratch, sc_span_total, SC_SPAN_IDS);
-    bool *is_final = SC_NEW_ARRAY(scratch, bool, SC_SPAN_IDS);
-    for (size_t id = 0; id < SC_SPAN_IDS; id++) {
-        if (!facts[id])
-            continue;
-        totals[id] = read_total(facts[id], is_bounded);
-        is_final[id] = totals[id].is_of_window && sc_json_bool(facts[id]->data, "window.ended", false);
-    }
-    SC_EACH (call, &process->user_spans)
-        if (call->name < SC_SPAN_IDS && facts[call->name] && !is_final[call->name] &&
-            call->end_ns > facts[call->name]->at_ns)
+    for (size_t id = 0; id < SC_SPAN_IDS; id++)
+        if (facts[id])
+            totals[id] = read_total(facts[id], is_bounded);
+    SC_EACH (call, &process->user_spans) {
+        const sc_span_fact *span = call->name < SC_SPAN_IDS ? facts[call->name] : NULL;
+        if (span && call->end_ns > span->noted.at_ns && !(is_bounded && span->window_has_ended))
             add_late_call(&totals[call->name], sc_seconds(call->duration_ns));
+    }
     size_t first = out->count;
     for (size_t id = 0; id < SC_SPAN_IDS; id++) {
         totals[id].process = process;
@@ -104,16 +97,16 @@ static int by_time(const void *a, const void *b) {
 sc_span_alerts sc_span_alerts_of(const sc_evidence *evidence) {
     sc_span_alerts alerts = {0};
     SC_EACH (process, &evidence->processes) {
-        SC_EACH_FACT (fact, *process, "alert") {
+        SC_EACH (alert, &(*process)->facts.alerts) {
             *SC_PUSH(evidence->arena, &alerts) = (sc_span_alert){
                 .process = *process,
                 .rank = sc_span_rank_of(evidence, *process),
-                .at_ns = fact->at_ns > 0 ? fact->at_ns : 0,
-                .type = sc_json_string(fact->data, "type", "?"),
-                .message = sc_json_string(fact->data, "message", ""),
-                .metric = sc_json_string(fact->data, "metric", NULL),
-                .value = sc_json_number(fact->data, "value", NAN),
-                .threshold = sc_json_number(fact->data, "threshold", NAN),
+                .at_ns = alert->noted.at_ns > 0 ? alert->noted.at_ns : 0,
+                .type = alert->type,
+                .message = alert->message,
+                .metric = alert->metric,
+                .value = alert->value,
+                .threshold = alert->threshold,
             };
         }
     }

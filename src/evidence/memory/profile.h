@@ -1,0 +1,94 @@
+/* What a `memory profile` run showed, rank by rank. Every figure is in bytes, and NaN where it is unknown. */
+#ifndef SC_EVIDENCE_MEMORY_PROFILE_H
+#define SC_EVIDENCE_MEMORY_PROFILE_H
+
+#include "document/finding.h"
+#include "evidence/process/process.h"
+
+typedef enum {
+    SC_AFTER_FORWARD,
+    SC_AFTER_BACKWARD,
+    SC_AFTER_OPTIMIZER_STEP,
+    SC_AFTER_CLEAR_GRADIENTS,
+    SC_AFTER_COUNT
+} sc_memory_boundary;
+
+typedef enum {
+    SC_FIRST_STEP_CHANGE,
+    SC_BETWEEN_STEP_GROWTH,
+    SC_LARGEST_FORWARD_INCREASE,
+    SC_MAXIMUM_PEAK,
+    SC_INDICATOR_COUNT
+} sc_memory_indicator;
+
+/* Their keys in JSON. */
+extern const char *const sc_memory_boundary_names[], *const sc_memory_indicator_names[];
+
+typedef struct {
+    sc_memory_reading after[SC_AFTER_COUNT];
+    double heap;         /* what malloc has handed out, less CPU tensors */
+    double worker_bytes; /* the private pages of the loader's workers, together */
+    int64_t workers;
+} sc_memory_step;
+
+/* What one line of the user's code allocated. */
+typedef struct {
+    sc_place place;
+    sc_memory_part part; /* SC_MEMORY_PART_COUNT if unknown */
+    double bytes, count;
+} sc_memory_line;
+
+typedef SC_VECTOR(sc_memory_line) sc_memory_lines;
+
+/* Graphs that were built in eval mode and, so far, not used. */
+typedef struct {
+    int64_t passes;
+    double bytes; /* the most that one pass added */
+    const char *module;
+    bool proven, was_trained;
+    sc_places where;
+} sc_memory_evaluation;
+
+typedef struct {
+    int rank;
+    const sc_process *process;
+    sc_memory_reading after_input, latest;
+    const char *latest_boundary; /* NULL if it passed none */
+    SC_VECTOR(sc_memory_step) steps;
+    double indicators[SC_INDICATOR_COUNT];
+
+    double parts[SC_MEMORY_PART_COUNT]; /* of the peak */
+    bool parts_are_exact;
+    sc_memory_lines peak_lines;        /* largest first, as are: */
+    sc_memory_lines excess_lines;      /* what it has at its peak beyond the leanest rank */
+    sc_memory_lines growing_lines;     /* for each step, between two late steps */
+    sc_memory_holders growing_holders; /* what each gained in a step, on average */
+    bool collector_is_off;
+    double room, host_room; /* left at the last census, on the device and in main memory */
+    int64_t room_step;
+    double recorder_growth; /* for each step: the copies of losses that the recorder keeps on a device */
+
+    const char *optimizer; /* may be NULL */
+    sc_places optimizer_at, loader_at, refused_at;
+    double refused_bytes; /* an allocation that failed */
+    sc_memory_evaluation evaluation;
+} sc_memory_rank;
+
+typedef struct {
+    sc_arena *arena;
+    const char *device;
+    bool on_accelerator;
+    bool is_resident_memory; /* tensors could not be told from the rest of the process */
+    bool has_expandable_segments;
+    bool ran_out;
+    SC_VECTOR(sc_memory_rank) ranks; /* in rank order; empty if nothing was recorded */
+    sc_strings limits;
+} sc_memory_profile;
+
+/* Sets a rank's indicators from its readings. */
+void sc_memory_rank_indicate(sc_memory_rank *rank);
+
+/* The rank with the highest peak, or NULL. */
+const sc_memory_rank *sc_memory_fullest_rank(const sc_memory_profile *run);
+
+#endif
