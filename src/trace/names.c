@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "run/origin.h"
 
 static sc_name_role role_of(const char *text) {
     static const struct {
@@ -91,26 +92,8 @@ static const char *end_of_file(const char *frame, size_t length) {
 }
 
 bool sc_trace_frame_is_users(const char *frame, size_t length) {
-    static const char libraries[] =
-        " torch torchvision torchaudio torchrec torchmetrics functorch triton transformers accelerate datasets "
-        "diffusers peft trl timm deepspeed apex lightning lightning_fabric pytorch_lightning numpy scipy pandas PIL "
-        "sympy einops tqdm wandb tensorboard stepscope _pytest pluggy IPython ipykernel typing_extensions abc "
-        "_collections_abc _weakrefset asyncio collections concurrent contextlib copy copyreg dataclasses encodings "
-        "enum functools genericpath importlib inspect json linecache logging multiprocessing os pathlib pickle "
-        "posixpath queue random re runpy selectors shutil signal socket subprocess tempfile threading traceback types "
-        "typing uuid warnings weakref ";
     const char *end = end_of_file(frame, length);
-    if (!end || frame[0] == '<')
-        return false;
-    size_t file_length = (size_t)(end - frame), first = 0;
-    if (memmem(frame, file_length, "-packages/", 10) || memmem(frame, file_length, "/lib/python", 11) ||
-        memmem(frame, file_length, "torchinductor_", 14))
-        return false;
-    char word[32] = " ";
-    for (; first < file_length && first + 2 < sizeof word && frame[first] != '/' && frame[first] != '.'; first++)
-        word[first + 1] = frame[first];
-    word[first + 1] = ' ';
-    return !memmem(libraries, sizeof libraries, word, first + 2);
+    return end && sc_origin_owner_in_trace(frame, (size_t)(end - frame)) == SC_OWNER_USER;
 }
 
 sc_place sc_trace_frame_place(sc_arena *arena, const char *frame) {

@@ -35,8 +35,7 @@ typedef struct {
 
 uint32_t sc_trace_names_add(sc_trace_names *names, const char *text, size_t length);
 
-/* Whether "file(line): function" is in the user's own code. The profiler strips sys.path from files, so installed
- * packages and the standard library can only be told by their names. */
+/* Whether "file(line): function" is in the user's own code. */
 bool sc_trace_frame_is_users(const char *frame, size_t length);
 
 /* The place that a frame, which passed the test above, names. Its strings are copies. */

@@ -10,7 +10,7 @@
 
 enum { USER_FRAME = 1, FETCH_FRAME = 2, DATASET_FRAME = 3, TICKS_PER_STEP = 10 };
 
-static char *as_json(sc_arena *arena, const char *text) {
+char *made_up_json(sc_arena *arena, const char *text) {
     char *json = sc_copy(arena, text);
     for (char *at = json; (at = strchr(at, '\''));)
         *at = '"';
@@ -34,7 +34,7 @@ static void put_frames(sc_writer *writer) {
 }
 
 static void put_fact(sc_arena *arena, sc_writer *writer, const char *text) {
-    const char *json = as_json(arena, text);
+    const char *json = made_up_json(arena, text);
     sc_fact_record fact = {1, USER_FRAME};
     assert_int_equal(sc_writer_append(writer, SC_RECORD_FACT, &fact, sizeof fact, json, strlen(json)), 0);
 }
@@ -80,11 +80,11 @@ const char *write_made_up_run(sc_arena *arena, const made_up_run *run) {
         "{'topic': 'forward', 'conv_modules': 0}",
     };
     const char *folder = scratch_folder(arena), *captures = sc_path_join(arena, folder, "captures");
-    const char *manifest =
-        as_json(arena, sc_format(arena,
-                                 "{'format': 1, 'kind': 'profile', 'cmd': ['python', 'train.py'], 'cwd': '/project', "
-                                 "'machine': {'cores_usable': %g}, 'outcome': {'end_reason': 'window_complete'}}",
-                                 run->cores ? run->cores : 8));
+    const char *manifest = made_up_json(
+        arena, sc_format(arena,
+                         "{'format': 1, 'kind': 'profile', 'cmd': ['python', 'train.py'], 'cwd': '/project', "
+                         "'machine': {'cores_usable': %g}, 'outcome': {'end_reason': 'window_complete'}}",
+                         run->cores ? run->cores : 8));
     assert_int_equal(sc_file_make_folders(captures, NULL), SC_OK);
     assert_int_equal(sc_file_write(sc_path_join(arena, folder, "run.json"), manifest, strlen(manifest), NULL), SC_OK);
     sc_writer writer;

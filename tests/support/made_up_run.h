@@ -18,6 +18,9 @@ typedef struct {
     void (*vary)(sc_step_record *step);
 } made_up_run;
 
+/* `text` with " for each '. */
+char *made_up_json(sc_arena *arena, const char *text);
+
 const char *write_made_up_run(sc_arena *arena, const made_up_run *run);
 sc_diagnosis *diagnose_made_up_run(sc_arena *arena, const made_up_run *run);
 

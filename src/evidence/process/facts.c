@@ -17,8 +17,6 @@ static const sc_field fact_fields[] = {
 static const sc_field python_fields[] = {
     {SC_FIELD(sc_python_fact, executable)},
     {SC_FIELD(sc_python_fact, version)},
-    {SC_FIELD(sc_python_fact, stdlib)},
-    {SC_FIELD(sc_python_fact, recorder)},
     {SC_FIELD(sc_python_fact, rank)},
     {SC_FIELD(sc_python_fact, cores)},
     {0},

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     sc_fact noted;
-    const char *executable, *version, *stdlib, *recorder;
+    const char *executable, *version;
     const char *rank; /* $RANK */
     double cores;     /* that it may run on */
 } sc_python_fact;

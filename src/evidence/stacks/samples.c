@@ -197,9 +197,13 @@ sc_costs sc_costs_of_spans(const sc_evidence *evidence, sc_span_kind kind) {
     return costs;
 }
 
+static bool is_recorders(const sc_function *function) {
+    return sc_origin_is_in(function->origin, "stepscope/_recorder");
+}
+
 bool sc_function_is_plumbing(const sc_function *function) {
-    return sc_contains(function->file, "/stepscope/_recorder/") || sc_ends_with(function->name, "_call_impl") ||
-           sc_contains(function->name, ".<locals>.") || sc_contains(function->file, "importlib._bootstrap");
+    return is_recorders(function) || sc_ends_with(function->name, "_call_impl") ||
+           sc_contains(function->name, ".<locals>.") || sc_starts_with(function->file, "<frozen importlib._bootstrap");
 }
 
 const sc_frame *sc_library_entry(const sc_process *process, uint32_t frame) {
@@ -207,18 +211,15 @@ const sc_frame *sc_library_entry(const sc_process *process, uint32_t frame) {
     for (uint32_t at = frame; at != frames[frame].user; at = frames[at].caller) {
         if (!sc_function_is_plumbing(frames[at].function))
             entry = &frames[at];
-        else if (!sc_contains(frames[at].function->file, "/stepscope/_recorder/"))
+        else if (!is_recorders(frames[at].function))
             plumbing = &frames[at];
     }
     return entry ? entry : plumbing;
 }
 
 /* "json.loads", from ".../lib/python3.11/json/__init__.py". */
-static const char *dotted_name(sc_arena *arena, const sc_process *process, const sc_function *function) {
-    const char *installed = strstr(function->file, "-packages/");
-    const char *module = installed ? installed + strlen("-packages/") : NULL;
-    if (!module)
-        module = sc_path_below(function->file, sc_json_string(sc_process_data(process, "python"), "stdlib", ""));
+static const char *dotted_name(sc_arena *arena, const sc_function *function) {
+    const char *module = function->origin.module;
     if (!module)
         return function->name;
     return sc_format(arena, "%.*s.%s", (int)strcspn(module, "/."), module, function->name);
@@ -235,9 +236,16 @@ bool sc_place_of(const sc_evidence *evidence, const sc_process *process, uint32_
         .function = user->function->name,
         .source = user->source,
         .share = NAN,
-        .inside = entry ? dotted_name(evidence->arena, process, entry->function) : NULL,
+        .inside = entry ? dotted_name(evidence->arena, entry->function) : NULL,
     };
     return true;
+}
+
+bool sc_stack_is_in(const sc_process *process, uint32_t frame, const char *path) {
+    for (; frame; frame = process->frames.items[frame].caller)
+        if (sc_origin_is_in(process->frames.items[frame].function->origin, path))
+            return true;
+    return false;
 }
 
 bool sc_stack_has_file(const sc_process *process, uint32_t frame, const char *part) {

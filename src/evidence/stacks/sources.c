@@ -8,12 +8,12 @@ const char *sc_sources_line(const sc_evidence *evidence, const char *file, int l
 }
 
 void sc_sources_attach(sc_evidence *evidence) {
-    sc_strings command = sc_json_strings(evidence->arena, evidence->manifest, "cmd");
-    const char *leads_torch = sc_json_string(sc_process_data(evidence->lead, "torch"), "folder", NULL);
     SC_EACH (entry, &evidence->processes) {
         sc_process *process = *entry;
-        process->libraries = sc_libraries_read(evidence->arena, sc_process_data(process, "python"), &command);
-        process->libraries.torch = sc_json_string(sc_process_data(process, "torch"), "folder", leads_torch);
+        const char *torch = process->facts.torch.folder;
+        process->libraries =
+            sc_libraries_read(evidence->arena, process->facts.python.noted.raw, &evidence->run.command);
+        process->libraries.torch = torch ? torch : evidence->lead->facts.torch.folder;
         SC_EACH (known, &process->functions) {
             sc_function *function = *known;
             function->origin = sc_origin_of(&process->libraries, function->file, function->name);
@@ -47,12 +47,8 @@ sc_wanted_files sc_sources_wanted(const sc_evidence *evidence) {
         SC_EACH (frame, &(*process)->frames)
             if (frame->function->is_user_code)
                 want(evidence->arena, &wanted, frame->function->file, frame->line);
-        SC_EACH (fact, &(*process)->facts.all) {
-            const char *file = sc_json_string(fact->data, "file", NULL);
-            int line = (int)sc_json_int(fact->data, "line", 0);
-            if (file && line)
-                want(evidence->arena, &wanted, file, line);
-        }
+        SC_EACH (fact, &(*process)->facts.with_lines)
+            want(evidence->arena, &wanted, fact->file, fact->line);
     }
     return wanted;
 }
