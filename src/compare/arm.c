@@ -1,4 +1,4 @@
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef SC_COMPARE_PROTOCOL_H
 #define SC_COMPARE_PROTOCOL_H
 
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 #include "launch/bounded/run.h"
 
 typedef enum {

@@ -3,7 +3,7 @@
 #ifndef SC_COMPARE_REPEATS_H
 #define SC_COMPARE_REPEATS_H
 
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 
 typedef struct {
     double rate[SC_ARMS]; /* over equally many samples; NaN without fingerprints */

@@ -2,7 +2,7 @@
 #ifndef SC_COMPARE_SAME_WORK_H
 #define SC_COMPARE_SAME_WORK_H
 
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 
 /* One usable run of each arm. */
 typedef struct {

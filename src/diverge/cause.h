@@ -2,7 +2,7 @@
 #ifndef SC_DIVERGE_CAUSE_H
 #define SC_DIVERGE_CAUSE_H
 
-#include "diverge/pairs.h"
+#include "diverge/differences.h"
 
 typedef enum { SC_LIKELY_ROUNDING, SC_LIKELY_RANDOMNESS, SC_LIKELY_DATA, SC_LIKELY_BUG } sc_likely;
 

@@ -2,7 +2,7 @@
 #ifndef SC_DIVERGE_ROUNDING_H
 #define SC_DIVERGE_ROUNDING_H
 
-#include "diverge/pairs.h"
+#include "diverge/differences.h"
 
 typedef struct {
     unsigned bits;

@@ -5,7 +5,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "compare/report.h"
-#include "fix/search_record.h"
+#include "fix/record.h"
 #include "run/manifest.h"
 
 enum { MAX_PATCH_BYTES = 64 << 20, SUGGESTIONS_IN_TERMINAL = 3 };

@@ -13,7 +13,7 @@
 #include "evidence/load.h"
 #include "findings/diagnosis.h"
 #include "fix/remedies/remedy.h"
-#include "fix/search_record.h"
+#include "fix/record.h"
 #include "launch/installation.h"
 #include "run/folder.h"
 

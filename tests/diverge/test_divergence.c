@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "diverge/divergence.h"
-#include "diverge/pairs.h"
+#include "diverge/differences.h"
 #include "recorder/divergence_writer.h"
 #include "recorder/output.h"
 #include "stats/random.h"

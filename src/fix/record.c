@@ -1,4 +1,4 @@
-#include "fix/search_record.h"
+#include "fix/record.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* Sets each tensor that one rank of the baseline observed beside its counterpart in the candidate. */
-#ifndef SC_DIVERGE_PAIRS_H
-#define SC_DIVERGE_PAIRS_H
+#ifndef SC_DIVERGE_DIFFERENCES_H
+#define SC_DIVERGE_DIFFERENCES_H
 
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 #include "diverge/observed.h"
 
 /* Sums over the values a of the baseline and their changes d. They can be added up over tensors. */

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "compare/arm.h"
+#include "compare/arm_run.h"
 #include "evidence/load.h"
 #include "evidence/outcome.h"
 

@@ -1,6 +1,6 @@
 /* A search's raw record, which is kept under "search" in its run.json. Paths are relative to the run directory. */
-#ifndef SC_FIX_SEARCH_RECORD_H
-#define SC_FIX_SEARCH_RECORD_H
+#ifndef SC_FIX_RECORD_H
+#define SC_FIX_RECORD_H
 
 #include "compare/comparison.h"
 

@@ -1,6 +1,6 @@
 /* What a comparison keeps of one run of one of its two commands. */
-#ifndef SC_COMPARE_ARM_H
-#define SC_COMPARE_ARM_H
+#ifndef SC_COMPARE_ARM_RUN_H
+#define SC_COMPARE_ARM_RUN_H
 
 #include "evidence/evidence.h"
 

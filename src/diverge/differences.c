@@ -1,4 +1,4 @@
-#include "diverge/pairs.h"
+#include "diverge/differences.h"
 
 #include <math.h>
 
