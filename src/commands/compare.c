@@ -46,6 +46,13 @@ const sc_option sc_comparison_options[] = {
     {0},
 };
 
+sc_comparison_settings sc_comparison_settings_read(const sc_call *call) {
+    sc_comparison_settings settings = {0};
+    sc_fields_read(call->arena, sc_comparison_settings_fields, call->arguments, &settings);
+    settings.warmup_runs = settings.warmup_runs > 1 ? settings.warmup_runs : 1;
+    return settings;
+}
+
 static const sc_option own_options[] = {
     SC_BASELINE_OPTION,
     SC_CANDIDATE_OPTION,
@@ -64,39 +71,27 @@ static const sc_option own_options[] = {
 };
 
 sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_comparison *comparison;
-    sc_status status = sc_comparison_load(arena, folder, &comparison, err);
-    if (status != SC_OK)
-        return status;
-    sc_judgement judgement = sc_judge(arena, comparison);
-    *answer = (sc_answer){
-        .json = sc_judgement_json(arena, &judgement),
-        .document = sc_judgement_document(arena, &judgement),
-        .exit_code = judgement.failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE,
-    };
-    return SC_OK;
+    bool failed = false;
+    sc_status status = sc_comparison_report(arena, folder, &answer->result, &failed, err);
+    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
+    return status;
 }
 
-static void apply_gate(sc_arena *arena, const char *gate, sc_answer *answer) {
-    const char *decision = yyjson_mut_get_str(yyjson_mut_obj_get(answer->json.value, "decision"));
+static void apply_gate(const char *gate, sc_decision decision, sc_answer *answer) {
     bool passed = answer->exit_code == SC_EXIT_DONE &&
-                  (sc_equal(gate, "keep") ? sc_equal(decision, "keep") : !sc_equal(decision, "reject"));
-    sc_json json = sc_json_add_object(answer->json, "gate");
-    sc_json_add_string(json, "require", gate);
-    sc_json_add_bool(json, "passed", passed);
-    sc_document_fact(answer->document, "gate", sc_format(arena, "%s %s", gate, passed ? "passed" : "failed"));
+                  (sc_equal(gate, "keep") ? decision == SC_DECISION_KEEP : decision != SC_DECISION_REJECT);
+    sc_result_text(answer->result, "gate.require", NULL, gate);
+    sc_result_flag(answer->result, "gate.passed", NULL, passed);
+    sc_result_say(answer->result, "gate", "%s %s", gate, passed ? "passed" : "failed");
     if (!passed && answer->exit_code == SC_EXIT_DONE)
         answer->exit_code = SC_EXIT_GATE;
 }
 
 static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_arena *arena = call->arena;
-    sc_trial trial = {
-        .commands = {sc_json_strings(arena, call->arguments, "baseline"),
-                     sc_json_strings(arena, call->arguments, "candidate")},
-        .settings = sc_comparison_settings_read(call->arguments),
-    };
-    sc_comparison *comparison;
+    sc_trial trial = {.settings = sc_comparison_settings_read(call)};
+    sc_fields_read(arena, sc_arm_command_fields, call->arguments, &trial.commands);
+    sc_comparison *comparison = NULL;
     sc_status status = sc_runs_prepare(call, "compare", &trial.launch, err);
     if (status == SC_OK)
         status = sc_trial_run(arena, &trial, &comparison, err);
@@ -106,7 +101,7 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
         return status;
     const char *gate = sc_json_string(call->arguments, "require", NULL);
     if (gate)
-        apply_gate(arena, gate, answer);
+        apply_gate(gate, sc_judge(arena, comparison).decision, answer);
     return sc_runs_write_reports(trial.launch.folder, answer, err);
 }
 

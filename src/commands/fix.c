@@ -22,11 +22,9 @@ static const sc_option own_options[] = {
 };
 
 sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_search_report report;
-    sc_status status = sc_search_report_load(arena, folder, &report, err);
-    if (status == SC_OK)
-        *answer = (sc_answer){report.json, report.document,
-                              .exit_code = report.command_failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE};
+    bool failed = false;
+    sc_status status = sc_fix_report(arena, folder, &answer->result, &failed, err);
+    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
     return status;
 }
 
@@ -43,7 +41,7 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
         return sc_fail(err, SC_ERR_USAGE,
                        "--allow-writes switches off the overlay, through which `fix` runs its edits: leave it out");
     sc_search_request request = {
-        .settings = sc_comparison_settings_read(call->arguments),
+        .settings = sc_comparison_settings_read(call),
         .most_candidates = sc_json_int(call->arguments, "budget", 0),
         .apply = sc_json_bool(call->arguments, "keep", false),
     };

@@ -1,11 +1,11 @@
 /* Boils a run's evidence down, so that a comparison of many pairs holds little memory. */
+#include "compare/arm_run.h"
+
 #include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "compare/arm_run.h"
 #include "evidence/load.h"
-#include "evidence/outcome.h"
 
 /* Each rank's loss is of its own share of the batch, so their mean is the one to set beside another arm's. */
 static sc_arm_step step_of_all_ranks(const sc_evidence *evidence, size_t index) {
@@ -49,11 +49,21 @@ static void copy_samples(sc_arena *arena, const sc_process *lead, sc_arm_run *ru
     }
 }
 
+static const sc_failure *copy_failure(sc_arena *arena, const sc_failure *failure) {
+    sc_failure *copy = SC_NEW(arena, sc_failure);
+    *copy = *failure;
+    const char **texts[] = {&copy->executable, &copy->stderr_tail, &copy->hint, &copy->missing_module};
+    for (size_t i = 0; i < SC_COUNT(texts); i++)
+        *texts[i] = *texts[i] ? sc_copy(arena, *texts[i]) : NULL;
+    return copy;
+}
+
 static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *run) {
     *run = (sc_arm_run){
         .folder = sc_copy(arena, evidence->folder),
         .source = evidence->source,
-        .exit_code = evidence->failure ? evidence->failure->exit_code : 0,
+        .failure = evidence->failure ? copy_failure(arena, evidence->failure) : NULL,
+        .leftovers = evidence->leftovers ? sc_copy(arena, evidence->leftovers) : NULL,
         .ended_early = !evidence->window_complete,
         .ranks = evidence->ranks.count,
         .on_accelerator = sc_evidence_on_accelerator(evidence),
@@ -63,15 +73,8 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .host_peak_bytes = evidence->resources.tree_peak_bytes,
         .device_peak_bytes = evidence->device_peak_bytes,
     };
-    if (evidence->failure) {
-        sc_json json = sc_json_new(arena);
-        sc_failure_add_json(json, "failure", evidence);
-        run->failure = sc_json_get(sc_json_freeze(json), "failure");
-    }
-    sc_strings created = sc_json_strings(evidence->arena, evidence->manifest, "overlay.created");
-    SC_EACH (path, &created)
+    SC_EACH (path, &evidence->run.overlay.created.listed)
         *SC_PUSH(arena, &run->created) = sc_copy(arena, *path);
-    run->leftovers = sc_outcome_leftovers(arena, evidence->manifest);
     SC_EACH (limit, &evidence->limits)
         *SC_PUSH(arena, &run->limits) = sc_copy(arena, *limit);
     copy_steps(arena, evidence, run);
@@ -86,4 +89,22 @@ sc_status sc_arm_run_load(sc_arena *arena, const char *folder, sc_arm_run *out, 
         extract(arena, evidence, out);
     sc_arena_free(scratch);
     return status;
+}
+
+bool sc_arm_run_is_usable(const sc_arm_run *run) {
+    return !run->failure && sc_arm_run_stretch(run, false, INFINITY).seconds > 0;
+}
+
+bool sc_arm_run_counts_samples(const sc_arm_run *run) {
+    return sc_arm_run_stretch(run, true, INFINITY).work > 0;
+}
+
+sc_arm_stretch sc_arm_run_stretch(const sc_arm_run *run, bool by_samples, double work) {
+    sc_arm_stretch stretch = {0};
+    for (size_t i = run->warmup; i < run->steps.count && stretch.work < work; i++) {
+        stretch.work += sc_arm_step_work(&run->steps.items[i], by_samples);
+        stretch.seconds += run->steps.items[i].seconds;
+        stretch.steps++;
+    }
+    return stretch;
 }

@@ -2,9 +2,7 @@
 #ifndef SC_COMPARE_ARM_RUN_H
 #define SC_COMPARE_ARM_RUN_H
 
-#include "evidence/evidence.h"
-
-typedef enum { SC_BASELINE, SC_CANDIDATE, SC_ARMS } sc_arm;
+#include "diverge/arms.h"
 
 typedef struct {
     double seconds;
@@ -21,8 +19,7 @@ typedef struct {
 typedef struct {
     const char *folder;
     sc_source source;
-    yyjson_val *failure; /* as in a profile's answer; NULL unless it crashed or timed out */
-    int exit_code;
+    const sc_failure *failure; /* NULL unless it crashed or timed out */
     bool ended_early;
     sc_strings limits;
     const char *leftovers; /* a sentence about `created`, or NULL */
@@ -37,9 +34,6 @@ typedef struct {
     double waiting_share, longest_wait_s, stall_period;
     double time_to_first_step_s, host_peak_bytes, device_peak_bytes; /* NaN if unknown */
 } sc_arm_run;
-
-/* "baseline" or "candidate". */
-const char *sc_arm_name(sc_arm arm);
 
 SC_MUST_USE sc_status sc_arm_run_load(sc_arena *arena, const char *folder, sc_arm_run *out, sc_error *err);
 

@@ -1,9 +1,57 @@
+/* Its run.json is the usual manifest, with the record under "comparison". */
 #include "compare/comparison.h"
 
 #include "base/text.h"
 
+const char *const sc_ending_names[] = {"interrupted", "decided", "repeats", "budget", "failure", NULL};
+
+const sc_field sc_comparison_settings_fields[] = {
+    {SC_FIELD(sc_comparison_settings, repeats), .is_optional = true},
+    {SC_FIELD(sc_comparison_settings, warmup_runs)},
+    {SC_FIELD_AS("warmup_steps", sc_comparison_settings, window.warmup_steps)},
+    {SC_FIELD_AS("steps", sc_comparison_settings, window.steps)},
+    {SC_FIELD_AS("seconds", sc_comparison_settings, window.seconds)},
+    {SC_FIELD(sc_comparison_settings, seed)},
+    {SC_FIELD(sc_comparison_settings, order_seed)},
+    {SC_FIELD_AS("loss_tol", sc_comparison_settings, loss_tolerance), SC_OR(0)},
+    {SC_FIELD(sc_comparison_settings, min_effect), SC_OR(0)},
+    {SC_FIELD_AS("time_budget", sc_comparison_settings, time_budget_s)},
+    {SC_FIELD(sc_comparison_settings, protocol), .names = sc_protocol_names},
+    {0},
+};
+
+static const sc_field pair_fields[] = {
+    {SC_FIELD(sc_pair, number)},
+    {SC_FIELD(sc_pair, protocol), .names = sc_protocol_names},
+    {SC_FIELD(sc_pair, first), .names = sc_arm_names},
+    {SC_FIELD_AS("baseline", sc_pair, has_run[SC_BASELINE])},
+    {SC_FIELD_AS("candidate", sc_pair, has_run[SC_CANDIDATE])},
+    {0},
+};
+
+static const sc_field record_fields[] = {
+    {SC_OBJECT("commands", sc_comparison, commands, sc_arm_command_fields)},
+    {SC_OBJECT("settings", sc_comparison, settings, sc_comparison_settings_fields)},
+    {SC_FIELD(sc_comparison, plan.protocol), .names = sc_protocol_names},
+    {SC_FIELD(sc_comparison, plan.reason)},
+    {SC_FIELD(sc_comparison, plan.by_samples)},
+    {SC_FIELD(sc_comparison, plan.work)},
+    {SC_FIELD(sc_comparison, plan.slice)},
+    {SC_LIST("warmups", sc_comparison, warmups, pair_fields)},
+    {SC_LIST("pairs", sc_comparison, pairs, pair_fields)},
+    {SC_FIELD_AS("ended", sc_comparison, ending), .names = sc_ending_names},
+    {SC_FIELD(sc_comparison, wall_s), SC_OR(0)},
+    {0},
+};
+
+void sc_comparison_settings_report(sc_result to, const sc_comparison_settings *settings) {
+    sc_fields_write(sc_result_object(to, "settings").json, sc_comparison_settings_fields, settings);
+    if (!settings->repeats)
+        sc_result_raw(to, "settings.repeats", NULL);
+}
+
 const char *sc_comparison_run_path(sc_arena *arena, bool is_warmup, sc_arm arm, size_t number) {
-    return sc_format(arena, is_warmup ? "warmup/%s-%zu" : "%s/rep-%zu", sc_arm_name(arm), number);
+    return sc_format(arena, is_warmup ? "warmup/%s-%zu" : "%s/rep-%zu", sc_arm_names[arm], number);
 }
 
 sc_look sc_comparison_look(const sc_comparison *comparison) {
@@ -12,40 +60,43 @@ sc_look sc_comparison_look(const sc_comparison *comparison) {
     return comparison->ending == SC_ENDED_BUDGET ? SC_LOOK_LAST : SC_LOOK_INTERIM;
 }
 
-const char *sc_ending_name(sc_ending ending) {
-    static const char *const names[] = {"interrupted", "decided", "repeats", "budget", "failure"};
-    return names[ending];
+sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err) {
+    sc_arena *scratch = sc_arena_new();
+    sc_json json = sc_manifest_json(scratch, &comparison->manifest);
+    sc_fields_write(sc_json_add_object(json, "comparison"), record_fields, comparison);
+    sc_status status = sc_manifest_save(json, comparison->folder, err);
+    sc_arena_free(scratch);
+    return status;
 }
 
-void sc_comparison_settings_add_json(sc_json to, const char *key, const sc_comparison_settings *settings) {
-    sc_json json = sc_json_add_object(to, key);
-    if (settings->repeats)
-        sc_json_add_int(json, "repeats", settings->repeats);
-    else
-        sc_json_add_null(json, "repeats");
-    sc_json_add_int(json, "warmup_runs", settings->warmup_runs);
-    sc_json_add_int(json, "warmup_steps", settings->window.warmup_steps);
-    sc_json_add_int(json, "steps", settings->window.steps);
-    sc_json_add_number(json, "seconds", settings->window.seconds);
-    sc_json_add_int(json, "seed", settings->seed);
-    sc_json_add_int(json, "order_seed", settings->order_seed);
-    sc_json_add_number(json, "loss_tol", settings->loss_tolerance);
-    sc_json_add_number(json, "min_effect", settings->min_effect);
-    sc_json_add_number(json, "time_budget", settings->time_budget_s);
-    sc_json_add_string(json, "protocol", sc_protocol_name(settings->protocol));
+sc_status sc_comparison_load_run(sc_arena *arena, const char *folder, sc_pair *pair, sc_arm arm, sc_error *err) {
+    pair->has_run[arm] = true;
+    pair->runs[arm] = SC_NEW(arena, sc_arm_run);
+    return sc_arm_run_load(arena, folder, pair->runs[arm], err);
 }
 
-sc_comparison_settings sc_comparison_settings_read(yyjson_val *json) {
-    return (sc_comparison_settings){
-        .window = {sc_json_int(json, "warmup_steps", 0), sc_json_int(json, "steps", 0),
-                   sc_json_number(json, "seconds", 0)},
-        .repeats = sc_json_int(json, "repeats", 0),
-        .warmup_runs = sc_json_int(json, "warmup_runs", 1) > 1 ? sc_json_int(json, "warmup_runs", 1) : 1,
-        .seed = sc_json_int(json, "seed", 0),
-        .order_seed = sc_json_int(json, "order_seed", 0),
-        .loss_tolerance = sc_json_number(json, "loss_tol", 0),
-        .min_effect = sc_json_number(json, "min_effect", 0),
-        .time_budget_s = sc_json_number(json, "time_budget", 0),
-        .protocol = sc_protocol_named(sc_json_string(json, "protocol", NULL)),
-    };
+static sc_status load_runs(sc_arena *arena, const sc_comparison *comparison, bool is_warmup, sc_error *err) {
+    sc_status status = SC_OK;
+    SC_EACH (pair, is_warmup ? &comparison->warmups : &comparison->pairs) {
+        for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++) {
+            const char *path = sc_comparison_run_path(arena, is_warmup, arm, pair->number);
+            if (pair->has_run[arm])
+                status = sc_comparison_load_run(arena, sc_path_join(arena, comparison->folder, path), pair, arm, err);
+        }
+    }
+    return status;
+}
+
+sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison **out, sc_error *err) {
+    sc_comparison *comparison = *out = SC_NEW(arena, sc_comparison);
+    comparison->folder = folder;
+    sc_status status = sc_manifest_read(arena, folder, &comparison->manifest, err);
+    if (status != SC_OK)
+        return status;
+    yyjson_val *record = sc_json_get(comparison->manifest.raw.all, "comparison");
+    if (!yyjson_is_obj(record))
+        return sc_fail(err, SC_ERR_INPUT, "%s/run.json: holds no comparison; the file is damaged", folder);
+    sc_fields_read(arena, record_fields, record, comparison);
+    status = load_runs(arena, comparison, true, err);
+    return status == SC_OK ? load_runs(arena, comparison, false, err) : status;
 }

@@ -15,11 +15,18 @@ typedef struct {
     sc_protocol protocol;
 } sc_comparison_settings;
 
+/* For run.json, and for a command's arguments. */
+extern const sc_field sc_comparison_settings_fields[];
+
+/* `settings`. */
+void sc_comparison_settings_report(sc_result to, const sc_comparison_settings *settings);
+
 typedef struct {
     size_t number; /* from 0; names its runs' folders */
     sc_protocol protocol;
     sc_arm first;
     sc_arm_run *runs[SC_ARMS]; /* NULL for one that was not started, because the other failed */
+    bool has_run[SC_ARMS];     /* what run.json keeps of `runs` */
 } sc_pair;
 
 typedef SC_VECTOR(sc_pair) sc_pairs;
@@ -32,11 +39,12 @@ typedef enum {
     SC_ENDED_FAILURE, /* a run crashed, timed out or made no steps */
 } sc_ending;
 
+extern const char *const sc_ending_names[];
+
 typedef struct {
-    sc_arena *arena;
     const char *folder;
-    yyjson_val *manifest; /* label, cwd, machine and so on */
-    sc_strings commands[SC_ARMS];
+    sc_manifest manifest;
+    sc_arm_commands commands;
     sc_comparison_settings settings;
     sc_plan plan; /* zeroed until the warm-up runs are done */
     sc_pairs warmups, pairs;
@@ -50,12 +58,9 @@ const char *sc_comparison_run_path(sc_arena *arena, bool is_warmup, sc_arm arm, 
 /* The kind of interval that the way it ended allows. */
 sc_look sc_comparison_look(const sc_comparison *comparison);
 
-const char *sc_ending_name(sc_ending ending);
-
-void sc_comparison_settings_add_json(sc_json to, const char *key, const sc_comparison_settings *settings);
-
-/* Also reads a command's arguments, which have the same names. */
-sc_comparison_settings sc_comparison_settings_read(yyjson_val *json);
+/* Loads the run of one arm of a pair from its folder. */
+SC_MUST_USE sc_status sc_comparison_load_run(sc_arena *arena, const char *folder, sc_pair *pair, sc_arm arm,
+                                             sc_error *err);
 
 SC_MUST_USE sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err);
 SC_MUST_USE sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison **out, sc_error *err);

@@ -4,15 +4,8 @@
 
 #include "base/text.h"
 
-const char *sc_verdict_name(sc_verdict verdict) {
-    static const char *const names[] = {"no clear difference", "faster", "slower", "error"};
-    return names[verdict];
-}
-
-const char *sc_decision_name(sc_decision decision) {
-    static const char *const names[] = {"inconclusive", "keep", "reject"};
-    return names[decision];
-}
+const char *const sc_verdict_names[] = {"no clear difference", "faster", "slower", "error"};
+const char *const sc_decision_names[] = {"inconclusive", "keep", "reject"};
 
 const char *sc_judgement_say_ratio(sc_arena *arena, const sc_judgement *judgement) {
     sc_interval ratio = judgement->ratio;
@@ -114,14 +107,14 @@ static void check_work(sc_arena *arena, sc_judgement *judgement) {
 
 static const char *say_failure(sc_arena *arena, const sc_judgement *judgement) {
     const sc_arm_run *run = judgement->failed;
-    const char *name = sc_arm_name(judgement->failed_arm);
+    const char *name = sc_arm_names[judgement->failed_arm];
     if (!run->failure)
         return sc_format(arena, "The %s ended without a training step to measure.", name);
-    if (sc_json_bool(run->failure, "timed_out", false))
+    if (run->failure->timed_out)
         return sc_format(arena, "The %s timed out.", name);
-    if (run->exit_code < 0)
+    if (run->failure->exit_code < 0)
         return sc_format(arena, "The %s was stopped, since the recorder had switched off.", name);
-    return sc_format(arena, "The %s failed with exit code %d.", name, run->exit_code);
+    return sc_format(arena, "The %s failed with exit code %d.", name, run->failure->exit_code);
 }
 
 static const char *say_ruled_out(sc_arena *arena, const sc_judgement *judgement) {

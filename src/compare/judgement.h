@@ -8,6 +8,8 @@
 typedef enum { SC_VERDICT_UNCLEAR, SC_VERDICT_FASTER, SC_VERDICT_SLOWER, SC_VERDICT_ERROR } sc_verdict;
 typedef enum { SC_DECISION_INCONCLUSIVE, SC_DECISION_KEEP, SC_DECISION_REJECT } sc_decision;
 
+extern const char *const sc_verdict_names[], *const sc_decision_names[];
+
 /* Both arms over the work that both did, with every step counted. */
 typedef struct {
     const sc_pair *pair;
@@ -39,9 +41,6 @@ sc_judgement sc_judge(sc_arena *arena, const sc_comparison *comparison);
 /* Whether the answer stands as it is: a verdict, other work, or an interval inside the band of changes too small to
  * matter. */
 bool sc_judgement_is_settled(const sc_judgement *judgement);
-
-const char *sc_verdict_name(sc_verdict verdict);
-const char *sc_decision_name(sc_decision decision);
 
 /* "1.25x (95% interval 1.20 to 1.30, 6 pairs)". */
 const char *sc_judgement_say_ratio(sc_arena *arena, const sc_judgement *judgement);

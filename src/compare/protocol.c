@@ -13,18 +13,7 @@ static const double WAITING_SHARE = 0.05, WAITS_IN_A_LONG_SLICE = 50, SHORTEST_L
 
 static const double MEMORY_MARGIN = 1.2, DEVICE_CONTEXT_BYTES = 1 << 30;
 
-static const char *const NAMES[] = {"auto", "lockstep", "long-slices", "whole-runs"};
-
-const char *sc_protocol_name(sc_protocol protocol) {
-    return NAMES[protocol];
-}
-
-sc_protocol sc_protocol_named(const char *name) {
-    for (size_t i = 0; i < SC_COUNT(NAMES); i++)
-        if (sc_equal(name, NAMES[i]))
-            return (sc_protocol)i;
-    return SC_PROTOCOL_AUTO;
-}
+const char *const sc_protocol_names[] = {"auto", "lockstep", "long-slices", "whole-runs", NULL};
 
 bool sc_protocol_must_allow_for_waits(const sc_arm_run *run) {
     return run->waiting_share > WAITING_SHARE;
@@ -34,10 +23,10 @@ static const char *why_not_held(sc_arena *arena, const sc_scout *scouts) {
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         const sc_arm_run *run = scouts[arm].run;
         if (run->ranks > 1)
-            return sc_format(arena, "the %s has %zu ranks, which cannot be held at a step", sc_arm_name(arm),
+            return sc_format(arena, "the %s has %zu ranks, which cannot be held at a step", sc_arm_names[arm],
                              run->ranks);
         if (run->source != SC_SOURCE_HOOK)
-            return sc_format(arena, "the %s's steps are seen only in its log", sc_arm_name(arm));
+            return sc_format(arena, "the %s's steps are seen only in its log", sc_arm_names[arm]);
     }
     return NULL;
 }
@@ -52,8 +41,8 @@ static const char *why_no_room(sc_arena *arena, const sc_scout *scouts, double h
         double needed = fmax(scouts[arm].device_reserved_bytes, scouts[arm].run->device_peak_bytes);
         if (needed > 0 && other->device_reserved_bytes > 0 &&
             needed * MEMORY_MARGIN + DEVICE_CONTEXT_BYTES > other->device_free_bytes)
-            return sc_format(arena, "the %s needs %s of device memory, and the %s leaves %s free", sc_arm_name(arm),
-                             sc_say_bytes(arena, needed), sc_arm_name(!arm),
+            return sc_format(arena, "the %s needs %s of device memory, and the %s leaves %s free", sc_arm_names[arm],
+                             sc_say_bytes(arena, needed), sc_arm_names[!arm],
                              sc_say_bytes(arena, other->device_free_bytes));
     }
     return NULL;
@@ -63,10 +52,10 @@ static const char *why_not_short_turns(sc_arena *arena, const sc_scout *scouts) 
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         double share = scouts[arm].run->waiting_share;
         if (isnan(share))
-            return sc_format(arena, "it is not known how long the %s waits off the processor", sc_arm_name(arm));
+            return sc_format(arena, "it is not known how long the %s waits off the processor", sc_arm_names[arm]);
         if (sc_protocol_must_allow_for_waits(scouts[arm].run))
             return sc_format(arena, "the %s spends %s of its time waiting off the processor, which short turns hide",
-                             sc_arm_name(arm), sc_say_share(arena, share));
+                             sc_arm_names[arm], sc_say_share(arena, share));
     }
     return NULL;
 }

@@ -12,9 +12,7 @@ typedef enum {
     SC_PROTOCOL_WHOLE_RUNS,  /* one after the other */
 } sc_protocol;
 
-/* "auto", "lockstep", "long-slices" or "whole-runs". An unknown name gives SC_PROTOCOL_AUTO. */
-const char *sc_protocol_name(sc_protocol protocol);
-sc_protocol sc_protocol_named(const char *name);
+extern const char *const sc_protocol_names[];
 
 /* Whether it spends enough time off the processor for short turns to flatter it. */
 bool sc_protocol_must_allow_for_waits(const sc_arm_run *run);

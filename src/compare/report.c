@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "run/manifest.h"
 
 static const double NOTABLE_MEMORY_RATIO = 1.1, NOTABLE_DELAY_S = 1;
 
@@ -81,37 +80,27 @@ static const char *diverge_command(sc_arena *arena, const sc_comparison *compari
     sc_text text = {.arena = arena};
     sc_text_add(&text, "stepscope tensors diverge");
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        sc_text_format(&text, " --%s %s", sc_arm_name(arm),
-                       sc_shell_quote(arena, sc_shell_join(arena, &comparison->commands[arm])));
+        sc_text_format(&text, " --%s %s", sc_arm_names[arm],
+                       sc_shell_quote(arena, sc_shell_join(arena, &comparison->commands.of[arm])));
     if (comparison->settings.seed)
         sc_text_format(&text, " --seed %lld", (long long)comparison->settings.seed);
-    const char *cwd = sc_json_string(comparison->manifest, "cwd", NULL);
-    if (cwd && !sc_path_below(comparison->folder, cwd)) /* so it may not be where the user stands */
-        sc_text_format(&text, " --cwd %s", sc_shell_quote(arena, cwd));
+    if (!sc_path_below(comparison->folder, comparison->manifest.cwd)) /* so it may not be where the user stands */
+        sc_text_format(&text, " --cwd %s", sc_shell_quote(arena, comparison->manifest.cwd));
     return sc_text_string(&text);
 }
 
-static bool is_rejected_for_its_loss(const sc_judgement *judgement) {
-    return !judgement->failed && judgement->decision == SC_DECISION_REJECT &&
-           judgement->same_work.status == SC_LOSS_OUTSIDE;
-}
-
-/* It leads up to the command. */
-static const char *advice_on_loss(const sc_judgement *judgement) {
-    return sc_equal(judgement->same_work.cause, "different_loss")
-               ? "If the change was meant to alter the loss, raise --loss-tol and judge it on a full run. If not, find "
-                 "where the numbers first differ:"
-               : "Find where the numbers first differ:";
-}
-
+/* After other work, it leads up to a command. */
 static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
     if (judgement->failed)
         return sc_format(arena, "Make the %s run, then compare again. Its output is in %s.",
-                         sc_arm_name(judgement->failed_arm), judgement->failed->folder);
+                         sc_arm_names[judgement->failed_arm], judgement->failed->folder);
     if (judgement->decision == SC_DECISION_KEEP)
         return "Keep the change, then profile again for the next cause.";
-    if (is_rejected_for_its_loss(judgement))
-        return sc_format(arena, "%s %s", advice_on_loss(judgement), diverge_command(arena, judgement->comparison));
+    if (judgement->same_work.cause == SC_WORK_DIFFERENT_LOSS)
+        return "If the change was meant to alter the loss, raise --loss-tol and judge it on a full run. If not, find "
+               "where the numbers first differ:";
+    if (judgement->same_work.status == SC_LOSS_OUTSIDE)
+        return "Find where the numbers first differ:";
     if (judgement->decision == SC_DECISION_REJECT)
         return "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
@@ -123,155 +112,81 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
                : "To halve the interval, compare again with four times the --time-budget.";
 }
 
-void sc_judgement_add_ratio(sc_json to, const char *key, const sc_judgement *judgement) {
-    if (!judgement->results.count) {
-        sc_json_add_null(to, key);
-        return;
-    }
-    sc_json json = sc_json_add_object(to, key);
-    sc_json_add_number(json, "point", judgement->ratio.point);
-    sc_json_add_number(json, "low", judgement->ratio.low);
-    sc_json_add_number(json, "high", judgement->ratio.high);
-    sc_json_add_int(json, "n_pairs", (int64_t)judgement->results.count);
-}
-
-static void add_both(sc_json json, const double *values) {
+static void report_both(sc_result to, const double *values) {
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        sc_json_add_number(json, sc_arm_name(arm), values[arm]);
+        sc_result_number(to, sc_arm_names[arm], NULL, values[arm], SC_UNIT_NONE);
 }
 
-void sc_judgement_add_costs(sc_json to, const sc_judgement *judgement) {
-    add_both(sc_json_add_object(to, "time_to_first_step_s"), judgement->time_to_first_step_s);
-    sc_json_add_number(to, "payback_steps", judgement->payback_steps);
-    sc_json memory = sc_json_add_object(to, "peak_memory_bytes");
-    add_both(sc_json_add_object(memory, "host"), judgement->host_peak_bytes);
-    add_both(sc_json_add_object(memory, "device"), judgement->device_peak_bytes);
-}
+static const sc_field loss_check_fields[] = {
+    {SC_FIELD(sc_same_work, reason)},
+    {SC_FIELD(sc_same_work, points)},
+    {SC_FIELD(sc_same_work, final_points)},
+    {SC_FIELD_AS("tol", sc_same_work, tolerance)},
+    {SC_FIELD(sc_same_work, mean_rel_diff)},
+    {SC_FIELD(sc_same_work, mean_allowed)},
+    {SC_FIELD(sc_same_work, final_rel_diff)},
+    {SC_FIELD(sc_same_work, final_allowed)},
+    {SC_FIELD(sc_same_work, max_rel_diff)},
+    {SC_FIELD_AS("baseline_final", sc_same_work, final[SC_BASELINE])},
+    {SC_FIELD_AS("baseline_fall", sc_same_work, fall[SC_BASELINE])},
+    {SC_FIELD_AS("baseline_repeat_rate", sc_same_work, repeat_rate[SC_BASELINE])},
+    {SC_FIELD_AS("candidate_final", sc_same_work, final[SC_CANDIDATE])},
+    {SC_FIELD_AS("candidate_fall", sc_same_work, fall[SC_CANDIDATE])},
+    {SC_FIELD_AS("candidate_repeat_rate", sc_same_work, repeat_rate[SC_CANDIDATE])},
+    {0},
+};
 
-static void add_pairs(sc_json to, const sc_judgement *judgement) {
-    sc_json list = sc_json_add_array(to, "pairs");
-    int64_t wins = 0;
-    SC_EACH (result, &judgement->results) {
-        sc_json json = sc_json_add_object(list, NULL);
-        sc_json_add_int(json, "pair", (int64_t)result->pair->number);
-        add_both(json, result->rate);
-        sc_json_add_number(json, "ratio", exp(result->log_ratio));
-        sc_json_add_number(json, "log_ratio", result->log_ratio);
-        sc_json_add_string(json, "protocol", sc_protocol_name(result->pair->protocol));
-        add_both(sc_json_add_object(json, unit(judgement)),
-                 (double[]){result->stretch[SC_BASELINE].work, result->stretch[SC_CANDIDATE].work});
-        wins += result->log_ratio > 0;
+void sc_judgement_report_measures(sc_result to, const sc_judgement *judgement) {
+    static const char *const statuses[] = {"unavailable", "identical", "within tolerance", "outside tolerance"};
+    static const char *const causes[] = {NULL, "not_finite", "repeated_samples", "stopped_learning", "different_loss"};
+    sc_arena *arena = to.json.arena;
+    to = sc_result_if(to, judgement->results.count);
+    sc_result_say(to, "throughput", "%s to %s %s/s (medians)",
+                  sc_say_number(arena, judgement->rate[SC_BASELINE].median),
+                  sc_say_number(arena, judgement->rate[SC_CANDIDATE].median), unit(judgement));
+    if (judgement->results.count) {
+        sc_result_number(to, "ratio.point", NULL, judgement->ratio.point, SC_UNIT_NONE);
+        sc_result_number(to, "ratio.low", NULL, judgement->ratio.low, SC_UNIT_NONE);
+        sc_result_number(to, "ratio.high", NULL, judgement->ratio.high, SC_UNIT_NONE);
+        sc_result_number(to, "ratio.n_pairs", NULL, (double)judgement->results.count, SC_UNIT_COUNT);
+        sc_result_text(to, NULL, "ratio", sc_judgement_say_ratio(arena, judgement));
+    } else {
+        sc_result_raw(to, "ratio", NULL);
     }
-    sc_json tally = sc_json_add_object(to, "wins");
-    sc_json_add_int(tally, "candidate_faster", wins);
-    sc_json_add_int(tally, "pairs", (int64_t)judgement->results.count);
+    const sc_same_work *work = &judgement->same_work;
+    sc_result check = sc_result_object(to, "loss_check");
+    sc_result_text(check, "status", "loss check", statuses[work->status]);
+    sc_result_text(check, "cause", NULL, causes[work->cause]);
+    sc_result_text(check, "axis", NULL, work->by_samples ? "samples" : "step");
+    sc_fields_write(check.json, loss_check_fields, work);
 }
 
-static void add_runs(sc_json list, const sc_pairs *pairs, const char *phase, bool by_samples) {
-    SC_EACH (pair, pairs) {
-        for (int turn = 0; turn < SC_ARMS; turn++) {
-            sc_arm arm = turn ? !pair->first : pair->first;
-            const sc_arm_run *run = pair->runs[arm];
-            if (!run)
-                continue;
-            sc_arm_stretch all = sc_arm_run_stretch(run, by_samples, INFINITY);
-            int64_t order = (int64_t)yyjson_mut_arr_size(list.value);
-            sc_json json = sc_json_add_object(list, NULL);
-            sc_json_add_int(json, "order", order);
-            sc_json_add_string(json, "phase", phase);
-            sc_json_add_string(json, "arm", sc_arm_name(arm));
-            sc_json_add_int(json, "index", (int64_t)pair->number);
-            sc_json_add_string(json, "dir", run->folder);
-            sc_json_add_number(json, "value", all.work / all.seconds);
-            sc_json_add_int(json, "exit_code", run->exit_code);
-            sc_json_add_number(json, "time_to_first_step_s", run->time_to_first_step_s);
-        }
-    }
-}
-
-static void add_method(sc_json json, const sc_judgement *judgement) {
-    const sc_comparison *comparison = judgement->comparison;
-    bool planned = comparison->plan.protocol != SC_PROTOCOL_AUTO;
-    sc_json_add_string(json, "protocol", planned ? sc_protocol_name(comparison->plan.protocol) : NULL);
-    sc_json_add_string(json, "protocol_reason", comparison->plan.reason);
-    sc_json_add_string(json, "ended", sc_ending_name(comparison->ending));
-    sc_json_add_number(json, "wall_s", comparison->wall_s);
-    sc_json commands = sc_json_add_object(json, "commands");
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        sc_json_add_strings(commands, sc_arm_name(arm), &comparison->commands[arm]);
-    sc_comparison_settings_add_json(json, "settings", &comparison->settings);
-    sc_json runs = sc_json_add_array(json, "runs");
-    add_runs(runs, &comparison->warmups, "warmup", comparison->plan.by_samples);
-    add_runs(runs, &comparison->pairs, "measure", comparison->plan.by_samples);
-    sc_json_add_read(json, "machine", sc_json_get(comparison->manifest, "machine"));
-}
-
-sc_json sc_judgement_json(sc_arena *arena, const sc_judgement *judgement) {
-    const sc_comparison *comparison = judgement->comparison;
-    sc_json json = sc_json_new(arena);
-    sc_json_add_string(json, "kind", "compare");
-    sc_json_add_int(json, "schema", SC_ANSWER_SCHEMA);
-    sc_json_add_string(json, "decision", sc_decision_name(judgement->decision));
-    sc_json_add_string(json, "verdict", sc_verdict_name(judgement->verdict));
-    sc_json_add_string(json, "reason", judgement->reason);
-    sc_json_add_string(json, "next_step", next_step(arena, judgement));
-    sc_json_add_string(json, "run_dir", comparison->folder);
-    sc_json_add_string(json, "root", comparison->folder);
-    sc_json_add_string(json, "label", sc_json_string(comparison->manifest, "label", NULL));
-    sc_json_add_read(json, "error", judgement->failed ? judgement->failed->failure : NULL);
-    sc_json errors = sc_json_add_array(json, "errors");
-    if (judgement->failed)
-        sc_json_add_string(errors, NULL, judgement->reason);
-
-    sc_judgement_add_ratio(json, "ratio", judgement);
-    sc_json_add_string(json, "metric", sc_format(arena, "%s_per_s", unit(judgement)));
-    sc_json throughput = sc_json_add_object(json, "throughput");
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        sc_summary_add_json(throughput, sc_arm_name(arm), &judgement->rate[arm]);
-    sc_same_work_add_json(json, "loss_check", &judgement->same_work);
-    sc_judgement_add_costs(json, judgement);
-    add_pairs(json, judgement);
-    add_method(json, judgement);
-    sc_strings limits = sc_judgement_limits(arena, judgement);
-    sc_json_add_strings(json, "limits", &limits);
-    return json;
-}
-
-static void add_memory_fact(sc_arena *arena, sc_document *document, const char *name, const double *bytes) {
+static void report_memory(sc_result to, const char *key, const char *label, const double *bytes) {
+    report_both(sc_result_object(to, key), bytes);
     if (bytes[SC_BASELINE] > 0 && bytes[SC_CANDIDATE] > 0)
-        sc_document_fact(document, name,
-                         sc_format(arena, "%s to %s (%+.0f%%)", sc_say_bytes(arena, bytes[SC_BASELINE]),
-                                   sc_say_bytes(arena, bytes[SC_CANDIDATE]),
-                                   round(100 * (bytes[SC_CANDIDATE] / bytes[SC_BASELINE] - 1)) + 0.0));
+        sc_result_say(to, label, "%s to %s (%+.0f%%)", sc_say_bytes(to.json.arena, bytes[SC_BASELINE]),
+                      sc_say_bytes(to.json.arena, bytes[SC_CANDIDATE]),
+                      round(100 * (bytes[SC_CANDIDATE] / bytes[SC_BASELINE] - 1)) + 0.0);
 }
 
-void sc_judgement_add_facts(sc_arena *arena, sc_document *document, const sc_judgement *judgement) {
-    const sc_comparison *comparison = judgement->comparison;
-    if (!judgement->results.count)
-        return;
-    sc_document_fact(document, "throughput",
-                     sc_format(arena, "%s to %s %s/s (medians)",
-                               sc_say_number(arena, judgement->rate[SC_BASELINE].median),
-                               sc_say_number(arena, judgement->rate[SC_CANDIDATE].median), unit(judgement)));
-    sc_document_fact(document, "ratio", sc_judgement_say_ratio(arena, judgement));
-    sc_document_fact(document, "loss check", sc_loss_status_name(judgement->same_work.status));
-    const double *start = judgement->time_to_first_step_s;
-    const char *repaid = judgement->payback_steps > 0
-                             ? sc_format(arena, ", repaid by step %s", sc_say_number(arena, judgement->payback_steps))
-                             : "";
+void sc_judgement_report_costs(sc_result to, const sc_judgement *judgement) {
+    sc_arena *arena = to.json.arena;
+    const double *start = judgement->time_to_first_step_s, payback = judgement->payback_steps;
+    const sc_plan *plan = &judgement->comparison->plan;
+    report_both(sc_result_object(to, "time_to_first_step_s"), start);
+    sc_result_number(to, "payback_steps", NULL, payback, SC_UNIT_NONE);
     if (isfinite(start[SC_BASELINE] + start[SC_CANDIDATE]))
-        sc_document_fact(document, "first step",
-                         sc_format(arena, "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),
-                                   sc_say_seconds(arena, start[SC_CANDIDATE]), repaid));
-    add_memory_fact(arena, document, "peak host memory", judgement->host_peak_bytes);
-    add_memory_fact(arena, document, "peak device memory", judgement->device_peak_bytes);
-    if (comparison->plan.reason)
-        sc_document_fact(
-            document, "protocol",
-            sc_format(arena, "%s, because %s", sc_protocol_name(comparison->plan.protocol), comparison->plan.reason));
+        sc_result_say(to, "first step", "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),
+                      sc_say_seconds(arena, start[SC_CANDIDATE]),
+                      payback > 0 ? sc_format(arena, ", repaid by step %s", sc_say_number(arena, payback)) : "");
+    report_memory(to, "peak_memory_bytes.host", "peak host memory", judgement->host_peak_bytes);
+    report_memory(to, "peak_memory_bytes.device", "peak device memory", judgement->device_peak_bytes);
+    if (plan->reason && judgement->results.count)
+        sc_result_say(to, "protocol", "%s, because %s", sc_protocol_names[plan->protocol], plan->reason);
 }
 
-void sc_judgement_add_pictures(sc_arena *arena, sc_document *document, const sc_judgement *judgement) {
+void sc_judgement_report_pictures(sc_result to, const sc_judgement *judgement) {
+    sc_arena *arena = to.json.arena;
     size_t count = judgement->results.count;
     if (!count)
         return;
@@ -280,16 +195,91 @@ void sc_judgement_add_pictures(sc_arena *arena, sc_document *document, const sc_
     for (size_t i = 0; i < count; i++)
         estimates[i + 1] =
             (sc_estimate){sc_format(arena, "pair %zu", i + 1), exp(judgement->results.items[i].log_ratio), NAN, NAN};
-    sc_document_estimates(document, "Candidate's throughput over the baseline's", 1, estimates, count + 1);
+    sc_document_show(to.document, SC_SHOW_IN_FILES);
+    sc_document_estimates(to.document, "Candidate's throughput over the baseline's", 1, estimates, count + 1);
 
     const sc_same_work *work = &judgement->same_work;
-    if (!work->points)
-        return;
-    sc_plot *plot = SC_NEW(arena, sc_plot);
-    *plot = (sc_plot){"Loss, averaged over the pairs", work->by_samples ? "samples seen" : "step", "loss"};
+    sc_plot plot = {"Loss, averaged over the pairs", work->by_samples ? "samples seen" : "step", "loss"};
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        *SC_PUSH(arena, &plot->series) = (sc_series){sc_arm_name(arm), work->x, work->curve[arm], work->points};
-    sc_document_plot(document, plot);
+        *SC_PUSH(arena, &plot.series) = (sc_series){sc_arm_names[arm], work->x, work->curve[arm], work->points};
+    if (work->points)
+        sc_document_plot(to.document, &plot);
+    sc_document_show(to.document, SC_SHOW_EVERYWHERE);
+}
+
+static void report_pairs(sc_result to, const sc_judgement *judgement) {
+    sc_result list = sc_result_list(to, "pairs", NULL);
+    double wins = 0;
+    SC_EACH (result, &judgement->results) {
+        sc_result row = sc_result_row(list, false);
+        sc_result_number(row, "pair", NULL, (double)result->pair->number, SC_UNIT_INDEX);
+        report_both(row, result->rate);
+        sc_result_number(row, "ratio", NULL, exp(result->log_ratio), SC_UNIT_NONE);
+        sc_result_number(row, "log_ratio", NULL, result->log_ratio, SC_UNIT_NONE);
+        sc_result_text(row, "protocol", NULL, sc_protocol_names[result->pair->protocol]);
+        report_both(sc_result_object(row, unit(judgement)),
+                    (double[]){result->stretch[SC_BASELINE].work, result->stretch[SC_CANDIDATE].work});
+        wins += result->log_ratio > 0;
+    }
+    sc_result_number(to, "wins.candidate_faster", NULL, wins, SC_UNIT_COUNT);
+    sc_result_number(to, "wins.pairs", NULL, (double)judgement->results.count, SC_UNIT_COUNT);
+}
+
+static void report_runs(sc_result to, const sc_comparison *comparison) {
+    sc_result list = sc_result_list(to, "runs", NULL);
+    double order = 0;
+    for (int is_measured = 0; is_measured < 2; is_measured++) {
+        SC_EACH (pair, is_measured ? &comparison->pairs : &comparison->warmups) {
+            for (int turn = 0; turn < SC_ARMS; turn++) {
+                sc_arm arm = turn ? !pair->first : pair->first;
+                const sc_arm_run *run = pair->runs[arm];
+                if (!run)
+                    continue;
+                sc_arm_stretch all = sc_arm_run_stretch(run, comparison->plan.by_samples, INFINITY);
+                sc_result row = sc_result_row(list, false);
+                sc_result_number(row, "order", NULL, order++, SC_UNIT_INDEX);
+                sc_result_text(row, "phase", NULL, is_measured ? "measure" : "warmup");
+                sc_result_text(row, "arm", NULL, sc_arm_names[arm]);
+                sc_result_number(row, "index", NULL, (double)pair->number, SC_UNIT_INDEX);
+                sc_result_text(row, "dir", NULL, run->folder);
+                sc_result_number(row, "value", NULL, all.work / all.seconds, SC_UNIT_NONE);
+                sc_result_number(row, "exit_code", NULL, run->failure ? run->failure->exit_code : 0, SC_UNIT_INDEX);
+                sc_result_number(row, "time_to_first_step_s", NULL, run->time_to_first_step_s, SC_UNIT_SECONDS);
+            }
+        }
+    }
+}
+
+/* What only the JSON has. */
+static void report_method(sc_result to, const sc_judgement *judgement) {
+    const sc_comparison *comparison = judgement->comparison;
+    sc_protocol protocol = comparison->plan.protocol;
+    sc_result_text(to, "root", NULL, comparison->folder);
+    sc_result_text(to, "metric", NULL, sc_format(to.json.arena, "%s_per_s", unit(judgement)));
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        sc_summary_add_json(sc_result_object(to, "throughput").json, sc_arm_names[arm], &judgement->rate[arm]);
+    sc_result_text(to, "protocol", NULL, protocol == SC_PROTOCOL_AUTO ? NULL : sc_protocol_names[protocol]);
+    sc_result_text(to, "protocol_reason", NULL, comparison->plan.reason);
+    sc_result_text(to, "ended", NULL, sc_ending_names[comparison->ending]);
+    sc_result_number(to, "wall_s", NULL, comparison->wall_s, SC_UNIT_SECONDS);
+    sc_comparison_settings_report(to, &comparison->settings);
+    report_pairs(to, judgement);
+    report_runs(to, comparison);
+    sc_result_raw(to, "machine", comparison->manifest.raw.machine);
+}
+
+/* A command must not be wrapped like prose. */
+static void report_next_step(sc_result to, const sc_judgement *judgement) {
+    sc_arena *arena = to.json.arena;
+    const char *advice = next_step(arena, judgement);
+    if (judgement->failed || judgement->same_work.status != SC_LOSS_OUTSIDE) {
+        sc_result_text(to, "next_step", "next", advice);
+        return;
+    }
+    const char *command = diverge_command(arena, judgement->comparison);
+    sc_result_text(to, "next_step", NULL, sc_format(arena, "%s %s", advice, command));
+    sc_result_text(to, NULL, "next", advice);
+    sc_document_code(to.document, "sh", command);
 }
 
 static sc_tone tone(const sc_judgement *judgement) {
@@ -301,48 +291,36 @@ static sc_tone tone(const sc_judgement *judgement) {
                                                                                           : SC_TONE_WARNING;
 }
 
-void sc_failure_add_blocks(sc_document *document, yyjson_val *failure) {
-    const char *hint = sc_json_string(failure, "hint", ""), *tail = sc_json_string(failure, "stderr_tail", "");
-    if (*hint)
-        sc_document_fact(document, "error", hint);
-    if (*tail)
-        sc_document_code(document, "text", tail);
-}
-
-sc_document *sc_judgement_document(sc_arena *arena, const sc_judgement *judgement) {
+sc_result sc_judgement_report(sc_arena *arena, const sc_judgement *judgement) {
     const sc_comparison *comparison = judgement->comparison;
-    const char *label = sc_json_string(comparison->manifest, "label", NULL);
-    sc_document *document = sc_document_new(arena, label ? sc_format(arena, "Comparison: %s", label) : "Comparison",
-                                            sc_json_string(comparison->manifest, "cwd", NULL));
-    sc_document_verdict(document, tone(judgement), judgement->reason);
-    sc_document_fact(
-        document, "decision",
-        sc_format(arena, "%s (%s)", sc_decision_name(judgement->decision), sc_verdict_name(judgement->verdict)));
-    sc_judgement_add_facts(arena, document, judgement);
-    if (judgement->failed)
-        sc_failure_add_blocks(document, judgement->failed->failure);
-
-    sc_document_show(document, SC_SHOW_IN_FILES);
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        sc_document_fact(document, sc_arm_name(arm), sc_shell_join(arena, &comparison->commands[arm]));
-    sc_judgement_add_pictures(arena, document, judgement);
-    sc_document_show(document, SC_SHOW_EVERYWHERE);
-    sc_list_add_blocks(arena, document, "Limits", "limit", sc_judgement_limits(arena, judgement));
-    bool ends_in_command = is_rejected_for_its_loss(judgement); /* which must not be wrapped like prose */
-    sc_document_fact(document, "next", ends_in_command ? advice_on_loss(judgement) : next_step(arena, judgement));
-    if (ends_in_command)
-        sc_document_code(document, "sh", diverge_command(arena, comparison));
-    return document;
+    const char *decision = sc_decision_names[judgement->decision], *verdict = sc_verdict_names[judgement->verdict];
+    sc_result to = sc_arms_report_begin(arena, &comparison->manifest, comparison->folder, "Comparison");
+    sc_result_text(to, "decision", NULL, decision);
+    sc_result_text(to, "verdict", NULL, verdict);
+    sc_result_text(to, "reason", NULL, judgement->reason);
+    sc_document_verdict(to.document, tone(judgement), judgement->reason);
+    sc_result_say(to, "decision", "%s (%s)", decision, verdict);
+    sc_judgement_report_measures(to, judgement);
+    sc_judgement_report_costs(to, judgement);
+    sc_arms_report_failure(to, judgement->failed ? judgement->failed->failure : NULL);
+    sc_result_strings(to, "errors", NULL,
+                      &(sc_strings){(const char *[]){judgement->reason}, judgement->failed != NULL});
+    sc_arms_report_commands(to, &comparison->commands);
+    sc_judgement_report_pictures(to, judgement);
+    sc_strings limits = sc_judgement_limits(arena, judgement);
+    sc_result_limits(to, &limits);
+    report_next_step(to, judgement);
+    report_method(to, judgement);
+    return to;
 }
 
-void sc_list_add_blocks(sc_arena *arena, sc_document *document, const char *heading, const char *prefix,
-                        sc_strings items) {
-    if (!items.count)
-        return;
-    sc_strings *kept = SC_NEW(arena, sc_strings);
-    *kept = items;
-    sc_document_show(document, SC_SHOW_IN_FILES);
-    sc_document_heading(document, heading);
-    sc_document_show(document, SC_SHOW_EVERYWHERE);
-    sc_document_list(document, prefix, kept);
+sc_status sc_comparison_report(sc_arena *arena, const char *folder, sc_result *out, bool *failed, sc_error *err) {
+    sc_comparison *comparison;
+    sc_status status = sc_comparison_load(arena, folder, &comparison, err);
+    if (status != SC_OK)
+        return status;
+    sc_judgement judgement = sc_judge(arena, comparison);
+    *out = sc_judgement_report(arena, &judgement);
+    *failed = judgement.failed;
+    return SC_OK;
 }

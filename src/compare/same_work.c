@@ -27,11 +27,6 @@ typedef struct {
     double noise; /* of one point of the mean difference */
 } grid;
 
-const char *sc_loss_status_name(sc_loss_status status) {
-    static const char *const names[] = {"unavailable", "identical", "within tolerance", "outside tolerance"};
-    return names[status];
-}
-
 static size_t first_step_not_finite(const sc_arm_run *run) {
     for (size_t i = 0; i < run->steps.count; i++)
         if (!isfinite(run->steps.items[i].loss) || !isfinite(run->steps.items[i].second_loss))
@@ -191,7 +186,7 @@ static bool measure_progress(const grid *on, double scale, sc_same_work *check) 
            lost.mean > LOST_PROGRESS * fmax(check->fall[SC_BASELINE], fall_error);
 }
 
-static void conclude(sc_same_work *check, sc_loss_status status, const char *cause, const char *reason) {
+static void conclude(sc_same_work *check, sc_loss_status status, sc_work_fault cause, const char *reason) {
     check->status = status;
     check->cause = cause;
     check->reason = reason;
@@ -203,17 +198,17 @@ static void judge_curves(sc_arena *arena, const sc_run_pairs *pairs, const grid 
         sc_format(arena, "the losses are %s apart on average and %s at the end",
                   sc_say_share(arena, check->mean_rel_diff), sc_say_share(arena, check->final_rel_diff));
     if (all_identical(pairs, check->by_samples))
-        conclude(check, SC_LOSS_IDENTICAL, NULL, "the losses are the same, bit for bit");
+        conclude(check, SC_LOSS_IDENTICAL, SC_WORK_NO_FAULT, "the losses are the same, bit for bit");
     else if (stopped)
-        conclude(check, SC_LOSS_OUTSIDE, "stopped_learning",
+        conclude(check, SC_LOSS_OUTSIDE, SC_WORK_STOPPED_LEARNING,
                  sc_format(arena, "the candidate learns far less: its loss changed by %+.3g, the baseline's by %+.3g",
                            -check->fall[SC_CANDIDATE], -check->fall[SC_BASELINE]));
     else if (check->mean_rel_diff > check->mean_allowed || check->final_rel_diff > check->final_allowed)
-        conclude(check, SC_LOSS_OUTSIDE, "different_loss",
+        conclude(check, SC_LOSS_OUTSIDE, SC_WORK_DIFFERENT_LOSS,
                  sc_format(arena, "%s, where tolerance and noise allow %s and %s", apart,
                            sc_say_share(arena, check->mean_allowed), sc_say_share(arena, check->final_allowed)));
     else
-        conclude(check, SC_LOSS_WITHIN, NULL, apart);
+        conclude(check, SC_LOSS_WITHIN, SC_WORK_NO_FAULT, apart);
 }
 
 sc_same_work sc_same_work_check(sc_arena *arena, const sc_run_pairs *pairs, sc_run_pair fingerprinted,
@@ -232,7 +227,7 @@ sc_same_work sc_same_work_check(sc_arena *arena, const sc_run_pairs *pairs, sc_r
     bool aligned = align(arena, pairs, &check, &on);
     size_t step;
     if ((step = first_step_not_finite_in_any(pairs, fingerprinted, SC_CANDIDATE)))
-        conclude(&check, SC_LOSS_OUTSIDE, "not_finite",
+        conclude(&check, SC_LOSS_OUTSIDE, SC_WORK_NOT_FINITE,
                  sc_format(arena, "the candidate's loss is NaN or infinite at step %zu", step));
     else if ((step = first_step_not_finite_in_any(pairs, fingerprinted, SC_BASELINE)))
         check.reason = sc_format(arena, "the baseline's loss is NaN or infinite at step %zu", step);
@@ -241,31 +236,10 @@ sc_same_work sc_same_work_check(sc_arena *arena, const sc_run_pairs *pairs, sc_r
     else
         judge_curves(arena, pairs, &on, &check);
 
-    if (repeats.excessive && !sc_equal(check.cause, "not_finite"))
-        conclude(&check, SC_LOSS_OUTSIDE, "repeated_samples",
+    if (repeats.excessive && check.cause != SC_WORK_NOT_FINITE)
+        conclude(&check, SC_LOSS_OUTSIDE, SC_WORK_REPEATED_SAMPLES,
                  sc_format(arena, "%s of the candidate's samples are repeats, against %s of the baseline's",
                            sc_say_share(arena, repeats.rate[SC_CANDIDATE]),
                            sc_say_share(arena, repeats.rate[SC_BASELINE])));
     return check;
-}
-
-void sc_same_work_add_json(sc_json to, const char *key, const sc_same_work *check) {
-    sc_json json = sc_json_add_object(to, key);
-    sc_json_add_string(json, "status", sc_loss_status_name(check->status));
-    sc_json_add_string(json, "cause", check->cause);
-    sc_json_add_string(json, "reason", check->reason);
-    sc_json_add_string(json, "axis", check->by_samples ? "samples" : "step");
-    sc_json_add_int(json, "points", (int64_t)check->points);
-    sc_json_add_int(json, "final_points", (int64_t)check->final_points);
-    sc_json_add_number(json, "tol", check->tolerance);
-    sc_json_add_number(json, "mean_rel_diff", check->mean_rel_diff);
-    sc_json_add_number(json, "mean_allowed", check->mean_allowed);
-    sc_json_add_number(json, "final_rel_diff", check->final_rel_diff);
-    sc_json_add_number(json, "final_allowed", check->final_allowed);
-    sc_json_add_number(json, "max_rel_diff", check->max_rel_diff);
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
-        sc_json_add_number(json, sc_format(to.arena, "%s_final", sc_arm_name(arm)), check->final[arm]);
-        sc_json_add_number(json, sc_format(to.arena, "%s_fall", sc_arm_name(arm)), check->fall[arm]);
-        sc_json_add_number(json, sc_format(to.arena, "%s_repeat_rate", sc_arm_name(arm)), check->repeat_rate[arm]);
-    }
 }

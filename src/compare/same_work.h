@@ -13,10 +13,19 @@ typedef SC_VECTOR(sc_run_pair) sc_run_pairs;
 
 typedef enum { SC_LOSS_UNAVAILABLE, SC_LOSS_IDENTICAL, SC_LOSS_WITHIN, SC_LOSS_OUTSIDE } sc_loss_status;
 
+/* Why the status is SC_LOSS_OUTSIDE. */
+typedef enum {
+    SC_WORK_NO_FAULT,
+    SC_WORK_NOT_FINITE,
+    SC_WORK_REPEATED_SAMPLES,
+    SC_WORK_STOPPED_LEARNING,
+    SC_WORK_DIFFERENT_LOSS
+} sc_work_fault;
+
 /* A figure is NaN where it could not be had. */
 typedef struct {
     sc_loss_status status;
-    const char *cause;  /* if outside: "not_finite", "repeated_samples", "stopped_learning" or "different_loss" */
+    sc_work_fault cause;
     const char *reason; /* a clause for people */
     bool by_samples;
     double tolerance;
@@ -36,9 +45,5 @@ typedef struct {
 /* Losses are judged over all `pairs`; repeated samples, in the `fingerprinted` runs. */
 sc_same_work sc_same_work_check(sc_arena *arena, const sc_run_pairs *pairs, sc_run_pair fingerprinted,
                                 double tolerance);
-
-const char *sc_loss_status_name(sc_loss_status status);
-
-void sc_same_work_add_json(sc_json to, const char *key, const sc_same_work *check);
 
 #endif

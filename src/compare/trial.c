@@ -10,7 +10,6 @@
 #include "compare/judgement.h"
 #include "compare/pair.h"
 #include "platform/free_memory.h"
-#include "run/folder.h"
 
 enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
@@ -57,7 +56,7 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         sc_run_spec *spec = &request.specs[arm];
         *spec = trial->launch;
-        spec->command = trial->commands[arm];
+        spec->command = trial->commands.of[arm];
         spec->placed = trial->placed[arm];
         spec->folder = sc_path_join(arena, trial->launch.folder, sc_comparison_run_path(arena, is_warmup, arm, number));
         spec->kind = "compare-run";
@@ -75,22 +74,19 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
 }
 
 static sc_status load_run(progress *run, const sc_pair_request *request, sc_arm arm, sc_pair *pair, sc_error *err) {
-    pair->runs[arm] = SC_NEW(run->arena, sc_arm_run);
-    sc_status status = sc_arm_run_load(run->arena, request->specs[arm].folder, pair->runs[arm], err);
+    sc_status status = sc_comparison_load_run(run->arena, request->specs[arm].folder, pair, arm, err);
     SC_EACH (path, &pair->runs[arm]->created)
         sc_strings_add_once(run->arena, &run->leftovers, *path);
     return status;
 }
 
-/* What a run makes before its first step stays, so that downloads are not repeated. But some scripts refuse to start if
- * their output folder is there. Returns whether that has just happened, and from then on hides such paths. */
+/* Returns whether an arm has just refused to start for what was left over. From then on, those paths are hidden. */
 static bool starts_hiding_leftovers(progress *run, const sc_pair *pair) {
     if (run->hides_leftovers || !run->leftovers.count || run->trial->launch.allow_writes)
         return false;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         const sc_arm_run *own = pair->runs[arm];
-        const char *said = own && !own->steps.count ? sc_json_string(own->failure, "stderr_tail", NULL) : NULL;
-        run->hides_leftovers |= sc_contains(said, "exists") || sc_contains(said, "not empty");
+        run->hides_leftovers |= own && !own->steps.count && sc_arm_refused_leftovers(own->failure);
     }
     return run->hides_leftovers;
 }
@@ -178,7 +174,7 @@ static const char *known_clash(const sc_pair *pair) {
     };
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         for (size_t i = 0; i < SC_COUNT(signs); i++)
-            if (sc_contains(sc_json_string(pair->runs[arm]->failure, "stderr_tail", NULL), signs[i][0]))
+            if (pair->runs[arm]->failure && sc_contains(pair->runs[arm]->failure->stderr_tail, signs[i][0]))
                 return signs[i][1];
     return NULL;
 }
@@ -253,6 +249,10 @@ static void look(progress *run) {
     sc_arena_free(scratch);
 }
 
+static bool has_crashed(const sc_arm_run *run) {
+    return run && run->failure && run->failure->exit_code > 0;
+}
+
 static sc_status add_pair(progress *run, sc_error *err) {
     sc_comparison *comparison = run->comparison;
     double before_s = elapsed_s(run);
@@ -271,9 +271,8 @@ static sc_status add_pair(progress *run, sc_error *err) {
         sc_observer_notice(run->trial->launch.observer, sc_format(run->arena, "going on with whole runs: %s", clash));
         return SC_OK;
     }
-    bool crashed = (pair.runs[SC_BASELINE] && pair.runs[SC_BASELINE]->exit_code > 0) ||
-                   (pair.runs[SC_CANDIDATE] && pair.runs[SC_CANDIDATE]->exit_code > 0);
-    if (outcome.end == SC_PAIR_OUT_OF_TIME && !crashed) {
+    if (outcome.end == SC_PAIR_OUT_OF_TIME && !has_crashed(pair.runs[SC_BASELINE]) &&
+        !has_crashed(pair.runs[SC_CANDIDATE])) {
         comparison->ending = SC_ENDED_BUDGET;
         return SC_OK;
     }
@@ -314,10 +313,9 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         return status;
     *out = SC_NEW(arena, sc_comparison);
     **out = (sc_comparison){
-        .arena = arena,
         .folder = trial->launch.folder,
-        .manifest = sc_json_freeze(sc_run_folder_manifest(arena, "compare", trial->launch.label, trial->launch.cwd)),
-        .commands = {trial->commands[SC_BASELINE], trial->commands[SC_CANDIDATE]},
+        .manifest = sc_manifest_new(arena, SC_KIND_COMPARE, trial->launch.label, trial->launch.cwd),
+        .commands = trial->commands,
         .settings = trial->settings,
     };
     progress run = {arena, trial, *out, {(uint64_t)trial->settings.order_seed}, .began_ns = sc_clock_ns()};

@@ -6,7 +6,7 @@
 
 typedef struct {
     sc_run_spec launch; /* what both arms share; its `folder` is the comparison's, and is made if missing */
-    sc_strings commands[SC_ARMS];
+    sc_arm_commands commands;
     sc_placed_files placed[SC_ARMS];
     sc_comparison_settings settings;
     sc_strings leftovers; /* what earlier runs of these commands made for real */

@@ -30,7 +30,7 @@ static const char *say_shapes(sc_walk *state, const sc_difference *at) {
         sc_text_add(&text, arm ? " and (" : "(");
         for (size_t i = 0; i < record_of(at, arm)->dimensions; i++)
             sc_text_format(&text, "%s%lld", i ? ", " : "", (long long)record_of(at, arm)->shape[i]);
-        sc_text_format(&text, ") in the %s", sc_arm_name(arm));
+        sc_text_format(&text, ") in the %s", sc_arm_names[arm]);
     }
     return sc_text_string(&text);
 }
@@ -92,8 +92,8 @@ bool sc_blame_not_finite(sc_walk *state, const sc_difference *at) {
         if (own->nans + own->infinities && !(other->nans + other->infinities) && !is_mask)
             return blame(state, at, SC_LIKELY_BUG,
                          "The %s has %llu NaN and %llu infinite values of %llu here, and the %s has none.%s",
-                         sc_arm_name(arm), (unsigned long long)own->nans, (unsigned long long)own->infinities,
-                         (unsigned long long)own->count, sc_arm_name(!arm),
+                         sc_arm_names[arm], (unsigned long long)own->nans, (unsigned long long)own->infinities,
+                         (unsigned long long)own->count, sc_arm_names[!arm],
                          sc_equal(at->arms[arm]->dtype, "float16") ? " Values over 65,504 overflow in float16." : "");
     }
     return false;
@@ -118,7 +118,7 @@ static bool blame_draws(sc_walk *state, const sc_difference *since, const sc_dif
             return blame(state, at, SC_LIKELY_BUG,
                          "Only the %s draws random numbers here, as when dropout is off in one run: check train() and "
                          "eval().",
-                         sc_arm_name(drew[SC_CANDIDATE]));
+                         sc_arm_names[drew[SC_CANDIDATE]]);
     }
     return false;
 }
@@ -213,7 +213,7 @@ bool sc_blame_structure(sc_walk *state) {
         if (sc_difference_is_paired(at))
             return blame(state, at, SC_LIKELY_BUG, "The models differ: its shape is %s.", say_shapes(state, at));
         return blame(state, at, SC_LIKELY_BUG, "The models differ: only the %s has this parameter.",
-                     sc_arm_name(!at->arms[SC_BASELINE]));
+                     sc_arm_names[!at->arms[SC_BASELINE]]);
     }
     return false;
 }
@@ -237,7 +237,7 @@ bool sc_blame_missing_gradient(sc_walk *state, const sc_difference *from) {
             return blame(state, at, SC_LIKELY_BUG,
                          "Only the %s has a gradient for it: in the %s it is frozen, detached, unused or not in the "
                          "optimizer.",
-                         sc_arm_name(!at->arms[SC_BASELINE]), sc_arm_name(!!at->arms[SC_BASELINE]));
+                         sc_arm_names[!at->arms[SC_BASELINE]], sc_arm_names[!!at->arms[SC_BASELINE]]);
     return false;
 }
 
@@ -247,7 +247,7 @@ bool sc_blame_gradient(sc_walk *state, const sc_difference *at, sc_difference_sp
     if (accumulating != SC_ARMS)
         return blame(state, at, SC_LIKELY_BUG,
                      "The %s's gradients are the %s's plus its own from the step before: a zero_grad() is missing.",
-                     sc_arm_name(accumulating), sc_arm_name(!accumulating));
+                     sc_arm_names[accumulating], sc_arm_names[!accumulating]);
     if (!isnan(sc_error_scale(&all)))
         return blame(state, at, SC_LIKELY_BUG,
                      "The candidate's gradients are the baseline's times %.6g: check clipping, and how the loss is "
@@ -307,7 +307,7 @@ bool sc_blame_update(sc_walk *state, sc_difference_span span) {
 }
 
 bool sc_blame_skipped_step(sc_walk *state, const sc_difference *at) {
-    const char *arm = sc_arm_name(!!at->arms[SC_BASELINE]);
+    const char *arm = sc_arm_names[!!at->arms[SC_BASELINE]];
     if (state->rounding.bits != FLOAT16_BITS)
         return blame(state, at, SC_LIKELY_BUG, "The %s's optimizer did not step here, or had no gradients.", arm);
     state->cause.hidden_error = INFINITY;

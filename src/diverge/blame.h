@@ -1,4 +1,4 @@
-/* Tells the causes of a difference apart, and puts the reason into words. For divergence_cause.c. */
+/* Tells the causes of a difference apart, and puts the reason into words. For walk.c. */
 #ifndef SC_DIVERGE_BLAME_H
 #define SC_DIVERGE_BLAME_H
 
@@ -13,19 +13,6 @@ typedef struct {
     bool has_uneven_calls;
     sc_strings resized; /* inner modules whose outputs differ in size at some step */
 } sc_walk;
-
-static inline bool sc_difference_is(const sc_difference *at, sc_observed_kind kind) {
-    return sc_observation_is(at->any, kind);
-}
-
-static inline bool sc_difference_is_paired(const sc_difference *at) {
-    return at->arms[SC_BASELINE] && at->arms[SC_CANDIDATE];
-}
-
-static inline bool sc_difference_is_of_training(const sc_difference *at) {
-    return sc_difference_is(at, SC_OBSERVED_LOSS) || sc_difference_is(at, SC_OBSERVED_GRADIENT) ||
-           sc_observation_is_parameter(at->any, SC_OBSERVED_WEIGHT);
-}
 
 /* These check for one kind of cause. If they find it, they fill in the walk's and return true. */
 bool sc_blame_structure(sc_walk *state);

@@ -1,4 +1,4 @@
-/* Finds the difference between two runs that matters, and says what it looks like. */
+/* The difference between two runs that matters, and what it looks like. */
 #ifndef SC_DIVERGE_CAUSE_H
 #define SC_DIVERGE_CAUSE_H
 
@@ -19,15 +19,5 @@ typedef struct {
 static inline bool sc_cause_is_swamped(const sc_cause *cause) {
     return cause->likely == SC_LIKELY_ROUNDING && cause->hidden_error > 0.5;
 }
-
-sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences);
-
-const char *sc_likely_name(sc_likely likely);
-
-/* "initial", "data", "forward", "loss", "backward" or "optimizer". */
-const char *sc_difference_phase(const sc_difference *difference);
-
-/* A batch, or an argument of an outermost module call that autograd did not compute. */
-bool sc_difference_is_of_data(const sc_difference *difference);
 
 #endif

@@ -47,6 +47,21 @@ double sc_error_scale(const sc_error_sums *sums) {
     return sums->count >= FEWEST_TELLING_VALUES && explained > 0.8 && is_aligned ? scale : NAN;
 }
 
+bool sc_difference_is_of_data(const sc_difference *difference) {
+    const sc_observation *any = difference->any;
+    return sc_observation_is(any, SC_OBSERVED_BATCH) ||
+           (sc_observation_is(any, SC_OBSERVED_INPUT) && sc_observation_has(any, SC_OBSERVED_OUTERMOST) &&
+            !sc_observation_has(any, SC_OBSERVED_COMPUTED));
+}
+
+const char *sc_difference_phase(const sc_difference *difference) {
+    static const char *const names[SC_OBSERVED_KINDS] = {"initial",  "data",      "forward",   "forward", "loss",
+                                                         "backward", "optimizer", "optimizer", ""};
+    if (sc_difference_is(difference, SC_OBSERVED_WEIGHT) && sc_observation_has(difference->any, SC_OBSERVED_BUFFER))
+        return "forward";
+    return sc_difference_is_of_data(difference) ? "data" : names[difference->any->record->kind];
+}
+
 /* The longest significand among the samples. It shows a tensor that was computed in a shorter dtype than it has. */
 static unsigned bits_in_use(const sc_observation *observation) {
     uint32_t used = 1u << (FLOAT_BITS - 1);
@@ -210,9 +225,11 @@ static bool has_model(const observations *initial, const char *name) {
     return false;
 }
 
-static void list_name(pairing *state, sc_strings *names, const char *name) {
+static void list_name(pairing *state, sc_strings *names, const sc_observation *item) {
+    bool is_loss = sc_observation_is(item, SC_OBSERVED_LOSS);
     if (names->count < MOST_NAMES)
-        sc_strings_add_once(state->arena, names, name);
+        sc_strings_add_once(state->arena, names,
+                            is_loss ? "the loss" : sc_observed_say_module(state->arena, item->name));
 }
 
 /* Whether it is a difference that the `other` arm has no counterpart of this. */
@@ -221,7 +238,7 @@ static bool is_missed(pairing *state, const sc_observation *item, sc_arm other) 
         return !find(&state->initial[other], item, by_name) && has_model(&state->initial[other], item->name);
     if (sc_observation_is(item, SC_OBSERVED_OUTPUT) && !sc_observation_has(item, SC_OBSERVED_NO_GRAD) &&
         !find(&state->outputs[other], item, by_module))
-        list_name(state, &state->found.unseen[other], item->name);
+        list_name(state, &state->found.unseen[other], item);
     const sc_observed_values *values = &item->record->values;
     if (item->step > state->finished_steps || !state->updated[!other][item->step] || item->call)
         return false;
@@ -238,7 +255,7 @@ static void pair_with_candidate(pairing *state, const sc_observation *item) {
     if (elsewhere || (found && (*found)->calls == item->calls))
         *SC_PUSH(state->arena, &state->found.items) = measure(item, elsewhere ? *elsewhere : *found);
     else if (found && (sc_observation_is(item, SC_OBSERVED_OUTPUT) || sc_observation_is(item, SC_OBSERVED_LOSS)))
-        list_name(state, &state->found.uneven, sc_observation_is(item, SC_OBSERVED_LOSS) ? "the loss" : item->name);
+        list_name(state, &state->found.uneven, item);
     else if (!found && is_missed(state, item, SC_CANDIDATE))
         *SC_PUSH(state->arena, &state->found.items) = measure(item, NULL);
 }

@@ -2,7 +2,7 @@
 #ifndef SC_DIVERGE_DIFFERENCES_H
 #define SC_DIVERGE_DIFFERENCES_H
 
-#include "compare/arm_run.h"
+#include "diverge/arms.h"
 #include "diverge/observed.h"
 
 /* Sums over the values a of the baseline and their changes d. They can be added up over tensors. */
@@ -36,6 +36,26 @@ typedef struct {
     bool is_sampled; /* not all values are among the samples */
 } sc_difference;
 
+static inline bool sc_difference_is(const sc_difference *at, sc_observed_kind kind) {
+    return sc_observation_is(at->any, kind);
+}
+
+static inline bool sc_difference_is_paired(const sc_difference *at) {
+    return at->arms[SC_BASELINE] && at->arms[SC_CANDIDATE];
+}
+
+static inline bool sc_difference_is_of_training(const sc_difference *at) {
+    return sc_difference_is(at, SC_OBSERVED_LOSS) || sc_difference_is(at, SC_OBSERVED_GRADIENT) ||
+           sc_observation_is_parameter(at->any, SC_OBSERVED_WEIGHT);
+}
+
+/* "initial", "data", "forward", "loss", "backward" or "optimizer". */
+const char *sc_difference_phase(const sc_difference *difference);
+
+/* A batch, or an argument of an outermost module call that autograd did not compute. */
+bool sc_difference_is_of_data(const sc_difference *difference);
+
+/* Modules are named as a report names them. */
 typedef struct {
     SC_VECTOR(sc_difference) items; /* in the baseline's order */
     bool renamed;                   /* the parameters have other names, and were paired by their order */

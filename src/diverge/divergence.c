@@ -4,23 +4,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "diverge/walk.h"
 #include "evidence/load.h"
-#include "run/manifest.h"
 
 enum { NAMES_LISTED = 3 };
-
-const char *sc_divergence_status(const sc_divergence *divergence) {
-    if (divergence->cause.first)
-        return "mismatch";
-    return divergence->failed == SC_ARMS && divergence->steps && divergence->compared_training ? "match"
-                                                                                               : "inconclusive";
-}
-
-const char *sc_divergence_say_module(sc_arena *arena, const char *name) {
-    size_t length = strlen(name);
-    const char *noun = strspn(name, "0123456789") ? "module " : ""; /* a Sequential's children have only numbers */
-    return length ? sc_format(arena, "%s`%.*s`", noun, (int)(length - sc_ends_with(name, ":")), name) : "the model";
-}
 
 static size_t finished_steps(const sc_observed_ranks *ranks) {
     size_t steps = ranks->count ? SIZE_MAX : 0;
@@ -30,7 +17,7 @@ static size_t finished_steps(const sc_observed_ranks *ranks) {
 }
 
 static void count_steps(sc_divergence *divergence) {
-    size_t wanted = (size_t)sc_json_int(divergence->manifest, "settings.steps", 0);
+    size_t wanted = (size_t)divergence->manifest.settings.steps;
     size_t a = finished_steps(&divergence->ranks[SC_BASELINE]), b = finished_steps(&divergence->ranks[SC_CANDIDATE]);
     size_t both = a < b ? a : b;
     divergence->steps = both < wanted ? both : wanted;
@@ -54,12 +41,12 @@ static void compare_ranks(sc_divergence *divergence) {
     for (size_t i = 0; i < a->count && i < b->count && (same_ranks || !i); i++) {
         sc_differences found =
             sc_differences_find(divergence->arena, &a->items[i], &b->items[i], divergence->rows, !same_ranks);
-        sc_cause cause = sc_cause_find(divergence->arena, &found);
+        sc_cause cause = sc_walk_to_cause(divergence->arena, &found);
         SC_EACH (at, &found.items) {
-            divergence->tensors += !sc_observation_is(at->any, SC_OBSERVED_SETTING);
-            divergence->differing += at->differs && !sc_observation_is(at->any, SC_OBSERVED_SETTING);
+            divergence->tensors += !sc_difference_is(at, SC_OBSERVED_SETTING);
+            divergence->differing += at->differs && !sc_difference_is(at, SC_OBSERVED_SETTING);
             divergence->compared_training |=
-                sc_observation_is(at->any, SC_OBSERVED_LOSS) || sc_observation_is(at->any, SC_OBSERVED_GRADIENT);
+                sc_difference_is(at, SC_OBSERVED_LOSS) || sc_difference_is(at, SC_OBSERVED_GRADIENT);
         }
         if (i && !is_earlier(&cause, &divergence->cause))
             continue;
@@ -92,9 +79,9 @@ static sc_step_errors errors_of_step(const sc_difference *at, const sc_differenc
         sums[at->any->record->kind].dd += isinf(error_of(at)) ? INFINITY : 0;
         if (sc_difference_is_of_data(at))
             errors.data = fmax(errors.data, error_of(at));
-        if (sc_observation_is(at->any, SC_OBSERVED_OUTPUT))
+        if (sc_difference_is(at, SC_OBSERVED_OUTPUT))
             errors.outputs = fmax(errors.outputs, error_of(at));
-        if (!sc_observation_is(at->any, SC_OBSERVED_LOSS))
+        if (!sc_difference_is(at, SC_OBSERVED_LOSS))
             continue;
         losses++;
         for (sc_arm arm = 0; arm < SC_ARMS; arm++)
@@ -132,18 +119,14 @@ SC_PRINTF(2, 3) static void limit(sc_divergence *divergence, const char *format,
 }
 
 static const char *say_modules(sc_arena *arena, const sc_strings *names) {
-    sc_strings said = {0};
-    for (size_t i = 0; i < names->count && i < NAMES_LISTED; i++)
-        *SC_PUSH(arena, &said) =
-            sc_equal(names->items[i], "the loss") ? names->items[i] : sc_divergence_say_module(arena, names->items[i]);
-    const char *joined = sc_strings_join(arena, &said, ", ");
+    sc_strings first = {names->items, names->count < NAMES_LISTED ? names->count : NAMES_LISTED};
+    const char *joined = sc_strings_join(arena, &first, ", ");
     return names->count > NAMES_LISTED ? sc_format(arena, "%s and %zu more", joined, names->count - NAMES_LISTED)
                                        : joined;
 }
 
 static void limit_arm(sc_divergence *divergence, sc_arm arm) {
-    const sc_evidence *evidence = divergence->evidence[arm];
-    const char *name = sc_arm_name(arm);
+    const char *name = sc_arm_names[arm];
     size_t steps = finished_steps(&divergence->ranks[arm]);
     bool is_cut = false, is_compiled = false;
     sc_strings unread = {0};
@@ -156,10 +139,10 @@ static void limit_arm(sc_divergence *divergence, sc_arm arm) {
             limit(divergence, "The %s's record is missing or damaged after %zu steps.", name, rank->steps);
         SC_EACH (step, &rank->process->steps)
             is_compiled |= step->record.tally[SC_TALLY_COMPILED_CALLS] > 0;
-        SC_EACH_FACT (fact, rank->process, "unread_tensor")
-            sc_strings_add_once(divergence->arena, &unread, sc_json_string(fact->data, "name", ""));
+        SC_EACH (tensor, &rank->process->facts.unread_tensors)
+            sc_strings_add_once(divergence->arena, &unread, sc_observed_say_module(divergence->arena, tensor->text));
     }
-    if (steps && !is_cut && (int64_t)steps < sc_json_int(divergence->manifest, "settings.steps", 0))
+    if (steps && !is_cut && (int64_t)steps < divergence->manifest.settings.steps)
         limit(divergence, "The %s ended after %zu step%s.", name, steps, steps == 1 ? "" : "s");
     const sc_strings *unseen = &divergence->differences.unseen[arm];
     const char *listed = say_modules(divergence->arena, unseen);
@@ -173,10 +156,8 @@ static void limit_arm(sc_divergence *divergence, sc_arm arm) {
     if (unread.count)
         limit(divergence, "Some tensors of %s could not be read, as nested ones and those of some subclasses cannot.",
               say_modules(divergence->arena, &unread));
-    SC_EACH (other, &evidence->limits) /* those about timing say nothing here */
-        if (sc_contains(*other, "overlay") || sc_contains(*other, "was killed") ||
-            sc_contains(*other, "during the run") || sc_contains(*other, "is still there"))
-            limit(divergence, "%s", *other);
+    SC_EACH (other, &divergence->evidence[arm]->run_limits) /* those about timing say nothing here */
+        sc_strings_add_once(divergence->arena, &divergence->limits, *other);
 }
 
 static void find_limits(sc_divergence *divergence) {
@@ -207,12 +188,11 @@ static void find_limits(sc_divergence *divergence) {
         limit(divergence, "What happens after step %zu was not seen.", divergence->steps);
 }
 
-sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence **out, sc_error *err) {
-    sc_divergence *divergence = *out = SC_NEW(arena, sc_divergence);
+sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence *divergence, sc_error *err) {
     *divergence = (sc_divergence){.arena = arena, .folder = folder, .failed = SC_ARMS};
-    sc_status status = sc_manifest_load(arena, folder, &divergence->manifest, err);
+    sc_status status = sc_manifest_read(arena, folder, &divergence->manifest, err);
     for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++) {
-        const char *own = sc_path_join(arena, folder, sc_arm_name(arm));
+        const char *own = sc_path_join(arena, folder, sc_arm_names[arm]);
         if (!sc_file_exists(own) || (status = sc_evidence_load(arena, own, &divergence->evidence[arm], err)) != SC_OK)
             continue;
         if (divergence->evidence[arm]->failure && divergence->failed == SC_ARMS)
@@ -221,8 +201,12 @@ sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence 
     }
     if (status != SC_OK)
         return status;
+    sc_fields_read(arena, sc_arm_command_fields, sc_json_get(divergence->manifest.raw.all, "commands"),
+                   &divergence->commands);
     count_steps(divergence);
     compare_ranks(divergence);
+    divergence->matches =
+        !divergence->cause.first && divergence->failed == SC_ARMS && divergence->steps && divergence->compared_training;
     follow_growth(divergence);
     find_limits(divergence);
     return SC_OK;

@@ -15,7 +15,8 @@ typedef struct {
 typedef struct {
     sc_arena *arena;
     const char *folder;
-    yyjson_val *manifest;
+    sc_manifest manifest;
+    sc_arm_commands commands;
     sc_evidence *evidence[SC_ARMS]; /* NULL for an arm that was never started */
     sc_observed_ranks ranks[SC_ARMS];
     sc_arm failed;             /* the first that crashed or timed out; SC_ARMS if neither did */
@@ -23,6 +24,7 @@ typedef struct {
     size_t rows;               /* the same, or one more if an unfinished step was compared */
     size_t tensors, differing; /* of all ranks */
     bool compared_training;    /* a loss or a gradient */
+    bool matches;              /* training was compared, and is the same */
 
     /* The rest is of one rank: that with the earliest cause. */
     size_t rank_index;
@@ -32,12 +34,6 @@ typedef struct {
     sc_strings limits;
 } sc_divergence;
 
-SC_MUST_USE sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence **out, sc_error *err);
-
-/* "match", "mismatch" or "inconclusive". */
-const char *sc_divergence_status(const sc_divergence *divergence);
-
-/* As a report names it: `layers.0`, or "the model" for the root, whose name is empty. */
-const char *sc_divergence_say_module(sc_arena *arena, const char *name);
+SC_MUST_USE sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence *divergence, sc_error *err);
 
 #endif

@@ -25,6 +25,12 @@ static bool read_record(const char *bytes, size_t available, sc_observation *out
     return true;
 }
 
+const char *sc_observed_say_module(sc_arena *arena, const char *name) {
+    size_t length = strlen(name);
+    const char *noun = strspn(name, "0123456789") ? "module " : ""; /* a Sequential's children have only numbers */
+    return length ? sc_format(arena, "%s`%.*s`", noun, (int)(length - sc_ends_with(name, ":")), name) : "the model";
+}
+
 int sc_observation_compare_keys(const sc_observation *a, const sc_observation *b) {
     int order = SC_ORDER(a->record->kind, b->record->kind);
     order = order ? order : sc_observation_has(a, SC_OBSERVED_NO_GRAD) - sc_observation_has(b, SC_OBSERVED_NO_GRAD);
@@ -86,8 +92,8 @@ static unsigned shorter(unsigned bits, unsigned other) {
 
 /* Autocast that is switched on inside a compiled graph is known only from the graph, and without its dtype. */
 static unsigned first_bits(const sc_process *process) {
-    SC_EACH_FACT (fact, process, "autocast")
-        if (sc_equal(sc_json_string(fact->data, "id", NULL), "compiled"))
+    SC_EACH (autocast, &process->facts.autocasts)
+        if (autocast->is_compiled)
             return BFLOAT16_BITS;
     return DOUBLE_BITS;
 }

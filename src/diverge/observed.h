@@ -34,6 +34,9 @@ SC_MUST_USE sc_status sc_observed_load(const sc_evidence *evidence, sc_observed_
 SC_MUST_USE sc_status sc_observed_parse(sc_arena *arena, const char *bytes, size_t length, const char *path,
                                         sc_observed *observed, sc_error *err);
 
+/* As a report names it: `layers.0`, or "the model" for the root, whose name is empty. */
+const char *sc_observed_say_module(sc_arena *arena, const char *name);
+
 /* Orders by what makes two observations counterparts, apart from their step and call. */
 int sc_observation_compare_keys(const sc_observation *a, const sc_observation *b);
 

@@ -3,11 +3,9 @@
 #include <math.h>
 
 #include "base/file.h"
-#include "base/shell.h"
 #include "base/text.h"
-#include "compare/report.h"
+#include "diverge/divergence.h"
 #include "evidence/stacks/samples.h"
-#include "run/manifest.h"
 
 enum { TERMINAL_STEPS = 12, LISTED_TENSORS = 200 };
 
@@ -19,7 +17,7 @@ static const char *say_error(sc_arena *arena, double error) {
 
 static const char *say_tensor(sc_arena *arena, const sc_difference *at) {
     const sc_observation *any = at->any;
-    const char *module = sc_divergence_say_module(arena, any->name);
+    const char *module = sc_observed_say_module(arena, any->name);
     const char *part = *any->tensor ? sc_format(arena, " `%s`", any->tensor) : "";
     const char *call = any->calls > 1 ? sc_format(arena, ", call %zu of %zu", any->call + 1, any->calls) : "";
     const char *dot = *any->name && !sc_ends_with(any->name, ":") ? "." : "";
@@ -70,13 +68,13 @@ static const char *verdict(const sc_divergence *divergence) {
                          cause->rounding ? " beyond rounding" : "", say_where(divergence, cause->first),
                          looks[cause->likely]);
     if (divergence->failed != SC_ARMS)
-        return sc_format(arena, "The %s failed%s.", sc_arm_name(divergence->failed),
+        return sc_format(arena, "The %s failed%s.", sc_arm_names[divergence->failed],
                          divergence->tensors ? ", and nothing had differed by then" : ", so nothing was compared");
-    if (sc_equal(sc_divergence_status(divergence), "match"))
+    if (divergence->matches)
         return sc_format(arena, "The runs compute exactly the same numbers in their first %s.", steps);
     if (arm_without_steps(divergence) != SC_ARMS)
         return sc_format(arena, "No PyTorch training step of the %s was observed, so training was not compared.",
-                         sc_arm_name(arm_without_steps(divergence)));
+                         sc_arm_names[arm_without_steps(divergence)]);
     return "No loss or gradient was seen in both runs, so training was not compared.";
 }
 
@@ -95,7 +93,7 @@ static const char *next_step(const sc_divergence *divergence) {
     if (cause->first && cause->likely == SC_LIKELY_BUG)
         return sc_format(divergence->arena, "Find what changes %s. If that was not meant, mend it and run this again.",
                          say_tensor(divergence->arena, cause->first));
-    if (cause->first && sc_observation_is(cause->first->any, SC_OBSERVED_SETTING))
+    if (cause->first && sc_difference_is(cause->first, SC_OBSERVED_SETTING))
         return "Lower GradScaler's `init_scale` until no step is skipped, and run this again to check the rest.";
     if (cause->first && divergence->failed == SC_ARMS && sc_cause_is_swamped(cause))
         return "Nothing points to a bug, but the rounding could hide one. Check any other change by itself, at one "
@@ -104,22 +102,21 @@ static const char *next_step(const sc_divergence *divergence) {
         return advice[cause->likely];
     if (divergence->failed != SC_ARMS)
         return sc_format(divergence->arena, "Make the %s run, then run this again. Its output is in %s.",
-                         sc_arm_name(divergence->failed), divergence->evidence[divergence->failed]->folder);
-    if (sc_equal(sc_divergence_status(divergence), "match"))
+                         sc_arm_names[divergence->failed], divergence->evidence[divergence->failed]->folder);
+    if (divergence->matches)
         return "Nothing to mend. If the runs part later, raise --steps.";
     sc_arm arm = arm_without_steps(divergence);
     const sc_evidence *evidence = arm == SC_ARMS ? NULL : divergence->evidence[arm];
     if (arm != SC_ARMS && !evidence)
         return "The comparison was interrupted; run it again.";
-    yyjson_val *recorder = evidence ? sc_json_get(evidence->manifest, "recorder") : NULL;
-    const char *fault = sc_json_string(recorder, "fault", sc_json_string(recorder, "refused", NULL));
+    const sc_run_recorder *recorder = evidence ? &evidence->run.recorder : &(sc_run_recorder){.loaded = -1};
+    const char *fault = recorder->fault ? recorder->fault : recorder->refused;
     if (fault)
         return sc_format(divergence->arena, "The recorder could not run (%s). Remove the cause and run this again.",
                          fault);
-    if (!sc_json_int(recorder, "loaded", 1))
+    if (!recorder->loaded)
         return "The recorder never loaded. Give commands that run Python, let PYTHONPATH reach it, and leave out -I, "
-               "-E "
-               "and -S.";
+               "-E and -S.";
     return "Give two commands that train a PyTorch model. Elsewhere, record the tensors with "
            "`stepscope.tensors.TensorRecorder`, and use `stepscope tensors compare-runs`.";
 }
@@ -128,149 +125,111 @@ static bool place_of(const sc_divergence *divergence, const sc_difference *at, s
     const sc_process *process = divergence->ranks[arm].items[divergence->rank_index].process;
     uint32_t frame = at->arms[arm] ? at->arms[arm]->record->frame : 0;
     /* Initial weights are read at their first use, which is not where they were made. */
-    return frame && frame < process->frames.count && !sc_observation_is(at->any, SC_OBSERVED_INITIAL) &&
+    return frame && frame < process->frames.count && !sc_difference_is(at, SC_OBSERVED_INITIAL) &&
            sc_place_of(divergence->evidence[arm], process, frame, place);
 }
 
-/* ---- JSON ---- */
-
-static void add_side(sc_json to, const sc_divergence *divergence, const sc_difference *at, sc_arm arm) {
+static void report_side(sc_result to, const sc_divergence *divergence, const sc_difference *at, sc_arm arm) {
     const sc_observation *own = at->arms[arm];
     if (!own) {
-        sc_json_add_null(to, sc_arm_name(arm));
+        sc_result_raw(to, sc_arm_names[arm], NULL);
         return;
     }
-    sc_json json = sc_json_add_object(to, sc_arm_name(arm));
-    sc_json_add_string(json, "class", *own->module_class ? own->module_class : NULL);
-    sc_json_add_string(json, "dtype", own->dtype);
-    sc_json shape = sc_json_add_array(json, "shape");
+    to = sc_result_object(to, sc_arm_names[arm]);
+    sc_result_text(to, "class", NULL, *own->module_class ? own->module_class : NULL);
+    sc_result_text(to, "dtype", NULL, own->dtype);
+    sc_json shape = sc_json_add_array(to.json, "shape");
     for (size_t i = 0; i < own->record->dimensions; i++)
         sc_json_add_int(shape, NULL, own->record->shape[i]);
-    sc_json_add_number(json, "norm", sqrt(own->record->values.squares));
-    sc_json_add_int(json, "nan_count", (int64_t)own->record->values.nans);
-    sc_json_add_int(json, "inf_count", (int64_t)own->record->values.infinities);
-    sc_places where = {0};
-    if (!place_of(divergence, at, arm, SC_PUSH(to.arena, &where)))
-        where.count = 0;
-    SC_EACH (place, &where)
-        place->share = NAN;
-    sc_places_add_json(json, "where", &where);
+    sc_result_number(to, "norm", NULL, sqrt(own->record->values.squares), SC_UNIT_NONE);
+    sc_result_number(to, "nan_count", NULL, (double)own->record->values.nans, SC_UNIT_COUNT);
+    sc_result_number(to, "inf_count", NULL, (double)own->record->values.infinities, SC_UNIT_COUNT);
+    sc_place place;
+    bool has_place = place_of(divergence, at, arm, &place);
+    place.share = NAN;
+    sc_places_add_json(to.json, "where", &(sc_places){&place, has_place});
 }
 
-static void add_difference(sc_json to, const char *key, const sc_divergence *divergence, const sc_difference *at,
-                           bool is_cause) {
+/* Returns the member's object, unless `at` is NULL. */
+static sc_result report_difference(sc_result to, const char *key, const sc_divergence *divergence,
+                                   const sc_difference *at) {
     if (!at) {
-        sc_json_add_null(to, key);
-        return;
+        sc_result_raw(to, key, NULL);
+        return to;
     }
-    sc_json json = sc_json_add_object(to, key);
-    sc_json_add_int(json, "step", (int64_t)at->any->step);
-    sc_json_add_string(json, "name", at->any->name);
-    sc_json_add_string(json, "phase", sc_difference_phase(at));
-    sc_json_add_string(json, "tensor", at->any->tensor);
-    sc_json_add_int(json, "call", (int64_t)at->any->call + 1);
-    sc_json_add_int(json, "rank", divergence->ranks[SC_BASELINE].items[divergence->rank_index].rank);
-    sc_json_add_number(json, "relative_error", at->error);
-    sc_json_add_number(json, "max_abs_error", at->largest);
-    sc_json_add_bool(json, "sampled", at->is_sampled);
-    if (!is_cause)
-        return;
-    sc_json_add_string(json, "likely", sc_likely_name(divergence->cause.likely));
-    sc_json_add_string(json, "reason", divergence->cause.reason);
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        add_side(json, divergence, at, arm);
+    to = sc_result_object(to, key);
+    sc_result_number(to, "step", NULL, (double)at->any->step, SC_UNIT_INDEX);
+    sc_result_text(to, "name", NULL, at->any->name);
+    sc_result_text(to, "phase", NULL, sc_difference_phase(at));
+    sc_result_text(to, "tensor", NULL, at->any->tensor);
+    sc_result_number(to, "call", NULL, (double)at->any->call + 1, SC_UNIT_INDEX);
+    sc_result_number(to, "rank", NULL, divergence->ranks[SC_BASELINE].items[divergence->rank_index].rank,
+                     SC_UNIT_INDEX);
+    sc_result_number(to, "relative_error", NULL, at->error, SC_UNIT_NONE);
+    sc_result_number(to, "max_abs_error", NULL, at->largest, SC_UNIT_NONE);
+    sc_result_flag(to, "sampled", NULL, at->is_sampled);
+    return to;
 }
 
-static void add_growth(sc_json list, const sc_divergence *divergence) {
-    for (size_t row = 0; row < divergence->rows; row++) {
-        const sc_step_errors *errors = &divergence->growth[row];
-        sc_json json = sc_json_add_object(list, NULL);
-        sc_json_add_int(json, "step", (int64_t)row + 1);
-        sc_json_add_number(json, "data", errors->data);
-        sc_json_add_number(json, "outputs", errors->outputs);
-        sc_json_add_number(json, "loss", errors->loss);
-        sc_json_add_number(json, "gradients", errors->gradients);
-        sc_json_add_number(json, "weights", errors->weights);
-        sc_json_add_number(json, "baseline_loss", errors->losses[SC_BASELINE]);
-        sc_json_add_number(json, "candidate_loss", errors->losses[SC_CANDIDATE]);
-    }
-}
-
-static const sc_evidence *failed_evidence(const sc_divergence *divergence) {
-    return divergence->failed == SC_ARMS ? NULL : divergence->evidence[divergence->failed];
-}
-
-sc_json sc_divergence_json(const sc_divergence *divergence) {
-    sc_json json = sc_json_new(divergence->arena);
-    sc_json_add_string(json, "kind", "diverge");
-    sc_json_add_int(json, "schema", SC_ANSWER_SCHEMA);
-    sc_json_add_string(json, "status", sc_divergence_status(divergence));
-    sc_json_add_string(json, "verdict", verdict(divergence));
-    sc_json_add_string(json, "next_step", next_step(divergence));
-    add_difference(json, "first", divergence, divergence->cause.first, true);
-    add_difference(json, "rounding_from", divergence, divergence->cause.rounding, false);
-    sc_failure_add_json(json, "error", failed_evidence(divergence));
-    sc_json_add_string(json, "failed", failed_evidence(divergence) ? sc_arm_name(divergence->failed) : NULL);
-    sc_json compared = sc_json_add_object(json, "compared");
-    sc_json_add_int(compared, "steps", (int64_t)divergence->steps);
-    sc_json_add_int(compared, "tensors", (int64_t)divergence->tensors);
-    sc_json_add_int(compared, "differing", (int64_t)divergence->differing);
-    add_growth(sc_json_add_array(json, "growth"), divergence);
-    sc_json_add_string(json, "run_dir", divergence->folder);
-    sc_json_add_string(json, "label", sc_json_string(divergence->manifest, "label", NULL));
-    sc_json_add_read(json, "commands", sc_json_get(divergence->manifest, "commands"));
-    sc_json_add_read(json, "settings", sc_json_get(divergence->manifest, "settings"));
-    sc_json_add_strings(json, "limits", &divergence->limits);
-    return json;
-}
-
-/* ---- The document ---- */
-
-static void add_cause(sc_document *document, const sc_divergence *divergence) {
+static void report_cause(sc_result to, const sc_divergence *divergence) {
+    static const char *const likely[] = {"rounding", "randomness", "data", "bug"};
     sc_arena *arena = divergence->arena;
     const sc_cause *cause = &divergence->cause;
     const sc_difference *at = cause->first;
-    sc_document_fact(document, "why", cause->reason);
+    sc_result first = report_difference(to, "first", divergence, at);
+    report_difference(to, "rounding_from", divergence, cause->rounding);
+    if (!at)
+        return;
+    sc_result_text(first, "likely", NULL, likely[cause->likely]);
+    sc_result_text(first, "reason", "why", cause->reason);
     if (!cause->reaches_training && divergence->compared_training)
-        sc_document_fact(document, "effect", "none: every loss, gradient and weight that was compared is the same");
+        sc_result_say(to, "effect", "none: every loss, gradient and weight that was compared is the same");
     if (at->same_size && at->error > 0) {
         const char *a = at->arms[SC_BASELINE]->dtype, *b = at->arms[SC_CANDIDATE]->dtype;
-        sc_document_fact(document, "size",
-                         sc_format(arena, "relative error %s; largest difference %s%s; %s", say_error(arena, at->error),
-                                   say_error(arena, at->largest), at->is_sampled ? " in a sample" : "",
-                                   sc_equal(a, b) ? a : sc_format(arena, "%s against %s", a, b)));
+        sc_result_say(to, "size", "relative error %s; largest difference %s%s; %s", say_error(arena, at->error),
+                      say_error(arena, at->largest), at->is_sampled ? " in a sample" : "",
+                      sc_equal(a, b) ? a : sc_format(arena, "%s against %s", a, b));
     }
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        report_side(first, divergence, at, arm);
     sc_place place;
     if (place_of(divergence, at, SC_CANDIDATE, &place) || place_of(divergence, at, SC_BASELINE, &place)) {
-        const char *nearby = sc_path_below(place.file, sc_json_string(divergence->manifest, "cwd", ""));
-        sc_document_fact(document, "line",
-                         sc_format(arena, "%s:%d: `%s`", nearby ? nearby : place.file, place.line,
-                                   place.source ? place.source : place.function));
+        const char *nearby = sc_path_below(place.file, divergence->manifest.cwd);
+        sc_result_say(to, "line", "%s:%d: `%s`", nearby ? nearby : place.file, place.line,
+                      place.source ? place.source : place.function);
     }
     if (cause->rounding)
-        sc_document_fact(document, "rounding", sc_format(arena, "begins %s", say_where(divergence, cause->rounding)));
+        sc_result_say(to, "rounding", "begins %s", say_where(divergence, cause->rounding));
 }
 
-static void add_growth_table(sc_document *document, const sc_divergence *divergence, size_t first, size_t end) {
-    static const char *const headings[] = {">step", ">data", ">outputs", ">loss", ">gradients", ">weights"};
-    sc_arena *arena = divergence->arena;
-    sc_document_table(document, headings, SC_COUNT(headings));
-    for (size_t row = first; row < end && row < divergence->rows; row++) {
-        const sc_step_errors *errors = &divergence->growth[row];
-        sc_document_row(document,
-                        (const char *[]){sc_format(arena, "%zu", row + 1), say_error(arena, errors->data),
-                                         say_error(arena, errors->outputs), say_error(arena, errors->loss),
-                                         say_error(arena, errors->gradients), say_error(arena, errors->weights)});
+static void report_error(sc_result row, const char *key, double error) {
+    sc_arena *arena = row.json.arena;
+    sc_result_number(row, key, NULL, error, SC_UNIT_NONE);
+    sc_result_text(row, NULL, sc_format(arena, ">%s", key), say_error(arena, error));
+}
+
+static void report_steps(sc_result to, const sc_divergence *divergence, size_t first, size_t end) {
+    sc_result list = sc_result_list(to, "growth", NULL);
+    for (size_t i = first; i < end && i < divergence->rows; i++) {
+        const sc_step_errors *errors = &divergence->growth[i];
+        sc_result row = sc_result_row(list, true);
+        sc_result_number(row, "step", "step", (double)i + 1, SC_UNIT_INDEX);
+        report_error(row, "data", errors->data);
+        report_error(row, "outputs", errors->outputs);
+        report_error(row, "loss", errors->loss);
+        report_error(row, "gradients", errors->gradients);
+        report_error(row, "weights", errors->weights);
+        sc_result_number(row, "baseline_loss", NULL, errors->losses[SC_BASELINE], SC_UNIT_NONE);
+        sc_result_number(row, "candidate_loss", NULL, errors->losses[SC_CANDIDATE], SC_UNIT_NONE);
     }
 }
 
-static void add_plots(sc_document *document, const sc_divergence *divergence) {
+static void show_plots(sc_document *document, const sc_divergence *divergence) {
     static const char *const names[] = {"worst output", "loss", "gradients", "weights", "baseline", "candidate"};
     enum { ERROR_SERIES = 4 };
     sc_arena *arena = divergence->arena;
-    sc_plot *plots = SC_NEW_ARRAY(arena, sc_plot, 2);
-    plots[0] = (sc_plot){"How the error grows", "step", "log10 of the relative error, where there is one"};
-    plots[1] = (sc_plot){"Both runs", "step", "loss"};
+    sc_plot plots[] = {{"How the error grows", "step", "log10 of the relative error, where there is one"},
+                       {"Both runs", "step", "loss"}};
     for (size_t i = 0; i < SC_COUNT(names); i++) {
         sc_doubles x = {0}, y = {0};
         for (size_t row = 0; row < divergence->rows; row++) {
@@ -289,7 +248,7 @@ static void add_plots(sc_document *document, const sc_divergence *divergence) {
             sc_document_plot(document, &plots[i]);
 }
 
-static void add_spread(sc_document *document, const sc_divergence *divergence) {
+static void show_spread(sc_document *document, const sc_divergence *divergence) {
     static const char *const headings[] = {"phase", "tensor", ">relative error"};
     sc_arena *arena = divergence->arena;
     const sc_difference *at = divergence->cause.first;
@@ -298,8 +257,7 @@ static void add_spread(sc_document *document, const sc_divergence *divergence) {
     sc_document_heading(document, sc_format(arena, "How it spreads through step %zu", step));
     sc_document_table(document, headings, SC_COUNT(headings));
     for (; at < end && at->any->step == step; at++) {
-        bool is_evidence =
-            sc_observation_is(at->any, SC_OBSERVED_INPUT) || sc_observation_is(at->any, SC_OBSERVED_SETTING);
+        bool is_evidence = sc_difference_is(at, SC_OBSERVED_INPUT) || sc_difference_is(at, SC_OBSERVED_SETTING);
         if (!at->differs || (is_evidence && listed))
             continue;
         if (listed++ < LISTED_TENSORS)
@@ -310,19 +268,23 @@ static void add_spread(sc_document *document, const sc_divergence *divergence) {
         sc_document_paragraph(document, sc_format(arena, "%zu more differ.", listed - LISTED_TENSORS));
 }
 
-static void add_growth_blocks(sc_document *document, const sc_divergence *divergence) {
+static void report_growth(sc_result to, const sc_divergence *divergence) {
+    if (!divergence->cause.first) {
+        report_steps(sc_result_if(to, false), divergence, 0, divergence->rows);
+        return;
+    }
     size_t first = divergence->cause.first->any->step - 1;
-    sc_document_heading(document, "Relative error by step");
-    sc_document_show(document, SC_SHOW_IN_TERMINAL);
+    sc_document_heading(to.document, "Relative error by step");
+    sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
     first = divergence->rows <= TERMINAL_STEPS ? 0 : first - (first > 0);
-    add_growth_table(document, divergence, first, first + TERMINAL_STEPS);
-    sc_document_show(document, SC_SHOW_IN_FILES);
-    sc_document_paragraph(document, "The length of the difference over that of the baseline's tensor: for the worst "
-                                    "batch and output, and for all gradients and all weights together.");
-    add_plots(document, divergence);
-    add_growth_table(document, divergence, 0, divergence->rows);
-    add_spread(document, divergence);
-    sc_document_show(document, SC_SHOW_EVERYWHERE);
+    report_steps(sc_result_again(to), divergence, first, first + TERMINAL_STEPS);
+    sc_document_show(to.document, SC_SHOW_IN_FILES);
+    sc_document_paragraph(to.document, "The length of the difference over that of the baseline's tensor: for the worst "
+                                       "batch and output, and for all gradients and all weights together.");
+    show_plots(to.document, divergence);
+    report_steps(to, divergence, 0, divergence->rows);
+    show_spread(to.document, divergence);
+    sc_document_show(to.document, SC_SHOW_EVERYWHERE);
 }
 
 static sc_tone tone(const sc_divergence *divergence) {
@@ -330,36 +292,39 @@ static sc_tone tone(const sc_divergence *divergence) {
         return SC_TONE_BAD;
     if (divergence->cause.first && divergence->cause.likely == SC_LIKELY_ROUNDING)
         return SC_TONE_NEUTRAL;
-    return sc_equal(sc_divergence_status(divergence), "match") ? SC_TONE_GOOD : SC_TONE_WARNING;
+    return divergence->matches ? SC_TONE_GOOD : SC_TONE_WARNING;
 }
 
-sc_document *sc_divergence_document(const sc_divergence *divergence) {
+static sc_result report(const sc_divergence *divergence) {
     sc_arena *arena = divergence->arena;
-    const char *label = sc_json_string(divergence->manifest, "label", NULL);
-    sc_document *document = sc_document_new(arena, label ? sc_format(arena, "Divergence: %s", label) : "Divergence",
-                                            sc_json_string(divergence->manifest, "cwd", NULL));
-    sc_document_verdict(document, tone(divergence), verdict(divergence));
-    if (divergence->cause.first)
-        add_cause(document, divergence);
-    sc_document_fact(document, "status",
-                     sc_format(arena, "%s (%s of %s tensors differ)", sc_divergence_status(divergence),
-                               sc_say_number(arena, (double)divergence->differing),
-                               sc_say_number(arena, (double)divergence->tensors)));
-    sc_document_show(document, SC_SHOW_IN_FILES);
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
-        sc_strings command = sc_json_strings(arena, sc_json_get(divergence->manifest, "commands"), sc_arm_name(arm));
-        sc_document_fact(document, sc_arm_name(arm), sc_shell_join(arena, &command));
-    }
-    sc_document_show(document, SC_SHOW_EVERYWHERE);
-    if (failed_evidence(divergence)) {
-        sc_json json = sc_json_new(arena);
-        sc_failure_add_json(json, "error", failed_evidence(divergence));
-        sc_document_fact(document, "failed", sc_arm_name(divergence->failed));
-        sc_failure_add_blocks(document, sc_json_get(sc_json_freeze(json), "error"));
-    }
-    if (divergence->cause.first)
-        add_growth_blocks(document, divergence);
-    sc_list_add_blocks(arena, document, "Limits", "limit", divergence->limits);
-    sc_document_fact(document, "next", next_step(divergence));
-    return document;
+    const char *status = divergence->cause.first ? "mismatch" : divergence->matches ? "match" : "inconclusive";
+    sc_result to = sc_arms_report_begin(arena, &divergence->manifest, divergence->folder, "Divergence");
+    sc_result_text(to, "status", NULL, status);
+    sc_result_verdict(to, tone(divergence), verdict(divergence));
+    report_cause(to, divergence);
+    sc_result_number(to, "compared.steps", NULL, (double)divergence->steps, SC_UNIT_COUNT);
+    sc_result_number(to, "compared.tensors", NULL, (double)divergence->tensors, SC_UNIT_COUNT);
+    sc_result_number(to, "compared.differing", NULL, (double)divergence->differing, SC_UNIT_COUNT);
+    sc_result_say(to, "status", "%s (%s of %s tensors differ)", status,
+                  sc_say_number(arena, (double)divergence->differing),
+                  sc_say_number(arena, (double)divergence->tensors));
+    sc_arms_report_commands(to, &divergence->commands);
+    sc_result_raw(to, "settings", divergence->manifest.raw.settings);
+    sc_result_text(to, "failed", "failed", sc_arm_names[divergence->failed]);
+    sc_arms_report_failure(to,
+                           divergence->failed == SC_ARMS ? NULL : divergence->evidence[divergence->failed]->failure);
+    report_growth(to, divergence);
+    sc_result_limits(to, &divergence->limits);
+    sc_result_text(to, "next_step", "next", next_step(divergence));
+    return to;
+}
+
+sc_status sc_divergence_report(sc_arena *arena, const char *folder, sc_result *out, bool *failed, sc_error *err) {
+    sc_divergence divergence;
+    sc_status status = sc_divergence_load(arena, folder, &divergence, err);
+    if (status != SC_OK)
+        return status;
+    *out = report(&divergence);
+    *failed = !divergence.matches;
+    return SC_OK;
 }

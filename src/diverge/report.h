@@ -1,11 +1,11 @@
-/* The answer of `tensors diverge`, as JSON and as a document. */
+/* The answer of `tensors diverge`, from its run directory. */
 #ifndef SC_DIVERGE_REPORT_H
 #define SC_DIVERGE_REPORT_H
 
-#include "diverge/divergence.h"
-#include "document/document.h"
+#include "document/result.h"
 
-sc_json sc_divergence_json(const sc_divergence *divergence);
-sc_document *sc_divergence_document(const sc_divergence *divergence);
+/* It has `failed` unless the runs match. */
+SC_MUST_USE sc_status sc_divergence_report(sc_arena *arena, const char *folder, sc_result *out, bool *failed,
+                                           sc_error *err);
 
 #endif

@@ -1,30 +1,9 @@
 /* Walks through the tensors in the order in which they were made, until one differs by more than rounding explains.
  * Batches, arguments and optimizer settings are evidence only: they may differ without changing what is computed. */
-#include "diverge/cause.h"
+#include "diverge/walk.h"
 
 #include "base/text.h"
 #include "diverge/blame.h"
-
-const char *sc_likely_name(sc_likely likely) {
-    static const char *const names[] = {"rounding", "randomness", "data", "bug"};
-    return names[likely];
-}
-
-bool sc_difference_is_of_data(const sc_difference *difference) {
-    const sc_observation *any = difference->any;
-    return sc_observation_is(any, SC_OBSERVED_BATCH) ||
-           (sc_observation_is(any, SC_OBSERVED_INPUT) && sc_observation_has(any, SC_OBSERVED_OUTERMOST) &&
-            !sc_observation_has(any, SC_OBSERVED_COMPUTED));
-}
-
-const char *sc_difference_phase(const sc_difference *difference) {
-    static const char *const names[SC_OBSERVED_KINDS] = {"initial",  "data",      "forward",   "forward", "loss",
-                                                         "backward", "optimizer", "optimizer", ""};
-    if (sc_observation_is(difference->any, SC_OBSERVED_WEIGHT) &&
-        sc_observation_has(difference->any, SC_OBSERVED_BUFFER))
-        return "forward";
-    return sc_difference_is_of_data(difference) ? "data" : names[difference->any->record->kind];
-}
 
 static void note_rounding(sc_walk *state, const sc_difference *at) {
     state->rounding.has_begun = true;
@@ -106,7 +85,7 @@ static void find_resized(sc_walk *state) {
     }
 }
 
-sc_cause sc_cause_find(sc_arena *arena, const sc_differences *differences) {
+sc_cause sc_walk_to_cause(sc_arena *arena, const sc_differences *differences) {
     if (!differences->items.count)
         return (sc_cause){0};
     const sc_difference *begin = differences->items.items, *end = begin + differences->items.count;

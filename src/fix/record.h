@@ -23,9 +23,12 @@ typedef struct {
     double share;      /* of wall time; NaN unless it was measured */
 } sc_suggestion;
 
+/* For run.json, and for the result. */
+extern const sc_field sc_suggestion_fields[];
+
 typedef struct {
     const char *folder;
-    yyjson_val *manifest;
+    sc_manifest manifest;
     sc_strings command;
     sc_comparison_settings settings;
     bool profiled, finished;
@@ -39,7 +42,5 @@ typedef struct {
 
 SC_MUST_USE sc_status sc_search_record_save(sc_arena *arena, const sc_search_record *record, sc_error *err);
 SC_MUST_USE sc_status sc_search_record_load(sc_arena *arena, const char *folder, sc_search_record *out, sc_error *err);
-
-void sc_suggestion_add_members(sc_json to, const sc_suggestion *suggestion);
 
 #endif

@@ -12,10 +12,9 @@
 #include "compare/trial.h"
 #include "evidence/load.h"
 #include "findings/diagnosis.h"
-#include "fix/remedies/remedy.h"
 #include "fix/record.h"
+#include "fix/remedies/remedy.h"
 #include "launch/installation.h"
-#include "run/folder.h"
 
 static const double PROOF_MARGIN = 1.3;
 
@@ -125,10 +124,11 @@ static sc_status profile(search *state, sc_error *err) {
         return status;
     state->run_s = sc_seconds(sc_clock_ns() - began_ns);
     state->record.profiled = true;
-    state->leftovers = sc_json_strings(arena, evidence->manifest, "overlay.created");
+    state->leftovers = evidence->run.overlay.created.listed;
     if (evidence->failure)
         return SC_OK;
-    state->sources.python = sc_json_string(sc_process_data(evidence->lead, "python"), "executable", "python3");
+    const char *python = evidence->lead->facts.python.executable;
+    state->sources.python = python ? python : "python3";
     const sc_diagnosis *diagnosis = sc_diagnose(evidence);
     SC_EACH (finding, &diagnosis->findings)
         add_candidates(state, finding, evidence);
@@ -148,7 +148,7 @@ static sc_status render(search *state, const candidate *also, sc_rendering *out,
 static sc_trial trial_in(const search *state, const char *folder, const char *label) {
     const sc_search_request *request = state->request;
     sc_trial trial = {request->launch,
-                      {request->launch.command, request->launch.command},
+                      {{request->launch.command, request->launch.command}},
                       .settings = request->settings,
                       .leftovers = state->leftovers,
                       .is_repeat = true,
@@ -164,7 +164,7 @@ static sc_status run_trial(search *state, const sc_trial *trial, sc_judgement *j
     if (status != SC_OK)
         return status;
     *judgement = sc_judge(state->arena, comparison);
-    tell(state, sc_format(state->arena, "%s: %s. %s", trial->launch.label, sc_decision_name(judgement->decision),
+    tell(state, sc_format(state->arena, "%s: %s. %s", trial->launch.label, sc_decision_names[judgement->decision],
                           judgement->reason));
     return SC_OK;
 }
@@ -302,7 +302,7 @@ sc_status sc_search_run(sc_arena *arena, const sc_search_request *request, sc_er
     search state = {arena, request, .end_ns = sc_clock_ns() + sc_nanoseconds(request->settings.time_budget_s)};
     state.record = (sc_search_record){
         .folder = launch->folder,
-        .manifest = sc_json_freeze(sc_run_folder_manifest(arena, "fix", launch->label, launch->cwd)),
+        .manifest = sc_manifest_new(arena, SC_KIND_FIX, launch->label, launch->cwd),
         .command = launch->command,
         .settings = request->settings,
     };

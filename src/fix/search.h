@@ -11,7 +11,7 @@ typedef struct {
     bool apply; /* write a proven patch into the user's files */
 } sc_search_request;
 
-/* Leaves a run directory that sc_search_report reads, also when it is cancelled. */
+/* Leaves a run directory that sc_fix_report reads, also when it is cancelled. */
 SC_MUST_USE sc_status sc_search_run(sc_arena *arena, const sc_search_request *request, sc_error *err);
 
 /* A trial's part of `available_s`, where other candidates wait: half, unless that is too few pairs for any verdict. */

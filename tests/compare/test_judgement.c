@@ -98,7 +98,7 @@ static void the_window_fits_stalls_and_short_scripts(void **state) {
 static sc_comparison *compared(sc_arena *arena, double ratio, double spread) {
     sc_comparison *comparison = SC_NEW(arena, sc_comparison);
     *comparison = (sc_comparison){
-        .arena = arena,
+        .manifest = sc_manifest_from_json(arena, NULL),
         .folder = "comparison",
         .settings = {WINDOW, .loss_tolerance = 0.05, .min_effect = 0.02},
         .plan = {SC_PROTOCOL_LOCKSTEP, "it was asked for", true, 100 * 64, 64},
@@ -154,8 +154,7 @@ static void both_arms_are_measured_over_the_same_samples(void **state) {
 
 static void one_crash_outweighs_any_gain(void **state) {
     sc_comparison *comparison = compared(*state, 2, 0.01);
-    comparison->pairs.items[5].runs[SC_CANDIDATE]->failure = sc_json_freeze(sc_json_new(*state));
-    comparison->pairs.items[5].runs[SC_CANDIDATE]->exit_code = 139;
+    comparison->pairs.items[5].runs[SC_CANDIDATE]->failure = &(sc_failure){.exit_code = 139};
     sc_judgement judgement = sc_judge(*state, comparison);
     assert_true(judgement.verdict == SC_VERDICT_ERROR && judgement.decision != SC_DECISION_KEEP);
     assert_string_equal(judgement.reason, "The candidate failed with exit code 139.");
@@ -176,10 +175,11 @@ static void the_report_says_what_a_gain_costs(void **state) {
         pair->runs[SC_CANDIDATE]->host_peak_bytes = 1.5 * GIB;
     }
     sc_judgement judgement = sc_judge(*state, comparison);
-    yyjson_val *json = sc_json_freeze(sc_judgement_json(*state, &judgement));
+    sc_result result = sc_judgement_report(*state, &judgement);
+    yyjson_val *json = sc_json_freeze(result.json);
     assert_near(sc_json_number(json, "payback_steps", 0), 2000, 0);
     assert_near(sc_json_number(json, "peak_memory_bytes.host.candidate", 0), 1.5 * GIB, 0);
-    const char *text = sc_document_text(sc_judgement_document(*state, &judgement), 0, false);
+    const char *text = sc_document_text(result.document, 0, false);
     assert_contains(text, "repaid by step 2,000");
     assert_contains(text, "(+50%)");
 }

@@ -83,7 +83,7 @@ static void not_learning_is_caught_though_the_baseline_learns_slowly(void **stat
     candidate.fall = 0;
     sc_same_work result = check(*state, baseline, candidate);
     assert_true(result.mean_rel_diff < 0.05 && result.final_rel_diff < 0.05);
-    assert_string_equal(result.cause, "stopped_learning");
+    assert_int_equal(result.cause, SC_WORK_STOPPED_LEARNING);
 }
 
 static void not_learning_is_caught_on_another_stream(void **state) {
@@ -92,15 +92,15 @@ static void not_learning_is_caught_on_another_stream(void **state) {
     course candidate = baseline;
     candidate.fall = 0;
     candidate.stream++;
-    assert_string_equal(check(*state, baseline, candidate).cause, "stopped_learning");
+    assert_int_equal(check(*state, baseline, candidate).cause, SC_WORK_STOPPED_LEARNING);
 }
 
 static void another_loss_is_outside_in_either_direction(void **state) {
     course candidate = USUAL;
     candidate.factor = 0.9;
-    assert_string_equal(check(*state, USUAL, candidate).cause, "different_loss");
+    assert_int_equal(check(*state, USUAL, candidate).cause, SC_WORK_DIFFERENT_LOSS);
     candidate.factor = 1.1;
-    assert_string_equal(check(*state, USUAL, candidate).cause, "different_loss");
+    assert_int_equal(check(*state, USUAL, candidate).cause, SC_WORK_DIFFERENT_LOSS);
     candidate.factor = 1.03;
     assert_int_equal(check(*state, USUAL, candidate).status, SC_LOSS_WITHIN);
 }
@@ -108,7 +108,7 @@ static void another_loss_is_outside_in_either_direction(void **state) {
 static void a_nan_is_never_the_same_work(void **state) {
     sc_arm_run *sound = train(*state, USUAL), *broken = train(*state, USUAL);
     broken->steps.items[150].loss = NAN;
-    assert_string_equal(check_runs(*state, broken, broken).cause, "not_finite");
+    assert_int_equal(check_runs(*state, broken, broken).cause, SC_WORK_NOT_FINITE);
     assert_int_equal(check_runs(*state, broken, sound).status, SC_LOSS_UNAVAILABLE);
 
     sc_run_pair good = {{sound, sound}}, bad = {{sound, broken}};
@@ -161,7 +161,7 @@ static bool repeats(sc_arena *arena, sample_at *baseline, sample_at *candidate, 
 
 static void repeated_samples_are_caught(void **state) {
     sc_same_work result = check_runs(*state, feed(*state, augmented, EPOCH), feed(*state, each_batch_twice, EPOCH));
-    assert_string_equal(result.cause, "repeated_samples");
+    assert_int_equal(result.cause, SC_WORK_REPEATED_SAMPLES);
     assert_near(result.repeat_rate[SC_CANDIDATE], 0.5, 1e-9);
     assert_near(result.repeat_rate[SC_BASELINE], 0, 1e-9);
     assert_true(repeats(*state, augmented, frozen_epoch, EPOCH));

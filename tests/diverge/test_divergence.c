@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "diverge/divergence.h"
 #include "diverge/differences.h"
 #include "recorder/divergence_writer.h"
 #include "recorder/output.h"
@@ -117,8 +116,8 @@ static void a_file_stops_at_its_cap_and_keeps_the_whole_steps(void **state) {
 }
 
 static void a_module_with_only_a_number_is_called_a_module(void **state) {
-    assert_string_equal(sc_divergence_say_module(*state, "2"), "module `2`");
-    assert_string_equal(sc_divergence_say_module(*state, "head"), "`head`");
+    assert_string_equal(sc_observed_say_module(*state, "2"), "module `2`");
+    assert_string_equal(sc_observed_say_module(*state, "head"), "`head`");
 }
 
 int main(void) {

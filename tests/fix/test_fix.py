@@ -184,7 +184,6 @@ def test_a_cause_is_still_suggested_when_its_edit_fails():
     assert answer["patch"] is None and answer["suggestions"][0]["id"] == "cpu_bound_preprocessing"
 
 
-@pytest.mark.full
 def test_winners_are_stacked_and_proved_on_fresh_pairs():
     Path("train.py").write_text(TWO_FAULTS)
     answer = fix("--budget", 2, "--steps", 10, "--time-budget", 600)
