@@ -38,6 +38,13 @@ void sc_period_add(sc_period *sum, const sc_period *later) {
     }
 }
 
+sc_period sc_history_measured(const sc_history *history) {
+    sc_period sum = {0};
+    for (size_t i = 0; i < history->period_count; i++)
+        sc_period_add(&sum, &history->periods[i]);
+    return sum;
+}
+
 static sc_period period_of(const sc_step_record *step) {
     double ns = (double)(step->end_ns - step->start_ns);
     sc_period period = {1, (double)step->samples, (double)step->start_ns, (double)step->end_ns, ns, ns};
@@ -195,6 +202,10 @@ void sc_history_add(sc_history *history, const sc_record *record) {
         add_level(history, record);
     else if (record->type == SC_RECORD_DEVICE)
         add_device(history, record);
+}
+
+void sc_history_settle(sc_history *history) {
+    sc_history_judge(history);
 }
 
 static void shift_period(sc_period *period, double by_ns) {

@@ -1,15 +1,16 @@
-/* A stall is what evidence/steps/stalls.c calls one, but found as the steps go by, in blocks of SC_HISTORY_RECENT. */
 #include "capture/history_stalls.h"
 
 #include <string.h>
 
+#include "capture/stalls.h"
+
 enum {
-    STALL_FACTOR = 3,
-    SHORTEST_STALL_NS = 5000000,
     RUNNING_TICK_NS = 4000000,
     WAITING_TICK_NS = 5000000,
     SHORTEST_UNSEEN_NS = 20000000,
 };
+
+_Static_assert((int)SC_HISTORY_RECENT == (int)SC_STALL_NEIGHBOURS, "the recent steps are judged together");
 
 static double weight(const sc_stack_time *stack) {
     return stack->running_ns + stack->waiting_ns;
@@ -129,54 +130,23 @@ static void add_stall(sc_history *h, const sc_past_stall *stall, int64_t step) {
     keep(h->causes, &h->cause_count, SC_HISTORY_CAUSES, 0, stall);
 }
 
-static int64_t time_of(const sc_history *h, int64_t number, sc_phase phase) {
-    const sc_step_record *step = &h->recent[number % SC_HISTORY_RECENT].record;
-    return phase == SC_PHASE_COUNT ? step->end_ns - step->start_ns : step->phase_ns[phase];
-}
-
-/* The lower median, from step `first` to the latest. */
-static int64_t usual_ns(const sc_history *h, int64_t first, sc_phase phase) {
-    int64_t sorted[SC_HISTORY_RECENT] = {0};
-    size_t count = 0;
-    for (int64_t number = first; number <= h->steps; number++) {
-        int64_t ns = time_of(h, number, phase);
-        size_t at = count++;
-        for (; at && sorted[at - 1] > ns; at--)
-            sorted[at] = sorted[at - 1];
-        sorted[at] = ns;
-    }
-    return sorted[count ? (count - 1) / 2 : 0];
-}
-
-static void judge(sc_history *h, int64_t first, int64_t from) {
-    int64_t usual[SC_PHASE_COUNT + 1];
-    for (sc_phase phase = 0; phase <= SC_PHASE_COUNT; phase++)
-        usual[phase] = usual_ns(h, first, phase);
-    for (int64_t number = from; number <= h->steps; number++) {
-        int64_t excess_ns = time_of(h, number, SC_PHASE_COUNT) - usual[SC_PHASE_COUNT];
-        if (excess_ns < SHORTEST_STALL_NS || excess_ns < (STALL_FACTOR - 1) * usual[SC_PHASE_COUNT])
-            continue;
-        sc_phase worst = SC_PHASE_OTHER;
-        for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-            if (time_of(h, number, phase) - usual[phase] > time_of(h, number, worst) - usual[worst])
-                worst = phase;
-        const sc_recent_step *step = &h->recent[number % SC_HISTORY_RECENT];
-        sc_past_stall stall = {(double)number,    (double)step->record.end_ns, 1,    (double)excess_ns,
-                               (double)excess_ns, step->blame[worst],          worst};
-        add_stall(h, &stall, number);
-    }
-}
-
-void sc_history_settle(sc_history *history) {
-    int64_t first = history->steps - SC_HISTORY_RECENT + 1, shortest_ns = INT64_MAX, longest_ns = 0;
+void sc_history_judge(sc_history *history) {
+    int64_t first = history->steps - SC_HISTORY_RECENT + 1;
     first = first > SC_HISTORY_WARMUP_STEPS ? first : SC_HISTORY_WARMUP_STEPS + 1;
-    for (int64_t number = first; number <= history->steps; number++) {
-        int64_t ns = time_of(history, number, SC_PHASE_COUNT);
-        shortest_ns = ns < shortest_ns ? ns : shortest_ns;
-        longest_ns = ns > longest_ns ? ns : longest_ns;
+    const sc_step_record *steps[SC_HISTORY_RECENT];
+    size_t count = 0, judged = history->judged_steps < first ? 0 : (size_t)(history->judged_steps + 1 - first);
+    for (int64_t number = first; number <= history->steps; number++)
+        steps[count++] = &history->recent[number % SC_HISTORY_RECENT].record;
+    sc_found_stall found[SC_HISTORY_RECENT];
+    for (size_t i = 0, stalls = sc_stalls_among(steps, count, judged, found); i < stalls; i++) {
+        int64_t number = first + (int64_t)found[i].index;
+        const sc_recent_step *step = &history->recent[number % SC_HISTORY_RECENT];
+        double excess_ns = (double)found[i].excess_ns;
+        sc_past_stall stall = {
+            (double)number, (double)step->record.end_ns, 1, excess_ns, excess_ns, step->blame[found[i].phase],
+            found[i].phase};
+        add_stall(history, &stall, number);
     }
-    if (longest_ns >= SHORTEST_STALL_NS && longest_ns / STALL_FACTOR >= shortest_ns)
-        judge(history, first, history->judged_steps < first ? first : history->judged_steps + 1);
     history->judged_steps = history->steps;
 }
 
@@ -185,7 +155,7 @@ void sc_history_close_step(sc_history *history, const sc_step_record *step) {
     recent->record = *step;
     blame_step(history, step, recent->blame);
     if (history->steps - history->judged_steps >= SC_HISTORY_RECENT)
-        sc_history_settle(history);
+        sc_history_judge(history);
 }
 
 void sc_history_close_tail(sc_history *history, const sc_step_record *tail) {

@@ -1,5 +1,8 @@
 #include "document/finding.h"
 
+#include "base/file.h"
+#include "base/text.h"
+
 const char *sc_basis_name(sc_basis basis) {
     return basis == SC_BASIS_MEASURED ? "measured" : "prior";
 }
@@ -7,6 +10,14 @@ const char *sc_basis_name(sc_basis basis) {
 const char *sc_risk_name(sc_risk risk) {
     static const char *const names[] = {"none", "low", "medium", "high"};
     return names[risk];
+}
+
+bool sc_place_is_same(const sc_place *a, const sc_place *b) {
+    return a->line == b->line && sc_equal(a->file, b->file);
+}
+
+const char *sc_place_say(sc_arena *arena, const sc_place *place) {
+    return sc_format(arena, "%s:%d", sc_path_name(place->file), place->line);
 }
 
 sc_json sc_place_add_json(sc_json list, const sc_place *place) {

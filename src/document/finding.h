@@ -33,6 +33,8 @@ typedef struct {
     bool is_anomaly_detection, is_forced_collection, suggests_bfloat16;
 } sc_remedy_facts;
 
+enum { SC_MOST_CLAIMS = 16 };
+
 typedef struct {
     const char *id, *title;
     sc_basis basis;
@@ -46,12 +48,22 @@ typedef struct {
     const char *risk_note;
     sc_strings tags;
     bool score_is_of_memory; /* the score is a share of the peak, not of wall time */
+
+    const struct sc_rule *rule;   /* that found it; may be NULL */
+    double claim[SC_MOST_CLAIMS]; /* its score by phase, so that no time is counted twice */
+    size_t rank;                  /* of a finding about traces: the index of the one that it speaks of */
+    bool tells_rate;              /* its evidence says every how many steps */
 } sc_finding;
 
 typedef SC_VECTOR(sc_finding) sc_findings;
 
 const char *sc_basis_name(sc_basis basis);
 const char *sc_risk_name(sc_risk risk);
+
+bool sc_place_is_same(const sc_place *a, const sc_place *b);
+
+/* "train.py:12". */
+const char *sc_place_say(sc_arena *arena, const sc_place *place);
 
 /* Returns the object that it added to the array. */
 sc_json sc_place_add_json(sc_json list, const sc_place *place);

@@ -1,12 +1,16 @@
-/* Evidence, run through every rule. */
+/* The answer about a run's steps, whether a window or a recording of any length: findings, with no time counted twice,
+ * limits and a verdict. */
 #ifndef SC_FINDINGS_DIAGNOSIS_H
 #define SC_FINDINGS_DIAGNOSIS_H
 
 #include "document/document.h"
+#include "evidence/history/whole_run.h"
 #include "evidence/steps/traced.h"
 
 typedef struct {
-    const sc_evidence *evidence;
+    const sc_evidence *evidence; /* whose step time, throughput and phases are those of the whole run */
+    const sc_whole_run *run;     /* NULL unless it is a recording */
+    bool is_unfinished;          /* the recording goes on, or did not end well, so the answer says where each rank is */
     sc_traced traced;
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */
@@ -15,7 +19,7 @@ typedef struct {
     sc_tone tone;
 } sc_diagnosis;
 
-sc_diagnosis *sc_diagnose(const sc_evidence *evidence);
+sc_diagnosis *sc_diagnose(sc_evidence *evidence);
 
 /* How much faster a run would be without this share of its time. */
 double sc_speedup_bound(double share);

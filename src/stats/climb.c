@@ -1,37 +1,55 @@
-/* The latest 10, 20, 40... readings are cut into five parts. A climb is steady if each part's lowest reading is well
- * above that of the part before, which neither a single jump nor a sawtooth on a level floor achieves. */
+/* The series is cut into equal pieces, and only each piece's lowest value is looked at: a large batch or a validation
+ * pass raises a few values, and a leak raises them all. */
 #include "stats/climb.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { PARTS = 5, FEWEST_READINGS = 10 };
+enum { FEWEST_PIECES = 3, MOST_PIECES = 4, FEWEST_READINGS = 10 };
+static const double slowest_to_fastest = 0.4;
+
+double sc_climb_of(const double *values, size_t count) {
+    if (count < FEWEST_PIECES)
+        return 0;
+    size_t pieces = count < 2 * MOST_PIECES ? FEWEST_PIECES : MOST_PIECES, length = count / pieces;
+    const double *at = values + count % pieces; /* the earliest are the ones to spare */
+    double slowest = INFINITY, fastest = 0, total = 0, before = 0;
+    for (size_t piece = 0; piece < pieces; piece++) {
+        double lowest = INFINITY;
+        for (size_t i = 0; i < length; i++, at++) {
+            if (!isfinite(*at))
+                return 0;
+            lowest = fmin(lowest, *at);
+        }
+        if (piece) {
+            slowest = fmin(slowest, lowest - before);
+            fastest = fmax(fastest, lowest - before);
+            total += lowest - before;
+        }
+        before = lowest;
+    }
+    return slowest > 0 && slowest >= slowest_to_fastest * fastest ? total / (double)((pieces - 1) * length) : 0;
+}
 
 void sc_climb_add(sc_climb *climb, double at_s, double level) {
-    size_t at = climb->count++ % SC_CLIMB_READINGS;
-    climb->readings[at].at_s = at_s;
-    climb->readings[at].level = level;
-}
-
-static double rate_over(const sc_climb *climb, size_t readings, double least_gain) {
-    size_t first = climb->count - readings, each = readings / PARTS;
-    double floors[PARTS];
-    for (size_t part = 0; part < PARTS; part++) {
-        floors[part] = INFINITY;
-        for (size_t i = 0; i < each; i++)
-            floors[part] = fmin(floors[part], climb->readings[(first + part * each + i) % SC_CLIMB_READINGS].level);
+    if (climb->count == SC_CLIMB_READINGS) {
+        climb->count--;
+        memmove(climb->at_s, climb->at_s + 1, climb->count * sizeof(double));
+        memmove(climb->levels, climb->levels + 1, climb->count * sizeof(double));
     }
-    double gain = floors[PARTS - 1] - floors[0];
-    double seconds = climb->readings[(climb->count - each) % SC_CLIMB_READINGS].at_s -
-                     climb->readings[first % SC_CLIMB_READINGS].at_s;
-    for (size_t part = 1; part < PARTS; part++)
-        if (floors[part] - floors[part - 1] < gain / (4 * (PARTS - 1)))
-            return 0;
-    return gain > 0 && gain >= least_gain && seconds > 0 ? gain / seconds : 0;
+    climb->at_s[climb->count] = at_s;
+    climb->levels[climb->count++] = level;
 }
 
+/* Over the latest 10, 20, 40... readings. */
 double sc_climb_rate(const sc_climb *climb, double least_gain) {
     double rate = 0;
-    for (size_t readings = FEWEST_READINGS; readings <= climb->count && readings <= SC_CLIMB_READINGS; readings *= 2)
-        rate = fmax(rate, rate_over(climb, readings, least_gain));
+    for (size_t count = FEWEST_READINGS; count <= climb->count; count *= 2) {
+        size_t first = climb->count - count, between_floors = count / MOST_PIECES * (MOST_PIECES - 1);
+        double each = sc_climb_of(climb->levels + first, count);
+        double seconds = climb->at_s[climb->count - 1] - climb->at_s[first];
+        if (each * (double)between_floors >= least_gain && seconds > 0)
+            rate = fmax(rate, each * (double)(count - 1) / seconds);
+    }
     return rate;
 }

@@ -4,14 +4,11 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "findings/memory/growth.h"
+#include "findings/engine.h"
 #include "findings/memory/peak.h"
-#include "findings/rule.h"
 
 enum { STEPS = 41 };
 static const double mib = 1 << 20;
-
-extern const sc_rule sc_leak_rules[];
 
 /* In MiB, and for each step. */
 typedef struct {
@@ -53,18 +50,6 @@ static const char *ids(const sc_memory_profile *run) {
     SC_EACH (finding, &diagnosis.findings)
         *SC_PUSH(run->arena, &found) = finding->id;
     return sc_strings_join(run->arena, &found, " ");
-}
-
-static void only_a_steady_climb_is_growth(void **state) {
-    (void)state;
-    assert_near(sc_steady_growth((double[]){0, 2, 4}, 3), 2, 0);
-    assert_near(sc_steady_growth((double[]){0, 90, 2, 3, 4, 70, 6, 7}, 8), 1, 0);
-    assert_near(sc_steady_growth((double[]){0, 0, 6, 6, 12, 12, 18, 18}, 8), 3, 0);
-    assert_near(sc_steady_growth((double[]){0, 2}, 2), 0, 0);
-    assert_near(sc_steady_growth((double[]){0, 0, 0, 0, 9, 9, 9, 9}, 8), 0, 0);
-    assert_near(sc_steady_growth((double[]){0, 50, 75, 87, 93, 96, 98, 99}, 8), 0, 0);
-    assert_near(sc_steady_growth((double[]){0, 1, 2, 3, 0, 1, 2, 3}, 8), 0, 0);
-    assert_near(sc_steady_growth((double[]){0, NAN, 4}, 3), 0, 0);
 }
 
 static void the_larger_cause_comes_first_and_growth_before_it(void **state) {
@@ -156,16 +141,16 @@ static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const do
     sc_evidence evidence = {.arena = arena, .measured = 48, .window_end_ns = 1000};
     *SC_PUSH(arena, &evidence.processes) = process;
     /* Each level lasts for six steps. A step takes 1 ns, or 4 once it is slow, and there is a reading every 6 ns. */
-    for (int64_t step = 0, at_ns = 0; resident_mib && step < 48; step++) {
+    for (int64_t step = 0, at_ns = 0; step < 48; step++) {
         for (int64_t end_ns = at_ns + (step < slow_from ? 1 : 4); at_ns < end_ns; at_ns++)
-            if (at_ns % 6 == 3)
+            if (resident_mib && at_ns % 6 == 3)
                 *SC_PUSH(arena, &process->resources) =
                     (sc_resources_record){at_ns, .tree_rss_bytes = resident_mib[step / 6] * mib};
-        *SC_PUSH(arena, &process->steps) = (sc_step){.record.end_ns = at_ns};
+        *SC_PUSH(arena, &process->steps) = (sc_step){.record = {.start_ns = at_ns - 1, .end_ns = at_ns}};
     }
-    sc_draft draft = {{.numbers = sc_json_new(arena)}};
-    return sc_leak_rules[0].check(&(sc_case){arena, &evidence, process}, &draft) &&
-           draft.finding.basis == SC_BASIS_PRIOR;
+    evidence.lead = process;
+    sc_findings found = sc_engine_find(&(sc_case){arena, SC_HAS_STEPS, .evidence = &evidence, .lead = process});
+    return found.count == 1 && sc_equal(found.items[0].id, "memory_leak") && found.items[0].basis == SC_BASIS_PRIOR;
 }
 
 static void plain_profile_mentions_only_a_clear_leak(void **state) {
@@ -186,7 +171,6 @@ static void plain_profile_mentions_only_a_clear_leak(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(only_a_steady_climb_is_growth),
         ARENA_TEST(the_larger_cause_comes_first_and_growth_before_it),
         ARENA_TEST(a_leak_says_when_memory_runs_out),
         ARENA_TEST(caches_crumbs_and_longer_batches_are_no_leak),

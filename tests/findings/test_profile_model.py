@@ -172,7 +172,10 @@ def test_several_inputs(batch):
 
 
 def test_a_fixed_batch_size_is_not_checked_for_loops():
-    assert any("python_batch_loop was not checked" in limit for limit in profile(lambda x: x.view(16, 8))["limits"])
+    assert any(
+        limit.startswith("Not checked") and limit.endswith(": python_batch_loop.")
+        for limit in profile(lambda x: x.view(16, 8))["limits"]
+    )
 
 
 @pytest.mark.full
@@ -197,7 +200,7 @@ def test_a_library_model_has_no_false_faults():
     answer = stepscope.profile_model(model, lambda: {"input_ids": torch.randint(50, (2, 8))}, steps=1)
     assert not {"python_batch_loop", "redundant_ops"} & set(answer["diagnosis"]["bottlenecks"])
     assert "transformers" in finding(answer, "tiny_ops")["where"][0]["file"]
-    assert not any("not checked" in limit for limit in answer["limits"])
+    assert not any("not checked" in limit.lower() for limit in answer["limits"])
 
 
 @pytest.mark.parametrize(

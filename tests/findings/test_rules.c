@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "findings/rule.h"
+#include "findings/engine.h"
 #include "made_up_run.h"
 
 #define TORCH(members) "{'topic': 'torch', 'num_threads': 1, " members "}"
@@ -189,7 +189,10 @@ static void the_manual_lists_every_rule_with_its_risk(void **state) {
     SC_EACH (line, &lines)
         rows += sc_starts_with(*line, "| `");
     for (const sc_rule *const *family = sc_rule_families; *family; family++) {
-        for (const sc_rule *rule = *family; rule->id; rule++, rules++) {
+        for (const sc_rule *rule = *family; rule->id; rule++) {
+            if (rule->needs >= SC_HAS_TRACES)
+                continue;
+            rules++;
             const char *row = NULL;
             SC_EACH (line, &lines)
                 row = sc_starts_with(*line, sc_format(*state, "| `%s` |", rule->id)) ? *line : row;

@@ -14,12 +14,36 @@ RUN_NAMES = [name for name in NAMES if "-bundle-" not in name]
 
 # Answers that were corrected or reworded since the release, as {sample: {"findings[0].title": new value}}. Give each
 # its reason in a comment.
-CHANGED: dict[str, dict[str, Any]] = {}
+CHANGED: dict[str, dict[str, Any]] = {
+    # A window's usual step is now the lower median, as a recording's always was.
+    "profile-v1": {"stalls.first[0].excess_ms": 144.187344, "stalls.first[1].excess_ms": 144.279646},
+    # A folded recording is ranked as a window is: the drift explains the line, and their time is counted once.
+    "record-v1": {
+        "the order of findings": ["step_time_drift", "hot_line"],
+        "verdict": "Each step is slower than the last: 29% of the time, at train.py:8.",
+        "next_step": "Make the change under step_time_drift in a copy, and prove it with `stepscope compare`. "
+        "`stepscope fix` tries the changes that are safe to automate.",
+        "findings[0].numbers.own_share": 0.565062942,
+        "findings[0].expected_effect": "Up to 7.00x if all of this time went away. 34% of it is the time of "
+        "step_time_drift, so the gains do not add up.",
+        "findings[1].evidence": "The median step climbs from 20.8 us to 133 us within 8996 steps, mostly in the phase "
+        "`other`.",
+        "findings[1].where[0].share": 0.250354213,
+        "findings[1].expected_effect": "Up to 1.41x if all of this time went away. If it keeps climbing, a long run "
+        "gains far more than this window shows.",
+        "limits[1]": "Older detail was folded to stay within --max-disk. Totals, phases, epochs, stalls, drift and "
+        "memory growth are of the whole run; lines and ranks' figures are of its latest 410 steps (105 ms).",
+    },
+}
 
 
 def released(name: str) -> dict[str, Any]:
     """The release's answer to each of some commands."""
     return json.loads((SAMPLES / f"{name}.json").read_text())
+
+
+def ids(findings: list[dict[str, Any]]) -> list[str]:
+    return [finding["id"] for finding in findings]
 
 
 def changes(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -28,6 +52,9 @@ def changes(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         for name, value in old.items():
             yield from changes(value, new.get(name, "(missing)"), f"{key}.{name}".lstrip("."))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        if key == "findings" and sorted(ids(old)) == sorted(ids(new)) and ids(old) != ids(new):
+            yield "the order of findings", ids(new)
+            new = sorted(new, key=lambda finding: ids(old).index(finding["id"]))
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from changes(*pair, f"{key}[{index}]")
     elif old != new or isinstance(old, bool) != isinstance(new, bool) or (type(old), type(new)) == (int, float):

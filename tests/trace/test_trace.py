@@ -137,7 +137,10 @@ def test_a_straggler_is_late_again_and_again_whatever_the_clocks(late, straggler
 
 def test_files_of_one_rank_are_not_compared_as_ranks():
     paths = [Timeline().steps(healthy).save(name) for name in ("a.json", "b.json")]
-    assert any("straggler_rank was not checked" in limit for limit in ask("trace", *paths)["limits"])
+    assert any(
+        limit.startswith("Not checked") and limit.endswith(": straggler_rank.")
+        for limit in ask("trace", *paths)["limits"]
+    )
 
 
 def test_baseline_is_compared_per_step():

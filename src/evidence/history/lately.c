@@ -92,7 +92,7 @@ sc_lately sc_lately_of(sc_arena *arena, const sc_evidence *evidence, size_t coun
                         .device_bytes = unknowns(arena, count),
                         .loss = NAN};
     double now_ns = (double)sc_evidence_latest_ns(evidence, lead->node), step_s, data_share;
-    double first_ns = sc_json_number(evidence->manifest, "launched_ns", now_ns), last_ns = now_ns;
+    double first_ns = (double)evidence->run.launched_ns, last_ns = now_ns;
     sc_lately_pace(lead, &step_s, &data_share);
     if (lead->steps.count > 1) {
         first_ns = (double)lead->steps.items[0].record.end_ns;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "evidence/stacks/samples.h"
 #include "platform/process_tree.h"
 
@@ -23,7 +24,7 @@ static int64_t last_sample_ns(const sc_process *process) {
 }
 
 int64_t sc_evidence_latest_ns(const sc_evidence *evidence, size_t node) {
-    int64_t latest_ns = node ? 0 : later(0, sc_json_int(evidence->manifest, "launched_ns", 0));
+    int64_t latest_ns = node ? 0 : evidence->run.launched_ns;
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
         int64_t reading_ns = p->resources.count ? p->resources.items[p->resources.count - 1].at_ns : 0;
@@ -33,20 +34,19 @@ int64_t sc_evidence_latest_ns(const sc_evidence *evidence, size_t node) {
     return latest_ns;
 }
 
-static bool is_running(const sc_evidence *evidence, const char *key) {
+static bool is_running(pid_t pid) {
     sc_process_usage usage;
-    pid_t pid = (pid_t)(sc_json_int(evidence->manifest, key, 0) & INT32_MAX);
-    return pid && sc_process_read(pid, &usage) && usage.state != 'Z';
+    return pid > 0 && sc_process_read(pid, &usage) && usage.state != 'Z';
 }
 
 bool sc_evidence_find_live(const sc_evidence *evidence) {
-    yyjson_val *manifest = evidence->manifest;
-    if (sc_json_get(manifest, "outcome"))
+    const sc_manifest *run = &evidence->run;
+    if (run->outcome.end_reason != SC_END_UNSEEN)
         return false;
-    double booted_ns = sc_json_number(manifest, "started_unix_ns", 0) - sc_json_number(manifest, "launched_ns", 0);
+    double booted_ns = (double)run->started_unix_ns - (double)run->launched_ns;
     double now_there_ns = (double)sc_clock_read_ns(CLOCK_REALTIME) - booted_ns;
     if (fabs(now_there_ns - (double)sc_clock_ns()) < clock_slack_s * 1e9) /* this machine, since its last boot */
-        return is_running(evidence, "pid") || is_running(evidence, "command_pid");
+        return is_running(run->pid) || is_running(run->command_pid);
     return fabs(now_there_ns - (double)sc_evidence_latest_ns(evidence, 0)) < clock_slack_s * 1e9;
 }
 
@@ -103,8 +103,10 @@ static double patience_s(const sc_position *position) {
 
 static sc_position position_of(const sc_evidence *evidence, const sc_process *process, int rank) {
     sc_position position = {process, rank, sc_process_total_steps(process), .phase = SC_PHASE_OTHER};
-    const sc_fact *introduction = sc_process_fact(process, "python");
-    double since_ns = position.steps ? (double)last_step_ns(process) : introduction ? (double)introduction->at_ns : NAN;
+    const sc_fact *introduction = &process->facts.python.noted;
+    double since_ns = position.steps       ? (double)last_step_ns(process)
+                      : introduction->seen ? (double)introduction->at_ns
+                                           : NAN;
     position.silent_s = fmax(0, ((double)sc_evidence_latest_ns(evidence, process->node) - since_ns) * 1e-9);
     position.has_finished = process->history->tail.end_ns > 0;
     double share = find_line(evidence, &position);
@@ -133,7 +135,7 @@ sc_positions sc_positions_find(const sc_evidence *evidence) {
             sc_seconds(sc_evidence_latest_ns(evidence, p->node) - last_sample_ns(p)) > 2 * last_moments_s ||
             sc_stack_has_file(p, p->samples.items[p->samples.count - 1].record.frame, "/data/_utils/worker.py"))
             continue;
-        const char *rank = sc_json_string(sc_process_data(p, "python"), "rank", NULL);
+        const char *rank = p->facts.python.rank;
         sc_position position = position_of(evidence, p, rank ? (int)(strtol(rank, NULL, 10) & INT32_MAX) : -1);
         /* A parent that only waits for its trainers is no sign of trouble. */
         position.is_stuck = position.is_stuck && (rank || !evidence->ranks.count);
@@ -141,4 +143,11 @@ sc_positions sc_positions_find(const sc_evidence *evidence) {
             *SC_PUSH(evidence->arena, &positions) = position;
     }
     return positions;
+}
+
+const char *sc_positions_say_who(sc_arena *arena, const sc_positions *positions, const sc_position *position) {
+    if (positions->count == 1)
+        return "it";
+    return position->rank < 0 ? sc_format(arena, "process %d", position->process->pid)
+                              : sc_format(arena, "rank %d", position->rank);
 }

@@ -21,6 +21,9 @@ typedef SC_VECTOR(sc_position) sc_positions;
 /* The ranks, and then any other process that was in the user's code at the end, other than loader workers. */
 sc_positions sc_positions_find(const sc_evidence *evidence);
 
+/* "rank 1", "process 4242", or "it" where there is only one. */
+const char *sc_positions_say_who(sc_arena *arena, const sc_positions *positions, const sc_position *position);
+
 /* The time of the latest record of any process on this machine, or of the launch. */
 int64_t sc_evidence_latest_ns(const sc_evidence *evidence, size_t node);
 

@@ -5,30 +5,20 @@
 #include "base/text.h"
 #include "evidence/stacks/samples.h"
 #include "evidence/steps/collectives.h"
+#include "evidence/steps/trend.h"
 
-enum { MOST_STARTUP_LINES = 5, FEWEST_PERIODS_IN_QUARTER = 5 };
+enum { MOST_STARTUP_LINES = 5 };
 
 static double since_launch_s(const sc_evidence *evidence, double at_ns) {
-    return (at_ns - sc_json_number(evidence->manifest, "launched_ns", NAN)) * 1e-9;
+    return (at_ns - (double)evidence->run.launched_ns) * 1e-9;
 }
 
 static bool place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out) {
     return frame < process->frames.count && sc_place_of(evidence, process, frame, out);
 }
 
-static bool is_same_line(const sc_place *a, const sc_place *b) {
-    return a->line == b->line && sc_equal(a->file, b->file);
-}
-
 bool sc_whole_run_place(const sc_whole_run *run, sc_phase phase, sc_place *out) {
     return place_of(run->evidence, run->evidence->lead, run->history->longest[phase].blame.frame, out);
-}
-
-sc_period sc_history_measured(const sc_history *history) {
-    sc_period sum = {0};
-    for (size_t i = 0; i < history->period_count; i++)
-        sc_period_add(&sum, &history->periods[i]);
-    return sum;
 }
 
 static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blame blame) {
@@ -50,8 +40,7 @@ static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blam
         return "starting an epoch";
     if (blame.call == SC_SPAN_EMPTY_CACHE + 1)
         return "emptying the device's cache";
-    if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call &&
-        sc_json_bool(evidence->manifest, "settings.sample_stacks", true))
+    if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call && evidence->run.settings.sample_stacks)
         return "suspended, or without a processor";
     if (phase == SC_PHASE_DATA && (blame.traits & SC_BLAME_WAITING))
         return "waiting for a batch";
@@ -96,7 +85,8 @@ static sc_explained_stall trace_to_rank(const sc_evidence *evidence, const sc_pa
 static void add_cause(sc_arena *arena, sc_explained_stalls *causes, const sc_explained_stall *added) {
     SC_EACH (known, causes) {
         if (known->rank != added->rank || !sc_equal(known->cause, added->cause) ||
-            known->has_place != added->has_place || (added->has_place && !is_same_line(&known->place, &added->place)))
+            known->has_place != added->has_place ||
+            (added->has_place && !sc_place_is_same(&known->place, &added->place)))
             continue;
         sc_explained_stall sum = added->longest_s > known->longest_s ? *added : *known;
         sum.count = known->count + added->count;
@@ -150,7 +140,7 @@ static void explain_startup(sc_whole_run *run) {
         place.share = (stacks->items[i].running_ns + stacks->items[i].waiting_ns) * 1e-9 / fmax(seen_s, run->startup_s);
         place.inside = NULL;
         SC_EACH (other, &run->startup)
-            known = is_same_line(other, &place) ? other : known;
+            known = sc_place_is_same(other, &place) ? other : known;
         if (known)
             known->share += place.share;
         else
@@ -158,27 +148,6 @@ static void explain_startup(sc_whole_run *run) {
     }
     SC_SORT(&run->startup, by_share);
     run->startup.count = run->startup.count < MOST_STARTUP_LINES ? run->startup.count : MOST_STARTUP_LINES;
-}
-
-/* Each figure is the median over the quarter's periods. With SC_PHASE_COUNT, it is of the whole step. */
-static double usual_s(sc_arena *arena, const sc_period *periods, size_t count, sc_phase wanted) {
-    double *values = SC_NEW_ARRAY(arena, double, count);
-    for (size_t i = 0; i < count; i++)
-        for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-            if ((wanted == SC_PHASE_COUNT || wanted == phase) && phase != SC_PHASE_EVALUATION &&
-                phase != SC_PHASE_CHECKPOINT)
-                values[i] += (periods[i].phase_ns[phase] - periods[i].stall_ns[phase]) * 1e-9 / periods[i].steps;
-    return count < FEWEST_PERIODS_IN_QUARTER ? NAN : sc_summary_of(arena, values, count).median;
-}
-
-static void find_quarters(sc_whole_run *run) {
-    size_t count = run->history->period_count / SC_QUARTERS, spare = run->history->period_count % SC_QUARTERS;
-    for (size_t quarter = 0; quarter < SC_QUARTERS; quarter++) {
-        const sc_period *first = run->history->periods + quarter * count + (2 * quarter >= SC_QUARTERS ? spare : 0);
-        run->quarters.step_s[quarter] = usual_s(run->evidence->arena, first, count, SC_PHASE_COUNT);
-        for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-            run->quarters.phase_s[quarter][phase] = usual_s(run->evidence->arena, first, count, phase);
-    }
 }
 
 static void sum_steps(sc_whole_run *run) {
@@ -248,12 +217,15 @@ sc_whole_run *sc_whole_run_of(sc_evidence *evidence) {
     run->evidence = evidence;
     run->history = evidence->lead->history;
     run->launcher = sc_evidence_launcher(evidence)->history;
-    run->wall_s = sc_json_number(evidence->manifest, "outcome.wall_s",
-                                 since_launch_s(evidence, (double)sc_evidence_latest_ns(evidence, 0)));
+    run->wall_s = isnan(evidence->run.outcome.wall_s)
+                      ? since_launch_s(evidence, (double)sc_evidence_latest_ns(evidence, 0))
+                      : evidence->run.outcome.wall_s;
     sum_all(run);
     sum_steps(run);
     sum_memory(run);
-    find_quarters(run);
+    sc_trend trend = sc_trend_of_history(run->history);
+    for (size_t i = 0; i < SC_QUARTERS; i++)
+        run->quarters.step_s[i] = trend.parts ? trend.usual_s[i][SC_PHASE_COUNT] : NAN;
     explain_startup(run);
     if (evidence->ranks.count)
         explain_stalls(run);
@@ -261,4 +233,13 @@ sc_whole_run *sc_whole_run_of(sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
         sc_samples_merge(evidence, *process);
     return run;
+}
+
+const sc_evidence *sc_whole_run_evidence(const sc_whole_run *run) {
+    sc_evidence *whole = memcpy(SC_NEW(run->evidence->arena, sc_evidence), run->evidence, sizeof *whole);
+    whole->step_ms = run->step_ms;
+    whole->steps_per_s = run->steps_per_s;
+    whole->samples_per_s = run->samples_per_s;
+    memcpy(whole->phase_share, run->phase_share, sizeof whole->phase_share);
+    return whole;
 }

@@ -21,7 +21,7 @@ typedef SC_VECTOR(sc_explained_stall) sc_explained_stalls;
 /* The usual step, without stalls, validation and checkpoints, in each quarter of the run. NaN with too few steps. */
 enum { SC_QUARTERS = 4 };
 typedef struct {
-    double step_s[SC_QUARTERS], phase_s[SC_QUARTERS][SC_PHASE_COUNT];
+    double step_s[SC_QUARTERS];
 } sc_quarters;
 
 typedef struct {
@@ -46,8 +46,8 @@ typedef struct {
 /* Also merges the evidence's samples where there are very many, so that rules need not walk them all. */
 sc_whole_run *sc_whole_run_of(sc_evidence *evidence);
 
-/* A history's steps after the warm-up. */
-sc_period sc_history_measured(const sc_history *history);
+/* A copy of its evidence, whose step time, throughput and phases are those of the whole run. */
+const sc_evidence *sc_whole_run_evidence(const sc_whole_run *run);
 
 /* The user's line at which the lead once spent longest in a phase. */
 bool sc_whole_run_place(const sc_whole_run *run, sc_phase phase, sc_place *out);

@@ -1,4 +1,4 @@
-/* Steps that took far longer than those around them. */
+/* The stalls of a run, and whether they come regularly. capture/stalls.h says what a stall is. */
 #ifndef SC_EVIDENCE_STEPS_STALLS_H
 #define SC_EVIDENCE_STEPS_STALLS_H
 
@@ -7,10 +7,14 @@
 /* Fills in `stalls` and `stall_period`. */
 void sc_stalls_find(sc_evidence *evidence);
 
-/* The phase in which the stalls lost most. */
-sc_phase sc_stalls_main_phase(const sc_evidence *evidence);
+/* The stalls in the phase that lost most to them. */
+typedef struct {
+    sc_phase phase;
+    double share, each_s;
+    double period; /* in steps, if the run's stalls are regular; else 0 */
+} sc_stall_pattern;
 
-/* The median time, in seconds, of a range of the lead's steps: of one phase, or with SC_PHASE_COUNT of the whole. */
-double sc_steps_median_s(const sc_evidence *evidence, size_t first, size_t count, sc_phase phase);
+/* Over the whole run, folded or not. */
+sc_stall_pattern sc_stalls_pattern(const sc_evidence *evidence);
 
 #endif

@@ -1,14 +1,5 @@
 /* The diagnosis of one model's forward pass, from the operators that it ran. docs/profile-model.md describes the rules.
- *
- * A recording is an object:
- *   device, is_compiled, rows    the batch's rows are 0 if unknown
- *   step_ns, issue_ns            for each plain step: its time, and the part until the call returned
- *   places                       [{file, line, function, source}]
- *   passes                       lists of operators, each list from the same input
- *   extra_rows, larger_pass      the same with that many more rows; null if it could not be run
- * An operator has `name`, `place` (an index, or null), `ns`, `bytes`, `flops`, `operand` (its second argument, if that
- * is a plain number), and the flags `is_view`, `is_direct` (its place called it, not a library), `keeps_type`, `waits`
- * (the host needs a value from the device) and `branches` (on that value). */
+ */
 #ifndef SC_FINDINGS_OPERATORS_OPERATORS_H
 #define SC_FINDINGS_OPERATORS_OPERATORS_H
 
@@ -33,7 +24,7 @@ typedef struct {
     sc_strings limits;
 } sc_model_diagnosis;
 
-/* Borrows strings from `recording`. Anything that is missing from it counts as absent. */
+/* evidence/graph/operators.h describes `recording`, whose strings are borrowed. */
 sc_model_diagnosis sc_operators_diagnose(sc_arena *arena, yyjson_val *recording);
 
 sc_json sc_operators_json(const sc_model_diagnosis *diagnosis);

@@ -17,9 +17,6 @@ const char *sc_position_say_who(const sc_whole_run *run, const sc_position *posi
 /* "logging", or with several ranks "logging on rank 1". */
 const char *sc_stall_say_cause(const sc_whole_run *run, const sc_explained_stall *stall);
 
-/* "train.py:12". */
-const char *sc_place_say(sc_arena *arena, const sc_place *place);
-
 /* Whether the answer should say where each rank is: the run goes on, or did not end well. */
 bool sc_history_is_unfinished(const sc_whole_run *run);
 

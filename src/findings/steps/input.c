@@ -1,9 +1,11 @@
 /* Rules about how batches are made. */
+#include "findings/steps/input.h"
+
 #include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 
 enum { MOST_WORKERS = 16 };
 static const double starved_share = 0.15, leading_part = 0.35;
@@ -19,10 +21,6 @@ typedef struct sc_input_costs {
     double explained_part; /* of the wait, by that work */
 } input_costs;
 
-static int64_t loader_id(const sc_case *c) {
-    return sc_json_int(c->loader->data, "id", 0);
-}
-
 static bool in_window(const sc_case *c, int64_t at_ns) {
     return at_ns > c->evidence->window_start_ns && at_ns <= c->evidence->window_end_ns;
 }
@@ -35,11 +33,12 @@ static bool is_fetching(const sc_process *process, const sc_sample *sample, cons
 
 /* An epoch's edges are its start, its first batch and its end. The first batch would have cost a usual wait anyway. */
 static void measure_restarts(const sc_case *c, input_costs *input) {
-    SC_EACH_FACT (workers, c->lead, "workers")
-        input->restarts += in_window(c, workers->at_ns) && sc_json_int(workers->data, "loader", 0) == loader_id(c);
-    double edges_s = 0, data_s = c->evidence->phase_share[SC_PHASE_DATA] * c->evidence->seconds;
+    SC_EACH (workers, &c->facts->workers)
+        input->restarts += in_window(c, workers->noted.at_ns) && workers->loader == c->loader->id;
+    double edges_s = 0,
+           data_s = (c->folded ? c->folded->evidence : c->evidence)->phase_share[SC_PHASE_DATA] * c->evidence->seconds;
     SC_EACH (span, &c->lead->spans)
-        if (span->kind == SC_SPAN_EPOCH_EDGE && span->detail == loader_id(c) && in_window(c, span->end_ns))
+        if (span->kind == SC_SPAN_EPOCH_EDGE && span->detail == c->loader->id && in_window(c, span->end_ns))
             edges_s += sc_seconds(span->duration_ns);
     double batches = c->evidence->ranks.items[0].tally[SC_TALLY_BATCHES];
     double usual_s = batches > input->restarts ? fmax(0, data_s - edges_s) / (batches - input->restarts) : 0;
@@ -50,17 +49,19 @@ static void measure_restarts(const sc_case *c, input_costs *input) {
 
 const input_costs *sc_input_measure(const sc_case *c) {
     const sc_evidence *evidence = c->evidence;
-    input_costs input = {.workers = (int)sc_json_int(c->loader->data, "num_workers", 0)};
+    input_costs input = {.workers = c->loader->num_workers};
     measure_restarts(c, &input);
     input.wait_share = c->share[SC_PHASE_DATA] - input.restart_share;
     SC_EACH (process, &evidence->processes)
-        if (input.workers ? sc_process_is_worker_of(*process, c->lead, loader_id(c)) : *process == c->lead)
+        if (input.workers ? sc_process_is_worker_of(*process, c->lead, c->loader->id) : *process == c->lead)
             sc_costs_add_samples(c->arena, &input.work, *process, is_fetching, NULL);
     double sampled_s = input.work.running_s + input.work.waiting_s;
     input.waiting_part = sampled_s > 0 ? input.work.waiting_s / sampled_s : 0;
     input.work_s = input.workers ? sampled_s : evidence->ranks.items[0].fetch_s;
     double lead_wait_s = evidence->ranks.items[0].phase_share[SC_PHASE_DATA] * evidence->seconds;
     input.explained_part = input.workers || lead_wait_s <= 0 ? 1 : fmin(1, input.work_s / lead_wait_s);
+    if (c->seen_share[SC_PHASE_DATA] < c->share[SC_PHASE_DATA]) /* earlier waits may have had another cause */
+        input.explained_part *= c->seen_share[SC_PHASE_DATA] / c->share[SC_PHASE_DATA];
     return memcpy(SC_NEW(c->arena, input_costs), &input, sizeof input);
 }
 
@@ -80,36 +81,35 @@ static const char *say_workers(const sc_case *c, const input_costs *input, int s
         return sc_format(c->arena, "More workers will not help, with %s to use.", cores);
     return sc_format(c->arena, "Give the DataLoader `num_workers=%d`%s.%s", suggested,
                      suggested >= c->cores ? sc_format(c->arena, " (they mostly wait, so %s will do)", cores) : "",
-                     suggested > 1 && sc_json_bool(c->loader->data, "iterable", false)
+                     suggested > 1 && c->loader->iterable
                          ? " Shard the stream with `get_worker_info()` first, or each worker repeats all of it."
                          : "");
 }
 
 /* Returns the advice on workers. */
-static const char *describe_input(const sc_case *c, sc_draft *draft, const input_costs *input) {
+static const char *describe_input(const sc_case *c, sc_finding *f, const input_costs *input) {
     int suggested = suggest_workers(c, input);
-    sc_json numbers = draft->finding.numbers;
-    sc_draft_number(draft, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
-    sc_draft_number(draft, "data_wait_ms_per_step",
-                    1e3 * c->evidence->phase_share[SC_PHASE_DATA] / c->evidence->steps_per_s);
-    sc_draft_number(draft, "num_workers", input->workers);
-    sc_draft_number(draft, "suggested_workers", fmax(suggested, input->workers));
-    sc_json_add_bool(numbers, "pin_memory", sc_json_bool(c->loader->data, "pin_memory", false));
-    sc_json_add_bool(numbers, "iterable", sc_json_bool(c->loader->data, "iterable", false));
-    sc_remedy_facts *facts = &draft->finding.facts;
+    sc_json numbers = f->numbers;
+    sc_finding_number(f, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
+    sc_finding_number(f, "data_wait_ms_per_step",
+                      1e3 * c->evidence->phase_share[SC_PHASE_DATA] / c->evidence->steps_per_s);
+    sc_finding_number(f, "num_workers", input->workers);
+    sc_finding_number(f, "suggested_workers", fmax(suggested, input->workers));
+    sc_json_add_bool(numbers, "pin_memory", c->loader->pin_memory);
+    sc_json_add_bool(numbers, "iterable", c->loader->iterable);
+    sc_remedy_facts *facts = &f->facts;
     facts->loader.workers = input->workers;
     facts->loader.suggested_workers = (int)fmax(suggested, input->workers);
-    facts->loader.is_iterable = sc_json_bool(c->loader->data, "iterable", false);
+    facts->loader.is_iterable = c->loader->iterable;
     sc_place loader;
-    if (sc_case_place_of_fact(c, c->loader, &loader)) {
+    if (sc_case_place_of_fact(c, &c->loader->noted, &loader)) {
         facts->loader.file = loader.file;
         facts->loader.line = loader.line;
         sc_json_add_string(numbers, "loader_file", loader.file);
         sc_json_add_int(numbers, "loader_line", loader.line);
     }
     if (sc_evidence_on_accelerator(c->evidence) && !sc_traced_saw_device(c->traced))
-        draft->finding.expected_effect =
-            "The device may have been busy during some of this wait, which would then not be saved.";
+        f->expected_effect = "The device may have been busy during some of this wait, which would then not be saved.";
     return say_workers(c, input, suggested);
 }
 
@@ -131,36 +131,34 @@ static sc_costs one_side_of(const sc_case *c, const sc_costs *work, bool waiting
     return side;
 }
 
-static bool check_dataloader_bound(const sc_case *c, sc_draft *draft) {
+static bool check_dataloader_bound(const sc_case *c, sc_finding *f) {
     const input_costs *input = c->input;
     if (input->workers || input->wait_share < starved_share)
         return false;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share);
-    sc_draft_blame_fact(c, draft, c->loader);
-    draft->finding.title = "Training waits while its own process loads each batch";
-    draft->finding.evidence = sc_format(c->arena, "Loading takes %s, and the DataLoader has no workers.",
-                                        sc_case_say_share(c, input->wait_share));
-    draft->finding.suggestion = describe_input(c, draft, input);
+    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share);
+    sc_finding_blame_loader(c, f);
+    f->title = "Training waits while its own process loads each batch";
+    f->evidence = sc_format(c->arena, "Loading takes %s, and the DataLoader has no workers.",
+                            sc_case_say_share(c, input->wait_share));
+    f->suggestion = describe_input(c, f, input);
     if (suggest_workers(c, input) < 1)
-        draft->finding.suggestion =
-            sc_format(c->arena, "%s Make each sample cheaper, or give the job more cores.", draft->finding.suggestion);
+        f->suggestion = sc_format(c->arena, "%s Make each sample cheaper, or give the job more cores.", f->suggestion);
     return true;
 }
 
-static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
+static bool check_preprocessing(const sc_case *c, sc_finding *f) {
     const input_costs *input = c->input;
     if (input->wait_share < starved_share || input->explained_part < 0.5 || 1 - input->waiting_part < leading_part)
         return false;
-    sc_finding *f = &draft->finding;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share * input->explained_part * (1 - input->waiting_part));
-    const char *workers = describe_input(c, draft, input);
+    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share * input->explained_part * (1 - input->waiting_part));
+    const char *workers = describe_input(c, f, input);
     double sample_s = seconds_per_sample(c, input);
-    sc_draft_number(draft, "getitem_share_of_data_wait", input->workers ? NAN : input->explained_part);
-    sc_draft_number(draft, "getitem_ms_per_sample", 1e3 * sample_s);
-    sc_draft_number(draft, "proc_cpu_pct_mean", 100 * c->evidence->resources.tree_cores);
+    sc_finding_number(f, "getitem_share_of_data_wait", input->workers ? NAN : input->explained_part);
+    sc_finding_number(f, "getitem_ms_per_sample", 1e3 * sample_s);
+    sc_finding_number(f, "proc_cpu_pct_mean", 100 * c->evidence->resources.tree_cores);
     double busy = input->workers ? input->work_s / input->workers / c->evidence->seconds : 1;
     if (input->work_s > 0 && busy < leading_part) {
-        sc_draft_blame_fact(c, draft, c->loader);
+        sc_finding_blame_loader(c, f);
         f->title = "Passing batches from the workers costs more than making them";
         f->evidence = sc_format(
             c->arena, "Training waits for batches for %s, yet its workers spend only %s of theirs in the dataset.",
@@ -169,7 +167,7 @@ static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
         return true;
     }
     sc_costs running = one_side_of(c, &input->work, false);
-    sc_draft_blame(c, draft, &running, f->score);
+    sc_finding_blame(c, f, &running, f->score);
     f->title = "Computing each sample holds training up";
     f->evidence = sc_format(c->arena, "Training waits for batches for %s.", sc_case_say_share(c, input->wait_share));
     if (!isnan(sample_s))
@@ -180,7 +178,7 @@ static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
             f->where.count
                 ? sc_format(c->arena, "%s, %s of it at %s.", f->evidence,
                             sc_say_share(c->arena, f->where.items[0].share / f->score * (1 - input->waiting_part)),
-                            sc_draft_say_place(c, draft))
+                            sc_place_say(c->arena, f->where.items))
                 : sc_format(c->arena, "%s.", f->evidence);
     f->suggestion =
         sample_s < 30e-6
@@ -193,17 +191,17 @@ static bool check_preprocessing(const sc_case *c, sc_draft *draft) {
     return true;
 }
 
-static bool check_storage(const sc_case *c, sc_draft *draft) {
+static bool check_storage(const sc_case *c, sc_finding *f) {
     const input_costs *input = c->input;
-    if (input->wait_share < starved_share || input->waiting_part < leading_part)
+    if (input->wait_share < starved_share || input->waiting_part < leading_part ||
+        !sc_case_can_explain(c, SC_PHASE_DATA))
         return false;
-    sc_finding *f = &draft->finding;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input->wait_share * input->explained_part * input->waiting_part);
+    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share * input->explained_part * input->waiting_part);
     sc_costs waiting = one_side_of(c, &input->work, true);
-    sc_draft_blame(c, draft, &waiting, f->score);
-    const char *workers = describe_input(c, draft, input);
-    sc_draft_number(draft, "waiting_share_of_fetch", input->waiting_part);
-    sc_draft_number(draft, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, input));
+    sc_finding_blame(c, f, &waiting, f->score);
+    const char *workers = describe_input(c, f, input);
+    sc_finding_number(f, "waiting_share_of_fetch", input->waiting_part);
+    sc_finding_number(f, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, input));
     f->title = "The dataset waits for storage";
     f->evidence = sc_format(c->arena,
                             "Training waits for batches for %s, and the dataset spends %s of its time off the "
@@ -213,80 +211,75 @@ static bool check_storage(const sc_case *c, sc_draft *draft) {
     return true;
 }
 
-static bool check_worker_restart(const sc_case *c, sc_draft *draft) {
+static bool check_worker_restart(const sc_case *c, sc_finding *f) {
     const input_costs *input = c->input;
     if (input->restart_share < 0.03)
         return false;
-    bool persistent = sc_json_bool(c->loader->data, "persistent_workers", false);
     double each_s = input->restart_share * c->evidence->seconds / input->restarts;
-    sc_draft_claim(c, draft, SC_PHASE_DATA, input->restart_share);
-    sc_draft_blame_fact(c, draft, c->loader);
-    sc_draft_number(draft, "restarts", input->restarts);
-    sc_draft_number(draft, "restart_ms", 1e3 * each_s);
-    sc_draft_number(draft, "num_workers", input->workers);
-    draft->finding.facts.loader.workers = input->workers;
-    draft->finding.title = "The loader's workers are started again for each epoch";
-    draft->finding.evidence =
-        sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",
-                  sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
-                  c->evidence->measured);
-    draft->finding.suggestion = persistent ? "Build the DataLoader once, outside the loop over epochs."
-                                           : "Give the DataLoader `persistent_workers=True`.";
+    sc_finding_claim(c, f, SC_PHASE_DATA, input->restart_share);
+    sc_finding_blame_loader(c, f);
+    sc_finding_number(f, "restarts", input->restarts);
+    sc_finding_number(f, "restart_ms", 1e3 * each_s);
+    sc_finding_number(f, "num_workers", input->workers);
+    f->facts.loader.workers = input->workers;
+    f->title = "The loader's workers are started again for each epoch";
+    f->evidence = sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",
+                            sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s),
+                            input->restarts, c->evidence->measured);
+    f->suggestion = c->loader->persistent_workers ? "Build the DataLoader once, outside the loop over epochs."
+                                                  : "Give the DataLoader `persistent_workers=True`.";
     return true;
 }
 
-static bool check_padding(const sc_case *c, sc_draft *draft) {
+static bool check_padding(const sc_case *c, sc_finding *f) {
     double slots = 0, tokens = 0, to_longest = 0, width = 0;
-    SC_EACH_FACT (batch, c->lead, "tokens") {
-        if (sc_json_int(batch->data, "loader", 0) != loader_id(c))
+    SC_EACH (batch, &c->facts->tokens) {
+        if (batch->loader != c->loader->id)
             continue;
-        double rows = sc_json_number(batch->data, "rows", 0);
-        width = fmax(width, sc_json_number(batch->data, "width", 0));
-        slots += rows * sc_json_number(batch->data, "width", 0);
-        to_longest += rows * sc_json_number(batch->data, "longest", 0);
-        tokens += sc_json_number(batch->data, "tokens", 0);
+        width = fmax(width, batch->width);
+        slots += batch->rows * batch->width;
+        to_longest += batch->rows * batch->longest;
+        tokens += batch->tokens;
     }
     /* Padding to the batch's longest leaves about half, with lengths that vary; that is ordinary. */
     double padding = 1 - tokens / slots, beyond_longest = 1 - to_longest / slots;
     if (!(beyond_longest >= 0.25 || padding >= 0.6))
         return false;
     double avoidable = beyond_longest >= 0.25 ? beyond_longest : padding;
-    sc_draft_claim(c, draft, SC_PHASE_FORWARD, avoidable * c->share[SC_PHASE_FORWARD]);
-    sc_draft_claim(c, draft, SC_PHASE_BACKWARD, avoidable * c->share[SC_PHASE_BACKWARD]);
-    SC_EACH_FACT (call, c->lead, "padding_call")
-        sc_draft_blame_named(c, draft, call->data, NAN);
-    sc_draft_blame_fact(c, draft, c->loader);
-    sc_draft_number(draft, "padding_share", padding);
-    sc_draft_number(draft, "padding_beyond_longest_share", beyond_longest);
-    sc_draft_number(draft, "width", width);
-    draft->finding.title = "Most of each batch is padding";
-    draft->finding.evidence =
+    sc_finding_claim(c, f, SC_PHASE_FORWARD, avoidable * c->share[SC_PHASE_FORWARD]);
+    sc_finding_claim(c, f, SC_PHASE_BACKWARD, avoidable * c->share[SC_PHASE_BACKWARD]);
+    SC_EACH (call, &c->facts->padding_calls)
+        sc_finding_blame_named(c, f, call, NAN);
+    sc_finding_blame_loader(c, f);
+    sc_finding_number(f, "padding_share", padding);
+    sc_finding_number(f, "padding_beyond_longest_share", beyond_longest);
+    sc_finding_number(f, "width", width);
+    f->title = "Most of each batch is padding";
+    f->evidence =
         sc_format(c->arena,
                   "%s of the token positions are padding, in rows of up to %.0f; %s lie beyond the batch's longest "
                   "sequence. Forward and backward are taken to cost in proportion.",
                   sc_say_share(c->arena, padding), width, sc_say_share(c->arena, beyond_longest));
-    draft->finding.suggestion =
-        beyond_longest >= 0.25 ? "Pad each batch only to its longest sequence, in the collate function "
-                                 "(`pad_sequence`). With Hugging Face, drop `padding` from the tokenizer's call, and "
-                                 "use `DataCollatorWithPadding`."
-                               : "Batch sequences of similar length together, or pack several into each row.";
+    f->suggestion = beyond_longest >= 0.25
+                        ? "Pad each batch only to its longest sequence, in the collate function "
+                          "(`pad_sequence`). With Hugging Face, drop `padding` from the tokenizer's call, and "
+                          "use `DataCollatorWithPadding`."
+                        : "Batch sequences of similar length together, or pack several into each row.";
     return true;
 }
 
-static bool check_pin_memory(const sc_case *c, sc_draft *draft) {
-    if (!sc_equal(c->evidence->device, "cuda") || sc_json_bool(c->loader->data, "pin_memory", true))
+static bool check_pin_memory(const sc_case *c, sc_finding *f) {
+    if (!sc_equal(c->evidence->device, "cuda") || c->loader->may_pin_memory)
         return false;
-    sc_draft_prior(draft, 0.03 + 0.1 * c->share[SC_PHASE_DATA],
-                   "A few percent with large batches; nothing with small ones.");
-    sc_draft_blame_fact(c, draft, c->loader);
-    sc_json_add_bool(draft->finding.numbers, "pin_memory", false);
-    sc_draft_number(draft, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
-    draft->finding.title = "Batches reach the GPU from pageable memory";
-    draft->finding.evidence =
-        sc_format(c->arena, "The DataLoader has `pin_memory=False`, and waiting for data takes %s.",
-                  sc_case_say_share(c, c->share[SC_PHASE_DATA]));
-    draft->finding.suggestion =
-        "Give the DataLoader `pin_memory=True`, and copy with `.to(device, non_blocking=True)`.";
+    sc_finding_prior(f, 0.03 + 0.1 * c->share[SC_PHASE_DATA],
+                     "A few percent with large batches; nothing with small ones.");
+    sc_finding_blame_loader(c, f);
+    sc_json_add_bool(f->numbers, "pin_memory", false);
+    sc_finding_number(f, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
+    f->title = "Batches reach the GPU from pageable memory";
+    f->evidence = sc_format(c->arena, "The DataLoader has `pin_memory=False`, and waiting for data takes %s.",
+                            sc_case_say_share(c, c->share[SC_PHASE_DATA]));
+    f->suggestion = "Give the DataLoader `pin_memory=True`, and copy with `.to(device, non_blocking=True)`.";
     return true;
 }
 

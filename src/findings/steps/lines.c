@@ -4,9 +4,10 @@
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
 #include "evidence/steps/stalls.h"
+#include "evidence/steps/trend.h"
 #include "findings/steps/real_work.h"
 
-enum { FEWEST_TICKS = 8, DRIFT_PARTS = 5, FEWEST_STEPS_IN_PART = 4 };
+enum { FEWEST_TICKS = 8 };
 static const double hot_share = 0.10, warm_share = 0.05;
 
 static const char *advice_for(const sc_case *c, const sc_line_cost *line, const sc_place *place) {
@@ -60,7 +61,7 @@ static double function_seconds(const sc_costs *costs, const sc_line_cost *of) {
     return seconds;
 }
 
-static bool check_hot_line(const sc_case *c, sc_draft *draft) {
+static bool check_hot_line(const sc_case *c, sc_finding *f) {
     sc_costs all = {0};
     sc_costs_add_samples(c->arena, &all, c->lead, sc_sample_is_side_work, c);
     double seconds = c->evidence->seconds;
@@ -75,22 +76,21 @@ static bool check_hot_line(const sc_case *c, sc_draft *draft) {
     const sc_line_cost *top = hot.costs.lines.items;
     if (!top || (sc_line_seconds(top) < hot_share * seconds && function_seconds(&all, top) < 2 * hot_share * seconds))
         return false;
-    sc_finding *f = &draft->finding;
-    sc_draft_claim_samples(c, draft, is_on_hot_line, &hot);
-    sc_draft_blame(c, draft, &hot.costs, f->score);
+    sc_finding_claim_samples(c, f, is_on_hot_line, &hot);
+    sc_finding_blame(c, f, &hot.costs, f->score);
     if (f->score < warm_share || !f->where.count)
         return false;
     const sc_place *place = f->where.items;
     double waiting_part = top->waiting_s / sc_line_seconds(top);
-    sc_draft_number(draft, "line_share", place->share);
-    sc_draft_number(draft, "line_ms_per_step", 1e3 * place->share / c->evidence->steps_per_s);
-    sc_draft_number(draft, "waiting_share_of_line", waiting_part);
+    sc_finding_number(f, "line_share", place->share);
+    sc_finding_number(f, "line_ms_per_step", 1e3 * place->share * seconds / (double)c->evidence->measured);
+    sc_finding_number(f, "waiting_share_of_line", waiting_part);
     f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take a large share"
                                          : "One line outside the model takes a large share";
-    f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_draft_say_place(c, draft),
-                            sc_case_say_share(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
+    f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_place_say(c->arena, f->where.items),
+                            sc_case_say_seen(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
                             place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
-    if (!sc_process_fact(c->lead, "survey"))
+    if (!c->facts->survey.seen)
         f->evidence =
             sc_format(c->arena, "%s No step was followed line by line, so check that it is not the model's own work.",
                       f->evidence);
@@ -109,48 +109,46 @@ static bool is_in_period(const sc_process *process, const sc_sample *sample, con
            sc_sample_in_phase(process, sample, &p->phase);
 }
 
-static bool check_drift(const sc_case *c, sc_draft *draft) {
-    const sc_evidence *evidence = c->evidence;
-    size_t part = evidence->measured / DRIFT_PARTS, first = evidence->warmup, last = first + (DRIFT_PARTS - 1) * part;
-    if (part < FEWEST_STEPS_IN_PART)
+static bool check_drift(const sc_case *c, sc_finding *f) {
+    sc_trend trend = sc_trend_of(c->evidence);
+    if (!trend.parts)
         return false;
-    period late = {c->lead->steps.items[last].record.start_ns, evidence->window_end_ns, SC_PHASE_OTHER};
+    const double *first = trend.usual_s[0], *last = trend.usual_s[trend.parts - 1];
+    period late = {trend.last_part_ns, c->evidence->window_end_ns, SC_PHASE_OTHER};
     double growth_s = 0;
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
-        double own_s = sc_steps_median_s(evidence, last, part, phase) - sc_steps_median_s(evidence, first, part, phase);
-        late.phase = own_s > growth_s ? phase : late.phase;
-        growth_s = fmax(growth_s, own_s);
+        late.phase = last[phase] - first[phase] > growth_s ? phase : late.phase;
+        growth_s = fmax(growth_s, last[phase] - first[phase]);
     }
-    double first_s = sc_steps_median_s(evidence, first, part, SC_PHASE_COUNT);
-    double last_s = sc_steps_median_s(evidence, last, part, SC_PHASE_COUNT);
-    double early_s = sc_steps_median_s(evidence, first, part, late.phase), before_s = early_s, excess_s = 0;
+    double first_s = first[SC_PHASE_COUNT], last_s = last[SC_PHASE_COUNT], early_s = first[late.phase], excess_s = 0;
     /* A machine that slows down stretches every phase alike, so the one that grew must have gained in share too. */
     bool gained = early_s > 0.8 * first_s || (early_s + growth_s) / last_s > early_s / first_s + 0.05;
     if (growth_s < 0.2 * first_s || last_s < 1.1 * first_s || !gained)
         return false;
-    /* And it must grow in every part of the window. A busy neighbour makes a step or a hump, not a slope. */
-    for (size_t i = 1; i < DRIFT_PARTS; i++) {
-        double now_s = sc_steps_median_s(evidence, first + i * part, part, late.phase);
-        if (now_s < before_s + 0.025 * first_s)
+    /* And it must grow in every part of the run. A busy neighbour makes a step or a hump, not a slope. */
+    for (size_t i = 1; i < trend.parts; i++) {
+        if (trend.usual_s[i][late.phase] < trend.usual_s[i - 1][late.phase] + 0.025 * first_s)
             return false;
-        excess_s += (now_s - early_s) * (double)part;
-        before_s = now_s;
+        excess_s += (trend.usual_s[i][late.phase] - early_s) * trend.part_steps;
     }
-    sc_draft_claim(c, draft, late.phase, excess_s / evidence->seconds);
+    double steps = trend.part_steps * ((double)trend.parts - 1);
+    sc_finding_claim(c, f, late.phase, excess_s / trend.seconds);
     sc_costs costs = {0};
     sc_costs_add_samples(c->arena, &costs, c->lead, is_in_period, &late);
-    sc_draft_blame(c, draft, &costs, draft->finding.score);
-    sc_draft_number(draft, "first_ms", 1e3 * first_s);
-    sc_draft_number(draft, "last_ms", 1e3 * last_s);
-    sc_draft_number(draft, "growth_ms_per_1000_steps", 1e6 * growth_s / (double)(last - first));
-    sc_json_add_string(draft->finding.numbers, "phase", sc_phase_name(late.phase));
-    draft->finding.title = "Each step is slower than the last";
-    draft->finding.evidence = sc_format(
-        c->arena, "The median step climbs from %s to %s within %zu steps, mostly in the phase `%s`.",
-        sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), last - first, sc_phase_name(late.phase));
-    draft->finding.suggestion = "Look for something that grows with each step and is walked each time: a list of "
-                                "results, a kept graph, hooks that are added again.";
-    draft->finding.expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";
+    if (c->folded && costs.lines.count) /* only the very end is left, which says little of smaller lines */
+        costs.lines.count = 1;
+    sc_finding_blame(c, f, &costs, f->score);
+    sc_finding_number(f, "first_ms", 1e3 * first_s);
+    sc_finding_number(f, "last_ms", 1e3 * last_s);
+    sc_finding_number(f, "growth_ms_per_1000_steps", 1e6 * growth_s / steps);
+    sc_json_add_string(f->numbers, "phase", sc_phase_name(late.phase));
+    f->title = "Each step is slower than the last";
+    f->evidence = sc_format(
+        c->arena, "The median step climbs from %s to %s within %.0f steps, mostly in the phase `%s`.",
+        sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps, sc_phase_name(late.phase));
+    f->suggestion = "Look for something that grows with each step and is walked each time: a list of "
+                    "results, a kept graph, hooks that are added again.";
+    f->expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";
     return true;
 }
 
@@ -164,29 +162,27 @@ static bool is_in_stall(const sc_process *process, const sc_sample *sample, cons
     return false;
 }
 
-static bool check_periodic_stall(const sc_case *c, sc_draft *draft) {
+static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
     const sc_evidence *evidence = c->evidence;
-    sc_phase phase = sc_stalls_main_phase(evidence);
-    double excess_s = 0, count = 0;
-    SC_EACH (stall, &evidence->stalls) {
-        excess_s += stall->phase == phase ? stall->excess_s : 0;
-        count += stall->phase == phase;
-    }
-    double share = excess_s / evidence->seconds;
-    if (!evidence->stall_period || share < 0.03 || c->claimed[phase] > 0.5 * share)
+    sc_stall_pattern stalls = sc_stalls_pattern(evidence);
+    sc_phase phase = stalls.phase;
+    double share = stalls.share;
+    if (!stalls.period || share < 0.03 || c->claimed[phase] > 0.5 * share)
         return false;
-    sc_draft_claim(c, draft, phase, share);
+    sc_finding_claim(c, f, phase, share);
     sc_costs costs = {0};
     sc_costs_add_samples(c->arena, &costs, c->lead, is_in_stall, evidence);
-    sc_draft_blame(c, draft, &costs, share);
-    sc_draft_number(draft, "period_steps", evidence->stall_period);
-    sc_draft_number(draft, "stall_ms", 1e3 * excess_s / count);
-    sc_json_add_string(draft->finding.numbers, "phase", sc_phase_name(phase));
-    draft->finding.title = "Training stalls at regular intervals";
-    draft->finding.evidence =
-        sc_format(c->arena, "Stalls of %s in the phase `%s` take %s.", sc_say_seconds(c->arena, excess_s / count),
-                  sc_phase_name(phase), sc_case_say_share(c, share));
-    draft->finding.suggestion = "Find what runs at that interval, and run it less often or in the background.";
+    sc_finding_blame(c, f, &costs, share);
+    for (size_t i = 0; c->folded && !f->where.count && i < c->folded->causes.count; i++)
+        if (c->folded->causes.items[i].phase == phase && c->folded->causes.items[i].has_place)
+            sc_finding_add_place(f, &c->folded->causes.items[i].place);
+    sc_finding_number(f, "period_steps", stalls.period);
+    sc_finding_number(f, "stall_ms", 1e3 * stalls.each_s);
+    sc_json_add_string(f->numbers, "phase", sc_phase_name(phase));
+    f->title = "Training stalls at regular intervals";
+    f->evidence = sc_format(c->arena, "Stalls of %s in the phase `%s` take %s.",
+                            sc_say_seconds(c->arena, stalls.each_s), sc_phase_name(phase), sc_case_say_share(c, share));
+    f->suggestion = "Find what runs at that interval, and run it less often or in the background.";
     return true;
 }
 
@@ -202,6 +198,7 @@ const sc_rule sc_line_rules[] = {
     },
     {
         .id = "step_time_drift",
+        .needs = SC_HAS_STEPS,
         .risk = SC_RISK_LOW,
         .risk_note = "A curriculum that lengthens its inputs climbs on purpose.",
         .tags = "loop",
@@ -211,6 +208,7 @@ const sc_rule sc_line_rules[] = {
     },
     {
         .id = "periodic_stall",
+        .needs = SC_HAS_STEPS,
         .risk = SC_RISK_LOW,
         .risk_note = "Whatever it does is then done less often.",
         .tags = "loop",

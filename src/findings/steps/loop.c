@@ -3,97 +3,100 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 
 static double total(const sc_case *c, sc_tally tally) {
     return c->evidence->ranks.items[0].tally[tally];
 }
 
 /* Claims a whole phase, and names the calls that made it up. */
-static void blame_calls(const sc_case *c, sc_draft *draft, sc_phase phase, sc_span_kind kind) {
-    sc_draft_claim(c, draft, phase, c->share[phase]);
+static void blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
+    sc_finding_claim(c, f, phase, c->share[phase]);
+    sc_place longest;
+    if (!sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
+        sc_finding_add_place(f, &longest);
     sc_costs costs = sc_costs_of_spans(c->evidence, kind);
     /* Many short calls are not all recorded one by one. If they are most of the phase, the samples know better. */
     sc_costs sampled = sc_case_costs_in_phase(c, phase);
-    if (costs.running_s < 0.5 * c->share[phase] * c->evidence->seconds && sampled.lines.count &&
+    if (costs.running_s < 0.5 * c->seen_share[phase] * c->evidence->seconds && sampled.lines.count &&
         sampled.lines.items[0].count >= 8)
         costs = sampled;
-    sc_draft_blame(c, draft, &costs, c->share[phase]);
+    sc_finding_blame(c, f, &costs, c->share[phase]);
     if (phase == SC_PHASE_EVALUATION || phase == SC_PHASE_CHECKPOINT)
-        sc_draft_blame_callers(c, draft, &costs);
+        sc_finding_blame_callers(c, f, &costs);
 }
 
-static bool check_host_sync(const sc_case *c, sc_draft *draft) {
+static bool check_host_sync(const sc_case *c, sc_finding *f) {
     double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->share[SC_PHASE_HOST_SYNC];
     double per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
     bool saw_device = sc_traced_saw_device(c->traced);
     if (per_step < 0.99 || (saw_device ? lost < 0.03 : share < 0.05 && per_step < 2.99))
         return false;
-    blame_calls(c, draft, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
-    sc_draft_number(draft, "sync_calls_per_step", per_step);
-    sc_draft_number(draft, "sync_ms_per_step", 1e3 * share / c->evidence->steps_per_s);
-    sc_draft_number(draft, "sync_share", share);
-    sc_json_add_string(draft->finding.numbers, "device", c->evidence->device);
-    draft->finding.title = "The loop stops to wait for the device";
-    draft->finding.evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
-                                        sc_case_say_rate(c, SC_TALLY_SYNCS));
-    draft->finding.suggestion = "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
-                                "log. Copy inputs with `non_blocking=True`.";
+    blame_calls(c, f, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
+    sc_finding_number(f, "sync_calls_per_step", per_step);
+    sc_finding_number(f, "sync_ms_per_step", 1e3 * share / c->evidence->steps_per_s);
+    sc_finding_number(f, "sync_share", share);
+    sc_json_add_string(f->numbers, "device", c->evidence->device);
+    f->title = "The loop stops to wait for the device";
+    f->evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
+                            sc_finding_say_rate(c, f, SC_TALLY_SYNCS));
+    f->suggestion = "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
+                    "log. Copy inputs with `non_blocking=True`.";
     if (saw_device)
-        draft->finding.evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.",
-                                            draft->finding.evidence, sc_case_say_share(c, lost));
+        f->evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.", f->evidence,
+                                sc_case_say_share(c, lost));
     else
-        draft->finding.expected_effect =
+        f->expected_effect =
             "Expect much less: the device works during most of this wait, and only the gap after it is saved.";
     return true;
 }
 
-static bool check_checkpoint(const sc_case *c, sc_draft *draft) {
-    double share = c->share[SC_PHASE_CHECKPOINT], per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SAVES);
-    if (share < 0.02 && per_step < 0.5)
+static bool check_checkpoint(const sc_case *c, sc_finding *f) {
+    double share = c->share[SC_PHASE_CHECKPOINT];
+    sc_repeats saves = sc_case_repeats(c, SC_TALLY_SAVES);
+    if (share < 0.02 && saves.per_step < 0.5)
         return false;
-    blame_calls(c, draft, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
-    sc_draft_number(draft, "save_calls_per_step", per_step);
-    sc_draft_number(draft, "save_share", share);
-    double each_s = share * c->evidence->seconds / fmax(1, total(c, SC_TALLY_SAVES));
+    blame_calls(c, f, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
+    sc_finding_number(f, "save_calls_per_step", saves.per_step);
+    sc_finding_number(f, "save_share", share);
+    double each_s = share * saves.seconds / fmax(1, saves.count);
     double steps_for_one_percent = ceil(100 * each_s * c->evidence->steps_per_s / fmax(1 - share, 0.01));
-    sc_draft_number(draft, "suggested_steps_between_saves", steps_for_one_percent);
-    draft->finding.title = "Saving checkpoints takes the place of training";
-    draft->finding.evidence = sc_format(c->arena, "Saving takes %s: %s each time, %s.", sc_case_say_share(c, share),
-                                        sc_say_seconds(c->arena, each_s), sc_case_say_rate(c, SC_TALLY_SAVES));
-    draft->finding.suggestion =
-        sc_format(c->arena, "Save every %s steps or more, which costs 1%%, or save in the background.",
-                  sc_say_number(c->arena, steps_for_one_percent));
+    sc_finding_number(f, "suggested_steps_between_saves", steps_for_one_percent);
+    f->title = "Saving checkpoints takes the place of training";
+    f->evidence = sc_format(c->arena, "Saving takes %s: %s each time, %s.", sc_case_say_share(c, share),
+                            sc_say_seconds(c->arena, each_s), sc_finding_say_rate(c, f, SC_TALLY_SAVES));
+    f->suggestion = sc_format(c->arena, "Save every %s steps or more, which costs 1%%, or save in the background.",
+                              sc_say_number(c->arena, steps_for_one_percent));
     return true;
 }
 
-static bool check_logging(const sc_case *c, sc_draft *draft) {
+static bool check_logging(const sc_case *c, sc_finding *f) {
     double share = c->share[SC_PHASE_LOGGING], lines = sc_evidence_per_step(c->evidence, SC_TALLY_LOG_LINES);
     if (share < 0.02 && lines < 0.99)
         return false;
-    blame_calls(c, draft, SC_PHASE_LOGGING, SC_SPAN_LOG);
-    sc_draft_number(draft, "log_lines_per_step", lines);
-    sc_draft_number(draft, "log_write_share", share);
-    draft->finding.title = share < 0.02 ? "Something is logged on every step" : "Logging takes the place of training";
-    draft->finding.evidence =
-        sc_format(c->arena, "Formatting and writing logs takes %s, %s.", sc_case_say_share(c, share),
-                  sc_case_say_rate(c, lines > 0 ? SC_TALLY_LOG_LINES : SC_TALLY_LOG_CALLS));
-    draft->finding.suggestion = "Log every 50 or 100 steps, and log numbers rather than whole tensors.";
+    blame_calls(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
+    sc_finding_number(f, "log_lines_per_step", lines);
+    sc_finding_number(f, "log_write_share", share);
+    f->title = share < 0.02 ? "Something is logged on every step" : "Logging takes the place of training";
+    f->evidence = sc_format(c->arena, "Formatting and writing logs takes %s, %s.", sc_case_say_share(c, share),
+                            sc_finding_say_rate(c, f, lines > 0 ? SC_TALLY_LOG_LINES : SC_TALLY_LOG_CALLS));
+    f->suggestion = "Log every 50 or 100 steps, and log numbers rather than whole tensors.";
     return true;
 }
 
-static bool check_evaluation(const sc_case *c, sc_draft *draft) {
-    double share = c->share[SC_PHASE_EVALUATION], passes = total(c, SC_TALLY_EVALUATIONS);
+static bool check_evaluation(const sc_case *c, sc_finding *f) {
+    double share = c->share[SC_PHASE_EVALUATION];
+    sc_repeats passes = sc_case_repeats(c, SC_TALLY_EVALUATIONS);
     if (share < 0.10)
         return false;
-    blame_calls(c, draft, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
-    sc_draft_number(draft, "evaluation_share", share);
-    sc_draft_number(draft, "evaluations", passes);
-    draft->finding.title = "Evaluation takes the place of training";
-    draft->finding.evidence = sc_format(c->arena, "Evaluating takes %s: %s each time, %s.", sc_case_say_share(c, share),
-                                        sc_say_seconds(c->arena, share * c->evidence->seconds / fmax(1, passes)),
-                                        sc_case_say_rate(c, SC_TALLY_EVALUATIONS));
-    draft->finding.suggestion = "Evaluate less often, or on a fixed part of the held-out set until the end.";
+    blame_calls(c, f, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
+    sc_finding_number(f, "evaluation_share", share);
+    sc_finding_number(f, "evaluations", passes.count);
+    f->title = "Evaluation takes the place of training";
+    f->evidence = sc_format(c->arena, "Evaluating takes %s: %s each time, %s.", sc_case_say_share(c, share),
+                            sc_say_seconds(c->arena, share * passes.seconds / fmax(1, passes.count)),
+                            sc_finding_say_rate(c, f, SC_TALLY_EVALUATIONS));
+    f->suggestion = "Evaluate less often, or on a fixed part of the held-out set until the end.";
     return true;
 }
 
@@ -105,58 +108,57 @@ static double longest_span_s(const sc_case *c, sc_span_kind kind) {
     return sc_seconds(longest_ns);
 }
 
-static bool check_gc(const sc_case *c, sc_draft *draft) {
+static bool check_gc(const sc_case *c, sc_finding *f) {
     double seconds = c->evidence->seconds, collections = total(c, SC_TALLY_FORCED_COLLECTIONS);
     sc_costs forced = sc_costs_of_spans(c->evidence, SC_SPAN_FORCED_GC);
     double forced_share = forced.running_s / seconds, longest_s = longest_span_s(c, SC_SPAN_GC);
-    double automatic_share = fmax(0, c->share[SC_PHASE_GC] - forced_share -
+    double automatic_share = fmax(0, c->seen_share[SC_PHASE_GC] - forced_share -
                                          sc_costs_of_spans(c->evidence, SC_SPAN_EMPTY_CACHE).running_s / seconds);
     bool is_forced = forced_share >= 0.01 && forced_share >= automatic_share;
     /* One full collection is due soon after start-up in most programs, and then not for a long time. */
     if (!is_forced && automatic_share - longest_s / seconds < 0.03)
         return false;
-    sc_finding *f = &draft->finding;
-    sc_draft_claim(c, draft, SC_PHASE_GC, is_forced ? forced_share : automatic_share + forced_share);
+    sc_finding_claim(c, f, SC_PHASE_GC, is_forced ? forced_share : automatic_share + forced_share);
     sc_costs costs = is_forced ? forced : sc_case_costs_in_phase(c, SC_PHASE_GC);
-    sc_draft_blame(c, draft, &costs, f->score);
+    sc_finding_blame(c, f, &costs, f->score);
     sc_json_add_bool(f->numbers, "forced", is_forced);
     f->facts.is_forced_collection = is_forced;
-    sc_draft_number(draft, "gc_share", f->score);
-    sc_draft_number(draft, "forced_collections_per_step", collections / (double)c->evidence->measured);
+    sc_finding_number(f, "gc_share", f->score);
+    sc_finding_number(f, "forced_collections_per_step", collections / (double)c->evidence->measured);
     if (is_forced) {
         f->title = "The loop forces garbage collections";
-        f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_share(c, f->score),
+        f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_seen(c, f->score),
                                 sc_say_seconds(c->arena, forced.running_s / fmax(1, collections)),
-                                sc_case_say_rate(c, SC_TALLY_FORCED_COLLECTIONS));
+                                sc_finding_say_rate(c, f, SC_TALLY_FORCED_COLLECTIONS));
         f->suggestion = "Remove the call. Tensors are freed as soon as nothing refers to them.";
     } else {
         f->title = "Python's garbage collector keeps pausing the loop";
         f->evidence = sc_format(c->arena, "Automatic collections take %s; the longest took %s.",
-                                sc_case_say_share(c, f->score), sc_say_seconds(c->arena, longest_s));
+                                sc_case_say_seen(c, f->score), sc_say_seconds(c->arena, longest_s));
         f->suggestion = "Make fewer long-lived Python objects at this line, or call `gc.freeze()` and "
                         "`gc.set_threshold(50_000)` before the loop.";
     }
     return true;
 }
 
-static bool check_empty_cache(const sc_case *c, sc_draft *draft) {
+static bool check_empty_cache(const sc_case *c, sc_finding *f) {
     double calls = total(c, SC_TALLY_EMPTY_CACHES), per_step = calls / (double)c->evidence->measured;
     sc_costs costs = sc_costs_of_spans(c->evidence, SC_SPAN_EMPTY_CACHE);
     double share = costs.running_s / c->evidence->seconds;
     if (share < 0.01 && (per_step < 0.1 || calls < 2))
         return false;
-    sc_draft_claim(c, draft, SC_PHASE_GC, share);
-    sc_draft_blame(c, draft, &costs, share);
+    sc_finding_claim(c, f, SC_PHASE_GC, share);
+    sc_finding_blame(c, f, &costs, share);
     if (share < 0.01)
-        sc_draft_prior(draft, 0.1,
-                       "On a GPU, the next step no longer has to allocate its memory again. Nothing on the CPU.");
-    sc_draft_number(draft, "calls_per_step", per_step);
-    sc_draft_number(draft, "empty_cache_share", share);
-    draft->finding.title = "The loop empties the device's memory cache";
-    draft->finding.evidence =
+        sc_finding_prior(f, 0.1,
+                         "On a GPU, the next step no longer has to allocate its memory again. Nothing on the CPU.");
+    sc_finding_number(f, "calls_per_step", per_step);
+    sc_finding_number(f, "empty_cache_share", share);
+    f->title = "The loop empties the device's memory cache";
+    f->evidence =
         sc_format(c->arena, "`empty_cache()` is called %s. The calls take %s, and allocating again comes on top.",
-                  sc_case_say_rate(c, SC_TALLY_EMPTY_CACHES), sc_case_say_share(c, share));
-    draft->finding.suggestion = "Remove the call. PyTorch frees its cache by itself before it runs out of memory.";
+                  sc_finding_say_rate(c, f, SC_TALLY_EMPTY_CACHES), sc_case_say_seen(c, share));
+    f->suggestion = "Remove the call. PyTorch frees its cache by itself before it runs out of memory.";
     return true;
 }
 
@@ -166,12 +168,10 @@ static bool records_traceback(const sc_process *process, const sc_sample *sample
            sample->record.phase != SC_PHASE_LOGGING;
 }
 
-static bool check_debug_mode(const sc_case *c, sc_draft *draft) {
-    sc_finding *f = &draft->finding;
-    const sc_fact *anomaly = sc_process_fact(c->lead, "anomaly");
-    if (anomaly) {
-        sc_draft_claim_samples(c, draft, records_traceback, NULL);
-        sc_draft_blame_fact(c, draft, anomaly);
+static bool check_debug_mode(const sc_case *c, sc_finding *f) {
+    if (c->facts->anomaly.seen) {
+        sc_finding_claim_samples(c, f, records_traceback, NULL);
+        sc_finding_blame_fact(c, f, &c->facts->anomaly);
         sc_json_add_string(f->numbers, "mode", "anomaly_detection");
         f->facts.is_anomaly_detection = true;
         f->title = "Anomaly detection is on";
@@ -179,22 +179,20 @@ static bool check_debug_mode(const sc_case *c, sc_draft *draft) {
         f->expected_effect = "The checks are not counted in that, so the gain can be larger.";
         f->evidence = sc_format(
             c->arena, "Recording a traceback for every operator takes %s; checking each gradient for NaN comes on top.",
-            sc_case_say_share(c, f->score));
+            sc_case_say_seen(c, f->score));
         if (f->score < 0.01) {
             f->evidence = "Autograd records a traceback for every operator, and checks each gradient for NaN.";
-            sc_draft_prior(draft, 0.5, "From a few percent to several times, by how small the operators are.");
+            sc_finding_prior(f, 0.5, "From a few percent to several times, by how small the operators are.");
         }
         return true;
     }
-    yyjson_val *environment = sc_process_data(c->lead, "environment");
-    bool blocking = sc_equal(c->evidence->device, "cuda") &&
-                    sc_equal(sc_json_string(environment, "CUDA_LAUNCH_BLOCKING", NULL), "1");
-    bool detailed = c->evidence->ranks.count > 1 &&
-                    sc_equal(sc_json_string(environment, "TORCH_DISTRIBUTED_DEBUG", NULL), "DETAIL");
+    const sc_environment_fact *environment = &c->facts->environment;
+    bool blocking = sc_equal(c->evidence->device, "cuda") && sc_equal(environment->cuda_launch_blocking, "1");
+    bool detailed = c->evidence->ranks.count > 1 && sc_equal(environment->torch_distributed_debug, "DETAIL");
     if (!blocking && !detailed)
         return false;
     const char *variable = blocking ? "CUDA_LAUNCH_BLOCKING" : "TORCH_DISTRIBUTED_DEBUG";
-    sc_draft_prior(draft, 0.5, "Often tens of percent.");
+    sc_finding_prior(f, 0.5, "Often tens of percent.");
     sc_json_add_string(f->numbers, "mode", variable);
     f->title = "A debugging switch is on";
     f->evidence = blocking ? "CUDA_LAUNCH_BLOCKING=1 makes the host wait for every kernel."
@@ -203,11 +201,11 @@ static bool check_debug_mode(const sc_case *c, sc_draft *draft) {
     return true;
 }
 
-static bool check_threads(const sc_case *c, sc_draft *draft) {
+static bool check_threads(const sc_case *c, sc_finding *f) {
     static const sc_phase computing[] = {SC_PHASE_FORWARD, SC_PHASE_BACKWARD, SC_PHASE_OPTIMIZER};
     bool on_cpu = !sc_evidence_on_accelerator(c->evidence);
-    double threads = sc_json_number(c->torch, "num_threads", 1), queued = c->lead->run_queue_share;
-    double workers = c->loader ? sc_json_number(c->loader->data, "num_workers", 0) : 0;
+    double threads = (double)c->facts->torch.num_threads, queued = c->lead->run_queue_share;
+    double workers = c->loader ? c->loader->num_workers : 0;
     bool too_many_threads = threads > 1.25 * ceil(c->cores),
          too_many_workers = workers > 1.5 * c->cores && queued >= 0.25;
     if (!too_many_threads && !too_many_workers)
@@ -217,24 +215,23 @@ static bool check_threads(const sc_case *c, sc_draft *draft) {
     for (size_t i = 0; i < SC_COUNT(computing); i++) {
         sc_costs costs = sc_case_costs_in_phase(c, computing[i]);
         double lost_s = queued * costs.running_s + (on_cpu && too_many_threads ? costs.waiting_s : 0);
-        sc_draft_claim(c, draft, computing[i], lost_s / c->evidence->seconds);
+        sc_finding_claim(c, f, computing[i], lost_s / c->evidence->seconds);
     }
-    sc_finding *f = &draft->finding;
     int suggested = (int)fmax(1, floor(c->cores));
     const char *what = too_many_threads ? "math threads" : "loader workers";
     f->title = too_many_threads ? "There are more threads than cores" : "There are more busy workers than cores";
     f->evidence =
         sc_format(c->arena, "%.0f %s share %s cores%s, and the training thread stands still in the model for %s.",
                   too_many_threads ? threads : workers, what, sc_say_number(c->arena, c->cores),
-                  c->evidence->ranks.count > 1 ? " in each rank" : "", sc_case_say_share(c, f->score));
+                  c->evidence->ranks.count > 1 ? " in each rank" : "", sc_case_say_seen(c, f->score));
     if (f->score < 0.05)
-        sc_draft_prior(draft, on_cpu ? 0.2 : 0.02, "Little was lost in this window, but it grows with any other load.");
-    sc_draft_blame_fact(c, draft, too_many_threads ? sc_process_fact(c->lead, "threads") : c->loader);
-    sc_draft_number(draft, "threads", threads);
-    sc_draft_number(draft, "num_workers", workers);
-    sc_draft_number(draft, "cores", c->cores);
-    sc_draft_number(draft, too_many_threads ? "suggested_threads" : "suggested_workers",
-                    too_many_threads ? suggested : fmax(1, suggested - 1));
+        sc_finding_prior(f, on_cpu ? 0.2 : 0.02, "Little was lost in this window, but it grows with any other load.");
+    sc_finding_blame_fact(c, f, too_many_threads ? &c->facts->threads : &c->loader->noted);
+    sc_finding_number(f, "threads", threads);
+    sc_finding_number(f, "num_workers", workers);
+    sc_finding_number(f, "cores", c->cores);
+    sc_finding_number(f, too_many_threads ? "suggested_threads" : "suggested_workers",
+                      too_many_threads ? suggested : fmax(1, suggested - 1));
     f->facts.loader.workers = (int)workers;
     f->facts.suggested_threads = too_many_threads ? (int)suggested : 0;
     f->suggestion = !too_many_threads ? sc_format(c->arena, "Give the DataLoader `num_workers=%d`.",
@@ -244,35 +241,32 @@ static bool check_threads(const sc_case *c, sc_draft *draft) {
     return true;
 }
 
-static bool check_slow_optimizer(const sc_case *c, sc_draft *draft) {
-    const sc_fact *chosen = NULL;
-    SC_EACH_FACT (optimizer, c->lead, "optimizer") {
-        bool has_foreach = sc_json_get(optimizer->data, "foreach"), has_fused = sc_json_get(optimizer->data, "fused");
-        bool uses_foreach = sc_json_bool(optimizer->data, "foreach", sc_equal(c->evidence->device, "cuda"));
-        bool can_improve = has_fused ? !sc_json_bool(optimizer->data, "fused", false) : has_foreach && !uses_foreach;
-        if (can_improve &&
-            (!chosen || sc_json_int(optimizer->data, "tensors", 0) > sc_json_int(chosen->data, "tensors", 0)))
+static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
+    const sc_optimizer_fact *chosen = NULL;
+    SC_EACH (optimizer, &c->facts->optimizers) {
+        bool lacks_foreach = optimizer->foreach == SC_SWITCH_OFF ||
+                             (optimizer->foreach == SC_SWITCH_DEFAULT && !sc_equal(c->evidence->device, "cuda"));
+        bool can_improve = optimizer->fused == SC_SWITCH_ABSENT ? lacks_foreach : optimizer->fused != SC_SWITCH_ON;
+        if (can_improve && (!chosen || optimizer->tensors > chosen->tensors))
             chosen = optimizer;
     }
     double share = c->share[SC_PHASE_OPTIMIZER] - c->claimed[SC_PHASE_OPTIMIZER];
     if (!chosen || share < 0.30)
         return false;
-    const char *name = sc_json_string(chosen->data, "name", "?"),
-               *suggested = sc_json_get(chosen->data, "fused") ? "fused" : "foreach";
-    sc_draft_claim(c, draft, SC_PHASE_OPTIMIZER, share);
-    sc_draft_blame_fact(c, draft, chosen);
-    sc_json_add_string(draft->finding.numbers, "optimizer", name);
-    sc_json_add_string(draft->finding.numbers, "suggested", suggested);
-    draft->finding.facts.optimizer.is_adamw = sc_equal(name, "AdamW");
-    draft->finding.facts.optimizer.suggests_fused = sc_equal(suggested, "fused");
-    sc_draft_number(draft, "optimizer_share", share);
-    sc_draft_number(draft, "tensors", sc_json_number(chosen->data, "tensors", NAN));
-    draft->finding.title = "The optimizer step is a large part of each step";
-    draft->finding.evidence =
-        sc_format(c->arena, "%s takes %s for %lld tensors, without its %s implementation.", name,
-                  sc_case_say_share(c, share), (long long)sc_json_int(chosen->data, "tensors", 0), suggested);
-    draft->finding.suggestion = sc_format(c->arena, "Give the optimizer `%s=True`.", suggested);
-    draft->finding.expected_effect = "The update still has to be made, so expect to save a part of it.";
+    const char *name = chosen->name, *suggested = chosen->fused == SC_SWITCH_ABSENT ? "foreach" : "fused";
+    sc_finding_claim(c, f, SC_PHASE_OPTIMIZER, share);
+    sc_finding_blame_fact(c, f, &chosen->noted);
+    sc_json_add_string(f->numbers, "optimizer", name);
+    sc_json_add_string(f->numbers, "suggested", suggested);
+    f->facts.optimizer.is_adamw = sc_equal(name, "AdamW");
+    f->facts.optimizer.suggests_fused = chosen->fused != SC_SWITCH_ABSENT;
+    sc_finding_number(f, "optimizer_share", share);
+    sc_finding_number(f, "tensors", (double)chosen->tensors);
+    f->title = "The optimizer step is a large part of each step";
+    f->evidence = sc_format(c->arena, "%s takes %s for %lld tensors, without its %s implementation.", name,
+                            sc_case_say_share(c, share), (long long)chosen->tensors, suggested);
+    f->suggestion = sc_format(c->arena, "Give the optimizer `%s=True`.", suggested);
+    f->expected_effect = "The update still has to be made, so expect to save a part of it.";
     return true;
 }
 

@@ -3,16 +3,16 @@
 
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 #include "findings/trace/trace.h"
 
 /* A loop that only shuffles data about is left to hot_line. */
-static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample, const void *loop) {
-    yyjson_val *data = (yyjson_val *)loop;
+static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample, const void *context) {
+    const sc_batch_loop_fact *loop = context;
     if (sample->record.phase != SC_PHASE_FORWARD && sample->record.phase != SC_PHASE_OTHER)
         return false;
-    int64_t first = sc_json_int(data, "line", 0), last = sc_json_int(data, "last_line", 0);
-    const char *file = sc_json_string(data, "file", NULL);
+    int first = loop->noted.line, last = loop->last_line;
+    const char *file = loop->noted.file;
     for (uint32_t at = sample->record.frame; at; at = process->frames.items[at].caller) {
         const sc_frame *frame = &process->frames.items[at];
         if (frame->line >= first && frame->line <= last && sc_equal(frame->function->file, file))
@@ -21,166 +21,157 @@ static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample,
     return false;
 }
 
-static bool check_batch_loop(const sc_case *c, sc_draft *draft) {
+static bool check_batch_loop(const sc_case *c, sc_finding *f) {
     double rows = 0;
-    SC_EACH_FACT (loop, c->lead, "batch_loop") {
-        sc_draft own = {0};
-        sc_draft_claim_samples(c, &own, is_in_batch_loop, loop->data);
-        if (own.finding.score < 0.05 || own.finding.score <= draft->finding.score)
+    SC_EACH (loop, &c->facts->batch_loops) {
+        sc_finding own = {0};
+        sc_finding_claim_samples(c, &own, is_in_batch_loop, loop);
+        if (own.score < 0.05 || own.score <= f->score)
             continue;
-        memcpy(draft->claim, own.claim, sizeof own.claim);
-        draft->finding.score = own.finding.score;
-        draft->finding.where.count = 0;
-        rows = sc_json_number(loop->data, "rows", 0);
-        sc_draft_blame_named(c, draft, loop->data, own.finding.score);
+        memcpy(f->claim, own.claim, sizeof own.claim);
+        f->score = own.score;
+        f->where.count = 0;
+        rows = (double)loop->rows;
+        sc_finding_blame_named(c, f, &loop->noted, own.score);
         sc_costs body = {0};
-        sc_costs_add_samples(c->arena, &body, c->lead, is_in_batch_loop, loop->data);
-        sc_draft_blame(c, draft, &body, own.finding.score);
+        sc_costs_add_samples(c->arena, &body, c->lead, is_in_batch_loop, loop);
+        sc_finding_blame(c, f, &body, own.score);
     }
     if (!rows)
         return false;
-    sc_draft_number(draft, "rows", rows);
-    sc_draft_number(draft, "backward_share", c->share[SC_PHASE_BACKWARD]);
-    draft->finding.title = "The model walks over the batch in Python";
-    draft->finding.evidence = sc_format(
+    sc_finding_number(f, "rows", rows);
+    sc_finding_number(f, "backward_share", c->share[SC_PHASE_BACKWARD]);
+    f->title = "The model walks over the batch in Python";
+    f->evidence = sc_format(
         c->arena, "A loop over the batch's %.0f rows takes %s. Backward, at %s, repeats each of its operators.", rows,
-        sc_case_say_share(c, draft->finding.score), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD]));
-    draft->finding.suggestion = "Pass the whole batch through at once; modules and most operators take a batch "
-                                "dimension, and `torch.vmap` adds one.";
-    draft->finding.expected_effect = "That is for the forward pass alone: backward gets faster too.";
+        sc_case_say_seen(c, f->score), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD]));
+    f->suggestion = "Pass the whole batch through at once; modules and most operators take a batch "
+                    "dimension, and `torch.vmap` adds one.";
+    f->expected_effect = "That is for the forward pass alone: backward gets faster too.";
     return true;
 }
 
-static bool check_recompiles(const sc_case *c, sc_draft *draft) {
+static bool check_recompiles(const sc_case *c, sc_finding *f) {
     double count = 0, in_window = 0, seconds = 0;
-    const sc_fact *longest = NULL;
-    SC_EACH_FACT (compilation, c->lead, "compilation") {
-        if (!sc_json_string(compilation->data, "guard", NULL))
+    const sc_compilation_fact *longest = NULL;
+    SC_EACH (compilation, &c->facts->compilations) {
+        if (!compilation->guard)
             continue;
-        bool inside =
-            compilation->at_ns > c->evidence->window_start_ns && compilation->at_ns <= c->evidence->window_end_ns;
+        bool inside = compilation->noted.at_ns > c->evidence->window_start_ns &&
+                      compilation->noted.at_ns <= c->evidence->window_end_ns;
         count++;
         in_window += inside;
-        seconds += sc_json_number(compilation->data, "seconds", 0);
-        if (!longest || in_window == inside ||
-            (inside && sc_json_number(compilation->data, "seconds", 0) > sc_json_number(longest->data, "seconds", 0)))
+        seconds += compilation->seconds;
+        if (!longest || in_window == inside || (inside && compilation->seconds > longest->seconds))
             longest = compilation;
     }
     /* One or two are how dynamo learns which sizes vary. */
     if (!longest || (in_window ? c->share[SC_PHASE_COMPILE] < 0.01 : count < 4))
         return false;
-    const char *guard = sc_json_string(longest->data, "guard", "");
+    const char *guard = longest->guard;
     const char *after_id = strstr(guard, ": ");
     guard = after_id && after_id - guard < 12 ? after_id + 2 : guard; /* "0/3: " */
     guard = sc_shorten(c->arena, sc_trim(c->arena, sc_copy_bytes(c->arena, guard, strcspn(guard, "\n#"))), 200);
-    sc_draft_claim(c, draft, SC_PHASE_COMPILE, c->share[SC_PHASE_COMPILE]);
-    sc_draft_blame_named(c, draft, longest->data, NAN);
-    sc_draft_blame_fact(c, draft, longest);
-    sc_draft_number(draft, "recompiles", count);
-    sc_draft_number(draft, "recompiles_in_window", in_window);
-    sc_draft_number(draft, "recompile_seconds", seconds);
-    sc_json_add_string(draft->finding.numbers, "guard", guard);
-    draft->finding.title = "torch.compile keeps compiling again";
-    draft->finding.evidence = sc_format(c->arena,
-                                        "%.0f recompile%s took %s, %.0f of them inside the window, where compiling is "
-                                        "%s of the time. The guard that failed in `%s`: %s",
-                                        count, count == 1 ? "" : "s", sc_say_seconds(c->arena, seconds), in_window,
-                                        sc_say_share(c->arena, c->share[SC_PHASE_COMPILE]),
-                                        sc_json_string(longest->data, "function", "?"), guard);
-    draft->finding.suggestion =
+    sc_finding_claim(c, f, SC_PHASE_COMPILE, c->share[SC_PHASE_COMPILE]);
+    sc_finding_blame_named(c, f, &longest->noted, NAN);
+    sc_finding_blame_fact(c, f, &longest->noted);
+    sc_finding_number(f, "recompiles", count);
+    sc_finding_number(f, "recompiles_in_window", in_window);
+    sc_finding_number(f, "recompile_seconds", seconds);
+    sc_json_add_string(f->numbers, "guard", guard);
+    f->title = "torch.compile keeps compiling again";
+    f->evidence = sc_format(c->arena,
+                            "%.0f recompile%s took %s, %.0f of them inside the window, where compiling is "
+                            "%s of the time. The guard that failed in `%s`: %s",
+                            count, count == 1 ? "" : "s", sc_say_seconds(c->arena, seconds), in_window,
+                            sc_say_share(c->arena, c->share[SC_PHASE_COMPILE]), longest->noted.function, guard);
+    f->suggestion =
         sc_contains(guard, "size mismatch") || sc_contains(guard, ".size()")
             ? "Compile with `dynamic=True`, or pad inputs to a few fixed shapes (`drop_last=True` removes the short "
               "last batch)."
             : "Pass the value that changes as a tensor, or keep it out of the compiled function.";
     if (count <= 2)
-        draft->finding.expected_effect =
-            "So few recompiles may be the last ones, and a long run would then not notice them.";
+        f->expected_effect = "So few recompiles may be the last ones, and a long run would then not notice them.";
     return true;
 }
 
-static bool check_graph_breaks(const sc_case *c, sc_draft *draft) {
+static bool check_graph_breaks(const sc_case *c, sc_finding *f) {
     sc_strings seen = {0};
     const char *reason = NULL;
-    SC_EACH_FACT (found, c->lead, "graph_break") {
-        const char *file = sc_json_string(found->data, "file", NULL), *why = sc_json_string(found->data, "reason", "");
+    SC_EACH (found, &c->facts->graph_breaks) {
+        const char *file = found->noted.file, *why = found->text;
         /* A compiled training step always breaks at backward() and at the optimizer, whose words vary by version. */
         if (!file || sc_contains(why, "Tensor.backward") || sc_contains(why, "graph_break()") ||
             sc_contains(why, "skip function graph_break "))
             continue;
-        sc_strings_add_once(c->arena, &seen,
-                            sc_format(c->arena, "%s:%lld", file, (long long)sc_json_int(found->data, "line", 0)));
-        sc_draft_blame_named(c, draft, found->data, NAN);
+        sc_strings_add_once(c->arena, &seen, sc_format(c->arena, "%s:%d", file, found->noted.line));
+        sc_finding_blame_named(c, f, &found->noted, NAN);
         reason = reason ? reason : why;
     }
     if (!reason)
         return false;
     double graphs = sc_evidence_per_step(c->evidence, SC_TALLY_COMPILED_CALLS);
-    sc_draft_prior(draft, fmin(0.3, 0.1 + 0.02 * (double)seen.count),
-                   "Each break stops fusion and returns to Python; many can make a model slower than eager.");
-    sc_draft_number(draft, "graph_breaks", (double)seen.count);
-    sc_draft_number(draft, "graphs_per_step", graphs);
-    draft->finding.title = "The compiled model is broken into pieces";
-    draft->finding.evidence = sc_format(
+    sc_finding_prior(f, fmin(0.3, 0.1 + 0.02 * (double)seen.count),
+                     "Each break stops fusion and returns to Python; many can make a model slower than eager.");
+    sc_finding_number(f, "graph_breaks", (double)seen.count);
+    sc_finding_number(f, "graphs_per_step", graphs);
+    f->title = "The compiled model is broken into pieces";
+    f->evidence = sc_format(
         c->arena, "Dynamo breaks the graph at %zu line%s, and a step runs %s graphs. The first reason: %s", seen.count,
         seen.count == 1 ? "" : "s", sc_say_number(c->arena, graphs), sc_shorten(c->arena, reason, 200));
-    draft->finding.suggestion = "Move `.item()`, prints and branches on tensor values out of the compiled code "
-                                "(`torch.where` replaces a branch); `fullgraph=True` keeps it so.";
+    f->suggestion = "Move `.item()`, prints and branches on tensor values out of the compiled code "
+                    "(`torch.where` replaces a branch); `fullgraph=True` keeps it so.";
     return true;
 }
 
-static bool check_compile_not_running(const sc_case *c, sc_draft *draft) {
-    const sc_fact *call = sc_process_fact(c->lead, "compile_call");
-    sc_strings unhooked = sc_json_strings(c->arena, sc_process_data(c->lead, "unhooked"), "parts");
-    if (!call || sc_evidence_per_step(c->evidence, SC_TALLY_COMPILED_CALLS) > 0 ||
-        sc_strings_have(&unhooked, "calls of compiled graphs"))
+static bool check_compile_not_running(const sc_case *c, sc_finding *f) {
+    if (!c->facts->compile_calls.count || sc_evidence_per_step(c->evidence, SC_TALLY_COMPILED_CALLS) > 0 ||
+        sc_strings_have(&c->facts->unhooked.parts, "calls of compiled graphs"))
         return false;
-    size_t compilations = 0;
-    SC_EACH_FACT (compilation, c->lead, "compilation")
-        compilations++;
-    bool disabled = sc_json_bool(call->data, "disabled", false) ||
-                    sc_equal(sc_json_string(sc_process_data(c->lead, "environment"), "TORCHDYNAMO_DISABLE", NULL), "1");
-    sc_draft_prior(draft, 0.3, "Whatever compiling gains for this model, which it is not getting now.");
-    sc_draft_blame_fact(c, draft, call);
-    sc_draft_number(draft, "compilations", (double)compilations);
-    sc_draft_number(draft, "graphs_per_step", 0);
-    draft->finding.title = "The model is compiled, but the compiled model never runs";
-    draft->finding.evidence = sc_format(c->arena, "`torch.compile` was called, yet no compiled graph ran in %zu steps.",
-                                        c->evidence->measured);
-    draft->finding.suggestion = disabled
-                                    ? "Compiling is disabled, by `disable=True` or TORCHDYNAMO_DISABLE=1. Remove that."
-                                : compilations ? "Dynamo fell back to eager, or the compiled function is not the one "
-                                                 "that trains. Run with TORCH_LOGS=recompiles,graph_breaks to see why."
-                                               : "Call what it returns, `model = torch.compile(model)`. Only `forward` "
-                                                 "is compiled, not the model's other methods.";
+    size_t compilations = c->facts->compilations.count;
+    const sc_compile_call_fact *call = &c->facts->compile_calls.items[c->facts->compile_calls.count - 1];
+    bool disabled = call->disabled || sc_equal(c->facts->environment.torchdynamo_disable, "1");
+    sc_finding_prior(f, 0.3, "Whatever compiling gains for this model, which it is not getting now.");
+    sc_finding_blame_fact(c, f, &call->noted);
+    sc_finding_number(f, "compilations", (double)compilations);
+    sc_finding_number(f, "graphs_per_step", 0);
+    f->title = "The model is compiled, but the compiled model never runs";
+    f->evidence = sc_format(c->arena, "`torch.compile` was called, yet no compiled graph ran in %zu steps.",
+                            c->evidence->measured);
+    f->suggestion = disabled       ? "Compiling is disabled, by `disable=True` or TORCHDYNAMO_DISABLE=1. Remove that."
+                    : compilations ? "Dynamo fell back to eager, or the compiled function is not the one "
+                                     "that trains. Run with TORCH_LOGS=recompiles,graph_breaks to see why."
+                                   : "Call what it returns, `model = torch.compile(model)`. Only `forward` "
+                                     "is compiled, not the model's other methods.";
     return true;
 }
 
-static bool check_no_compile(const sc_case *c, sc_draft *draft) {
+static bool check_no_compile(const sc_case *c, sc_finding *f) {
     double compute = c->share[SC_PHASE_FORWARD] + c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_OPTIMIZER];
-    if (compute < 0.3 || sc_process_fact(c->lead, "compile_call") ||
+    if (compute < 0.3 || c->facts->compile_calls.count ||
         sc_evidence_per_step(c->evidence, SC_TALLY_COMPILED_CALLS) > 0)
         return false;
     const char *device = c->evidence->device;
     bool cuda = sc_equal(device, "cuda");
-    sc_draft_prior(draft,
-                   compute * (cuda                      ? 0.15
-                              : sc_equal(device, "cpu") ? 0.06
-                                                        : 0.03),
-                   cuda ? "Often 10 to 40% on a GPU, after a slower start."
-                        : "Often little on this device, and the start is slower.");
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "forward"));
-    sc_json_add_string(draft->finding.numbers, "torch", sc_json_string(c->torch, "version", NULL));
-    sc_json_add_string(draft->finding.numbers, "device", device);
-    sc_draft_number(draft, "compute_share", compute);
-    draft->finding.title = "The model is not compiled";
-    draft->finding.evidence =
+    sc_finding_prior(f,
+                     compute * (cuda                      ? 0.15
+                                : sc_equal(device, "cpu") ? 0.06
+                                                          : 0.03),
+                     cuda ? "Often 10 to 40% on a GPU, after a slower start."
+                          : "Often little on this device, and the start is slower.");
+    sc_finding_blame_fact(c, f, &c->facts->forward.noted);
+    sc_json_add_string(f->numbers, "torch", c->facts->torch.version);
+    sc_json_add_string(f->numbers, "device", device);
+    sc_finding_number(f, "compute_share", compute);
+    f->title = "The model is not compiled";
+    f->evidence =
         sc_format(c->arena, "The model takes %s, and `torch.compile` is never called.", sc_case_say_share(c, compute));
-    draft->finding.suggestion = "Try `model = torch.compile(model)`.";
+    f->suggestion = "Try `model = torch.compile(model)`.";
     return true;
 }
 
 /* The profiler makes every launch slower, so the trace gives only the proportions of the idle time. */
-static bool check_launch_bound(const sc_case *c, sc_draft *draft) {
+static bool check_launch_bound(const sc_case *c, sc_finding *f) {
     static const sc_phase launching[] = {SC_PHASE_FORWARD, SC_PHASE_BACKWARD, SC_PHASE_OPTIMIZER};
     if (!sc_traced_saw_device(c->traced))
         return false;
@@ -197,19 +188,19 @@ static bool check_launch_bound(const sc_case *c, sc_draft *draft) {
     if (share < 0.15)
         return false;
     for (size_t i = 0; i < SC_COUNT(launching); i++)
-        sc_draft_claim(c, draft, launching[i], share * c->share[launching[i]] / in_model);
+        sc_finding_claim(c, f, launching[i], share * c->share[launching[i]] / in_model);
     sc_costs lines = sc_case_costs_in_phase(c, SC_PHASE_FORWARD);
-    sc_draft_blame(c, draft, &lines, draft->claim[SC_PHASE_FORWARD]);
+    sc_finding_blame(c, f, &lines, f->claim[SC_PHASE_FORWARD]);
     double launches = (double)lead->trace->device_events, mean_us = lead->trace->usage.busy_us / launches;
-    sc_draft_number(draft, "launches_per_step", launches / lead->steps);
-    sc_draft_number(draft, "mean_work_us", mean_us);
-    draft->finding.title = "The device finishes kernels faster than the host launches them";
-    draft->finding.evidence = sc_format(
+    sc_finding_number(f, "launches_per_step", launches / lead->steps);
+    sc_finding_number(f, "mean_work_us", mean_us);
+    f->title = "The device finishes kernels faster than the host launches them";
+    f->evidence = sc_format(
         c->arena,
         "Short gaps before launches leave it idle for %s. A step has %s kernels and copies, of %s on average.",
         sc_case_say_share(c, share), sc_say_number(c->arena, launches / lead->steps),
         sc_say_seconds(c->arena, mean_us / 1e6));
-    draft->finding.suggestion = SC_LAUNCH_ADVICE;
+    f->suggestion = SC_LAUNCH_ADVICE;
     return true;
 }
 

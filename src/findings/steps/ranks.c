@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "evidence/steps/collectives.h"
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 
 typedef struct {
     const sc_rank *least; /* the rank that waits least */
@@ -32,7 +32,7 @@ static waits measure_waits(const sc_case *c) {
 }
 
 static bool is_one_job(const sc_case *c) {
-    return c->evidence->ranks.count > 1 && sc_process_fact(c->lead, "job");
+    return c->evidence->ranks.count > 1 && c->facts->job.noted.seen;
 }
 
 /* The slow rank's lines, by how much longer each takes there than on the other ranks. */
@@ -56,37 +56,36 @@ static sc_costs excess_lines(const sc_case *c, const sc_rank *slow) {
 }
 
 /* Phases are means over the ranks. The lost time is the others' waiting, and the slow rank's extra work. */
-static void claim_lateness(const sc_case *c, sc_draft *draft, const sc_rank *slow, double share) {
+static void claim_lateness(const sc_case *c, sc_finding *f, const sc_rank *slow, double share) {
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
         double mean = c->evidence->phase_share[phase], ranks = (double)c->evidence->ranks.count;
         double others = (mean * ranks - slow->phase_share[phase]) / (ranks - 1);
-        sc_draft_claim(c, draft, phase,
-                       fmin(share - draft->finding.score, mean - fmin(others, slow->phase_share[phase])));
+        sc_finding_claim(c, f, phase, fmin(share - f->score, mean - fmin(others, slow->phase_share[phase])));
     }
-    sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, share - draft->finding.score); /* only its device was slow */
+    sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share - f->score); /* only its device was slow */
 }
 
-static bool check_straggler(const sc_case *c, sc_draft *draft) {
+static bool check_straggler(const sc_case *c, sc_finding *f) {
     waits found = is_one_job(c) ? measure_waits(c) : (waits){0};
     double share = found.others_share - found.least_share;
     if (!found.least || share < 0.15)
         return false;
-    claim_lateness(c, draft, found.least, share);
+    claim_lateness(c, f, found.least, share);
     sc_costs lines = excess_lines(c, found.least);
-    sc_draft_blame(c, draft, &lines, share);
-    sc_draft_number(draft, "rank", found.least->rank);
-    sc_draft_number(draft, "own_wait_share", found.least_share);
-    sc_draft_number(draft, "others_wait_share", found.others_share);
-    draft->finding.title = sc_format(c->arena, "The other ranks wait for rank %d", found.least->rank);
-    draft->finding.evidence = sc_format(c->arena, "The others wait for %s, and rank %d for only %s.",
-                                        sc_case_say_share(c, found.others_share), found.least->rank,
-                                        sc_say_share(c->arena, found.least_share));
-    draft->finding.suggestion = "Give every rank the same work: balance the batches by size, and move what one rank "
-                                "does alone into the background.";
+    sc_finding_blame(c, f, &lines, share);
+    sc_finding_number(f, "rank", found.least->rank);
+    sc_finding_number(f, "own_wait_share", found.least_share);
+    sc_finding_number(f, "others_wait_share", found.others_share);
+    f->title = sc_format(c->arena, "The other ranks wait for rank %d", found.least->rank);
+    f->evidence = sc_format(c->arena, "The others wait for %s, and rank %d for only %s.",
+                            sc_case_say_share(c, found.others_share), found.least->rank,
+                            sc_say_share(c->arena, found.least_share));
+    f->suggestion = "Give every rank the same work: balance the batches by size, and move what one rank "
+                    "does alone into the background.";
     return true;
 }
 
-static bool check_communication(const sc_case *c, sc_draft *draft) {
+static bool check_communication(const sc_case *c, sc_finding *f) {
     const sc_rank *least = is_one_job(c) ? measure_waits(c).least : NULL;
     if (!least)
         return false;
@@ -96,19 +95,18 @@ static bool check_communication(const sc_case *c, sc_draft *draft) {
     /* What the host did not spend in a call of its own is DDP's. */
     double in_engine = fmin(share, sc_collectives_engine_share(c->evidence, least) + share -
                                        least->phase_share[SC_PHASE_COMMUNICATION]);
-    sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, share);
+    sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share);
     if (in_engine > share / 2)
-        sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
+        sc_finding_blame_fact(c, f, &c->facts->ddp.noted);
     sc_costs calls = sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);
-    sc_draft_blame(c, draft, &calls, share - in_engine);
-    sc_draft_number(draft, "communication_share", share);
-    sc_draft_number(draft, "all_reduce_wait_share", in_engine);
-    draft->finding.title = "Every rank waits for communication";
-    draft->finding.evidence =
-        sc_format(c->arena, "Even the rank that waits least spends %s in collectives that nothing overlaps.",
-                  sc_case_say_share(c, share));
-    draft->finding.suggestion = "Communicate less often: accumulate gradients under `no_sync()`, use larger batches, "
-                                "and reduce metrics only when you log them.";
+    sc_finding_blame(c, f, &calls, share - in_engine);
+    sc_finding_number(f, "communication_share", share);
+    sc_finding_number(f, "all_reduce_wait_share", in_engine);
+    f->title = "Every rank waits for communication";
+    f->evidence = sc_format(c->arena, "Even the rank that waits least spends %s in collectives that nothing overlaps.",
+                            sc_case_say_share(c, share));
+    f->suggestion = "Communicate less often: accumulate gradients under `no_sync()`, use larger batches, "
+                    "and reduce metrics only when you log them.";
     return true;
 }
 

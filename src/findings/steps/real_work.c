@@ -14,24 +14,41 @@ static bool contains_any(const char *text, const char *const *parts) {
 }
 
 static bool is_model_library(const sc_function *function) {
-    static const char *const libraries[] = {
-        "/torch/",     "/transformers/", "/accelerate/", "/torchvision/",   "/timm/",         "/einops/",
-        "/triton/",    "/deepspeed/",    "/peft/",       "/diffusers/",     "/flash_attn/",   "/xformers/",
-        "/jax/",       "/flax/",         "/optax/",      "/keras/",         "/mlx/",          "/tensorflow/",
-        "/functorch/", "/torch_",        "<eval_w",      "/torchinductor_", "/bitsandbytes/", "/stepscope/_recorder/",
-        NULL};
-    return contains_any(function->file, libraries);
+    static const char *const libraries[] = {"torch",
+                                            "torch_*",
+                                            "functorch",
+                                            "torchvision",
+                                            "triton",
+                                            "transformers",
+                                            "accelerate",
+                                            "timm",
+                                            "einops",
+                                            "deepspeed",
+                                            "peft",
+                                            "diffusers",
+                                            "flash_attn",
+                                            "xformers",
+                                            "bitsandbytes",
+                                            "jax",
+                                            "flax",
+                                            "optax",
+                                            "keras",
+                                            "mlx",
+                                            "tensorflow",
+                                            "stepscope/_recorder",
+                                            NULL};
+    return function->origin.owner == SC_OWNER_COMPILER || sc_origin_is_in_any(function->origin, libraries);
 }
 
 /* Parts of those libraries that scripts call for other things than training. */
 static bool is_housekeeping(const sc_function *function) {
-    static const char *const files[] = {"/tokenization",           "/generation/",
-                                        "/torchvision/transforms", "/torchvision/utils",
-                                        "/torch/serialization.py", NULL};
+    static const char *const files[] = {"transformers/generation", "torchvision/transforms", "torchvision/utils.py",
+                                        "torch/serialization.py", NULL};
     static const char *const names[] = {"state_dict",          "Module.to",         "Module.cpu",
                                         "parameters",          "Tensor.__iter__",   "Tensor.__array__",
                                         "Tensor.__deepcopy__", "Tensor.__format__", NULL};
-    return contains_any(function->file, files) || contains_any(function->name, names);
+    return sc_origin_is_in_any(function->origin, files) || sc_contains(function->origin.module, "/tokenization") ||
+           contains_any(function->name, names);
 }
 
 /* Without a survey, all there is to go by is how the line reads. */
@@ -69,7 +86,7 @@ static bool is_side_work_in_model(const sc_case *c, const sc_sample *sample, con
     if (entry || is_in_hook(process, user->user))
         return true;
     bool sleeps = sample->waiting_s > sample->running_s && !sc_evidence_on_accelerator(c->evidence) &&
-                  sc_json_int(c->torch, "num_threads", 1) <= c->cores;
+                  (double)c->facts->torch.num_threads <= c->cores;
     return sample->record.phase == SC_PHASE_FORWARD &&
            (sleeps || sc_survey_has(process, "loop", file, user->line, user->line));
 }
@@ -90,6 +107,6 @@ bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, 
         return is_side_work_in_model(c, sample, user, entry);
     if (entry)
         return !is_model_library(entry->function) || is_housekeeping(entry->function);
-    bool updates_by_hand = sc_contains(user->source, ".grad") && !sc_process_fact(process, "optimizer");
-    return !updates_by_hand && (sc_process_fact(process, "survey") || !reads_like_training(user->source));
+    bool updates_by_hand = sc_contains(user->source, ".grad") && !c->facts->optimizers.count;
+    return !updates_by_hand && (c->facts->survey.seen || !reads_like_training(user->source));
 }

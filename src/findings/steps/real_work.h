@@ -2,7 +2,7 @@
 #ifndef SC_FINDINGS_STEPS_REAL_WORK_H
 #define SC_FINDINGS_STEPS_REAL_WORK_H
 
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 
 /* A sample filter, whose context is the sc_case: true for time on a user's line that is neither the model's real work
  * nor in a phase that has its own rule. */

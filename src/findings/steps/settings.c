@@ -3,14 +3,14 @@
 
 #include "base/text.h"
 #include "evidence/steps/gpus.h"
-#include "findings/rule.h"
+#include "findings/steps/blame.h"
 
 static bool on_cuda(const sc_case *c) {
     return sc_equal(c->evidence->device, "cuda");
 }
 
 static int64_t capability(const sc_case *c) {
-    return yyjson_get_sint(yyjson_arr_get(sc_json_get(c->torch, "cuda_capability"), 0));
+    return c->facts->torch.cuda_capability.count ? c->facts->torch.cuda_capability.items[0] : 0;
 }
 
 /* On an accelerator, a wait for the device is the model's time too. */
@@ -20,8 +20,7 @@ static double compute_share(const sc_case *c) {
 }
 
 static double memory_fraction(const sc_case *c) {
-    yyjson_val *memory = sc_process_data(c->lead, "device_memory");
-    double fraction = sc_json_number(memory, "reserved_max", NAN) / sc_json_number(memory, "total", NAN);
+    double fraction = c->facts->device_memory.reserved_max / c->facts->device_memory.total;
     return isfinite(fraction) ? fraction : NAN;
 }
 
@@ -45,12 +44,12 @@ static double accumulation(const sc_case *c) {
 }
 
 static bool all_in_float32(const sc_case *c) {
-    sc_strings dtypes = sc_json_strings(c->arena, sc_process_data(c->lead, "parameters"), "dtypes");
-    bool scaled = sc_json_bool(sc_process_data(c->lead, "grad_scaler"), "enabled", false);
-    return !sc_process_fact(c->lead, "autocast") && !scaled && dtypes.count == sc_strings_have(&dtypes, "float32");
+    const sc_strings *dtypes = &c->facts->parameters.dtypes;
+    return !c->facts->autocasts.count && !c->facts->grad_scaler.enabled &&
+           dtypes->count == sc_strings_have(dtypes, "float32");
 }
 
-static bool check_small_batch(const sc_case *c, sc_draft *draft) {
+static bool check_small_batch(const sc_case *c, sc_finding *f) {
     double batch = c->evidence->ranks.items[0].samples / (double)c->evidence->measured;
     if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || memory_fraction(c) >= 0.5)
         return false;
@@ -60,97 +59,92 @@ static bool check_small_batch(const sc_case *c, sc_draft *draft) {
     const char *said_busy =
         isnan(busy) ? ""
                     : sc_format(c->arena, " and keeps the GPU busy for %s of the time", sc_say_share(c->arena, busy));
-    sc_draft_prior(draft, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
-                   "Samples a second can rise almost in proportion, until the device is full.");
-    sc_draft_blame_fact(c, draft, c->loader);
-    sc_draft_number(draft, "batch_size", batch);
-    sc_draft_number(draft, "gpu_util_pct_mean", 100 * busy);
-    sc_draft_number(draft, "step_ms_median", c->evidence->step_ms.median);
-    sc_draft_number(draft, "device_memory_fraction", memory_fraction(c));
-    draft->finding.title = "The batch may be too small to fill the device";
-    draft->finding.evidence =
-        sc_format(c->arena, "A step of %s samples takes %s%s%s.", sc_say_number(c->arena, batch),
-                  sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), said_busy, say_memory(c));
-    draft->finding.suggestion = "Try two to four times the batch size, and tune the learning rate again.";
+    sc_finding_prior(f, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
+                     "Samples a second can rise almost in proportion, until the device is full.");
+    sc_finding_blame_loader(c, f);
+    sc_finding_number(f, "batch_size", batch);
+    sc_finding_number(f, "gpu_util_pct_mean", 100 * busy);
+    sc_finding_number(f, "step_ms_median", c->evidence->step_ms.median);
+    sc_finding_number(f, "device_memory_fraction", memory_fraction(c));
+    f->title = "The batch may be too small to fill the device";
+    f->evidence = sc_format(c->arena, "A step of %s samples takes %s%s%s.", sc_say_number(c->arena, batch),
+                            sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), said_busy, say_memory(c));
+    f->suggestion = "Try two to four times the batch size, and tune the learning rate again.";
     return true;
 }
 
-static bool check_mixed_precision(const sc_case *c, sc_draft *draft) {
-    bool on_mps = sc_equal(c->evidence->device, "mps") && sc_json_bool(c->torch, "mps_autocast_supported", false);
+static bool check_mixed_precision(const sc_case *c, sc_finding *f) {
+    bool on_mps = sc_equal(c->evidence->device, "mps") && c->facts->torch.mps_autocast_supported;
     if (!(on_mps || (on_cuda(c) && capability(c) >= 7)) || !all_in_float32(c))
         return false;
     const char *dtype = on_cuda(c) && capability(c) >= 8 ? "bfloat16" : "float16";
-    sc_draft_prior(draft, (on_mps ? 0.1 : 0.25) * compute_share(c),
-                   "Often 1.3 to 2.5 times where large matrix products or convolutions dominate.");
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "forward"));
-    sc_json numbers = draft->finding.numbers;
+    sc_finding_prior(f, (on_mps ? 0.1 : 0.25) * compute_share(c),
+                     "Often 1.3 to 2.5 times where large matrix products or convolutions dominate.");
+    sc_finding_blame_fact(c, f, &c->facts->forward.noted);
+    sc_json numbers = f->numbers;
     sc_json_add_string(numbers, "device", c->evidence->device);
     sc_json_add_bool(numbers, "autocast_used", false);
-    sc_json_add_read(numbers, "param_dtypes", sc_json_get(sc_process_data(c->lead, "parameters"), "dtypes"));
+    sc_json_add_strings(numbers, "param_dtypes", &c->facts->parameters.dtypes);
     sc_json_add_string(numbers, "dtype", dtype);
-    draft->finding.facts.suggests_bfloat16 = sc_equal(dtype, "bfloat16");
-    sc_draft_number(draft, "compute_share", compute_share(c));
-    draft->finding.title = "Everything is computed in float32";
-    draft->finding.evidence =
+    f->facts.suggests_bfloat16 = sc_equal(dtype, "bfloat16");
+    sc_finding_number(f, "compute_share", compute_share(c));
+    f->title = "Everything is computed in float32";
+    f->evidence =
         sc_format(c->arena, "Autocast is off, and the model takes %s.", sc_case_say_share(c, compute_share(c)));
-    draft->finding.suggestion =
-        sc_format(c->arena, "Run the forward pass under `torch.autocast(\"%s\", dtype=torch.%s)`%s.",
-                  c->evidence->device, dtype, sc_equal(dtype, "float16") ? ", with a GradScaler" : "");
+    f->suggestion = sc_format(c->arena, "Run the forward pass under `torch.autocast(\"%s\", dtype=torch.%s)`%s.",
+                              c->evidence->device, dtype, sc_equal(dtype, "float16") ? ", with a GradScaler" : "");
     return true;
 }
 
-static bool check_tf32(const sc_case *c, sc_draft *draft) {
-    if (!on_cuda(c) || capability(c) < 8 || sc_json_string(c->torch, "hip_version", NULL) ||
-        sc_json_bool(c->torch, "tf32_matmul", true) || !all_in_float32(c))
+static bool check_tf32(const sc_case *c, sc_finding *f) {
+    if (!on_cuda(c) || capability(c) < 8 || c->facts->torch.hip_version || c->facts->torch.tf32_matmul ||
+        !all_in_float32(c))
         return false;
-    sc_draft_prior(draft, 0.2 * compute_share(c), "Large float32 matrix products run up to several times faster.");
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
-    sc_json_add_bool(draft->finding.numbers, "tf32_matmul", false);
-    sc_draft_number(draft, "compute_share", compute_share(c));
-    draft->finding.title = "Matrix products do not use the GPU's TF32 cores";
-    draft->finding.evidence =
-        sc_format(c->arena, "The model runs in full float32 on a GPU of capability %lld, and takes %s.",
-                  (long long)capability(c), sc_case_say_share(c, compute_share(c)));
-    draft->finding.suggestion = "Call `torch.set_float32_matmul_precision(\"high\")` before training.";
+    sc_finding_prior(f, 0.2 * compute_share(c), "Large float32 matrix products run up to several times faster.");
+    sc_finding_blame_optimizer(c, f);
+    sc_json_add_bool(f->numbers, "tf32_matmul", false);
+    sc_finding_number(f, "compute_share", compute_share(c));
+    f->title = "Matrix products do not use the GPU's TF32 cores";
+    f->evidence = sc_format(c->arena, "The model runs in full float32 on a GPU of capability %lld, and takes %s.",
+                            (long long)capability(c), sc_case_say_share(c, compute_share(c)));
+    f->suggestion = "Call `torch.set_float32_matmul_precision(\"high\")` before training.";
     return true;
 }
 
-static bool check_cudnn(const sc_case *c, sc_draft *draft) {
-    double convolutions = sc_json_number(sc_process_data(c->lead, "forward"), "conv_modules", 0);
-    if (!on_cuda(c) || !convolutions || sc_json_bool(c->torch, "cudnn_benchmark", true))
+static bool check_cudnn(const sc_case *c, sc_finding *f) {
+    double convolutions = (double)c->facts->forward.conv_modules;
+    if (!on_cuda(c) || !convolutions || c->facts->torch.cudnn_benchmark)
         return false;
-    sc_draft_prior(draft, 0.04, "A few percent to a fifth, if input shapes stay the same.");
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
-    sc_draft_number(draft, "conv_modules", convolutions);
-    sc_json_add_bool(draft->finding.numbers, "cudnn_benchmark", false);
-    draft->finding.title = "cuDNN does not tune its convolutions";
-    draft->finding.evidence =
+    sc_finding_prior(f, 0.04, "A few percent to a fifth, if input shapes stay the same.");
+    sc_finding_blame_optimizer(c, f);
+    sc_finding_number(f, "conv_modules", convolutions);
+    sc_json_add_bool(f->numbers, "cudnn_benchmark", false);
+    f->title = "cuDNN does not tune its convolutions";
+    f->evidence =
         sc_format(c->arena, "The model has %.0f convolution modules, and `cudnn.benchmark` is off.", convolutions);
-    draft->finding.suggestion = "Set `torch.backends.cudnn.benchmark = True` before training.";
+    f->suggestion = "Set `torch.backends.cudnn.benchmark = True` before training.";
     return true;
 }
 
-static bool check_idle_accelerator(const sc_case *c, sc_draft *draft) {
-    const char *available = sc_json_bool(c->torch, "cuda_available", false)  ? "cuda"
-                            : sc_json_bool(c->torch, "mps_available", false) ? "mps"
-                                                                             : NULL;
+static bool check_idle_accelerator(const sc_case *c, sc_finding *f) {
+    const char *available = c->facts->torch.cuda_available ? "cuda" : c->facts->torch.mps_available ? "mps" : NULL;
     if (!available || !sc_equal(c->evidence->device, "cpu"))
         return false;
-    sc_draft_prior(draft, 0.2, "Often many times faster for a large model; a tiny one can be slower.");
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "optimizer"));
-    sc_json_add_string(draft->finding.numbers, "device", "cpu");
-    sc_json_add_string(draft->finding.numbers, "available", available);
-    draft->finding.title = "Training runs on the CPU beside an accelerator";
-    draft->finding.evidence =
+    sc_finding_prior(f, 0.2, "Often many times faster for a large model; a tiny one can be slower.");
+    sc_finding_blame_optimizer(c, f);
+    sc_json_add_string(f->numbers, "device", "cpu");
+    sc_json_add_string(f->numbers, "available", available);
+    f->title = "Training runs on the CPU beside an accelerator";
+    f->evidence =
         sc_format(c->arena, "The parameters are on the CPU, although PyTorch can use %s, and the model takes %s.",
                   available, sc_case_say_share(c, compute_share(c)));
-    draft->finding.suggestion = sc_format(
+    f->suggestion = sc_format(
         c->arena, "Move the model, before building the optimizer, and each batch with `.to(\"%s\")`.", available);
     return true;
 }
 
 static bool reduces_every_micro_batch(const sc_case *c) {
-    return sc_process_fact(c->lead, "ddp") && accumulation(c) >= 1.5 &&
+    return c->facts->ddp.noted.seen && accumulation(c) >= 1.5 &&
            sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS) >= 1.5;
 }
 
@@ -165,69 +159,64 @@ static double all_reduce_share(const sc_case *c) {
                : least - (own_calls.running_s + own_calls.waiting_s) / c->evidence->seconds;
 }
 
-static bool check_no_sync(const sc_case *c, sc_draft *draft) {
+static bool check_no_sync(const sc_case *c, sc_finding *f) {
     if (!reduces_every_micro_batch(c))
         return false;
     double synced = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCED_BACKWARDS);
     double needless = all_reduce_share(c) * (synced - 1) / synced;
     const char *effect = sc_format(c->arena, "One all-reduce a step instead of %s.", sc_say_number(c->arena, synced));
     if (needless >= 0.02) {
-        sc_draft_claim(c, draft, SC_PHASE_COMMUNICATION, needless);
-        draft->finding.expected_effect =
+        sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, needless);
+        f->expected_effect =
             sc_format(c->arena, "%s The copying of gradients that goes with each is saved too.", effect);
     } else {
-        sc_draft_prior(
-            draft, 0.3,
+        sc_finding_prior(
+            f, 0.3,
             sc_format(c->arena, "%s Backward and communication take %s.", effect,
                       sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_COMMUNICATION])));
     }
     sc_costs backward = sc_case_costs_in_phase(c, SC_PHASE_BACKWARD);
-    sc_draft_blame(c, draft, &backward, NAN);
-    sc_draft_blame_fact(c, draft, sc_process_fact(c->lead, "ddp"));
-    sc_draft_number(draft, "backward_per_step", accumulation(c));
-    sc_json_add_bool(draft->finding.numbers, "ddp", true);
-    sc_draft_number(draft, "no_sync_calls", rint((accumulation(c) - synced) * (double)c->evidence->measured));
-    draft->finding.title = "DDP all-reduces after every micro-batch";
-    draft->finding.evidence =
-        sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
-                  sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));
-    draft->finding.suggestion =
-        "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync()`.";
+    sc_finding_blame(c, f, &backward, NAN);
+    sc_finding_blame_fact(c, f, &c->facts->ddp.noted);
+    sc_finding_number(f, "backward_per_step", accumulation(c));
+    sc_json_add_bool(f->numbers, "ddp", true);
+    sc_finding_number(f, "no_sync_calls", rint((accumulation(c) - synced) * (double)c->evidence->measured));
+    f->title = "DDP all-reduces after every micro-batch";
+    f->evidence = sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
+                            sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));
+    f->suggestion = "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync()`.";
     return true;
 }
 
-static bool check_micro_batch(const sc_case *c, sc_draft *draft) {
+static bool check_micro_batch(const sc_case *c, sc_finding *f) {
     if (accumulation(c) < 1.5 || reduces_every_micro_batch(c) || !sc_evidence_on_accelerator(c->evidence) ||
         memory_fraction(c) >= 0.5)
         return false;
     double size =
         sc_evidence_per_step(c->evidence, SC_TALLY_BATCHES) > 1 ? micro_batch(c) : micro_batch(c) / accumulation(c);
-    sc_draft_prior(draft, 0.08, "Fewer, larger launches: often 10 to 50% where the device is not full.");
-    sc_draft_blame_fact(c, draft, c->loader);
-    sc_draft_number(draft, "backward_per_step", accumulation(c));
-    sc_draft_number(draft, "micro_batch", size > 0 ? size : NAN);
-    sc_draft_number(draft, "device_memory_fraction", memory_fraction(c));
-    draft->finding.title = "Gradients are accumulated although memory may be free";
-    draft->finding.evidence =
-        sc_format(c->arena, "A step has %s micro-batches of %s samples%s.", sc_say_number(c->arena, accumulation(c)),
-                  sc_say_number(c->arena, size), say_memory(c));
-    draft->finding.suggestion = "Double the micro-batch and halve the accumulation steps, which keeps the total batch.";
+    sc_finding_prior(f, 0.08, "Fewer, larger launches: often 10 to 50% where the device is not full.");
+    sc_finding_blame_loader(c, f);
+    sc_finding_number(f, "backward_per_step", accumulation(c));
+    sc_finding_number(f, "micro_batch", size > 0 ? size : NAN);
+    sc_finding_number(f, "device_memory_fraction", memory_fraction(c));
+    f->title = "Gradients are accumulated although memory may be free";
+    f->evidence = sc_format(c->arena, "A step has %s micro-batches of %s samples%s.",
+                            sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, size), say_memory(c));
+    f->suggestion = "Double the micro-batch and halve the accumulation steps, which keeps the total batch.";
     return true;
 }
 
-static bool check_unused_search(const sc_case *c, sc_draft *draft) {
-    const sc_fact *ddp = sc_process_fact(c->lead, "ddp");
-    if (!ddp || !sc_json_bool(ddp->data, "find_unused_parameters", false) ||
-        sc_json_bool(ddp->data, "static_graph", false) || sc_json_int(ddp->data, "parameters_without_gradient", 1))
+static bool check_unused_search(const sc_case *c, sc_finding *f) {
+    const sc_ddp_fact *ddp = &c->facts->ddp;
+    if (!ddp->find_unused_parameters || ddp->static_graph || ddp->parameters_without_gradient)
         return false;
-    sc_draft_prior(draft, 0.1, "One walk over the autograd graph and one all-reduce fewer in each step.");
-    sc_draft_blame_fact(c, draft, ddp);
-    sc_json_add_bool(draft->finding.numbers, "find_unused_parameters", true);
-    sc_draft_number(draft, "parameters_without_gradient", 0);
-    draft->finding.title = "DDP searches for unused parameters, and finds none";
-    draft->finding.evidence =
-        "`find_unused_parameters` is on, yet every parameter had a gradient at the end of the warm-up.";
-    draft->finding.suggestion = "Pass `find_unused_parameters=False`.";
+    sc_finding_prior(f, 0.1, "One walk over the autograd graph and one all-reduce fewer in each step.");
+    sc_finding_blame_fact(c, f, &ddp->noted);
+    sc_json_add_bool(f->numbers, "find_unused_parameters", true);
+    sc_finding_number(f, "parameters_without_gradient", 0);
+    f->title = "DDP searches for unused parameters, and finds none";
+    f->evidence = "`find_unused_parameters` is on, yet every parameter had a gradient at the end of the warm-up.";
+    f->suggestion = "Pass `find_unused_parameters=False`.";
     return true;
 }
 

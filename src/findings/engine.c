@@ -1,0 +1,115 @@
+#include "findings/engine.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+enum { MOST_NAMED = 8 };
+
+extern const sc_rule sc_input_rules[], sc_loop_rules[], sc_model_rules[], sc_setting_rules[], sc_rank_rules[],
+    sc_line_rules[], sc_leak_rules[], sc_peak_rules[], sc_trace_rules[], sc_operator_rules[];
+
+const sc_rule *const sc_rule_families[] = {
+    sc_input_rules, sc_loop_rules, sc_model_rules, sc_setting_rules,  sc_rank_rules, sc_line_rules,
+    sc_leak_rules,  sc_peak_rules, sc_trace_rules, sc_operator_rules, NULL};
+
+typedef struct {
+    sc_finding finding;
+    size_t number; /* in the order of checking */
+    double rank_by;
+    int depth; /* how many levels of more general findings it explains */
+} entry;
+
+typedef SC_VECTOR(entry) entries;
+
+static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
+    *worst = (sc_finding){0};
+    for (c->rank = 0; c->rank < (rule->each_rank ? c->ranks : 1); c->rank++) {
+        sc_finding f = {.id = rule->id,
+                        .rule = rule,
+                        .numbers = sc_json_new(c->arena),
+                        .risk = rule->risk,
+                        .risk_note = rule->risk_note,
+                        .tags = sc_split(c->arena, rule->tags, ' ')};
+        if (rule->check(c, &f) && (!worst->id || f.score > worst->score))
+            *worst = f;
+    }
+    return worst->id;
+}
+
+double sc_engine_overlap(const sc_finding *specific, const sc_finding *general) {
+    const char *names = specific->rule->explains;
+    sc_strings explained = sc_split(specific->numbers.arena, names ? names : "", ' ');
+    double shared = 0;
+    for (int phase = 0; phase < SC_PHASE_COUNT && sc_strings_have(&explained, general->id); phase++)
+        shared += fmin(specific->claim[phase], general->claim[phase]);
+    return shared;
+}
+
+static int by_rank(const void *a, const void *b) {
+    const entry *left = a, *right = b;
+    const int orders[] = {
+        SC_ORDER(left->finding.basis, right->finding.basis),
+        SC_ORDER(right->finding.rule->is_leak, left->finding.rule->is_leak),
+        SC_ORDER(right->rank_by, left->rank_by),
+        SC_ORDER(right->depth, left->depth),
+        SC_ORDER(right->finding.score, left->finding.score),
+    };
+    for (size_t i = 0; i < SC_COUNT(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return SC_ORDER(left->number, right->number);
+}
+
+/* A specific finding rises to just above the general one that it explains. */
+static void rank(entries *found) {
+    for (size_t round = 0; round < found->count; round++) {
+        SC_EACH (specific, found) {
+            SC_EACH (general, found) {
+                if (sc_engine_overlap(&specific->finding, &general->finding) <= 0)
+                    continue;
+                specific->rank_by = fmax(specific->rank_by, general->rank_by);
+                specific->depth = specific->depth > general->depth ? specific->depth : general->depth + 1;
+            }
+        }
+    }
+    SC_SORT(found, by_rank);
+}
+
+sc_findings sc_engine_find(sc_case *c) {
+    entries found = {0};
+    size_t count = 0;
+    for (const sc_rule *const *family = sc_rule_families; *family; family++) {
+        for (const sc_rule *rule = *family; rule->id; rule++) {
+            sc_finding f;
+            if ((rule->needs & ~c->has) || !check(c, rule, &f))
+                continue;
+            for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+                c->claimed[phase] += f.claim[phase];
+            *SC_PUSH(c->arena, &found) = (entry){f, count++, f.score};
+        }
+    }
+    rank(&found);
+    sc_findings findings = {0};
+    SC_EACH (each, &found)
+        *SC_PUSH(c->arena, &findings) = each->finding;
+    return findings;
+}
+
+/* A rule that lacks several things is named once, under the first. */
+void sc_engine_add_unchecked(const sc_case *c, sc_strings *limits) {
+    unsigned told = 0;
+    SC_EACH (lack, &c->lacks) {
+        sc_strings ids = {0};
+        for (const sc_rule *const *family = sc_rule_families; *family; family++)
+            for (const sc_rule *rule = *family; rule->id; rule++)
+                if ((rule->needs & lack->needs) && !(rule->needs & told))
+                    *SC_PUSH(c->arena, &ids) = rule->id;
+        told |= lack->needs;
+        if (ids.count)
+            *SC_PUSH(c->arena, limits) =
+                sc_format(c->arena, "Not checked, because %s: %s.", lack->reason,
+                          ids.count > MOST_NAMED ? sc_format(c->arena, "the %zu rules that need it", ids.count)
+                                                 : sc_strings_join(c->arena, &ids, ", "));
+    }
+}

@@ -1,0 +1,20 @@
+/* Checks every rule on a case, and ranks what they find. */
+#ifndef SC_FINDINGS_ENGINE_H
+#define SC_FINDINGS_ENGINE_H
+
+#include "findings/rule.h"
+
+/* The tables, in the order in which they are checked, ended by NULL. Each ends with a rule that has no id. */
+extern const sc_rule *const sc_rule_families[];
+
+/* Measured findings come first, then larger before smaller, and a specific one before the general one that it explains.
+ */
+sc_findings sc_engine_find(sc_case *c);
+
+/* Names the rules that the case lacked the evidence for. */
+void sc_engine_add_unchecked(const sc_case *c, sc_strings *limits);
+
+/* The share of the time that a specific finding has in common with a general one that it explains. */
+double sc_engine_overlap(const sc_finding *specific, const sc_finding *general);
+
+#endif

@@ -1,0 +1,146 @@
+/* What fills the peak. */
+#include <math.h>
+
+#include "base/text.h"
+#include "findings/memory/blame.h"
+
+enum { MIB = 1 << 20, PASSES_WITHOUT_BACKWARD = 8 };
+static const double large_share = 0.25;
+static const double smallest_stranded_bytes = 256 * MIB, smallest_imbalance = 1.2, smallest_imbalance_bytes = 16 * MIB;
+
+static const char *say_of_peak(const sc_case *c, double bytes) {
+    return sc_format(c->arena, "%s, %s of the %s peak", sc_say_bytes(c->arena, bytes),
+                     sc_say_share(c->arena, bytes / sc_case_peak(c)), sc_say_bytes(c->arena, sc_case_peak(c)));
+}
+
+static bool has_unused_graphs(const sc_case *c) {
+    const sc_memory_evaluation *seen = &sc_case_memory(c)->evaluation;
+    bool died_in_it = c->memory->ran_out && seen->was_trained;
+    return seen->passes && (seen->proven || died_in_it || seen->passes >= PASSES_WITHOUT_BACKWARD);
+}
+
+static bool check_grad_in_evaluation(const sc_case *c, sc_finding *f) {
+    const sc_memory_evaluation *seen = &sc_case_memory(c)->evaluation;
+    if (!has_unused_graphs(c))
+        return false;
+    f->title = "Evaluation builds graphs that are never used";
+    f->evidence =
+        sc_format(c->arena, "`%s` ran in eval mode with gradients on, and no backward pass followed. One pass kept %s.",
+                  seen->module, say_of_peak(c, fmax(0, seen->bytes)));
+    sc_json_add_number(f->numbers, "kept_mib", seen->bytes / MIB);
+    sc_json_add_int(f->numbers, "passes", seen->passes);
+    f->where = seen->where;
+    f->suggestion = "Run the evaluation under `torch.no_grad()`; `model.eval()` does not switch gradients off.";
+    f->expected_effect = "Each layer's output is freed as soon as the next has run.";
+    return sc_memory_claim(c, f,
+                           (c->memory->ran_out && !seen->proven ? sc_case_peak(c) : seen->bytes) / sc_case_peak(c));
+}
+
+static bool check_activation_memory(const sc_case *c, sc_finding *f) {
+    /* By the peak, the backward pass has usually freed some. Without a step, the peak is all there is to go by. */
+    double bytes = sc_case_memory(c)->indicators[SC_LARGEST_FORWARD_INCREASE];
+    if (isnan(bytes) || (c->memory->ran_out && !has_unused_graphs(c)))
+        bytes = fmax(bytes, sc_case_memory(c)->parts[SC_MEMORY_ACTIVATIONS]);
+    else if (sc_case_memory(c)->parts_are_exact) /* accumulated gradients are in the increase too */
+        bytes = fmin(bytes,
+                     sc_case_memory(c)->parts[SC_MEMORY_ACTIVATIONS] + sc_case_memory(c)->parts[SC_MEMORY_TEMPORARIES]);
+    if (!(bytes >= large_share * sc_case_peak(c)))
+        return false;
+    f->title = "Activations fill much of the peak";
+    f->evidence = sc_format(c->arena, "The forward pass keeps %s, for the backward pass.", say_of_peak(c, bytes));
+    sc_json_add_number(f->numbers, "activations_mib", bytes / MIB);
+    sc_memory_blame(c, f, &sc_case_memory(c)->peak_lines, SC_MEMORY_ACTIVATIONS);
+    f->suggestion = "Use smaller batches and accumulate their gradients, or recompute the largest blocks with "
+                    "`torch.utils.checkpoint`. A leaner optimizer does nothing for this part.";
+    f->expected_effect = sc_format(c->arena, "Half the batch saves about %s.", sc_say_bytes(c->arena, bytes / 2));
+    return sc_memory_claim(c, f, bytes / sc_case_peak(c));
+}
+
+static bool check_optimizer_state(const sc_case *c, sc_finding *f) {
+    const sc_memory_rank *rank = sc_case_memory(c);
+    double bytes = rank->parts[SC_MEMORY_OPTIMIZER_STATE], parameters = rank->parts[SC_MEMORY_PARAMETERS];
+    if (!(bytes >= large_share * sc_case_peak(c)))
+        return false;
+    f->title = "Optimizer state fills much of the peak";
+    f->evidence =
+        sc_format(c->arena, "%s keeps %s, for %s of parameters.", rank->optimizer ? rank->optimizer : "The optimizer",
+                  say_of_peak(c, bytes), sc_say_bytes(c->arena, parameters));
+    sc_json_add_number(f->numbers, "optimizer_state_mib", bytes / MIB);
+    sc_json_add_number(f->numbers, "parameters_mib", parameters / MIB);
+    f->where = rank->optimizer_at;
+    f->suggestion =
+        sc_format(c->arena,
+                  "%s an optimizer with less state (8-bit Adam, Adafactor), or train fewer parameters. A smaller batch "
+                  "does nothing for this part.",
+                  c->memory->ranks.count > 1 ? "Shard it with `ZeroRedundancyOptimizer` or FSDP, use" : "Use");
+    f->expected_effect = sc_format(c->arena, "Up to %s less.", sc_say_bytes(c->arena, bytes));
+    return sc_memory_claim(c, f, bytes / sc_case_peak(c));
+}
+
+/* A cache as large as the peak is an allocator doing its job. Only what is reserved beyond the peak was never usable.
+ */
+static bool check_fragmentation(const sc_case *c, sc_finding *f) {
+    double reserved = sc_case_memory(c)->latest.reserved;
+    SC_EACH (step, &sc_case_memory(c)->steps)
+        for (sc_memory_boundary boundary = 0; boundary < SC_AFTER_COUNT; boundary++)
+            reserved = fmax(reserved, step->after[boundary].reserved);
+    double stranded = reserved - sc_case_peak(c);
+    bool has_caching_allocator = c->memory->on_accelerator && !sc_equal(c->memory->device, "mps");
+    if (!has_caching_allocator || !(stranded >= fmax(smallest_stranded_bytes, large_share * reserved)))
+        return false;
+    f->title = "The allocator reserves far more than is ever used";
+    f->evidence = sc_format(c->arena,
+                            "%s is reserved, but at most %s was allocated at once. It is cached, in "
+                            "pieces that later requests did not fit.",
+                            sc_say_bytes(c->arena, reserved), sc_say_bytes(c->arena, sc_case_peak(c)));
+    sc_json_add_number(f->numbers, "reserved_mib", reserved / MIB);
+    sc_json_add_number(f->numbers, "unused_mib", stranded / MIB);
+    f->suggestion = sc_equal(c->memory->device, "cuda") && !c->memory->has_expandable_segments
+                        ? "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, or pad batches to a few shapes."
+                        : "Pad batches to a few shapes, and run the largest first.";
+    f->expected_effect = sc_format(c->arena, "Up to %s less is reserved.", sc_say_bytes(c->arena, stranded));
+    return sc_memory_claim(c, f, stranded / reserved);
+}
+
+static int ascending(const void *a, const void *b) {
+    return SC_ORDER(*(const double *)a, *(const double *)b);
+}
+
+static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
+    sc_doubles peaks = {0};
+    SC_EACH (other, &c->memory->ranks)
+        if (other != sc_case_memory(c) && other->indicators[SC_MAXIMUM_PEAK] > 0)
+            *SC_PUSH(c->arena, &peaks) = other->indicators[SC_MAXIMUM_PEAK];
+    SC_SORT(&peaks, ascending);
+    double usual = peaks.count ? peaks.items[peaks.count / 2] : NAN;
+    if (!(sc_case_peak(c) >= smallest_imbalance * usual && sc_case_peak(c) - usual >= smallest_imbalance_bytes))
+        return false;
+    f->title = "One rank needs more memory than the others";
+    f->evidence = sc_format(c->arena, "Its peak is %s, against %s for a typical other rank.",
+                            sc_say_bytes(c->arena, sc_case_peak(c)), sc_say_bytes(c->arena, usual));
+    sc_json_add_number(f->numbers, "peak_mib", sc_case_peak(c) / MIB);
+    sc_json_add_number(f->numbers, "other_ranks_peak_mib", usual / MIB);
+    sc_memory_blame(c, f, &sc_case_memory(c)->excess_lines, SC_MEMORY_PART_COUNT);
+    f->suggestion = "Move what only this rank keeps (an average of the weights, evaluation, gathered outputs, a "
+                    "loaded checkpoint) off its device, or share it out; balance batches by their tokens.";
+    f->expected_effect = sc_format(c->arena, "The job needs up to %s less on each device.",
+                                   sc_say_bytes(c->arena, sc_case_peak(c) - usual));
+    return sc_memory_claim(c, f, (sc_case_peak(c) - usual) / sc_case_peak(c));
+}
+
+const sc_rule sc_peak_rules[] = {
+    {"grad_in_evaluation", SC_HAS_MEMORY, SC_RISK_NONE, "The outputs are the same.", "memory",
+     .check = check_grad_in_evaluation, .each_rank = true},
+    {"activation_memory", SC_HAS_MEMORY, SC_RISK_MEDIUM,
+     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", "memory",
+     .check = check_activation_memory, .each_rank = true},
+    {"optimizer_state", SC_HAS_MEMORY, SC_RISK_HIGH, "Another optimizer trains differently; sharding does not.",
+     "memory", .check = check_optimizer_state, .each_rank = true},
+    {"fragmentation", SC_HAS_MEMORY, SC_RISK_LOW,
+     "Expandable segments are not available everywhere; padding must be masked.", "memory",
+     .check = check_fragmentation, .each_rank = true},
+    {"rank_memory_imbalance", SC_HAS_MEMORY, SC_RISK_LOW,
+     "Batches that are dealt out anew change the order of samples.", "memory", .check = check_rank_memory_imbalance,
+     .each_rank = true},
+    {0},
+};

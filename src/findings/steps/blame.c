@@ -1,0 +1,164 @@
+#include "findings/steps/blame.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "evidence/stacks/sources.h"
+#include "evidence/stacks/survey.h"
+
+enum { MOST_CALLERS = 2 };
+static const double smallest_part = 0.05;
+
+void sc_finding_claim(const sc_case *c, sc_finding *f, sc_phase phase, double share) {
+    /* Samples are noisy, and a phase's own clock is not. */
+    share = fmax(0, fmin(share, c->share[phase] - f->claim[phase]));
+    f->claim[phase] += share;
+    f->score += share;
+}
+
+void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter filter, const void *context) {
+    SC_EACH (sample, &c->lead->samples) {
+        double seconds = sample->running_s + sample->waiting_s;
+        if (seconds <= 0 || !filter(c->lead, sample, context))
+            continue;
+        bool is_input = sample->record.phase == SC_PHASE_OTHER && sc_stack_makes_batch(c->lead, sample->record.frame);
+        sc_finding_claim(c, f, is_input ? SC_PHASE_DATA : sample->record.phase, seconds / c->evidence->seconds);
+    }
+}
+
+bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame) {
+    static const char *const loops[] = {"transformers/trainer*",
+                                        "lightning/pytorch/trainer/trainer.py",
+                                        "pytorch_lightning/trainer/trainer.py",
+                                        "composer/trainer/trainer.py",
+                                        "trl/trainer",
+                                        "ignite/engine",
+                                        "fastai/learner.py",
+                                        NULL};
+    const sc_frame *entry = sc_library_entry(process, frame);
+    return entry && sc_origin_is_in_any(entry->function->origin, loops);
+}
+
+static bool framework_place(const sc_case *c, uint32_t frame, sc_place *out) {
+    const sc_fact *framework = &c->facts->framework;
+    return framework->seen && sc_stack_is_in_framework_loop(c->lead, frame) &&
+           sc_place_of(c->evidence, c->lead, framework->frame, out);
+}
+
+bool sc_case_place_of_fact(const sc_case *c, const sc_fact *fact, sc_place *out) {
+    bool found =
+        fact->seen && (framework_place(c, fact->frame, out) || sc_place_of(c->evidence, c->lead, fact->frame, out));
+    out->inside = NULL;
+    return found;
+}
+
+void sc_finding_blame_fact(const sc_case *c, sc_finding *f, const sc_fact *fact) {
+    sc_place place;
+    if (sc_case_place_of_fact(c, fact, &place))
+        sc_finding_add_place(f, &place);
+}
+
+void sc_finding_blame_loader(const sc_case *c, sc_finding *f) {
+    if (c->loader)
+        sc_finding_blame_fact(c, f, &c->loader->noted);
+}
+
+void sc_finding_blame_optimizer(const sc_case *c, sc_finding *f) {
+    if (c->facts->optimizers.count)
+        sc_finding_blame_fact(c, f, &c->facts->optimizers.items[c->facts->optimizers.count - 1].noted);
+}
+
+void sc_finding_blame(const sc_case *c, sc_finding *f, const sc_costs *costs, double share) {
+    double total_s = costs->running_s + costs->waiting_s;
+    SC_EACH (line, &costs->lines) {
+        sc_place place;
+        if (line != costs->lines.items && sc_line_seconds(line) < smallest_part * total_s)
+            break;
+        if (line->process == c->lead && framework_place(c, line->frame, &place))
+            place.inside = NULL;
+        else if (!sc_place_of(c->evidence, line->process, line->frame, &place))
+            continue;
+        place.share = share * sc_line_seconds(line) / total_s;
+        sc_finding_add_place(f, &place);
+    }
+}
+
+void sc_finding_blame_callers(const sc_case *c, sc_finding *f, const sc_costs *costs) {
+    if (!costs->lines.count)
+        return;
+    const sc_process *process = costs->lines.items[0].process;
+    uint32_t frame = process->frames.items[costs->lines.items[0].frame].user;
+    for (size_t wanted = f->where.count + MOST_CALLERS; frame && f->where.count < wanted;) {
+        sc_place place;
+        uint32_t caller = process->frames.items[frame].caller;
+        if (framework_place(c, caller, &place) || sc_place_of(c->evidence, process, caller, &place)) {
+            place.inside = NULL;
+            sc_finding_add_place(f, &place);
+        }
+        frame = process->frames.items[caller].user;
+    }
+}
+
+void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact, double share) {
+    sc_place place = {fact->file, fact->line, fact->function};
+    if (!place.file || !place.line || sc_origin_of(&c->lead->libraries, place.file, NULL).owner != SC_OWNER_USER)
+        return;
+    place.source = sc_sources_line(c->evidence, place.file, place.line);
+    place.share = share;
+    sc_finding_add_place(f, &place);
+}
+
+bool sc_case_can_explain(const sc_case *c, sc_phase phase) {
+    return c->seen_share[phase] >= 0.5 * c->share[phase];
+}
+
+sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase) {
+    sc_costs costs = {0};
+    sc_costs_add_samples(c->arena, &costs, c->lead, sc_sample_in_phase, &phase);
+    return costs;
+}
+
+static const char *say_share(sc_arena *arena, double share, double step_s) {
+    return sc_format(arena, "%s of the time (%s a step)", sc_say_share(arena, share),
+                     sc_say_seconds(arena, share * step_s));
+}
+
+const char *sc_case_say_share(const sc_case *c, double share) {
+    return say_share(c->arena, share, 1 / c->evidence->steps_per_s);
+}
+
+const char *sc_case_say_seen(const sc_case *c, double share) {
+    return say_share(c->arena, share, c->evidence->seconds / (double)c->evidence->measured);
+}
+
+sc_repeats sc_case_repeats(const sc_case *c, sc_tally tally) {
+    const sc_evidence *evidence = c->evidence;
+    if (c->folded && (tally == SC_TALLY_SAVES || tally == SC_TALLY_EVALUATIONS)) {
+        const sc_period *all = &c->folded->measured;
+        double count = tally == SC_TALLY_SAVES ? all->saves : all->evaluations;
+        return (sc_repeats){count, count / all->steps, count > 1 ? all->steps / count : NAN, all->total_ns * 1e-9};
+    }
+    double first = 0, last = 0, steps = 0;
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
+        if (!c->lead->steps.items[i].record.tally[tally])
+            continue;
+        last = (double)i;
+        first = steps++ ? first : last;
+    }
+    return (sc_repeats){evidence->ranks.items[0].tally[tally], sc_evidence_per_step(evidence, tally),
+                        steps > 1 ? (last - first) / (steps - 1) : NAN, evidence->seconds};
+}
+
+const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally) {
+    sc_repeats seen = sc_case_repeats(c, tally);
+    if (isnan(seen.gap))
+        return c->evidence->measured > 1 ? "in one step of the window, so its share of a whole run may be far smaller"
+                                         : "in the only step";
+    if (seen.gap < 1.05 && fabs(seen.per_step - 1) >= 0.05)
+        return sc_format(c->arena, "%s times a step", sc_say_number(c->arena, seen.per_step));
+    f->tells_rate = true;
+    return seen.gap < 1.05
+               ? "on every step"
+               : sc_format(c->arena, seen.gap == rint(seen.gap) ? "every %.0f steps" : "about every %.1f steps",
+                           seen.gap);
+}

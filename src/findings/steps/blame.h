@@ -1,0 +1,60 @@
+/* What the rules about steps share: claiming time, and naming the lines that it went to. docs/findings.md describes
+ * every rule. */
+#ifndef SC_FINDINGS_STEPS_BLAME_H
+#define SC_FINDINGS_STEPS_BLAME_H
+
+#include "evidence/stacks/samples.h"
+#include "findings/rule.h"
+
+/* Adds to a measured finding's time. Its score is the sum. */
+void sc_finding_claim(const sc_case *c, sc_finding *f, sc_phase phase, double share);
+
+/* Claims the samples that pass a filter, each in its own phase. */
+void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter filter, const void *context);
+
+/* Names the most costly lines, as parts of `share`. Where a framework made the call, its settings come first. */
+void sc_finding_blame(const sc_case *c, sc_finding *f, const sc_costs *costs, double share);
+
+/* Adds the user's lines that led to the most costly one, since how often it runs is decided there. */
+void sc_finding_blame_callers(const sc_case *c, sc_finding *f, const sc_costs *costs);
+
+/* Names the line at which a fact was noted, if it was. */
+void sc_finding_blame_fact(const sc_case *c, sc_finding *f, const sc_fact *fact);
+
+/* The same for the training loader and the latest optimizer, if there is one. */
+void sc_finding_blame_loader(const sc_case *c, sc_finding *f);
+void sc_finding_blame_optimizer(const sc_case *c, sc_finding *f);
+
+/* Names the line that a fact itself gives. */
+void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact, double share);
+
+/* The line that set something: the fact's own, or the framework's settings if the framework acted on them. */
+bool sc_case_place_of_fact(const sc_case *c, const sc_fact *fact, sc_place *out);
+
+/* Whether the samples and calls that are left show most of a phase's share. */
+bool sc_case_can_explain(const sc_case *c, sc_phase phase);
+
+sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase);
+
+/* Whether the stack entered a training framework's own loop from the user's innermost line. */
+bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame);
+
+/* "45% of the time (3.1 ms a step)". */
+const char *sc_case_say_share(const sc_case *c, double share);
+
+/* The same for a share that comes from samples or calls, and so from the steps that have not been folded. */
+const char *sc_case_say_seen(const sc_case *c, double share);
+
+/* How often something was done. The history counts saves and evaluations, which may be too rare for the detail. */
+typedef struct {
+    double count, per_step;
+    double gap;     /* in steps; NaN unless it was done in several */
+    double seconds; /* that were counted over */
+} sc_repeats;
+
+sc_repeats sc_case_repeats(const sc_case *c, sc_tally tally);
+
+/* For the finding's evidence: "on every step", "3 times a step", "every 10 steps". */
+const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally);
+
+#endif

@@ -1,0 +1,101 @@
+#include "findings/steps/caveats.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "findings/steps/gpus.h"
+
+static void note_short_window(const sc_case *c, sc_strings *limits) {
+    const sc_evidence *evidence = c->evidence;
+    sc_arena *arena = c->arena;
+    sc_strings unseen = {0};
+    if (c->loader && !sc_evidence_per_step(evidence, SC_TALLY_EPOCH_ENDS))
+        *SC_PUSH(arena, &unseen) = "epoch end";
+    if (c->facts->torch.noted.seen && !c->share[SC_PHASE_EVALUATION])
+        *SC_PUSH(arena, &unseen) = "validation";
+    if (c->facts->torch.noted.seen && !evidence->phase_share[SC_PHASE_CHECKPOINT])
+        *SC_PUSH(arena, &unseen) = "checkpoint";
+    const char *last = unseen.count > 1 ? sc_format(arena, " or %s", unseen.items[--unseen.count]) : "";
+    if (unseen.count)
+        *SC_PUSH(arena, limits) =
+            sc_format(arena, "No %s%s fell inside the window, so that cost is unknown; --seconds makes it longer.",
+                      sc_strings_join(arena, &unseen, ", "), last);
+    double ahead = c->loader ? c->loader->num_workers * (double)c->loader->prefetch_factor : 0;
+    if (ahead > 0.25 * evidence->ranks.items[0].tally[SC_TALLY_BATCHES])
+        *SC_PUSH(arena, limits) = sc_format(arena,
+                                            "The workers keep up to %.0f batches ready, which can hide a slow loader "
+                                            "from so short a window; raise --steps.",
+                                            ahead);
+}
+
+static void note_missing_ranks(const sc_case *c, sc_strings *limits) {
+    const sc_evidence *evidence = c->evidence;
+    int64_t world_size = c->facts->job.world_size;
+    if (world_size <= (int64_t)evidence->ranks.count)
+        return;
+    *SC_PUSH(c->arena, limits) = sc_format(
+        c->arena,
+        "Only %zu of the job's %lld ranks are here: throughput is theirs alone, and a straggler may be among "
+        "the rest. %s",
+        evidence->ranks.count, (long long)world_size,
+        evidence->run.run_id ? "Copy every node's folder of this run id into one, and run `stepscope report` on it."
+                             : "Run stepscope on every node, with one --run-id.");
+}
+
+void sc_caveats_add(const sc_case *c, sc_strings *limits) {
+    const sc_evidence *evidence = c->evidence;
+    sc_arena *arena = c->arena;
+    sc_gpus_add_limits(evidence, limits);
+    if (!evidence->is_recording)
+        note_short_window(c, limits);
+    note_missing_ranks(c, limits);
+    if (sc_evidence_on_accelerator(evidence))
+        *SC_PUSH(arena, limits) = sc_format(
+            arena,
+            "Phases are the host's time: work queued on the device shows up where the host next waits for it. %s",
+            sc_traced_saw_device(c->traced) ? "Findings count only the time in which the device was idle."
+                                            : "No trace shows the device's side, so launch_bound was not checked, and "
+                                              "a wait may cost less than it lasts.");
+    if (evidence->ranks.count > 1)
+        *SC_PUSH(arena, limits) = "Lines and settings are those of the first rank, except a straggler's.";
+    if (c->facts->ddp.noted.seen && !sc_evidence_on_accelerator(evidence))
+        *SC_PUSH(arena, limits) =
+            "The wait for DDP's all-reduce is estimated from stack samples; without them it counts as backward.";
+    const sc_step_record *step = &c->lead->steps.items[evidence->warmup].record;
+    if (step->samples_source == SC_SAMPLES_MODEL_INPUT)
+        *SC_PUSH(arena, limits) =
+            "Samples are the first dimension of the model's input; `stepscope.step(samples=n)` overrides that.";
+    if (step->boundary == SC_BOUNDARY_BACKWARD)
+        *SC_PUSH(arena, limits) = "There is no torch.optim optimizer, so each backward pass was taken as a step.";
+    double others = evidence->resources.machine_cores - evidence->resources.tree_cores;
+    if (others > 0.25 * evidence->run.machine.cores_logical)
+        *SC_PUSH(arena, limits) = sc_format(
+            arena, "Other programs kept %.1f cores busy during the window, which disturbs the timings.", others);
+}
+
+void sc_caveats_add_recording(const sc_evidence *evidence, sc_strings *limits) {
+    if (evidence->lead->folded_steps && evidence->measured)
+        *SC_PUSH(evidence->arena, limits) =
+            sc_format(evidence->arena,
+                      "Older detail was folded to stay within --max-disk. Totals, phases, epochs, stalls, drift and "
+                      "memory growth are of the whole run; "
+                      "lines and ranks' figures are of its latest %s steps (%s).",
+                      sc_say_number(evidence->arena, (double)evidence->measured),
+                      sc_say_seconds(evidence->arena, evidence->seconds));
+    double trainers = -(double)evidence->ranks.count, steps = 0;
+    SC_EACH (process, &evidence->processes) {
+        trainers += (*process)->steps.count > 0;
+        steps += (double)sc_process_total_steps(*process);
+    }
+    SC_EACH (rank, &evidence->ranks)
+        steps -= (double)sc_process_total_steps(rank->process);
+    if (trainers > 0)
+        *SC_PUSH(evidence->arena, limits) =
+            sc_format(evidence->arena,
+                      "The figures are of the training that went furthest. They leave out %s steps in %.0f other "
+                      "process%s, such as a restart or another stage.",
+                      sc_say_number(evidence->arena, steps), trainers, trainers == 1 ? "" : "es");
+    if (evidence->lead->facts.only_last_loss.seen)
+        *SC_PUSH(evidence->arena, limits) =
+            "Reading the losses would have meant waiting for the device, so only the last is read, at the end.";
+}

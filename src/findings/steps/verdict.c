@@ -1,0 +1,147 @@
+#include "findings/steps/verdict.h"
+
+#include <math.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { MOST_RANKS_IN_VERDICT = 4 };
+
+/* Below this, no measured finding makes a run unhealthy. */
+static const double healthy_share = 0.10;
+
+sc_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
+    const sc_evidence *evidence = c->evidence;
+    sc_arena *arena = evidence->arena;
+    const sc_finding *top = findings->count ? findings->items : NULL, *safe = NULL;
+    double worst = 0;
+    bool leaks = false;
+    SC_EACH (finding, findings) {
+        safe = safe || finding->risk == SC_RISK_HIGH ? safe : finding;
+        worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
+        leaks = leaks || finding->rule->is_leak;
+    }
+    sc_verdict verdict = {0};
+    const double *share = evidence->phase_share;
+    double model = share[SC_PHASE_FORWARD] + share[SC_PHASE_BACKWARD] + share[SC_PHASE_OPTIMIZER];
+    if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
+        const sc_place *place = top->where.count ? top->where.items : NULL;
+        verdict.tone = avoidable_share >= 0.3 ? SC_TONE_BAD : SC_TONE_WARNING;
+        verdict.text = sc_format(arena, "%s: %s of the time%s.", top->title, sc_say_share(arena, top->score),
+                                 place ? sc_format(arena, ", at %s", sc_place_say(arena, place)) : "");
+    } else if (c->traced->lead.busy_share >= 0.8) {
+        verdict.tone = SC_TONE_GOOD;
+        verdict.text = sc_format(arena, "Healthy: the device is busy %s of the time.",
+                                 sc_say_share(arena, c->traced->lead.busy_share));
+    } else if (model >= 0.5 && !sc_traced_saw_device(c->traced)) {
+        verdict.tone = SC_TONE_GOOD;
+        verdict.text = sc_format(arena, "Healthy: %s of the time goes to forward, backward and the optimizer.",
+                                 sc_say_share(arena, model));
+    } else {
+        verdict.text = sc_format(arena, "A step takes %s, and no large waste was found in what could be checked.",
+                                 sc_say_seconds(arena, 1 / evidence->steps_per_s));
+    }
+    if (leaks) {
+        verdict.text = sc_format(arena, "%s Memory grows from step to step.", verdict.text);
+        verdict.tone = verdict.tone == SC_TONE_BAD ? SC_TONE_BAD : SC_TONE_WARNING;
+        verdict.next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
+                            "what holds on to it.";
+    } else if (!safe)
+        verdict.next_step = evidence->is_recording
+                                ? "Nothing needs changing."
+                                : "Nothing needs changing. For rare stalls, `stepscope record` watches a whole run.";
+    else if (verdict.tone == SC_TONE_GOOD)
+        verdict.next_step = sc_format(
+            arena,
+            "Nothing needs changing. To go further, try the change under %s, and prove it with `stepscope compare`.",
+            safe->id);
+    else
+        verdict.next_step = sc_format(arena,
+                                      "Make the change under %s in a copy, and prove it with `stepscope compare`. "
+                                      "`stepscope fix` tries the changes that are safe to automate.",
+                                      safe->id);
+    return verdict;
+}
+
+sc_verdict sc_verdict_of_failure(const sc_evidence *evidence) {
+    const sc_failure *failure = evidence->failure;
+    size_t steps = evidence->lead->steps.count;
+    const char *what = failure->timed_out ? "timed out" : failure->recorder_off ? "was stopped" : "failed";
+    const char *when =
+        steps ? sc_format(evidence->arena, "after %zu step%s", steps, steps == 1 ? "" : "s") : "before its first step";
+    return (sc_verdict){sc_format(evidence->arena, "The command %s %s.", what, when), failure->hint, SC_TONE_BAD};
+}
+
+/* "rank 0 at train.py:12, rank 1 at train.py:9". */
+static const char *say_positions(const sc_whole_run *run) {
+    sc_arena *arena = run->evidence->arena;
+    sc_strings parts = {0};
+    size_t unsaid = 0;
+    SC_EACH (position, &run->positions) {
+        if (!position->has_place)
+            continue;
+        const char *place = sc_place_say(arena, &position->place), *source = position->place.source;
+        if (run->positions.count == 1)
+            return sc_format(arena, "at %s%s%s%s", place, source ? ", `" : "",
+                             source ? sc_shorten(arena, source, 80) : "", source ? "`" : "");
+        bool is_known = false;
+        SC_EACH (part, &parts)
+            is_known = is_known || sc_ends_with(*part, place);
+        if (is_known && run->positions.count > MOST_RANKS_IN_VERDICT)
+            unsaid++;
+        else
+            *SC_PUSH(arena, &parts) =
+                sc_format(arena, "%s at %s", sc_positions_say_who(arena, &run->positions, position), place);
+    }
+    if (unsaid)
+        *SC_PUSH(arena, &parts) = sc_format(arena, "and %zu more on those lines", unsaid);
+    return parts.count ? sc_format(arena, "with %s", sc_strings_join(arena, &parts, ", ")) : NULL;
+}
+
+static const char *say_ending(const sc_evidence *evidence) {
+    int number = evidence->run.outcome.signal;
+    if (!evidence->failure)
+        return "The recording broke off";
+    if (number > 0 && number < 128)
+        return sc_format(evidence->arena, "The command was ended by signal %d (%s)", number, strsignal(number));
+    return sc_format(evidence->arena, "The command failed with code %d", evidence->failure->exit_code);
+}
+
+void sc_verdict_add_ending(const sc_whole_run *run, sc_verdict *verdict) {
+    const sc_evidence *evidence = run->evidence;
+    sc_arena *arena = evidence->arena;
+    const sc_position *stuck = NULL;
+    bool all_finished = run->positions.count;
+    SC_EACH (position, &run->positions) {
+        stuck = stuck || !position->is_stuck ? stuck : position;
+        all_finished = all_finished && position->has_finished;
+    }
+    double steps = (double)run->history->steps;
+    const char *when = steps ? sc_format(arena, "after %s step%s", sc_say_number(arena, steps), steps == 1 ? "" : "s")
+                             : "before its first step";
+    const sc_fact *raised = &evidence->lead->facts.exception.noted;
+    const char *where = say_positions(run);
+    if (!stuck && run->positions.count <= 1 && raised->file)
+        where = sc_format(arena, "at %s:%d", sc_path_name(raised->file), raised->line);
+    else if (!stuck && all_finished) /* the last sample says nothing of why it then chose to end */
+        where = NULL;
+    const char *rest = where ? sc_format(arena, ", %s.", where) : ".";
+    if (stuck) {
+        const char *silence = sc_say_seconds(arena, stuck->silent_s);
+        verdict->tone = SC_TONE_BAD;
+        verdict->text =
+            evidence->is_live
+                ? sc_format(arena, "The run seems to hang %s: it has been stuck for %s%s", when, silence, rest)
+                : sc_format(arena, "%s %s. It had been stuck for %s%s", say_ending(evidence), when, silence, rest);
+        verdict->next_step = run->positions.count > 1
+                                 ? "Look first at the rank whose line differs from the others': they may all be "
+                                   "waiting for it in a collective."
+                                 : "Find out what that line waits for.";
+    } else if (evidence->is_live) {
+        verdict->text = steps ? sc_format(arena, "Still running, %s. %s", when, verdict->text)
+                              : sc_format(arena, "Still running, %s%s", when, rest);
+    } else if (evidence->failure || !all_finished) {
+        verdict->tone = SC_TONE_BAD;
+        verdict->text = sc_format(arena, "%s %s%s", say_ending(evidence), when, rest);
+    }
+}
