@@ -101,7 +101,7 @@ static double state_effect(const sc_case *c, const sc_findings *found, sc_findin
     return fresh;
 }
 
-static sc_verdict judge_steps(sc_diagnosis *diagnosis) {
+static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
     if (folded)
         diagnosis->evidence = sc_whole_run_evidence(folded);
@@ -129,9 +129,10 @@ sc_diagnosis *sc_diagnose(sc_evidence *evidence) {
                                 .traced.lead.busy_share = NAN};
     SC_EACH (limit, &evidence->limits)
         *SC_PUSH(evidence->arena, &diagnosis->limits) = *limit;
-    sc_verdict verdict = evidence->measured ? judge_steps(diagnosis)
-                                            : (sc_verdict){"No training step was seen.",
-                                                           sc_outcome_why_no_hook(evidence), SC_TONE_WARNING};
+    sc_steps_verdict verdict =
+        evidence->measured
+            ? judge_steps(diagnosis)
+            : (sc_steps_verdict){"No training step was seen.", sc_outcome_why_no_hook(evidence), SC_TONE_WARNING};
     if (evidence->failure)
         verdict = sc_verdict_of_failure(evidence);
     if (diagnosis->run)

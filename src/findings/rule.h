@@ -8,7 +8,7 @@
 
 #include "evidence/graph/operators.h"
 #include "evidence/history/whole_run.h"
-#include "evidence/memory/load.h"
+#include "evidence/memory/profile.h"
 #include "evidence/steps/traced.h"
 #include "trace/ranks.h"
 
@@ -66,13 +66,13 @@ typedef struct {
 typedef struct sc_rule {
     const char *id;
     unsigned needs;
+    bool (*check)(const sc_case *c, sc_finding *f);
+    const char *tags; /* separated by spaces */
     sc_risk risk;
     const char *risk_note;
-    const char *tags;     /* separated by spaces, as is: */
-    const char *explains; /* the more general findings that may cover the same time */
-    bool (*check)(const sc_case *c, sc_finding *f);
-    bool each_rank; /* it is checked on each, and the highest score is reported */
-    bool is_leak;   /* what grows without end ranks before what is merely large */
+    const char *explains; /* the ids of more general findings that may cover the same time, separated by spaces */
+    bool each_rank;       /* it is checked on each, and the highest score is reported */
+    bool is_leak;         /* what grows without end ranks before what is merely large */
 } sc_rule;
 
 /* Notes that the case has these `needs` or, unless `is_there`, the `reason` why not: "there are no stack samples". */

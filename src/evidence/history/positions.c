@@ -133,7 +133,7 @@ sc_positions sc_positions_find(const sc_evidence *evidence) {
         const sc_process *p = *entry;
         if (!p->samples.count || is_rank(evidence, p) ||
             sc_seconds(sc_evidence_latest_ns(evidence, p->node) - last_sample_ns(p)) > 2 * last_moments_s ||
-            sc_stack_has_file(p, p->samples.items[p->samples.count - 1].record.frame, "/data/_utils/worker.py"))
+            sc_stack_is_in(p, p->samples.items[p->samples.count - 1].record.frame, "torch/utils/data/_utils/worker.py"))
             continue;
         const char *rank = p->facts.python.rank;
         sc_position position = position_of(evidence, p, rank ? (int)(strtol(rank, NULL, 10) & INT32_MAX) : -1);

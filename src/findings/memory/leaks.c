@@ -212,7 +212,7 @@ static bool is_large(sc_growth grown) {
 /* Cheap counters cannot tell a leak from a cache that is still filling, so this is a prior, and the advice is to
  * measure. */
 static bool check_counters(const sc_case *c, sc_finding *f) {
-    sc_growth grown = {device_growth(c->lead), (double)c->evidence->measured};
+    sc_growth grown = {device_growth(c->lead), c->folded ? c->folded->measured.steps : (double)c->evidence->measured};
     bool is_device = grown.bytes >= smallest_device_growth;
     if (!is_device)
         grown = sc_trend_resident_growth(c->evidence, true);
@@ -233,14 +233,14 @@ static bool check_counters(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_leak_rules[] = {
-    {"retained_graph", SC_HAS_MEMORY_TREND, SC_RISK_LOW, "Gradients no longer flow through a detached value.", "memory",
-     .check = check_retained_graph, .each_rank = true, .is_leak = true},
-    {"memory_leak", SC_HAS_MEMORY_TREND, SC_RISK_LOW,
-     "A buffer that is emptied each epoch, or has a bound, looks the same until then; --steps looks further.", "memory",
-     .check = check_memory_leak, .each_rank = true, .is_leak = true},
-    {"worker_memory_growth", SC_HAS_MEMORY_TREND, SC_RISK_LOW, "The samples must come out the same.", "memory",
-     .check = check_worker_memory_growth, .each_rank = true, .is_leak = true},
-    {"memory_leak", SC_HAS_STEPS, SC_RISK_NONE, "Measuring changes nothing.", "memory", .check = check_counters,
+    {"retained_graph", SC_HAS_MEMORY_TREND, check_retained_graph, "memory", SC_RISK_LOW,
+     "Gradients no longer flow through a detached value.", .each_rank = true, .is_leak = true},
+    {"memory_leak", SC_HAS_MEMORY_TREND, check_memory_leak, "memory", SC_RISK_LOW,
+     "A buffer that is emptied each epoch, or has a bound, looks the same until then; --steps looks further.",
+     .each_rank = true, .is_leak = true},
+    {"worker_memory_growth", SC_HAS_MEMORY_TREND, check_worker_memory_growth, "memory", SC_RISK_LOW,
+     "The samples must come out the same.", .each_rank = true, .is_leak = true},
+    {"memory_leak", SC_HAS_STEPS, check_counters, "memory", SC_RISK_NONE, "Measuring changes nothing.",
      .is_leak = true},
     {0},
 };

@@ -129,18 +129,15 @@ static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_peak_rules[] = {
-    {"grad_in_evaluation", SC_HAS_MEMORY, SC_RISK_NONE, "The outputs are the same.", "memory",
-     .check = check_grad_in_evaluation, .each_rank = true},
-    {"activation_memory", SC_HAS_MEMORY, SC_RISK_MEDIUM,
-     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", "memory",
-     .check = check_activation_memory, .each_rank = true},
-    {"optimizer_state", SC_HAS_MEMORY, SC_RISK_HIGH, "Another optimizer trains differently; sharding does not.",
-     "memory", .check = check_optimizer_state, .each_rank = true},
-    {"fragmentation", SC_HAS_MEMORY, SC_RISK_LOW,
-     "Expandable segments are not available everywhere; padding must be masked.", "memory",
-     .check = check_fragmentation, .each_rank = true},
-    {"rank_memory_imbalance", SC_HAS_MEMORY, SC_RISK_LOW,
-     "Batches that are dealt out anew change the order of samples.", "memory", .check = check_rank_memory_imbalance,
+    {"grad_in_evaluation", SC_HAS_MEMORY, check_grad_in_evaluation, "memory", SC_RISK_NONE, "The outputs are the same.",
      .each_rank = true},
+    {"activation_memory", SC_HAS_MEMORY, check_activation_memory, "memory", SC_RISK_MEDIUM,
+     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", .each_rank = true},
+    {"optimizer_state", SC_HAS_MEMORY, check_optimizer_state, "memory", SC_RISK_HIGH,
+     "Another optimizer trains differently; sharding does not.", .each_rank = true},
+    {"fragmentation", SC_HAS_MEMORY, check_fragmentation, "memory", SC_RISK_LOW,
+     "Expandable segments are not available everywhere; padding must be masked.", .each_rank = true},
+    {"rank_memory_imbalance", SC_HAS_MEMORY, check_rank_memory_imbalance, "memory", SC_RISK_LOW,
+     "Batches that are dealt out anew change the order of samples.", .each_rank = true},
     {0},
 };

@@ -131,12 +131,12 @@ const char *sc_case_say_seen(const sc_case *c, double share) {
     return say_share(c->arena, share, c->evidence->seconds / (double)c->evidence->measured);
 }
 
-sc_repeats sc_case_repeats(const sc_case *c, sc_tally tally) {
+sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally) {
     const sc_evidence *evidence = c->evidence;
     if (c->folded && (tally == SC_TALLY_SAVES || tally == SC_TALLY_EVALUATIONS)) {
         const sc_period *all = &c->folded->measured;
         double count = tally == SC_TALLY_SAVES ? all->saves : all->evaluations;
-        return (sc_repeats){count, count / all->steps, count > 1 ? all->steps / count : NAN, all->total_ns * 1e-9};
+        return (sc_frequency){count, count / all->steps, count > 1 ? all->steps / count : NAN, all->total_ns * 1e-9};
     }
     double first = 0, last = 0, steps = 0;
     for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
@@ -145,12 +145,12 @@ sc_repeats sc_case_repeats(const sc_case *c, sc_tally tally) {
         last = (double)i;
         first = steps++ ? first : last;
     }
-    return (sc_repeats){evidence->ranks.items[0].tally[tally], sc_evidence_per_step(evidence, tally),
-                        steps > 1 ? (last - first) / (steps - 1) : NAN, evidence->seconds};
+    return (sc_frequency){evidence->ranks.items[0].tally[tally], sc_evidence_per_step(evidence, tally),
+                          steps > 1 ? (last - first) / (steps - 1) : NAN, evidence->seconds};
 }
 
 const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally) {
-    sc_repeats seen = sc_case_repeats(c, tally);
+    sc_frequency seen = sc_case_frequency(c, tally);
     if (isnan(seen.gap))
         return c->evidence->measured > 1 ? "in one step of the window, so its share of a whole run may be far smaller"
                                          : "in the only step";

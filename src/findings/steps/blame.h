@@ -50,9 +50,9 @@ typedef struct {
     double count, per_step;
     double gap;     /* in steps; NaN unless it was done in several */
     double seconds; /* that were counted over */
-} sc_repeats;
+} sc_frequency;
 
-sc_repeats sc_case_repeats(const sc_case *c, sc_tally tally);
+sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally);
 
 /* For the finding's evidence: "on every step", "3 times a step", "every 10 steps". */
 const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally);

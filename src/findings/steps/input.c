@@ -28,7 +28,7 @@ static bool in_window(const sc_case *c, int64_t at_ns) {
 static bool is_fetching(const sc_process *process, const sc_sample *sample, const void *unused) {
     (void)unused;
     return sample->record.phase == SC_PHASE_DATA &&
-           sc_stack_has_file(process, sample->record.frame, "/_utils/fetch.py");
+           sc_stack_is_in(process, sample->record.frame, "torch/utils/data/_utils/fetch.py");
 }
 
 /* An epoch's edges are its start, its first batch and its end. The first batch would have cost a usual wait anyway. */
@@ -284,58 +284,17 @@ static bool check_pin_memory(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_input_rules[] = {
-    {
-        .id = "dataloader_bound",
-        .needs = SC_HAS_LOADER,
-        .risk = SC_RISK_LOW,
-        .risk_note =
-            "Workers use memory and have their own random streams. On an unsharded IterableDataset they repeat data.",
-        .tags = "data",
-        .check = check_dataloader_bound,
-    },
-    {
-        .id = "cpu_bound_preprocessing",
-        .needs = SC_HAS_LOADER,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Keep random augmentation out of anything that is computed only once.",
-        .tags = "data",
-        .explains = "dataloader_bound",
-        .check = check_preprocessing,
-    },
-    {
-        .id = "storage_bound",
-        .needs = SC_HAS_LOADER | SC_HAS_STACKS,
-        .risk = SC_RISK_LOW,
-        .risk_note = "More requests at once put more load on shared storage.",
-        .tags = "data io",
-        .explains = "dataloader_bound",
-        .check = check_storage,
-    },
-    {
-        .id = "worker_restart",
-        .needs = SC_HAS_LOADER,
-        .risk = SC_RISK_LOW,
-        .risk_note =
-            "Persistent workers keep their copy of the dataset, so they miss changes made to it between epochs.",
-        .tags = "data",
-        .check = check_worker_restart,
-    },
-    {
-        .id = "padding_waste",
-        .needs = SC_HAS_LOADER,
-        .risk = SC_RISK_LOW,
-        .risk_note =
-            "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding.",
-        .tags = "data compute",
-        .check = check_padding,
-    },
-    {
-        .id = "pin_memory_off",
-        .needs = SC_HAS_LOADER,
-        .risk = SC_RISK_NONE,
-        .risk_note = "The numbers stay the same. Pinned memory cannot be swapped out.",
-        .tags = "data cuda",
-        .check = check_pin_memory,
-    },
+    {"dataloader_bound", SC_HAS_LOADER, check_dataloader_bound, "data", SC_RISK_LOW,
+     "Workers use memory and have their own random streams. On an unsharded IterableDataset they repeat data."},
+    {"cpu_bound_preprocessing", SC_HAS_LOADER, check_preprocessing, "data", SC_RISK_LOW,
+     "Keep random augmentation out of anything that is computed only once.", .explains = "dataloader_bound"},
+    {"storage_bound", SC_HAS_LOADER | SC_HAS_STACKS, check_storage, "data io", SC_RISK_LOW,
+     "More requests at once put more load on shared storage.", .explains = "dataloader_bound"},
+    {"worker_restart", SC_HAS_LOADER, check_worker_restart, "data", SC_RISK_LOW,
+     "Persistent workers keep their copy of the dataset, so they miss changes made to it between epochs."},
+    {"padding_waste", SC_HAS_LOADER, check_padding, "data compute", SC_RISK_LOW,
+     "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding."},
+    {"pin_memory_off", SC_HAS_LOADER, check_pin_memory, "data cuda", SC_RISK_NONE,
+     "The numbers stay the same. Pinned memory cannot be swapped out."},
     {0},
 };

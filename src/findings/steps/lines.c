@@ -187,32 +187,14 @@ static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_line_rules[] = {
-    {
-        .id = "hot_line",
-        .needs = SC_HAS_STACKS,
-        .risk = SC_RISK_LOW,
-        .risk_note = "It depends on the line; `stepscope compare` checks that the loss stays the same.",
-        .tags = "loop",
-        .explains = "python_batch_loop padding_waste slow_optimizer",
-        .check = check_hot_line,
-    },
-    {
-        .id = "step_time_drift",
-        .needs = SC_HAS_STEPS,
-        .risk = SC_RISK_LOW,
-        .risk_note = "A curriculum that lengthens its inputs climbs on purpose.",
-        .tags = "loop",
-        .explains = "hot_line logging_in_hot_loop checkpoint_in_hot_loop gc_pauses dataloader_bound "
-                    "cpu_bound_preprocessing storage_bound slow_optimizer",
-        .check = check_drift,
-    },
-    {
-        .id = "periodic_stall",
-        .needs = SC_HAS_STEPS,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Whatever it does is then done less often.",
-        .tags = "loop",
-        .check = check_periodic_stall,
-    },
+    {"hot_line", SC_HAS_STACKS, check_hot_line, "loop", SC_RISK_LOW,
+     "It depends on the line; `stepscope compare` checks that the loss stays the same.",
+     .explains = "python_batch_loop padding_waste slow_optimizer"},
+    {"step_time_drift", SC_HAS_STEPS, check_drift, "loop", SC_RISK_LOW,
+     "A curriculum that lengthens its inputs climbs on purpose.",
+     .explains = "hot_line logging_in_hot_loop checkpoint_in_hot_loop gc_pauses dataloader_bound "
+                 "cpu_bound_preprocessing storage_bound slow_optimizer"},
+    {"periodic_stall", SC_HAS_STEPS, check_periodic_stall, "loop", SC_RISK_LOW,
+     "Whatever it does is then done less often."},
     {0},
 };

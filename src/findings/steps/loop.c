@@ -53,7 +53,7 @@ static bool check_host_sync(const sc_case *c, sc_finding *f) {
 
 static bool check_checkpoint(const sc_case *c, sc_finding *f) {
     double share = c->share[SC_PHASE_CHECKPOINT];
-    sc_repeats saves = sc_case_repeats(c, SC_TALLY_SAVES);
+    sc_frequency saves = sc_case_frequency(c, SC_TALLY_SAVES);
     if (share < 0.02 && saves.per_step < 0.5)
         return false;
     blame_calls(c, f, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
@@ -86,7 +86,7 @@ static bool check_logging(const sc_case *c, sc_finding *f) {
 
 static bool check_evaluation(const sc_case *c, sc_finding *f) {
     double share = c->share[SC_PHASE_EVALUATION];
-    sc_repeats passes = sc_case_repeats(c, SC_TALLY_EVALUATIONS);
+    sc_frequency passes = sc_case_frequency(c, SC_TALLY_EVALUATIONS);
     if (share < 0.10)
         return false;
     blame_calls(c, f, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
@@ -164,8 +164,7 @@ static bool check_empty_cache(const sc_case *c, sc_finding *f) {
 
 static bool records_traceback(const sc_process *process, const sc_sample *sample, const void *unused) {
     (void)unused;
-    return sc_stack_has_file(process, sample->record.frame, "/traceback.py") &&
-           sample->record.phase != SC_PHASE_LOGGING;
+    return sc_stack_is_in(process, sample->record.frame, "traceback.py") && sample->record.phase != SC_PHASE_LOGGING;
 }
 
 static bool check_debug_mode(const sc_case *c, sc_finding *f) {
@@ -271,78 +270,23 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_loop_rules[] = {
-    {
-        .id = "host_sync_in_loop",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_NONE,
-        .risk_note = "The numbers stay the same; they are read later.",
-        .tags = "sync",
-        .check = check_host_sync,
-    },
-    {
-        .id = "checkpoint_in_hot_loop",
-        .needs = SC_HAS_HOOKS,
-        .risk = SC_RISK_NONE,
-        .risk_note = "Training is unchanged, but a crash loses more steps.",
-        .tags = "io",
-        .check = check_checkpoint,
-    },
-    {
-        .id = "logging_in_hot_loop",
-        .needs = SC_HAS_HOOKS,
-        .risk = SC_RISK_NONE,
-        .risk_note = "Training is unchanged; the curves have fewer points.",
-        .tags = "io",
-        .check = check_logging,
-    },
-    {
-        .id = "evaluation_in_hot_loop",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Early stopping and schedulers that follow a metric react later.",
-        .tags = "loop",
-        .check = check_evaluation,
-    },
-    {
-        .id = "gc_pauses",
-        .needs = SC_HAS_HOOKS,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Tensors held by reference cycles are freed later, so peak memory may rise.",
-        .tags = "loop",
-        .check = check_gc,
-    },
-    {
-        .id = "empty_cache_in_loop",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Reserved memory stays higher, which matters to other processes on the device.",
-        .tags = "loop memory",
-        .check = check_empty_cache,
-    },
-    {
-        .id = "debug_mode_on",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_NONE,
-        .risk_note = "The numbers stay the same; an error is reported with less detail.",
-        .tags = "loop",
-        .check = check_debug_mode,
-    },
-    {
-        .id = "thread_oversubscription",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Sums are added in another order, which changes rounding.",
-        .tags = "cpu",
-        .explains = "python_batch_loop padding_waste",
-        .check = check_threads,
-    },
-    {
-        .id = "slow_optimizer",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Rounding changes slightly, and `foreach` needs room for a second copy of the parameters.",
-        .tags = "compute",
-        .check = check_slow_optimizer,
-    },
+    {"host_sync_in_loop", SC_HAS_TORCH, check_host_sync, "sync", SC_RISK_NONE,
+     "The numbers stay the same; they are read later."},
+    {"checkpoint_in_hot_loop", SC_HAS_HOOKS, check_checkpoint, "io", SC_RISK_NONE,
+     "Training is unchanged, but a crash loses more steps."},
+    {"logging_in_hot_loop", SC_HAS_HOOKS, check_logging, "io", SC_RISK_NONE,
+     "Training is unchanged; the curves have fewer points."},
+    {"evaluation_in_hot_loop", SC_HAS_TORCH, check_evaluation, "loop", SC_RISK_LOW,
+     "Early stopping and schedulers that follow a metric react later."},
+    {"gc_pauses", SC_HAS_HOOKS, check_gc, "loop", SC_RISK_LOW,
+     "Tensors held by reference cycles are freed later, so peak memory may rise."},
+    {"empty_cache_in_loop", SC_HAS_TORCH, check_empty_cache, "loop memory", SC_RISK_LOW,
+     "Reserved memory stays higher, which matters to other processes on the device."},
+    {"debug_mode_on", SC_HAS_TORCH, check_debug_mode, "loop", SC_RISK_NONE,
+     "The numbers stay the same; an error is reported with less detail."},
+    {"thread_oversubscription", SC_HAS_TORCH, check_threads, "cpu", SC_RISK_LOW,
+     "Sums are added in another order, which changes rounding.", .explains = "python_batch_loop padding_waste"},
+    {"slow_optimizer", SC_HAS_TORCH, check_slow_optimizer, "compute", SC_RISK_LOW,
+     "Rounding changes slightly, and `foreach` needs room for a second copy of the parameters."},
     {0},
 };

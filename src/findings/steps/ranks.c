@@ -111,22 +111,9 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_rank_rules[] = {
-    {
-        .id = "exposed_communication",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_MEDIUM,
-        .risk_note = "A larger total batch changes what is learnt.",
-        .tags = "distributed",
-        .check = check_communication,
-    },
-    {
-        .id = "straggler_rank",
-        .needs = SC_HAS_TORCH,
-        .risk = SC_RISK_LOW,
-        .risk_note = "Rebalancing changes which samples share a batch.",
-        .tags = "distributed",
-        .explains = "host_sync_in_loop hot_line",
-        .check = check_straggler,
-    },
+    {"exposed_communication", SC_HAS_TORCH, check_communication, "distributed", SC_RISK_MEDIUM,
+     "A larger total batch changes what is learnt."},
+    {"straggler_rank", SC_HAS_TORCH, check_straggler, "distributed", SC_RISK_LOW,
+     "Rebalancing changes which samples share a batch.", .explains = "host_sync_in_loop hot_line"},
     {0},
 };

@@ -10,7 +10,7 @@ enum { MOST_RANKS_IN_VERDICT = 4 };
 /* Below this, no measured finding makes a run unhealthy. */
 static const double healthy_share = 0.10;
 
-sc_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
+sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = evidence->arena;
     const sc_finding *top = findings->count ? findings->items : NULL, *safe = NULL;
@@ -21,7 +21,7 @@ sc_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, do
         worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
         leaks = leaks || finding->rule->is_leak;
     }
-    sc_verdict verdict = {0};
+    sc_steps_verdict verdict = {0};
     const double *share = evidence->phase_share;
     double model = share[SC_PHASE_FORWARD] + share[SC_PHASE_BACKWARD] + share[SC_PHASE_OPTIMIZER];
     if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
@@ -63,13 +63,13 @@ sc_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, do
     return verdict;
 }
 
-sc_verdict sc_verdict_of_failure(const sc_evidence *evidence) {
+sc_steps_verdict sc_verdict_of_failure(const sc_evidence *evidence) {
     const sc_failure *failure = evidence->failure;
     size_t steps = evidence->lead->steps.count;
     const char *what = failure->timed_out ? "timed out" : failure->recorder_off ? "was stopped" : "failed";
     const char *when =
         steps ? sc_format(evidence->arena, "after %zu step%s", steps, steps == 1 ? "" : "s") : "before its first step";
-    return (sc_verdict){sc_format(evidence->arena, "The command %s %s.", what, when), failure->hint, SC_TONE_BAD};
+    return (sc_steps_verdict){sc_format(evidence->arena, "The command %s %s.", what, when), failure->hint, SC_TONE_BAD};
 }
 
 /* "rank 0 at train.py:12, rank 1 at train.py:9". */
@@ -107,7 +107,7 @@ static const char *say_ending(const sc_evidence *evidence) {
     return sc_format(evidence->arena, "The command failed with code %d", evidence->failure->exit_code);
 }
 
-void sc_verdict_add_ending(const sc_whole_run *run, sc_verdict *verdict) {
+void sc_verdict_add_ending(const sc_whole_run *run, sc_steps_verdict *verdict) {
     const sc_evidence *evidence = run->evidence;
     sc_arena *arena = evidence->arena;
     const sc_position *stuck = NULL;

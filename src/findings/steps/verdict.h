@@ -8,15 +8,15 @@
 typedef struct {
     const char *text, *next_step;
     sc_tone tone;
-} sc_verdict;
+} sc_steps_verdict;
 
 /* `avoidable_share` is what the ranked `findings` cover together. */
-sc_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share);
+sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share);
 
-sc_verdict sc_verdict_of_failure(const sc_evidence *evidence);
+sc_steps_verdict sc_verdict_of_failure(const sc_evidence *evidence);
 
 /* For a recording that goes on, or did not end well: adds to the verdict so far, or says where the ranks are instead.
  */
-void sc_verdict_add_ending(const sc_whole_run *run, sc_verdict *verdict);
+void sc_verdict_add_ending(const sc_whole_run *run, sc_steps_verdict *verdict);
 
 #endif
