@@ -51,14 +51,14 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_host host = {on_moment, trace, sc_stacks_current, without_gil};
+    static const sc_language python = {on_moment, trace, sc_stacks_current, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
     sc_arena *arena = sc_arena_new();
     sc_error err;
     const char *json = sc_json_write(sc_facts_json(arena, "python", about), false);
-    sc_status status = sc_recorder_start(PyBytes_AsString(path), json, &host, &err);
+    sc_status status = sc_recorder_start(PyBytes_AsString(path), json, &python, &err);
     sc_arena_free(arena);
     Py_DECREF(path);
     if (status != SC_OK)

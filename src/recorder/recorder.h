@@ -5,27 +5,9 @@
 #ifndef SC_RECORDER_RECORDER_H
 #define SC_RECORDER_RECORDER_H
 
+#include "recorder/language.h"
 #include "recorder/output.h"
 #include "recorder/steps/feed.h"
-
-typedef enum {
-    SC_MOMENT_NEW_THREAD,  /* this thread has become the training thread */
-    SC_MOMENT_EARLY_STEP,  /* one of the first few steps has ended */
-    SC_MOMENT_SYNCHRONISE, /* wait for the device, because an edge of the window follows */
-    SC_MOMENT_WINDOW_START,
-    SC_MOMENT_HOLD, /* a time to write down what is known: before a hold, or every so often in a recording */
-    SC_MOMENT_WINDOW_END,
-} sc_moment;
-
-/* What the recorder needs from the language that it sits in. Time spent in `moment` belongs to no step, except for
- * SC_MOMENT_SYNCHRONISE and a recording's SC_MOMENT_HOLD. */
-typedef struct {
-    void (*moment)(sc_moment moment, int64_t steps);
-    /* At the window's end and after each later step, until it returns false. */
-    bool (*trace)(int64_t steps_done, int64_t steps_wanted);
-    uint32_t (*current_frame)(void);
-    void (*without_lock)(void (*work)(sc_control *), sc_control *control);
-} sc_host;
 
 /* A call in progress. */
 typedef struct {
@@ -36,7 +18,8 @@ typedef struct {
     int64_t start_ns; /* on a clock without the time that is left out */
 } sc_span;
 
-SC_MUST_USE sc_status sc_recorder_start(const char *control_path, const char *about, const sc_host *host,
+/* `language` is kept. */
+SC_MUST_USE sc_status sc_recorder_start(const char *control_path, const char *about, const sc_language *language,
                                         sc_error *err);
 
 /* Closes a step that was waiting to learn whether it was over. For the end of the process. */
@@ -89,11 +72,6 @@ void sc_recorder_mark(int64_t samples);
 void sc_recorder_set_job(uint32_t local_ranks, uint32_t world_size);
 void sc_recorder_set_device_memory(int64_t reserved_bytes, int64_t free_bytes);
 
-typedef enum { SC_EVENT_SPAN_BEGINS, SC_EVENT_SPAN_ENDED, SC_EVENT_STEP_ENDED } sc_event;
-
-/* For an instrument that records more. It is called on the training thread, with the lock; hooks that it sets off are
- * not timed. `steps` have been closed so far. The first step is closed only in hindsight: see cadence.c. */
-typedef void (*sc_listener)(sc_event event, sc_span_kind kind, int64_t steps);
 void sc_recorder_listen(sc_listener listener);
 
 /* The phase that a stack sample taken now belongs to. Safe in a signal handler. */

@@ -32,7 +32,7 @@ static int64_t dequeue(sc_feed *feed, unsigned loader, unsigned most) {
 }
 
 static void open_stretch(sc_feed *feed, const sc_ledger *ledger, unsigned loader) {
-    sc_stretch *stretch = &feed->stretch;
+    sc_feed_stretch *stretch = &feed->stretch;
     stretch->open = true;
     stretch->has_batch = stretch->has_forward = stretch->has_gradients = stretch->has_eval_mode = false;
     stretch->loader = loader;
@@ -44,7 +44,7 @@ static void extend_stretch(sc_feed *feed, const sc_ledger *ledger) {
 }
 
 static void count_as_evaluation(sc_feed *feed, sc_ledger *ledger) {
-    sc_stretch *stretch = &feed->stretch;
+    sc_feed_stretch *stretch = &feed->stretch;
     for (size_t i = 0; i < SC_COUNT(movable); i++) {
         int64_t ns = stretch->end_ns[movable[i]] - stretch->start_ns[movable[i]];
         ledger->totals.phase_ns[movable[i]] -= ns;
@@ -61,8 +61,12 @@ static void count_as_evaluation(sc_feed *feed, sc_ledger *ledger) {
     stretch->open = false;
 }
 
+bool sc_feed_only_evaluates(const sc_feed *feed, unsigned loader) {
+    return feed->evaluation_loaders & ~feed->training_loaders & bit(loader);
+}
+
 void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
-    sc_stretch *stretch = &feed->stretch;
+    sc_feed_stretch *stretch = &feed->stretch;
     bool again = stretch->open && stretch->loader == loader;
     bool trains = feed->training_loaders & bit(loader);
     if (stretch->open && stretch->has_forward) {
@@ -75,7 +79,7 @@ void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
     }
     if (!stretch->open || !again)
         open_stretch(feed, ledger, loader);
-    feed->evaluating = (feed->evaluation_loaders & bit(loader)) && !trains;
+    feed->evaluating = sc_feed_only_evaluates(feed, loader);
 }
 
 void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first) {
@@ -87,13 +91,14 @@ void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_firs
     feed->stretch.has_batch |= feed->stretch.loader == loader;
 }
 
-void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out) {
+static void end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out) {
     if ((feed->training_loaders & bit(loader)) && (ran_out || (feed->under_way & bit(loader))))
         ledger->totals.tally[SC_TALLY_EPOCH_ENDS]++;
     feed->under_way &= ~bit(loader);
 }
 
-void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger) {
+void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
+    end_pass(feed, ledger, loader, true);
     if (feed->evaluating && feed->in_pass && feed->stretch.open) {
         extend_stretch(feed, ledger);
         count_as_evaluation(feed, ledger);
@@ -102,7 +107,8 @@ void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger) {
     feed->evaluating = false;
 }
 
-void sc_feed_restarted(sc_feed *feed, unsigned loader) {
+void sc_feed_restarted(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
+    end_pass(feed, ledger, loader, false);
     /* A pass that trained nothing was a peek, or gathered statistics. */
     if (!(feed->training_loaders & bit(loader)))
         dequeue(feed, loader, SC_FEED_QUEUE);
@@ -116,7 +122,7 @@ static bool is_trained(const sc_feed *feed, const void *module) {
 }
 
 bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients) {
-    sc_stretch *stretch = &feed->stretch;
+    sc_feed_stretch *stretch = &feed->stretch;
     if (!gradients) {
         if (!stretch->open || (stretch->has_gradients && !stretch->has_batch))
             open_stretch(feed, ledger, 0);

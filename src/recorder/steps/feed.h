@@ -11,7 +11,7 @@ typedef struct {
     bool open, has_batch, has_forward, has_gradients, has_eval_mode;
     unsigned loader;
     int64_t start_ns[SC_PHASE_COUNT], end_ns[SC_PHASE_COUNT]; /* the ledger's totals */
-} sc_stretch;
+} sc_feed_stretch;
 
 /* Zeroed to begin. Loaders are numbered from 1, below SC_MAX_LOADERS. */
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
     uint64_t under_way;                            /* the loaders that are past a pass's first batch */
     const void *trained_modules[SC_FEED_MODULES];
     unsigned trained_count;
-    sc_stretch stretch;
+    sc_feed_stretch stretch;
     unsigned evaluated_loader;
     bool in_pass;           /* evaluation has been seen since the last training */
     atomic_bool evaluating; /* and seems to be going on now; the sampler reads it */
@@ -42,12 +42,12 @@ void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader);
 /* A loader gave a batch, to any thread. */
 void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first);
 
-/* A loader's pass ends when it runs out, or when the next begins, as under Lightning, which counts batches. */
-void sc_feed_end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran_out);
+/* A loader had none left, or began a new pass. Either ends an epoch: Lightning counts batches, and never runs out. */
+void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger, unsigned loader);
+void sc_feed_restarted(sc_feed *feed, sc_ledger *ledger, unsigned loader);
 
-/* A loader had none left, or began a new pass. */
-void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger);
-void sc_feed_restarted(sc_feed *feed, unsigned loader);
+/* Whether the loader has been seen to feed evaluation, and never training. */
+bool sc_feed_only_evaluates(const sc_feed *feed, unsigned loader);
 
 /* Around an outermost forward call. Returns whether to pass the number of rows in its input to sc_feed_input. */
 bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients);

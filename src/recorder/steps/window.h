@@ -5,11 +5,11 @@
 #include "capture/control.h"
 #include "capture/format.h"
 
-typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_TRACING, SC_STAGE_DONE } sc_stage;
+typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_TRACING, SC_STAGE_DONE } sc_window_stage;
 
 /* Zeroed to begin. */
 typedef struct {
-    sc_stage stage;
+    sc_window_stage stage;
     bool gated;
     sc_trainer_slot *slot;
     int64_t total_steps, steps, samples, active_ns, traced_steps;

@@ -1,0 +1,33 @@
+/* The calls that the recorder makes out of itself: to the language that it sits in, and to an instrument. */
+#ifndef SC_RECORDER_LANGUAGE_H
+#define SC_RECORDER_LANGUAGE_H
+
+#include "capture/control.h"
+#include "capture/format.h"
+
+typedef enum {
+    SC_MOMENT_NEW_THREAD,  /* this thread has become the training thread */
+    SC_MOMENT_EARLY_STEP,  /* one of the first few steps has ended */
+    SC_MOMENT_SYNCHRONISE, /* wait for the device, because an edge of the window follows */
+    SC_MOMENT_WINDOW_START,
+    SC_MOMENT_HOLD, /* a time to write down what is known: before a hold, or every so often in a recording */
+    SC_MOMENT_WINDOW_END,
+} sc_moment;
+
+/* Time spent in `moment` belongs to no step, except for
+ * SC_MOMENT_SYNCHRONISE and a recording's SC_MOMENT_HOLD. */
+typedef struct {
+    void (*moment)(sc_moment moment, int64_t steps);
+    /* At the window's end and after each later step, until it returns false. */
+    bool (*trace)(int64_t steps_done, int64_t steps_wanted);
+    uint32_t (*current_frame)(void);
+    void (*without_lock)(void (*work)(sc_control *), sc_control *control);
+} sc_language;
+
+typedef enum { SC_EVENT_SPAN_BEGINS, SC_EVENT_SPAN_ENDED, SC_EVENT_STEP_ENDED } sc_event;
+
+/* For an instrument that records more. It is called on the training thread, with the lock; hooks that it sets off are
+ * not timed. `steps` have been closed so far. The first step is closed only in hindsight: see cadence.c. */
+typedef void (*sc_listener)(sc_event event, sc_span_kind kind, int64_t steps);
+
+#endif
