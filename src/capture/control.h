@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "capture/layout.h"
 #include "capture/writer.h"
 
 #define SC_CONTROL_VARIABLE "STEPSCOPE_CONTROL"
@@ -20,6 +21,7 @@ typedef struct {
     _Atomic int64_t total_steps, steps, samples, active_ns;
     _Atomic int64_t device_reserved_bytes, device_free_bytes;
 } sc_trainer_slot;
+SC_ASSERT_BYTES(sc_trainer_slot, 56);
 
 typedef struct {
     /* Set by the launcher before the command starts. */
@@ -49,6 +51,7 @@ typedef struct {
     char fault[256];
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
+SC_ASSERT_BYTES(sc_control, 2 * PATH_MAX + 432 + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
 
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);

@@ -7,6 +7,8 @@
 
 #include <stdint.h>
 
+#include "capture/layout.h"
+
 #define SC_OBSERVED_MAGIC "STEPSOBS"
 #define SC_OBSERVED_SUFFIX ".observed"
 
@@ -26,6 +28,7 @@ typedef struct {
     uint32_t version;
     int32_t rank;
 } sc_observed_header;
+SC_ASSERT_BYTES(sc_observed_header, 16);
 
 typedef enum {
     SC_OBSERVED_INITIAL,  /* a parameter or buffer, before its model's first use */
@@ -56,6 +59,7 @@ typedef struct {
      * the distance between two estimates that between their tensors; up to SC_SKETCH_SIZE values, it is exact. */
     double sketch[SC_SKETCH_SIZE];
 } sc_observed_values;
+SC_ASSERT_BYTES(sc_observed_values, 296);
 
 /* Followed by `samples` floats, by its texts (module, tensor, class and dtype, each ended by a NUL), and by zeros up to
  * a multiple of 8 bytes. */
@@ -72,5 +76,6 @@ typedef struct {
     uint64_t generators[SC_OBSERVED_GENERATORS]; /* hashes of their states */
     sc_observed_values values;
 } sc_observed_record;
+SC_ASSERT_BYTES(sc_observed_record, 408);
 
 #endif

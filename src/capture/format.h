@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "captures are written as they lie in memory");
+#include "capture/layout.h"
 
 #define SC_CAPTURE_MAGIC "STEPSCAP"
 #define SC_CAPTURE_SUFFIX ".capture"
@@ -21,11 +21,13 @@ typedef struct {
     int32_t pid, parent_pid;
     int64_t opened_ns;
 } sc_segment_header;
+SC_ASSERT_BYTES(sc_segment_header, 32);
 
 typedef struct {
     uint32_t type;  /* stored last; 0 where nothing has been written yet */
     uint32_t bytes; /* of the payload, without its padding */
 } sc_record_header;
+SC_ASSERT_BYTES(sc_record_header, 8);
 
 typedef enum {
     SC_RECORD_STEP = 1,
@@ -98,11 +100,13 @@ typedef struct {
     int64_t fetch_ns; /* the part of the data phase spent in this process's dataset and collate function */
     uint32_t tally[SC_TALLY_COUNT];
 } sc_step_record;
+SC_ASSERT_BYTES(sc_step_record, 208);
 
 typedef struct {
     int64_t after_step;
     uint32_t is_end, reserved;
 } sc_window_record;
+SC_ASSERT_BYTES(sc_window_record, 16);
 
 enum {
     SC_LOSS_SCALED = 1,    /* it was divided or multiplied last, as a micro-batch's share is */
@@ -116,22 +120,26 @@ typedef struct {
     double value;
     uint32_t flags, reserved;
 } sc_loss_record;
+SC_ASSERT_BYTES(sc_loss_record, 24);
 
 /* Followed by a JSON object with a "topic". */
 typedef struct {
     int64_t at_ns;
     uint32_t frame, reserved;
 } sc_fact_record;
+SC_ASSERT_BYTES(sc_fact_record, 16);
 
 /* Followed by its name and its file, each ended by a NUL. Ids count from 1, as do those of frames. */
 typedef struct {
     uint32_t id, first_line;
 } sc_function_record;
+SC_ASSERT_BYTES(sc_function_record, 8);
 
 /* A line of a function, called from an earlier frame or (0) from nothing. So a frame's id stands for a whole stack. */
 typedef struct {
     uint32_t id, caller, function, line;
 } sc_frame_record;
+SC_ASSERT_BYTES(sc_frame_record, 16);
 
 typedef struct {
     int64_t at_ns;
@@ -140,6 +148,7 @@ typedef struct {
     uint32_t phase;
     uint32_t cost_ns; /* of taking it */
 } sc_sample_record;
+SC_ASSERT_BYTES(sc_sample_record, 24);
 
 /* The calls that the recorder times. */
 typedef enum {
@@ -170,16 +179,19 @@ typedef struct {
     uint16_t kind;
     uint16_t detail; /* for an epoch edge, the loader */
 } sc_span_record;
+SC_ASSERT_BYTES(sc_span_record, 24);
 
 /* Running totals for the sampled thread. */
 typedef struct {
     int64_t at_ns, cpu_ns, run_queue_ns;
 } sc_clocks_record;
+SC_ASSERT_BYTES(sc_clocks_record, 24);
 
 /* Followed by a 64-bit hash of each of a training batch's samples. */
 typedef struct {
     int64_t at_ns;
 } sc_fingerprints_record;
+SC_ASSERT_BYTES(sc_fingerprints_record, 8);
 
 /* The whole process tree, as the launcher sees it. Times are running totals. */
 typedef struct {
@@ -188,6 +200,7 @@ typedef struct {
     uint32_t processes, reserved;
     int64_t tree_proportional_bytes; /* with each shared page counted once; only in the last reading, else 0 */
 } sc_resources_record;
+SC_ASSERT_BYTES(sc_resources_record, 56);
 
 /* A loss that the command printed. */
 typedef struct {
@@ -195,12 +208,14 @@ typedef struct {
     double value;
     int64_t step; /* how many steps the log has shown so far; lines may be several steps apart */
 } sc_logged_loss_record;
+SC_ASSERT_BYTES(sc_logged_loss_record, 24);
 
 /* One use of a span of stepscope.monitor. `name` is the id of a "span" fact. */
 typedef struct {
     int64_t end_ns, duration_ns;
     uint32_t name, track; /* spans on one track nest */
 } sc_user_span_record;
+SC_ASSERT_BYTES(sc_user_span_record, 24);
 
 /* A GPU that the command uses, as its driver sees it. `device` is the id of a "gpu" fact. A figure that the driver does
  * not give is NaN, or -1. */
@@ -212,11 +227,13 @@ typedef struct {
     float power_w, clock_mhz, temperature_c;
     uint32_t device;
 } sc_device_record;
+SC_ASSERT_BYTES(sc_device_record, 56);
 
 /* Only in a summary. Followed by the bytes of an sc_history, from `offset` on. */
 typedef struct {
     uint32_t version, offset;
 } sc_history_record;
+SC_ASSERT_BYTES(sc_history_record, 8);
 
 const char *sc_phase_name(sc_phase phase);
 

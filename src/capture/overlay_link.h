@@ -22,5 +22,7 @@ typedef struct {
     /* Says that what the calling thread makes, from now until it says otherwise, has a random name. Calls nest. */
     void (*expect_temporary)(bool expected);
 } sc_overlay_link;
+_Static_assert(sizeof(sc_overlay_link) == 4 * sizeof(void *),
+               "two libraries share this: a new layout needs a new symbol");
 
 #endif
