@@ -131,7 +131,7 @@ class Writer:
             pass
         if about[2] not in self._unread and not self._torch.nn.parameter.is_lazy(tensor):
             self._unread.add(about[2])
-            _native.write_fact("unread_tensor", {"name": about[2]}, 0, time.monotonic_ns())
+            _native.write_fact("unread_tensor", {"id": about[2], "name": about[2]}, 0, time.monotonic_ns())
 
     def write_number(self, about: Label, name: str, number: float) -> None:
         with self._unseen():
