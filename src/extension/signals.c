@@ -5,6 +5,7 @@
 #include "extension/signals.h"
 
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 
 static _Thread_local struct {

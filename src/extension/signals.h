@@ -3,7 +3,8 @@
 #ifndef SC_EXTENSION_SIGNALS_H
 #define SC_EXTENSION_SIGNALS_H
 
-#include "extension/extension.h"
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
 
 /* These nest, and count for the calling thread. */
 void sc_signals_hold(void);

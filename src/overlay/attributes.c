@@ -1,5 +1,6 @@
 /* Changes to a file's mode, owner, times and extended attributes, by path or through a descriptor. */
 #include "overlay/change.h"
+#include "overlay/lock.h"
 #include "overlay/ownership.h"
 #include "overlay/policy.h"
 #include "overlay/store.h"
@@ -113,11 +114,11 @@ static int apply(int at, const char *path, int flags, edit change) {
     if (by_descriptor && at != AT_FDCWD && SC_KERNEL(SYS_fcntl, at, F_GETFD) < 0)
         return -EBADF;
     sc_lock lock;
-    int error = sc_state_lock(&lock);
+    int error = sc_lock_take(&lock);
     if (error)
         return error;
     error = by_descriptor ? edit_open_file(at, &change) : edit_named_file(at, path, flags, &change);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }
 

@@ -2,6 +2,7 @@
 
 #include "overlay/cost.h"
 #include "overlay/database.h"
+#include "overlay/lock.h"
 #include "overlay/ownership.h"
 #include "overlay/policy.h"
 #include "overlay/store.h"
@@ -127,7 +128,7 @@ static int create_or_place(int at, const char *path, opening how, bool may_defer
         return OPEN_IT_THERE;
     }
     sc_lock lock;
-    result = result ? result : sc_state_lock(&lock);
+    result = result ? result : sc_lock_take(&lock);
     if (result)
         return result;
     for (int tries = 0; tries < 3; tries++) {
@@ -142,7 +143,7 @@ static int create_or_place(int at, const char *path, opening how, bool may_defer
     }
     if ((result >= 0 || result == OPEN_IT_THERE) && is_own_write(place, how.flags))
         sc_own_will_write(place);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     /* Programs count on getting the lowest free descriptor, and the lock had that. */
     if (result > lock.fd) {
         long lowest = SC_KERNEL(SYS_fcntl, result, how.flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
@@ -213,12 +214,12 @@ static int resolve_new(int at, const char *path, mode_t mode, sc_node *node) {
 static bool makes_again(const sc_node *node, mode_t mode) {
     sc_lock lock;
     if (!S_ISDIR(mode) || node->origin != SC_REAL || node->dots || !sc_node_is_folder(node) ||
-        node->status.st_mtim.tv_nsec != SC_OVERLAY_LEFT_EMPTY_NS || sc_state_lock(&lock) != 0)
+        node->status.st_mtim.tv_nsec != SC_OVERLAY_LEFT_EMPTY_NS || sc_lock_take(&lock) != 0)
         return false;
     bool is_first = !sc_policy_owns(node);
     if (is_first)
         sc_own_made(node->seen, false);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return is_first;
 }
 
@@ -232,13 +233,13 @@ int sc_change_make(int at, const char *path, mode_t mode, sc_maker *make, const 
     if (error == -EEXIST && makes_again(&node, mode))
         return 0;
     sc_lock lock;
-    error = error ? error : sc_state_lock(&lock);
+    error = error ? error : sc_lock_take(&lock);
     if (error)
         return error;
     char place[PATH_MAX];
     error = resolve_new(at, path, mode, &node);
     error = error ? error : create(&node, mode, make, context, place);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }
 
@@ -325,13 +326,13 @@ int sc_change_unlink(int at, const char *path, int flags) {
     if (!error && node.passes)
         return sc_kernel_remove(node.seen, folder);
     sc_lock lock;
-    error = error ? error : sc_state_lock(&lock);
+    error = error ? error : sc_lock_take(&lock);
     if (error)
         return error;
     error = resolve_doomed(at, path, folder, &node);
     error = error ? error : remove_node(&node);
     if (!error)
         sc_store_touch_parent(&node);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }

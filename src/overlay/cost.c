@@ -5,8 +5,6 @@
 
 #include <time.h>
 
-#include "capture/overlay_link.h"
-#include "overlay/ownership.h"
 #include "overlay/state.h"
 
 enum { ACCOUNTS = 1024 };
@@ -31,8 +29,9 @@ static int64_t load(const int64_t *value) {
     return __atomic_load_n(value, __ATOMIC_SEQ_CST);
 }
 
-static bool is_copying(void) {
-    return sc_state_filter() && load(&sc_state_filter()->copy_began_ns);
+bool sc_cost_is_copying(void) {
+    const sc_overlay_filter *filter = sc_state_filter();
+    return filter && load(&filter->copy_began_ns);
 }
 
 /* A clock that stands still during large copies, so that no time is counted twice. */
@@ -89,16 +88,11 @@ void sc_cost_end_copy(void) {
     sc_cost_end_abandoned_copy();
 }
 
-static int64_t lost_ns(pid_t id) {
-    sc_lock lock;
-    if (is_copying() && sc_state_lock(&lock) == 0) /* which the copier holds */
-        sc_state_unlock(&lock);
-    return load(&accounts[id % ACCOUNTS].detours_ns) + (sc_state_filter() ? load(&sc_state_filter()->copying_ns) : 0);
+int64_t sc_cost_lost_ns(pid_t id) {
+    const sc_overlay_filter *filter = sc_state_filter();
+    return load(&accounts[id % ACCOUNTS].detours_ns) + (filter ? load(&filter->copying_ns) : 0);
 }
 
-static int64_t lost_cpu_ns(pid_t id) {
+int64_t sc_cost_lost_cpu_ns(pid_t id) {
     return load(&accounts[id % ACCOUNTS].detours_ns) + load(&accounts[id % ACCOUNTS].copying_cpu_ns);
 }
-
-__attribute__((visibility("default")))
-const sc_overlay_link stepscope_overlay_link = {lost_ns, lost_cpu_ns, is_copying, sc_own_expect_temporary};

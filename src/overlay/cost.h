@@ -19,4 +19,9 @@ void sc_cost_end_copy(void);
 /* For whoever has just taken the lock: a copy that is still under way was killed. */
 void sc_cost_end_abandoned_copy(void);
 
+/* As capture/overlay_link.h describes them, but none waits. */
+int64_t sc_cost_lost_ns(pid_t id);
+int64_t sc_cost_lost_cpu_ns(pid_t id);
+bool sc_cost_is_copying(void);
+
 #endif

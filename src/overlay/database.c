@@ -8,6 +8,7 @@
 #include "overlay/database.h"
 
 #include "overlay/cost.h"
+#include "overlay/lock.h"
 #include "overlay/store.h"
 
 enum { MOST_DESCRIPTORS = 1024, HEADER_BYTES = 100 };
@@ -92,10 +93,10 @@ int sc_database_source(int fd, off_t offset) {
     int source = !is_hollow(fd, place, &hollow) ? fd : read_real(fd, &real) ? databases[fd].real : -1;
     /* A transaction starts with the header, and then asks for the size. Another program may have changed both. */
     if (source >= 0 && source != fd && offset < HEADER_BYTES && hollow.st_size != real.st_size &&
-        sc_state_lock(&lock) == 0) {
+        sc_lock_take(&lock) == 0) {
         if (is_hollow(fd, place, &hollow))
             SC_KERNEL(SYS_ftruncate, fd, real.st_size);
-        sc_state_unlock(&lock);
+        sc_lock_release(&lock);
     }
     sc_cost_end();
     return source;
@@ -108,12 +109,12 @@ int sc_database_fill(int fd) {
     sc_node node;
     if (!is_hollow(fd, place, &status))
         return 0;
-    int error = sc_state_lock(&lock);
+    int error = sc_lock_take(&lock);
     if (error)
         return error;
     if (is_hollow(fd, place, &status) && !(error = find_real(place, &node)))
         error = sc_store_fill(&node, fd);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }
 

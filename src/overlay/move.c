@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "overlay/change.h"
+#include "overlay/lock.h"
 #include "overlay/ownership.h"
 #include "overlay/policy.h"
 #include "overlay/store.h"
@@ -243,14 +244,14 @@ int sc_change_rename(int from_at, const char *from, int to_at, const char *to, u
     if (!sc_state_active())
         return (int)SC_KERNEL(flags ? SYS_renameat2 : SYS_renameat, from_at, from, to_at, to, flags);
     sc_lock lock;
-    int error = sc_state_lock(&lock);
+    int error = sc_lock_take(&lock);
     if (error)
         return error;
     sc_node source, target;
     error = sc_view_resolve(from_at, from, SC_ENTRY, &source);
     error = error ? error : sc_view_resolve(to_at, to, SC_ENTRY, &target);
     error = error ? error : rename_nodes(&source, &target, flags);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }
 
@@ -299,7 +300,7 @@ int sc_change_link(int from_at, const char *from, int to_at, const char *to, int
         flags |= AT_SYMLINK_FOLLOW;
     }
     sc_lock lock;
-    int error = sc_state_lock(&lock);
+    int error = sc_lock_take(&lock);
     if (error)
         return error;
     sc_node source, target;
@@ -308,6 +309,6 @@ int sc_change_link(int from_at, const char *from, int to_at, const char *to, int
     error = error ? error : link_nodes(&source, &target);
     if (!error)
         sc_store_touch_parent(&target);
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
     return error;
 }

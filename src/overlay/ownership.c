@@ -8,6 +8,7 @@
 #include <signal.h>
 
 #include "overlay/cost.h"
+#include "overlay/lock.h"
 
 enum { BEING_WRITTEN = 0, MOST_DESCRIPTORS = 1024 };
 
@@ -191,11 +192,11 @@ SC_OUT_OF_LINE static void settle(sc_overlay_key key) {
     sc_lock lock;
     note found;
     struct stat status;
-    if (sc_state_lock(&lock) != 0)
+    if (sc_lock_take(&lock) != 0)
         return;
     if (read_note_at(key, &found) && read_if_settled(found.made.path, &status) && status.st_ino == found.made.inode)
         write_state(found.link, stamp_of(&status));
-    sc_state_unlock(&lock);
+    sc_lock_release(&lock);
 }
 
 void sc_own_closed(const sc_closing *closing) {

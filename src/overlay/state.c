@@ -1,10 +1,6 @@
 #include "overlay/state.h"
 
-#include <signal.h>
-#include <sys/file.h>
 #include <sys/mman.h>
-
-#include "overlay/cost.h"
 
 enum { UNKNOWN, OFF, ON };
 
@@ -17,7 +13,7 @@ static char *const pass_list = pass_entry + sizeof SC_OVERLAY_PASS_VARIABLE;
 static sc_overlay_filter *filter;
 static struct stat parent; /* of the folder */
 
-static int open_inside(const char *name, int flags) {
+int sc_state_open(const char *name, int flags) {
     char path[PATH_MAX];
     int error = sc_join(path, folder, "/", name, NULL);
     return error ? error : sc_kernel_open(path, flags, 0600);
@@ -36,7 +32,7 @@ static bool lay_out(int filter_fd) {
 }
 
 static void map_filter(void) {
-    int fd = open_inside("filter", O_RDWR | O_CREAT);
+    int fd = sc_state_open("filter", O_RDWR | O_CREAT);
     struct stat status;
     if (fd >= 0 && sc_kernel_fstat(fd, &status) == 0 && (status.st_size >= SC_OVERLAY_FILTER_BYTES || lay_out(fd))) {
         long address = SC_KERNEL(SYS_mmap, NULL, SC_OVERLAY_FILTER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -67,7 +63,7 @@ SC_OUT_OF_LINE static int switch_on(char *const *environment) {
         if (sc_join(canonical, folder, "/..", NULL) == 0 && sc_kernel_lstat(canonical, &above) == 0)
             parent = above;
         map_filter();
-        sc_kernel_close(open_inside("loaded", O_RDONLY | O_CREAT));
+        sc_kernel_close(sc_state_open("loaded", O_RDONLY | O_CREAT));
     }
     return ON;
 }
@@ -192,28 +188,4 @@ bool sc_state_passes(const char *path) {
 
 int sc_state_path(char out[PATH_MAX], const char *part, sc_overlay_key key) {
     return sc_join(out, folder, "/", part, "/", key.text, NULL);
-}
-
-int sc_state_lock(sc_lock *lock) {
-    sc_cost_begin();
-    lock->fd = filter ? open_inside("lock", O_RDWR | O_CREAT) : -EROFS;
-    if (lock->fd < 0) {
-        sc_cost_end();
-        return lock->fd == -ENOENT ? -EROFS : lock->fd;
-    }
-    uint64_t all = UINT64_MAX;
-    SC_KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &lock->signals, sizeof all);
-    /* Some cluster file systems have no locks. The real files are safe without one; it keeps the view consistent. */
-    while (SC_KERNEL(SYS_flock, lock->fd, LOCK_EX) == -EINTR)
-        continue;
-    sc_cost_end_abandoned_copy();
-    return 0;
-}
-
-void sc_state_unlock(const sc_lock *lock) {
-    /* Closing is not enough: another thread may have forked a child that shares the descriptor. */
-    SC_KERNEL(SYS_flock, lock->fd, LOCK_UN);
-    sc_kernel_close(lock->fd);
-    sc_cost_end();
-    SC_KERNEL(SYS_rt_sigprocmask, SIG_SETMASK, &lock->signals, NULL, sizeof lock->signals);
 }

@@ -1,4 +1,4 @@
-/* A process's link to its overlay folder: the settings, the shared filter and the lock. */
+/* A process's link to its overlay folder: the settings and the shared filter. */
 #ifndef SC_OVERLAY_STATE_H
 #define SC_OVERLAY_STATE_H
 
@@ -12,6 +12,9 @@ bool sc_state_active(void);
 void sc_state_suspend(bool suspend);
 
 const char *sc_state_folder(void);
+
+/* Opens a file in that folder. */
+int sc_state_open(const char *name, int flags);
 
 /* Is this the folder that holds the overlay's? */
 bool sc_state_is_parent(const struct stat *status);
@@ -40,15 +43,5 @@ bool sc_state_passes(const char *path);
 
 /* "<folder>/<part>/<key>". */
 int sc_state_path(char out[PATH_MAX], const char *part, sc_overlay_key key);
-
-/* One change at a time, across all threads and processes. Signals wait meanwhile, since a handler may write files.
- * The time until the lock is given back counts as the overlay's. */
-typedef struct {
-    int fd;
-    uint64_t signals;
-} sc_lock;
-
-int sc_state_lock(sc_lock *lock);
-void sc_state_unlock(const sc_lock *lock);
 
 #endif

@@ -81,7 +81,7 @@ static const char *moved_from(const char *text) {
                                                                              : NULL;
 }
 
-static int read_status(sc_node *node, sc_origin origin) {
+static int read_status(sc_node *node, sc_whereabouts origin) {
     int error = sc_kernel_lstat(node->disk, &node->status);
     node->origin = error ? SC_ABSENT : origin;
     return error == -ENOENT ? 0 : error;

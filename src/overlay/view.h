@@ -22,10 +22,10 @@ typedef enum {
     SC_REAL,   /* a real file, under its own name */
     SC_MOVED,  /* a real file, under a name that the overlay gave it */
     SC_HELD,   /* in the overlay alone */
-} sc_origin;
+} sc_whereabouts;
 
 typedef struct {
-    sc_origin origin;
+    sc_whereabouts origin;
     struct stat status; /* of `disk` */
     /* How much of `seen` is the real folder whose entry the overlay overrides; -1 if all of it is real. */
     int real_length;

@@ -46,7 +46,7 @@ static void agrees_with_a_plain_array(void **state) {
 static void a_late_tag_describes_the_peak(void **state) {
     sc_allocation_table table = {.tag = SC_PART_ACTIVATIONS};
     sc_allocation copy[8];
-    sc_site sites[8];
+    sc_allocation_site sites[8];
     (void)state;
     sc_allocation_add(&table, 64, 1, 7); /* in an earlier step */
     sc_allocation_add(&table, 128, 20, 7);
@@ -57,7 +57,7 @@ static void a_late_tag_describes_the_peak(void **state) {
     sc_allocation_find(&table, 256)->tag = SC_PART_GRADIENTS;
     sc_allocation_remove(&table, 256);
     assert_int_equal(sc_sites_sum(copy, sc_allocation_copy_peak(&table, copy), 1, sites), 3);
-    const sc_site expected[] = {
+    const sc_allocation_site expected[] = {
         {8, SC_PART_GRADIENTS, 400, 1}, {7, SC_PART_ACTIVATIONS, 50, 2}, {7, SC_PART_HELD_OVER, 1, 1}};
     assert_memory_equal(sites, expected, sizeof expected);
     sc_allocation_clear(&table);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "recorder/probes/pinned.h"
-#include "recorder/probes/staging.h"
+#include "recorder/probes/probe.h"
 
 #define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
 

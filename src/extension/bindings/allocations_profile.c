@@ -130,7 +130,7 @@ static void write_latest(const char *phase, const reading *now) {
     finish_fact(fact, 0);
 }
 
-static void add_site_list(sc_json fact, const sc_site *sites, size_t count) {
+static void add_site_list(sc_json fact, const sc_allocation_site *sites, size_t count) {
     int64_t totals[SC_PART_COUNT] = {0};
     sc_json list = sc_json_add_array(fact, "sites"), parts = sc_json_add_object(fact, "parts");
     for (size_t i = 0; i < count; i++) {
@@ -153,7 +153,7 @@ static void add_sites(sc_json fact, size_t (*copy)(const sc_allocation_table *, 
     sc_allocation *allocations = malloc(room * sizeof *allocations);
     size_t count = allocations ? copy(table, allocations) : 0;
     sc_tap_unlock();
-    sc_site *sites = count ? malloc(count * sizeof *sites) : NULL;
+    sc_allocation_site *sites = count ? malloc(count * sizeof *sites) : NULL;
     if (sites)
         add_site_list(fact, sites, sc_sites_sum(allocations, count, state.step_began, sites));
     free(sites);

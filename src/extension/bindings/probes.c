@@ -1,4 +1,4 @@
-/* stepscope._native.probes: the staging of recorder/probes/staging.h, for stepscope.tensors.
+/* stepscope._native.probes: the staging of recorder/probes/probe.h, for stepscope.tensors.
  *
  * Copies and calls to CUDA are made without the GIL, so Python holds a lock over each call on a probe. */
 #include "extension/bindings/tensors.h"
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "recorder/probes/pinned.h"
-#include "recorder/probes/staging.h"
+#include "recorder/probes/probe.h"
 #include "tensors/recording.h"
 
 static const char open_type[] = "stepscope.tensors.probe", closed_type[] = "stepscope.tensors.closed_probe";

@@ -165,10 +165,14 @@ static void find_visible(reader *r, sc_arena *arena, const sc_pids *tree) {
 
 static void read_gpu(const reader *r, sc_arena *arena, watched_gpu *watched) {
     sc_gpu_message message = {.header = {SC_RECORD_DEVICE, sizeof message.device}};
+    sc_gpu_reading now;
     sc_error err;
     send_standing(r, arena, watched);
-    if (sc_gpu_read(&r->driver, watched->gpu, &message.device, &err) == SC_OK) {
-        message.device.job_bytes = watched->job_bytes;
+    if (sc_gpu_read(&r->driver, watched->gpu, &now, &err) == SC_OK) {
+        message.device =
+            (sc_device_record){now.at_ns,         now.used_bytes,         watched->job_bytes, now.throttle_reasons,
+                               now.utilisation,   now.memory_utilisation, now.power_w,        now.clock_mhz,
+                               now.temperature_c, watched->gpu->id};
         send_message(r, message);
         watched->is_lost = false;
     } else if (!watched->is_lost) {

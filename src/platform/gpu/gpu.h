@@ -5,11 +5,11 @@
 #define SC_PLATFORM_GPU_GPU_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "capture/format.h"
 
 /* A whole GPU, or one MIG instance. A figure that the driver does not give is NaN. */
 typedef struct {
@@ -32,6 +32,14 @@ typedef struct {
     void *calls;
 } sc_gpu_driver;
 
+/* A figure that the driver does not give is NaN, or -1. */
+typedef struct {
+    int64_t at_ns, used_bytes;
+    int64_t throttle_reasons;              /* NVML's bits */
+    float utilisation, memory_utilisation; /* 0 to 1 */
+    float power_w, clock_mhz, temperature_c;
+} sc_gpu_reading;
+
 /* A process that computes on a GPU. In a container, `pid` may be the host's number for it. */
 typedef struct {
     pid_t pid;
@@ -45,8 +53,8 @@ bool sc_gpu_driver_is_installed(void);
 /* It stays open until the process ends. */
 SC_MUST_USE sc_status sc_gpu_driver_open(sc_arena *arena, sc_gpu_driver *out, sc_error *err);
 
-/* Fills in all but `job_bytes`. Fails if the GPU is gone. */
-SC_MUST_USE sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_device_record *out, sc_error *err);
+/* Fails if the GPU is gone. */
+SC_MUST_USE sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_gpu_reading *out, sc_error *err);
 
 /* Empty if the driver will not say. */
 sc_gpu_users sc_gpu_list_users(sc_arena *arena, const sc_gpu_driver *driver, const sc_gpu *gpu);

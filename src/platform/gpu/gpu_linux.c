@@ -114,13 +114,13 @@ sc_status sc_gpu_driver_open(sc_arena *arena, sc_gpu_driver *out, sc_error *err)
     return SC_OK;
 }
 
-sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_device_record *out, sc_error *err) {
+sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_gpu_reading *out, sc_error *err) {
     const nvml *calls = driver->calls;
     sc_nvml_memory memory;
     sc_nvml_utilisation percent;
     unsigned value;
     unsigned long long reasons;
-    *out = (sc_device_record){sc_clock_ns(), -1, -1, -1, NAN, NAN, NAN, NAN, NAN, gpu->id};
+    *out = (sc_gpu_reading){sc_clock_ns(), -1, -1, NAN, NAN, NAN, NAN, NAN};
     sc_nvml_status status = read_memory(calls, gpu->handle, &memory);
     if (status == SC_NVML_GPU_IS_LOST)
         return sc_fail(err, SC_ERR_SYSTEM, "GPU %d stopped answering (%s)", gpu->index, explain(calls, status));

@@ -40,14 +40,13 @@ sc_status sc_gpu_driver_open(sc_arena *arena, sc_gpu_driver *out, sc_error *err)
     return SC_OK;
 }
 
-sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_device_record *out, sc_error *err) {
-    (void)driver;
+sc_status sc_gpu_read(const sc_gpu_driver *driver, const sc_gpu *gpu, sc_gpu_reading *out, sc_error *err) {
+    (void)driver, (void)gpu;
     sc_arena *arena = sc_arena_new();
     sc_ioreg_gpu found;
     sc_status status = ask(arena, &found, err);
     if (status == SC_OK)
-        *out = (sc_device_record){sc_clock_ns(), found.used_bytes, -1, -1, (float)found.utilisation, NAN, NAN, NAN,
-                                  NAN,           gpu->id};
+        *out = (sc_gpu_reading){sc_clock_ns(), found.used_bytes, -1, (float)found.utilisation, NAN, NAN, NAN, NAN};
     sc_arena_free(arena);
     return status;
 }

@@ -18,21 +18,21 @@ sc_part sc_part_named(const char *name) {
 }
 
 static int by_origin(const void *a, const void *b) {
-    const sc_site *left = a, *right = b;
+    const sc_allocation_site *left = a, *right = b;
     return left->stack != right->stack ? SC_ORDER(left->stack, right->stack) : SC_ORDER(left->part, right->part);
 }
 
 static int largest_first(const void *a, const void *b) {
-    const sc_site *left = a, *right = b;
+    const sc_allocation_site *left = a, *right = b;
     return left->bytes != right->bytes ? SC_ORDER(right->bytes, left->bytes) : by_origin(a, b);
 }
 
-size_t sc_sites_sum(const sc_allocation *allocations, size_t count, uint64_t step_began, sc_site *out) {
+size_t sc_sites_sum(const sc_allocation *allocations, size_t count, uint64_t step_began, sc_allocation_site *out) {
     for (size_t i = 0; i < count; i++) {
         const sc_allocation *one = &allocations[i];
         bool belongs_to_a_step = one->tag == SC_PART_ACTIVATIONS || one->tag == SC_PART_TEMPORARIES;
         sc_part part = belongs_to_a_step && one->serial <= step_began ? SC_PART_HELD_OVER : one->tag;
-        out[i] = (sc_site){one->stack, part, one->bytes, 1};
+        out[i] = (sc_allocation_site){one->stack, part, one->bytes, 1};
     }
     qsort(out, count, sizeof *out, by_origin);
     size_t sites = 0;

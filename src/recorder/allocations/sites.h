@@ -25,10 +25,10 @@ typedef struct {
     uint32_t stack;
     sc_part part;
     int64_t bytes, count;
-} sc_site;
+} sc_allocation_site;
 
 /* Fills `out`, which has room for `count`, largest first, and returns how many sites that made. Serials up to
  * `step_began` belong to earlier steps. */
-size_t sc_sites_sum(const sc_allocation *allocations, size_t count, uint64_t step_began, sc_site *out);
+size_t sc_sites_sum(const sc_allocation *allocations, size_t count, uint64_t step_began, sc_allocation_site *out);
 
 #endif

@@ -134,7 +134,7 @@ void sc_alerts_check_call(sc_monitor *monitor, sc_metric *metric, double seconds
 }
 
 static void check_high(sc_monitor *monitor, sc_figure figure, double mib, int64_t now_ns) {
-    sc_level *level = &monitor->levels[figure];
+    sc_alert_level *level = &monitor->levels[figure];
     double limit = monitor->thresholds[SC_THRESHOLD_MEMORY_MIB];
     bool was_high = level->is_high;
     level->is_high = mib > (was_high ? MEMORY_CLEAR * limit : limit);
@@ -148,7 +148,7 @@ static void check_high(sc_monitor *monitor, sc_figure figure, double mib, int64_
 
 /* A minute's worth must really have been gained: a few seconds at that rate are usual while a program warms up. */
 static void check_growth(sc_monitor *monitor, sc_figure figure, double mib, int64_t now_ns) {
-    sc_level *level = &monitor->levels[figure];
+    sc_alert_level *level = &monitor->levels[figure];
     if (level->climb && now_ns - level->read_at_ns < SC_MONITOR_READING_NS)
         return;
     if (!level->climb && !(level->climb = calloc(1, sizeof *level->climb)))

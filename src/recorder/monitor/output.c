@@ -156,13 +156,13 @@ static bool is_in_window(void) {
     return state.window_start_ns && !state.window_end_ns;
 }
 
-static void add_to_window(published *name, const sc_call *call) {
+static void add_to_window(published *name, const sc_metric_call *call) {
     name->window.total_s += call->total_s - call->total_before_window_s;
     name->window.self_s += call->self_s - call->self_before_window_s;
     name->has_changed = true;
 }
 
-void sc_publish_call(sc_metric *metric, const sc_call *call) {
+void sc_publish_call(sc_metric *metric, const sc_metric_call *call) {
     published *name = is_recorded() ? published_as(metric) : NULL;
     if (!name)
         return;
@@ -190,7 +190,7 @@ void sc_publish_call(sc_metric *metric, const sc_call *call) {
         sc_output_write(SC_RECORD_USER_SPAN, &record, sizeof record, NULL, 0);
 }
 
-void sc_publish_open_call(sc_metric *metric, const sc_call *call) {
+void sc_publish_open_call(sc_metric *metric, const sc_metric_call *call) {
     published *name = is_recorded() && is_in_window() ? published_as(metric) : NULL;
     if (name)
         add_to_window(name, call);

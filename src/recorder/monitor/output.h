@@ -13,12 +13,12 @@ typedef struct {
     uint32_t lane; /* 0 keeps it out of the timeline */
     double seconds, total_s, self_s;
     double total_before_window_s, self_before_window_s;
-} sc_call;
+} sc_metric_call;
 
-void sc_publish_call(sc_metric *metric, const sc_call *call);
+void sc_publish_call(sc_metric *metric, const sc_metric_call *call);
 
 /* What has passed of a call that is still open when the window ends. */
-void sc_publish_open_call(sc_metric *metric, const sc_call *call);
+void sc_publish_open_call(sc_metric *metric, const sc_metric_call *call);
 
 void sc_publish_window(bool is_end, int64_t now_ns);
 void sc_publish_alert(const sc_alert *alert);

@@ -85,8 +85,8 @@ void sc_spans_abandon(sc_open_span *span, int64_t now_ns) {
         span->monitor->covered_ns += now_ns - span->monitor->covered_since_ns;
 }
 
-static sc_call call_of(const sc_open_span *span, int64_t now_ns) {
-    return (sc_call){
+static sc_metric_call call_of(const sc_open_span *span, int64_t now_ns) {
+    return (sc_metric_call){
         .start_ns = span->start_ns,
         .end_ns = now_ns,
         .lane = span->lane,
@@ -98,7 +98,7 @@ static sc_call call_of(const sc_open_span *span, int64_t now_ns) {
     };
 }
 
-static void count(sc_monitor *monitor, sc_metric *metric, const sc_call *call) {
+static void count(sc_monitor *monitor, sc_metric *metric, const sc_metric_call *call) {
     sc_monitor_count(monitor, metric, call->seconds, call->total_s, call->self_s);
     if (monitor->raises_alerts)
         sc_alerts_check_call(monitor, metric, call->seconds, call->self_s, call->end_ns);
@@ -108,7 +108,7 @@ static void count(sc_monitor *monitor, sc_metric *metric, const sc_call *call) {
 
 double sc_spans_close(sc_open_span *span, int64_t now_ns) {
     sc_spans_abandon(span, now_ns);
-    sc_call call = call_of(span, now_ns);
+    sc_metric_call call = call_of(span, now_ns);
     count(span->monitor, span->metric, &call);
     return call.seconds;
 }
@@ -119,7 +119,8 @@ void sc_spans_record(sc_monitor *monitor, sc_metric *metric, double seconds, int
         return;
     }
     monitor->recorded_s += seconds;
-    count(monitor, metric, &(sc_call){now_ns, now_ns, .seconds = seconds, .total_s = seconds, .self_s = seconds});
+    count(monitor, metric,
+          &(sc_metric_call){now_ns, now_ns, .seconds = seconds, .total_s = seconds, .self_s = seconds});
 }
 
 void sc_spans_cross_window(bool is_end, int64_t now_ns) {
@@ -131,7 +132,7 @@ void sc_spans_cross_window(bool is_end, int64_t now_ns) {
                 span->self.before_window_ns = span->self.ns;
                 span->total.before_window_ns = span->total.ns;
             } else if (span->monitor->is_published) {
-                sc_call call = call_of(span, now_ns);
+                sc_metric_call call = call_of(span, now_ns);
                 sc_publish_open_call(span->metric, &call);
             }
         }

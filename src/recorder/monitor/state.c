@@ -65,7 +65,7 @@ void sc_monitor_reset(sc_monitor *monitor, int64_t now_ns) {
     monitor->used_count = 0;
     for (int i = 0; i < SC_FIGURE_LEVELS; i++) {
         free(monitor->levels[i].climb);
-        monitor->levels[i] = (sc_level){0};
+        monitor->levels[i] = (sc_alert_level){0};
     }
     monitor->peaks = sc_figures_none();
     monitor->began_ns = monitor->covered_since_ns = now_ns;

@@ -98,7 +98,7 @@ typedef struct {
     bool is_high, is_growing;
     int64_t grew_at_ns, read_at_ns;
     sc_climb *climb; /* NULL until the figure is first seen */
-} sc_level;
+} sc_alert_level;
 
 typedef struct {
     bool raises_alerts, is_published;
@@ -117,7 +117,7 @@ typedef struct {
     size_t metric_count, used_count; /* the second leaves out those with no call yet */
     sc_metric **metrics;
 
-    sc_level levels[SC_FIGURE_LEVELS];
+    sc_alert_level levels[SC_FIGURE_LEVELS];
     sc_figures peaks;
 
     uint64_t first_alert, next_alert; /* serial numbers */

@@ -7,8 +7,8 @@
  * object) and by eager work that is still queued. Closing drops only the probe's: a graph may be replayed afterwards.
  *
  * The caller makes one call at a time on a probe. Host functions may run meanwhile. */
-#ifndef SC_RECORDER_PROBES_STAGING_H
-#define SC_RECORDER_PROBES_STAGING_H
+#ifndef SC_RECORDER_PROBES_PROBE_H
+#define SC_RECORDER_PROBES_PROBE_H
 
 #include "platform/gpu/cuda_driver.h"
 #include "recorder/probes/actions.h"

@@ -1,4 +1,4 @@
-/* The parts of a probe, and who keeps each alive. Private to probe_staging.c and probe_reading.c.
+/* The parts of a probe, and who keeps each alive. Private to the files that implement probe.h.
  *
  *     the user -> probe     graph -> capture     queued eager work -> slot
  *     probe -> its captures and eager slots, until it is closed
@@ -9,7 +9,7 @@
 #define SC_RECORDER_PROBES_SLOTS_H
 
 #include "recorder/probes/counter.h"
-#include "recorder/probes/staging.h"
+#include "recorder/probes/probe.h"
 
 typedef struct sc_slot sc_slot;
 typedef struct sc_slot_capture sc_slot_capture;

@@ -1,5 +1,4 @@
-#include "recorder/probes/staging.h"
-
+/* Fills a probe's slots: at once, behind queued work, or from inside a graph. */
 #include <stdlib.h>
 #include <string.h>
 
