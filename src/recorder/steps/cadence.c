@@ -56,8 +56,13 @@ void sc_cadence_batch(sc_cadence *cadence) {
     if (cadence->steps_in_batch && cadence->seen_batch) {
         bool repeated = cadence->last == cadence->previous_last && cadence->steps_in_batch == cadence->previous_steps;
         bool adopt = (repeated || !cadence->learnt) && cadence->steps_in_batch <= MAX_STEPS_PER_BATCH;
-        for (unsigned i = 0; adopt && i < cadence->count; i++)
+        /* What the first batch's steps have left over would make its optimizer seem to repeat, in every batch. */
+        bool has_leftovers = !cadence->learnt && cadence->closer;
+        for (unsigned i = 0; adopt && i < cadence->count; i++) {
             cadence->optimizers[i].per_batch = cadence->optimizers[i].in_batch;
+            if (has_leftovers)
+                cadence->optimizers[i].in_step = 0;
+        }
         if (adopt)
             cadence->closer = cadence->last;
         cadence->previous_last = cadence->last;
