@@ -291,10 +291,9 @@ def test_workers_that_restart_each_epoch_stay_within_the_cap():
 
 
 def test_losses_on_a_device_are_read_without_waiting_for_it():
+    """The device has no `cat` and no cast, since on a GPU the first use of any kernel waits."""
     body = """
 import stepscope
-library.impl("view", lambda tensor, size: on_device(tensor.host.view(size)), "PrivateUse1")
-library.impl("cat", lambda tensors, dim=0: on_device(torch.cat([part.host for part in tensors])), "PrivateUse1")
 copies = []
 def queue_copy(tensor, non_blocking=False, **_):
     (copies if non_blocking else waits).append(1)
@@ -307,17 +306,21 @@ class Event:
         return self.asked > 1
     def synchronize(self): waits.append(1)
 torch.slow.Event, torch.slow.current_stream = Event, lambda device: None
-steps = 0
-while len(copies) < 2:
-    steps += 1
-    stepscope.step(loss=on_device(torch.tensor([float(steps)])), device="slow")
+for steps in range(1, 2000):
+    loss = torch.tensor([float(steps)], dtype=torch.float64 if steps % 2 else torch.float32)
+    stepscope.step(loss=on_device(loss), device="slow")
     time.sleep(0.01)
+    if len(copies) > 2:  # one for each dtype, and then the next
+        break
+else:
+    sys.exit("the losses were never copied")
 print(len(reads), len(waits), flush=True)
 os.kill(os.getpid(), 9)
 """
     done = run("record", "--quiet", "--", *torch_script(DEVICE + body))
     assert (done.returncode, done.stdout) == (137, "0 0\n"), done.stderr
-    assert ask("diagnose")["loss"]["first"] == 1
+    loss = ask("diagnose")["loss"]
+    assert loss["first"] == 1 and loss["last"] > 2
 
 
 def test_a_lazy_loss_is_read_only_at_the_end():

@@ -13,7 +13,9 @@ def read(tensor):
     time.sleep(0.005)
     return tensor.host
 def copy(source, target, non_blocking=False):
-    (target if target.is_cpu else target.host).copy_(source if source.is_cpu else read(source))
+    if target.is_cpu:
+        return target.copy_(read(source))
+    target.host.copy_(source if source.is_cpu else source.host)
     return target
 library = torch.library.Library("aten", "IMPL")
 for name, function in {
@@ -23,6 +25,8 @@ for name, function in {
     "_local_scalar_dense": lambda tensor: read(tensor).item(),
     "nonzero": lambda tensor: on_device(read(tensor).nonzero()),
     "index.Tensor": lambda tensor, indices: on_device(tensor.host[read(indices[0])]),
+    "view": lambda tensor, size: on_device(tensor.host.view(size)),
+    "select.int": lambda tensor, dim, index: on_device(tensor.host.select(dim, index)),
     "detach": lambda tensor: on_device(tensor.host),
     "clone": lambda tensor, **_: on_device(tensor.host.clone()),
 }.items():

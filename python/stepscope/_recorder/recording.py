@@ -35,7 +35,7 @@ class Recording:
         self._tensors: list[Loss] = []  # on a device, to be copied together
         self._arrays: list[Loss] = []  # JAX's, which say when they are ready
         self._latest: list[Loss] = []  # of a kind that cannot be read without waiting
-        self._copying: tuple[Any, Any, list[Loss]] | None = None  # an event, a tensor on the host, and what it is of
+        self._copying: tuple[Any, Any, list[Loss]] | None = None  # an event, host tensors by dtype, and the losses
 
     def keep_loss(self, loss: Any, at_ns: int, flags: int) -> None:
         if hasattr(loss, "detach"):
@@ -57,7 +57,10 @@ class Recording:
         self._latest = [loss]
 
     def _copy_tensors(self) -> None:
-        """Queues one copy behind the work that is already on the device. Its event says when it has arrived."""
+        """Queues copies behind the work that is already on the device. An event says when they have arrived.
+
+        No kernel may run here, not even `cat` or a cast: CUDA loads each at its first use, and waits to do so.
+        """
         losses, self._tensors = self._tensors, []
         if not losses:
             return
@@ -66,8 +69,12 @@ class Recording:
         if not (hasattr(backend, "Event") and hasattr(backend, "current_stream")):
             self._keep_only(losses[-1])
             return
-        together = torch.cat([loss.reshape(1) for loss, _, _ in losses])
-        on_host, event = together.to("cpu", non_blocking=True), backend.Event()
+        dtypes = {loss.dtype for loss, _, _ in losses}
+        slots = {dtype: torch.empty(len(losses), dtype=dtype, device=device) for dtype in dtypes}
+        for index, (loss, _, _) in enumerate(losses):
+            slots[loss.dtype][index].copy_(loss.reshape(()))
+        on_host = {dtype: together.to("cpu", non_blocking=True) for dtype, together in slots.items()}
+        event = backend.Event()
         event.record(backend.current_stream(device))
         self._copying = event, on_host, losses
 
@@ -77,8 +84,9 @@ class Recording:
         (event, on_host, losses), self._copying = self._copying, None
         if wait:
             event.synchronize()
-        for value, (_, at_ns, flags) in zip(on_host.tolist(), losses, strict=True):
-            _native.write_loss(value, at_ns, flags)
+        values = {dtype: together.tolist() for dtype, together in on_host.items()}
+        for index, (loss, at_ns, flags) in enumerate(losses):
+            _native.write_loss(values[loss.dtype][index], at_ns, flags)
 
     def pass_on_losses(self) -> None:
         """Writes those that can be had without waiting. One that cannot be had must not cost the timings."""
