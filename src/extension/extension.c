@@ -63,12 +63,17 @@ void sc_glue_call(PyObject *function, PyObject *args, PyObject *kwargs) {
     Py_XDECREF(sc_glue_ask(function, args, kwargs));
 }
 
-void sc_glue_call_session(const char *method, PyObject *args) {
+PyObject *sc_glue_ask_method(PyObject *object, const char *method, PyObject *args) {
     sc_py_raised raised = sc_py_put_aside();
-    PyObject *function = PyObject_GetAttrString(sc_glue.session, method);
-    sc_glue_call(function, args, NULL);
+    PyObject *function = PyObject_GetAttrString(object, method);
+    PyObject *answer = sc_glue_ask(function, args, NULL);
     Py_XDECREF(function);
     sc_py_put_back(raised);
+    return answer;
+}
+
+void sc_glue_call_session(const char *method, PyObject *args) {
+    Py_XDECREF(sc_glue_ask_method(sc_glue.session, method, args));
 }
 
 static PyObject *or_clear(PyObject *result) {

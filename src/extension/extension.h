@@ -38,6 +38,7 @@ extern struct sc_glue {
 /* Calls into the glue, unseen. If the glue raises, the recorder switches off and training goes on.
  * `args` is stolen, and may be NULL after a failure to build it. An exception that is on its way is kept. */
 PyObject *sc_glue_ask(PyObject *function, PyObject *args, PyObject *kwargs); /* NULL on failure, with nothing raised */
+PyObject *sc_glue_ask_method(PyObject *object, const char *method, PyObject *args);
 void sc_glue_call(PyObject *function, PyObject *args, PyObject *kwargs);
 void sc_glue_call_session(const char *method, PyObject *args);
 

@@ -44,9 +44,8 @@ static void add_value(sc_json to, const char *key, PyObject *value, int depth) {
     }
 }
 
-sc_json sc_facts_json(sc_arena *arena, const char *topic, PyObject *data) {
-    sc_json json = sc_json_new(arena);
-    sc_json_add_string(json, "topic", topic);
-    add_members(json, data, 0);
-    return json;
+sc_json sc_facts_from(const char *topic, PyObject *data) {
+    sc_json fact = sc_output_new_fact(topic);
+    add_members(fact, data, 0);
+    return fact;
 }

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-/* `data` with a "topic" added. A value that JSON has no form for is written as its str(). */
-sc_json sc_facts_json(sc_arena *arena, const char *topic, PyObject *data);
+/* A new fact, for sc_output_fact. A value that JSON has no form for is written as its str(). */
+sc_json sc_facts_from(const char *topic, PyObject *data);
 
 #endif

@@ -32,6 +32,10 @@ static bool trace(int64_t steps_done, int64_t steps_wanted) {
     return sc_glue.is_tracing;
 }
 
+static uint32_t current_frame(void) {
+    return sc_stacks_current(true);
+}
+
 static void without_gil(void (*work)(sc_control *), sc_control *control) {
     PyThreadState *state = PyEval_SaveThread();
     work(control);
@@ -51,15 +55,14 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_language python = {on_moment, trace, sc_stacks_current, without_gil};
+    static const sc_language python = {on_moment, trace, current_frame, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
-    sc_arena *arena = sc_arena_new();
     sc_error err;
-    const char *json = sc_json_write(sc_facts_json(arena, "python", about), false);
-    sc_status status = sc_recorder_start(PyBytes_AsString(path), json, &python, &err);
-    sc_arena_free(arena);
+    sc_json fact = sc_facts_from("python", about);
+    sc_status status = sc_recorder_start(PyBytes_AsString(path), sc_json_write(fact, false), &python, &err);
+    sc_arena_free(fact.arena);
     Py_DECREF(path);
     if (status != SC_OK)
         return PyErr_Format(PyExc_RuntimeError, "%s", err.message);
@@ -206,11 +209,7 @@ SC_BINDING(write_fact) {
     long long at_ns;
     if (!PyArg_ParseTuple(args, "sO!IL", &topic, &PyDict_Type, &data, &frame, &at_ns))
         return NULL;
-    sc_arena *arena = sc_arena_new();
-    const char *json = sc_json_write(sc_facts_json(arena, topic, data), false);
-    sc_fact_record record = {.at_ns = at_ns, .frame = sc_stacks_write(frame)};
-    sc_output_write(SC_RECORD_FACT, &record, sizeof record, json, strlen(json));
-    sc_arena_free(arena);
+    sc_output_fact(sc_facts_from(topic, data), sc_stacks_write(frame), at_ns);
     Py_RETURN_NONE;
 }
 

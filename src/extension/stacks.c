@@ -118,10 +118,12 @@ uint32_t sc_stacks_write(uint32_t id) {
     return id;
 }
 
-uint32_t sc_stacks_current(void) {
+uint32_t sc_stacks_current(bool writes) {
     sc_py_raised raised = sc_py_put_aside();
     int collector_was_on = PyGC_Disable();
-    uint32_t id = sc_stacks_write(sc_stacks_identify(PyEval_GetFrame()));
+    uint32_t id = sc_stacks_identify(PyEval_GetFrame());
+    if (writes)
+        sc_stacks_write(id);
     if (collector_was_on)
         PyGC_Enable();
     sc_py_put_back(raised);

@@ -10,8 +10,8 @@ uint32_t sc_stacks_identify(PyFrameObject *frame);
 /* Makes sure that this process's capture describes `id`, and returns it. */
 uint32_t sc_stacks_write(uint32_t id);
 
-/* Both of the above, for the calling thread. */
-uint32_t sc_stacks_current(void);
+/* Identifies the calling thread's stack, and may write it. An exception that is on its way is kept. */
+uint32_t sc_stacks_current(bool writes);
 
 /* The code object (borrowed) and line of a stack's innermost frame, or NULL at its end. Moves *id to the caller. */
 PyObject *sc_stacks_unwind(uint32_t *id, int *line);

@@ -78,6 +78,19 @@ void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes,
     }
 }
 
+sc_json sc_output_new_fact(const char *topic) {
+    sc_json fact = sc_json_new(sc_arena_new());
+    sc_json_add_string(fact, "topic", topic);
+    return fact;
+}
+
+void sc_output_fact(sc_json fact, uint32_t frame, int64_t at_ns) {
+    const char *text = sc_json_write(fact, false);
+    sc_fact_record record = {.at_ns = at_ns, .frame = frame};
+    sc_output_write(SC_RECORD_FACT, &record, sizeof record, text, strlen(text));
+    sc_arena_free(fact.arena);
+}
+
 void sc_output_clocks(sc_thread_id thread, sc_thread_clock cpu_clock) {
     sc_clocks_record clocks = {sc_clock_ns(), sc_thread_cpu_ns(cpu_clock), sc_thread_run_queue_ns(thread)};
     if (!clocks.cpu_ns || sc_output_overlay_is_copying())

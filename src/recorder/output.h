@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+#include "base/json.h"
 #include "capture/control.h"
 #include "capture/format.h"
 #include "capture/overlay_link.h"
@@ -34,6 +35,10 @@ void sc_output_begin_training(void);
 uint32_t sc_output_generation(void);
 
 void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail, size_t tail_bytes);
+
+/* A fact lives in an arena of its own, which writing it frees. `frame` has been written already, or is 0. */
+sc_json sc_output_new_fact(const char *topic);
+void sc_output_fact(sc_json fact, uint32_t frame, int64_t at_ns);
 
 /* Writes how long a thread of this process has run, and has stood in the run queue. */
 void sc_output_clocks(sc_thread_id thread, sc_thread_clock cpu_clock);

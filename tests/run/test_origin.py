@@ -111,3 +111,18 @@ for x, y in forever(DataLoader(data, 32)):
     answer = profile([python, write("train.py", PRELUDE + body)], "--warmup-steps", 4, "--steps", 40, "--seconds", 0)
     assert finding(answer, "hot_line")["where"][0]["source"] == "helper.wait()"
     assert output_of(answer) == "library True\n"
+
+
+@pytest.mark.parametrize(("words", "name"), [('-c "$(cat train.py)"', "<string>"), ("- < train.py", "<stdin>")])
+def test_a_script_without_a_file_is_the_users(words, name):
+    body = """
+optimizer = sgd()
+for x, y in forever(DataLoader(data, 32)):
+    for row in x:
+        time.sleep(0.0005)
+    learn(optimizer, x, y)
+"""
+    write("train.py", PRELUDE + body)
+    answer = profile(["sh", "-c", f"{sys.executable} {words}"])
+    assert {place["file"] for found in answer["findings"] for place in found["where"]} == {name}
+    assert not any("switched off" in limit for limit in answer["limits"])

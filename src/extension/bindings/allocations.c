@@ -19,12 +19,7 @@ static uint32_t current_stack(void) {
     if (!sc_allocations_may_take_gil())
         return 0;
     PyGILState_STATE gil = PyGILState_Ensure();
-    sc_py_raised raised = sc_py_put_aside();
-    int collector_was_on = PyGC_Disable();
-    uint32_t stack = sc_stacks_identify(PyEval_GetFrame());
-    if (collector_was_on)
-        PyGC_Enable();
-    sc_py_put_back(raised);
+    uint32_t stack = sc_stacks_current(false);
     PyGILState_Release(gil);
     return stack;
 }

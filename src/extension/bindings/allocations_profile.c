@@ -9,10 +9,8 @@
  * The first step is closed only in hindsight, when the second may be under way. So readings gather in `open`, move to
  * `ended` when an optimizer has stepped, and only `ended` is written when the recorder closes a step. */
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "extension/bindings/allocations.h"
 #include "extension/stacks.h"
 #include "platform/free_memory.h"
@@ -48,17 +46,9 @@ static struct {
     uint64_t step_began; /* the last serial of the last closed step */
 } state;
 
-static PyObject *ask(const char *method, PyObject *args) {
-    PyObject *function = PyObject_GetAttrString(state.glue, method);
-    PyErr_Clear();
-    PyObject *answer = sc_glue_ask(function, args, NULL);
-    Py_XDECREF(function);
-    return answer;
-}
-
 /* Whether the glue answered with four numbers. */
 static bool ask_four(const char *method, long long *a, long long *b, long long *c, long long *d) {
-    PyObject *answer = ask(method, PyTuple_New(0));
+    PyObject *answer = sc_glue_ask_method(state.glue, method, PyTuple_New(0));
     bool answered = answer && PyTuple_Check(answer) && PyArg_ParseTuple(answer, "LLLL", a, b, c, d);
     Py_XDECREF(answer);
     PyErr_Clear();
@@ -96,17 +86,8 @@ static void tag_new_tensors(sc_part part) {
 
 /* ---- Facts ---- */
 
-static sc_json begin_fact(const char *topic) {
-    sc_json fact = sc_json_new(sc_arena_new());
-    sc_json_add_string(fact, "topic", topic);
-    return fact;
-}
-
 static void finish_fact(sc_json fact, uint32_t stack) {
-    const char *text = sc_json_write(fact, false);
-    sc_fact_record record = {.at_ns = sc_clock_ns(), .frame = sc_stacks_write(stack)};
-    sc_output_write(SC_RECORD_FACT, &record, sizeof record, text, strlen(text));
-    sc_arena_free(fact.arena);
+    sc_output_fact(fact, sc_stacks_write(stack), sc_clock_ns());
 }
 
 static void add_reading(sc_json to, const char *key, const reading *value) {
@@ -120,7 +101,7 @@ static void add_reading(sc_json to, const char *key, const reading *value) {
 }
 
 static void write_latest(const char *phase, const reading *now) {
-    sc_json fact = begin_fact("memory_latest");
+    sc_json fact = sc_output_new_fact("memory_latest");
     sc_json_add_string(fact, "phase", phase);
     add_reading(fact, "now", now);
     add_reading(fact, "after_input", &state.after_input);
@@ -167,7 +148,7 @@ static void write_peak(void) {
     sc_allocation_table table = read_table();
     if (state.on_device || !sc_allocations_are_exact() || table.peak_serial <= state.step_began)
         return;
-    sc_json fact = begin_fact("memory_peak");
+    sc_json fact = sc_output_new_fact("memory_peak");
     sc_json_add_int(fact, "bytes", table.peak_bytes);
     add_sites(fact, sc_allocation_copy_peak);
     finish_fact(fact, 0);
@@ -183,7 +164,7 @@ static void on_alarm(int64_t bytes, uint32_t stack, bool failed) {
     sc_tap_set_alarm(on_alarm, INT64_MAX);
     write_peak();
     if (failed) {
-        sc_json fact = begin_fact("memory_refused");
+        sc_json fact = sc_output_new_fact("memory_refused");
         sc_json_add_int(fact, "bytes", bytes);
         finish_fact(fact, stack);
     }
@@ -192,7 +173,7 @@ static void on_alarm(int64_t bytes, uint32_t stack, bool failed) {
 }
 
 static void add_workers(sc_json fact) {
-    PyObject *pids = ask("worker_pids", PyTuple_New(0));
+    PyObject *pids = sc_glue_ask_method(state.glue, "worker_pids", PyTuple_New(0));
     int64_t bytes = 0, workers = 0;
     for (Py_ssize_t i = 0; pids && PyList_Check(pids) && i < PyList_Size(pids); i++) {
         int64_t own = sc_host_private_bytes(sc_py_take_int(Py_NewRef(PyList_GetItem(pids, i))));
@@ -205,7 +186,7 @@ static void add_workers(sc_json fact) {
 }
 
 static void write_step(int64_t step, const step_readings *readings) {
-    sc_json fact = begin_fact("memory_step");
+    sc_json fact = sc_output_new_fact("memory_step");
     sc_json_add_int(fact, "id", step);
     add_reading(fact, "after_forward", &readings->after_forward);
     add_reading(fact, "after_backward", &readings->after_backward);
@@ -224,7 +205,7 @@ static bool is_census_due(int64_t steps) {
 }
 
 static void write_census(int64_t step) {
-    sc_json fact = begin_fact("memory_census");
+    sc_json fact = sc_output_new_fact("memory_census");
     int64_t address_room = sc_host_address_room_bytes();
     sc_json_add_int(fact, "id", step);
     sc_json_add_number(fact, "host_room",
@@ -232,14 +213,15 @@ static void write_census(int64_t step) {
     if (!state.on_device)
         add_sites(fact, sc_allocation_copy_live);
     finish_fact(fact, 0);
-    Py_XDECREF(ask("take_census", Py_BuildValue("(L)", (long long)step)));
+    Py_XDECREF(sc_glue_ask_method(state.glue, "take_census", Py_BuildValue("(L)", (long long)step)));
 }
 
 /* ---- Boundaries ---- */
 
 static void before_forward(void) {
     PyObject *frame = (PyObject *)PyEval_GetFrame();
-    bool trains = sc_py_take_truth(ask("before_forward", Py_BuildValue("(O)", frame ? frame : Py_None)));
+    bool trains = sc_py_take_truth(
+        sc_glue_ask_method(state.glue, "before_forward", Py_BuildValue("(O)", frame ? frame : Py_None)));
     if (trains && !state.after_input.taken && !state.step_began) {
         weigh();
         state.after_input = take_reading();
@@ -252,7 +234,7 @@ static void before_forward(void) {
 static void after_forward(void) {
     state.in_forward = false;
     reading now = take_reading();
-    Py_XDECREF(ask("after_forward", PyTuple_New(0)));
+    Py_XDECREF(sc_glue_ask_method(state.glue, "after_forward", PyTuple_New(0)));
     write_latest("after_forward", &now);
     write_peak();
 }
@@ -260,7 +242,7 @@ static void after_forward(void) {
 /* With accumulation, a step has several. The largest is kept. */
 static void before_backward(int64_t steps) {
     reading now = take_reading();
-    Py_XDECREF(ask("before_backward", Py_BuildValue("(L)", (long long)steps)));
+    Py_XDECREF(sc_glue_ask_method(state.glue, "before_backward", Py_BuildValue("(L)", (long long)steps)));
     if (!state.open.after_forward.taken) {
         weigh();
         state.open.gradients_before = state.weighed.releasable;

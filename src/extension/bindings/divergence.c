@@ -45,13 +45,8 @@ static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
         method = "on_backward_done";
     else if (event == SC_EVENT_SPAN_ENDED && kind == SC_SPAN_CLOSURE)
         method = "on_closure_done";
-    if (!method)
-        return;
-    sc_py_raised raised = sc_py_put_aside();
-    PyObject *function = PyObject_GetAttrString(observer, method);
-    sc_glue_call(function, PyTuple_New(0), NULL);
-    Py_XDECREF(function);
-    sc_py_put_back(raised);
+    if (method)
+        Py_XDECREF(sc_glue_ask_method(observer, method, PyTuple_New(0)));
 }
 
 SC_BINDING(start) {

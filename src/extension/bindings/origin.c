@@ -14,8 +14,9 @@ SC_BINDING(use_libraries) {
     if (!PyArg_ParseTuple(args, "O!O&", &PyDict_Type, &described, PyUnicode_FSConverter, &torch))
         return NULL;
     sc_arena_free(arena);
-    arena = sc_arena_new();
-    libraries = sc_libraries_read(arena, sc_json_freeze(sc_facts_json(arena, "python", described)), NULL);
+    sc_json fact = sc_facts_from("python", described);
+    arena = fact.arena;
+    libraries = sc_libraries_read(arena, sc_json_freeze(fact), NULL);
     libraries.torch = sc_copy(arena, PyBytes_AsString(torch));
     Py_DECREF(torch);
     Py_RETURN_NONE;

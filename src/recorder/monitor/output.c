@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "recorder/output.h"
 
 enum {
@@ -97,20 +96,6 @@ static published *published_as(sc_metric *metric) {
     return metric->published = added;
 }
 
-static sc_json new_fact(const char *topic, int64_t id) {
-    sc_json fact = sc_json_new(sc_arena_new());
-    sc_json_add_string(fact, "topic", topic);
-    sc_json_add_int(fact, "id", id);
-    return fact;
-}
-
-static void write_and_free(sc_json fact, int64_t now_ns) {
-    const char *text = sc_json_write(fact, false);
-    sc_fact_record record = {.at_ns = now_ns};
-    sc_output_write(SC_RECORD_FACT, &record, sizeof record, text, strlen(text));
-    sc_arena_free(fact.arena);
-}
-
 static void add_totals(sc_json to, const totals *part) {
     sc_json_add_int(to, "calls", part->calls);
     sc_json_add_number(to, "total_s", part->total_s);
@@ -126,7 +111,8 @@ static void add_totals(sc_json to, const totals *part) {
 }
 
 static void write_totals(published *name, int64_t now_ns) {
-    sc_json fact = new_fact("span", name->id);
+    sc_json fact = sc_output_new_fact("span");
+    sc_json_add_int(fact, "id", name->id);
     sc_json_add_string(fact, "name", name->name);
     sc_json_add_string(fact, "category", sc_category_names[name->category]);
     add_totals(fact, &name->all);
@@ -135,7 +121,7 @@ static void write_totals(published *name, int64_t now_ns) {
         add_totals(window, &name->window);
         sc_json_add_bool(window, "ended", state.window_end_ns);
     }
-    write_and_free(fact, now_ns);
+    sc_output_fact(fact, 0, now_ns);
     name->has_changed = false;
 }
 
@@ -215,11 +201,12 @@ void sc_publish_window(bool is_end, int64_t now_ns) {
 void sc_publish_alert(const sc_alert *alert) {
     if (!is_recorded() || !spend(&state.alerts_budget, ALERT_BUDGET, 1, alert->at_ns))
         return;
-    sc_json fact = new_fact("alert", state.alerts++ % MOST_ALERTS + 1);
+    sc_json fact = sc_output_new_fact("alert");
+    sc_json_add_int(fact, "id", state.alerts++ % MOST_ALERTS + 1);
     sc_json_add_string(fact, "type", sc_alert_names[alert->type]);
     sc_json_add_string(fact, "message", alert->message);
     sc_json_add_string(fact, "metric", alert->metric);
     sc_json_add_number(fact, "value", alert->value);
     sc_json_add_number(fact, "threshold", alert->threshold);
-    write_and_free(fact, alert->at_ns);
+    sc_output_fact(fact, 0, alert->at_ns);
 }
