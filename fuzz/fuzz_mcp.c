@@ -51,7 +51,7 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
     sc_mcp_server server = {.name = "fuzz", .version = "1", .instructions = "None."};
     serve(arena, &server, input);
     for (const sc_command *const *command = sc_commands; *command; command++)
-        if ((*command)->is_tool)
+        if (sc_command_is_tool(*command))
             *SC_PUSH(arena, &server.tools) =
                 (sc_mcp_tool){(*command)->name, "", sc_json_new(arena), .context = *command};
     sc_strings lines = sc_split(arena, input.bytes, '\n');

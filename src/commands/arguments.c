@@ -2,13 +2,17 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
+#include "base/file.h"
 #include "base/shell.h"
 #include "base/text.h"
 
 static const sc_option json_option = {
     .name = "json", .type = SC_OPTION_FLAG, .help = "print one JSON object on stdout, and nothing else there"};
 static const sc_option quiet_option = {.name = "quiet", .type = SC_OPTION_FLAG, .help = "show no progress"};
+static const sc_option cwd_option = {
+    .name = "cwd", .type = SC_OPTION_STRING, .fallback = ".", .help = "The folder that relative paths start from."};
 
 static const sc_option *find_option(const sc_options *options, const char *name) {
     SC_EACH (option, options)
@@ -23,6 +27,8 @@ sc_options sc_command_options(sc_arena *arena, const sc_command *command, bool f
         for (const sc_option *option = command->options[list]; option && option->name; option++)
             if (!(option->traits & (for_tool ? SC_OPTION_CLI_ONLY : SC_OPTION_TOOL_ONLY)))
                 *SC_PUSH(arena, &options) = option;
+    if (for_tool && !find_option(&options, cwd_option.name))
+        *SC_PUSH(arena, &options) = &cwd_option;
     if (!for_tool && command->runs_training && !find_option(&options, quiet_option.name))
         *SC_PUSH(arena, &options) = &quiet_option;
     if (!for_tool && !command->owns_stdout)
@@ -86,6 +92,7 @@ typedef struct {
     const sc_option *option;
     const char *shown; /* its name, as the caller knows it */
     yyjson_val *value;
+    const char *cwd; /* where paths start; NULL for the working directory */
 } argument;
 
 static sc_status refuse(const argument *a, const char *wanted, sc_error *err) {
@@ -134,6 +141,27 @@ static sc_status check_number(const argument *a, sc_error *err) {
     return SC_OK;
 }
 
+static sc_status check_size(const argument *a, sc_error *err) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"B", 1},    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40},
+                 {"KB", 1e3}, {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12}};
+    const char *text = text_of(a->value);
+    char *unit;
+    double number = strtod(text ? text : "", &unit), bytes = NAN;
+    unit += *unit == ' ';
+    for (size_t i = 0; i < SC_COUNT(units); i++)
+        if (strcasecmp(unit, units[i].name) == 0)
+            bytes = number * units[i].bytes;
+    if (!isfinite(bytes) || bytes <= 0)
+        return refuse(a, "a size with its unit, such as 512MiB or 20GB", err);
+    if (bytes < a->option->minimum)
+        return refuse(a, sc_format(a->to.arena, "a size of %gMiB or more", a->option->minimum / 0x1p20), err);
+    sc_json_add_int(a->to, a->option->name, (int64_t)fmin(bytes, 0x1p50));
+    return SC_OK;
+}
+
 static sc_status check_string(const argument *a, const char *key, sc_error *err) {
     const char *text = text_of(a->value);
     if (!text)
@@ -141,7 +169,8 @@ static sc_status check_string(const argument *a, const char *key, sc_error *err)
     sc_strings choices = sc_split(a->to.arena, a->option->choices ? a->option->choices : "", '|');
     if (choices.count && !sc_strings_have(&choices, text))
         return refuse(a, sc_format(a->to.arena, "one of %s", sc_strings_join(a->to.arena, &choices, ", ")), err);
-    sc_arguments_add_bytes(a->to, key, text);
+    bool starts_at_cwd = a->cwd && (a->option->traits & SC_OPTION_PATH);
+    sc_arguments_add_bytes(a->to, key, starts_at_cwd ? sc_path_join(a->to.arena, a->cwd, text) : text);
     return SC_OK;
 }
 
@@ -187,6 +216,8 @@ static sc_status check_value(argument a, sc_error *err) {
     case SC_OPTION_INTEGER:
     case SC_OPTION_NUMBER:
         return check_number(&a, err);
+    case SC_OPTION_SIZE:
+        return check_size(&a, err);
     case SC_OPTION_STRING:
         return check_string(&a, a.option->name, err);
     default:
@@ -226,10 +257,11 @@ sc_status sc_arguments_check(sc_arena *arena, const sc_command *command, yyjson_
     if (check_names(arena, &options, given, err) != SC_OK)
         return SC_ERR_USAGE;
     sc_json checked = sc_json_new(arena);
+    const char *cwd = for_tool ? sc_json_string(given, "cwd", "") : "";
     SC_EACH (each, &options) {
         const sc_option *option = *each;
         argument a = {checked, option, for_tool ? option->name : sc_option_spelling(arena, option),
-                      yyjson_obj_get(given, option->name)};
+                      yyjson_obj_get(given, option->name), *cwd ? cwd : NULL};
         if (!a.value || yyjson_is_null(a.value) || (for_tool && yyjson_equals_str(a.value, "")))
             a.value = fallback_of(arena, option);
         if (!a.value && (option->traits & SC_OPTION_REQUIRED))

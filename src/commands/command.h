@@ -14,6 +14,7 @@ typedef enum {
     SC_OPTION_FLAG,
     SC_OPTION_INTEGER,
     SC_OPTION_NUMBER,
+    SC_OPTION_SIZE, /* typed as "512MiB", and read as an integer of bytes */
     SC_OPTION_STRING,
     SC_OPTION_STRINGS, /* may be repeated */
     SC_OPTION_COMMAND, /* one shell-style string; for a tool, also an array of words */
@@ -25,6 +26,7 @@ enum {
     SC_OPTION_CLI_ONLY = 4,
     SC_OPTION_TOOL_ONLY = 8,
     SC_OPTION_HIDDEN = 16, /* accepted, but not in the help */
+    SC_OPTION_PATH = 32,   /* a tool's arrives joined to its `cwd` argument, which every tool has */
 };
 
 typedef struct {
@@ -35,16 +37,19 @@ typedef struct {
     const char *value;    /* the placeholder in help: "N" */
     const char *fallback; /* the default, as it would be typed; NULL leaves the argument absent */
     const char *choices;  /* "keep|no-regression"; NULL allows anything */
-    double minimum;       /* for numbers */
+    double minimum;       /* for numbers and sizes */
     const char *help;
     double maximum; /* 0 means 2^31 - 1 for an integer, and no limit for a number */
 } sc_option;
 
+typedef struct sc_command sc_command;
+
 typedef struct {
     sc_arena *arena;
+    const sc_command *command;
     yyjson_val *arguments; /* an object by option name: checked, with defaults; a command is an array of words */
     const sc_observer *observer;
-    bool from_tool; /* called through MCP, where relative paths start at the `cwd` argument */
+    bool from_tool; /* called through MCP */
 } sc_call;
 
 typedef struct {
@@ -59,7 +64,7 @@ typedef struct {
     int exit_code;
 } sc_answer;
 
-typedef struct {
+struct sc_command {
     const char *name;        /* one word or two: "memory profile" */
     const char *summary;     /* one line */
     const char *description; /* a paragraph, for --help and for a model */
@@ -67,14 +72,28 @@ typedef struct {
     /* Up to four lists, each ended by an option with no name. Lists can be shared between commands. */
     const sc_option *options[4];
     bool is_tool;
+    bool is_cli_only;   /* every other command that gives an answer is also a tool */
     bool runs_training; /* a tool that is not read-only */
-    /* The keys that a tool's answer keeps, in order, separated by spaces. */
+    /* The keys that a tool's answer keeps, in order, separated by spaces; NULL keeps all. */
     const char *tool_keys;
     /* A failure is bad usage or unreadable input. A training command that fails is an answer. */
     sc_status (*run)(const sc_call *call, sc_answer *answer, sc_error *err);
     bool owns_stdout;   /* it gives no answer, and so has no --json */
     bool wraps_command; /* stdout and signals are its training command's, so the answer goes to stderr */
-} sc_command;
+};
+
+static inline bool sc_command_is_tool(const sc_command *command) {
+    return !command->is_cli_only && !command->owns_stdout;
+}
+
+/* An argument; if it is absent, false, 0, NaN, NULL or empty. A name that the command does not have is a bug, and fails
+ * an assertion. */
+bool sc_call_has(const sc_call *call, const char *name);
+bool sc_call_flag(const sc_call *call, const char *name);
+int64_t sc_call_integer(const sc_call *call, const char *name);
+double sc_call_number(const sc_call *call, const char *name);
+const char *sc_call_text(const sc_call *call, const char *name);
+sc_strings sc_call_words(const sc_call *call, const char *name);
 
 /* Every command, ended by NULL. */
 extern const sc_command *const sc_commands[];

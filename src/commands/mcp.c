@@ -46,6 +46,7 @@ static void describe_option(sc_json to, const sc_option *option) {
     case SC_OPTION_NUMBER:
         add_number_type(to, option);
         break;
+    case SC_OPTION_SIZE:
     case SC_OPTION_STRING:
         add_string_type(to, option);
         if (option->fallback)
@@ -84,16 +85,16 @@ static sc_json input_schema(sc_arena *arena, const sc_options *options) {
 static sc_status call_command(const void *context, sc_arena *arena, yyjson_val *arguments, const sc_observer *observer,
                               sc_json *result, sc_error *err) {
     const sc_command *command = context;
-    sc_call call = {.arena = arena, .observer = observer, .from_tool = true};
-    sc_answer answer = {.json = sc_json_new(arena)};
+    sc_call call = {.arena = arena, .command = command, .observer = observer, .from_tool = true};
+    sc_answer answer = {.result.json = sc_json_new(arena)};
     sc_status status = sc_arguments_check(arena, command, arguments, true, &call.arguments, err);
     if (status == SC_OK)
         status = command->run(&call, &answer, err);
     if (status != SC_OK)
         return status;
-    if (answer.text && !yyjson_mut_obj_get(answer.json.value, "text"))
-        sc_json_add_string(answer.json, "text", answer.text);
-    *result = sc_digest(answer.json, command->tool_keys);
+    if (answer.text)
+        sc_json_add_string(answer.result.json, "text", answer.text);
+    *result = sc_digest(answer.result.json, command->tool_keys);
     return SC_OK;
 }
 
@@ -135,7 +136,7 @@ static sc_status run_mcp(const sc_call *call, sc_answer *answer, sc_error *err) 
     sc_mcp_server server = {
         .name = "stepscope", .version = SC_VERSION, .instructions = sc_skill_summary, .observer = call->observer};
     for (const sc_command *const *command = sc_commands; *command; command++)
-        if ((*command)->is_tool)
+        if (sc_command_is_tool(*command))
             *SC_PUSH(call->arena, &server.tools) = tool_of(call->arena, *command);
     *SC_PUSH(call->arena, &server.tools) = (sc_mcp_tool){.name = "version",
                                                          .description = "Gives the version of stepscope.",

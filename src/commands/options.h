@@ -1,4 +1,4 @@
-/* Options that mean the same in several commands, and values that need more than the table's types. */
+/* Options that mean the same in several commands. */
 #ifndef SC_COMMANDS_OPTIONS_H
 #define SC_COMMANDS_OPTIONS_H
 
@@ -23,7 +23,6 @@
      .fallback = ".",                                                                                                  \
      .help = "The folder to run the command in."}
 
-/* For a tool that runs no command. */
 #define SC_TOOL_CWD_OPTION                                                                                             \
     {.name = "cwd",                                                                                                    \
      .type = SC_OPTION_STRING,                                                                                         \
@@ -31,18 +30,17 @@
      .fallback = ".",                                                                                                  \
      .help = "The folder that relative paths start from."}
 
+#define SC_USUAL_OUT ".stepscope/runs"
 #define SC_OUT_OPTION                                                                                                  \
     {.name = "out_dir",                                                                                                \
      .flag = "out",                                                                                                    \
+     .traits = SC_OPTION_PATH,                                                                                         \
      .type = SC_OPTION_STRING,                                                                                         \
      .value = "DIR",                                                                                                   \
-     .fallback = ".stepscope/runs",                                                                                    \
+     .fallback = SC_USUAL_OUT,                                                                                         \
      .help = "The folder that holds the run directories."}
 
 #define SC_LABEL_OPTION                                                                                                \
     {.name = "label", .type = SC_OPTION_STRING, .value = "TEXT", .help = "A name for the run's directory and report."}
-
-/* Reads "512MiB" or "20 GB". `flag` is for the error. */
-SC_MUST_USE sc_status sc_option_parse_size(const char *flag, const char *text, double *bytes, sc_error *err);
 
 #endif

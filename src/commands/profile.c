@@ -1,11 +1,9 @@
 /* profile, and the two commands that read a run again. */
-#include <unistd.h>
-
 #include "base/text.h"
+#include "commands/answers.h"
 #include "commands/options.h"
 #include "commands/runs.h"
 #include "evidence/load.h"
-#include "findings/diagnosis.h"
 #include "report/chrome_trace.h"
 #include "run/manifest.h"
 
@@ -13,46 +11,21 @@
     "next_step verdict error run_dir report report_html source device steps step_time_ms throughput phases split "     \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
-sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_evidence *evidence;
-    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
-    if (status != SC_OK)
-        return status;
-    const sc_diagnosis *diagnosis = sc_diagnose(evidence);
-    answer->json = sc_diagnosis_json(diagnosis);
-    answer->document = sc_diagnosis_document(diagnosis);
-    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
-    return SC_OK;
-}
-
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_run_spec spec = {
-        .command = sc_json_strings(call->arena, call->arguments, "command"),
-        .seeded = sc_json_get(call->arguments, "seed"),
-        .seed = sc_json_int(call->arguments, "seed", 0),
-        .sample_stacks = !sc_json_bool(call->arguments, "no_stacks", false),
-        .traced_steps = sc_json_int(call->arguments, "profiler_steps", 0),
+        .seeded = sc_call_has(call, "seed"),
+        .seed = sc_call_integer(call, "seed"),
+        .sample_stacks = !sc_call_flag(call, "no_stacks"),
+        .traced_steps = sc_call_integer(call, "profiler_steps"),
     };
-    sc_status status = sc_runs_prepare(call, "profile", &spec, err);
-    if (status != SC_OK)
-        return status;
-    status = sc_run_whole(call->arena, &spec, err);
-    if (status == SC_ERR_USAGE) /* the command never started, so there is nothing to keep */
-        sc_file_remove_tree(spec.folder);
-    if (status != SC_OK)
-        return status;
-    const char *folder = sc_runs_gather(call, &spec);
-    if ((status = sc_profile_answer(call->arena, folder, answer, err)) != SC_OK)
-        return status;
-    if (sc_runs_write_reports(folder, answer, err) != SC_OK) /* the answer itself is not lost to a full disk */
-        sc_observer_notice(call->observer, sc_format(call->arena, "%s; `stepscope report` tries again.", err->message));
-    return SC_OK;
+    sc_status status = sc_runs_begin(call, SC_KIND_PROFILE, &spec, err);
+    return status == SC_OK ? sc_runs_end(call, &spec, sc_run_whole(call->arena, &spec, err), answer, err) : status;
 }
 
 static sc_status read_again(const sc_call *call, const char **folder, sc_answer *answer, sc_error *err) {
     sc_status status = sc_runs_locate(call, folder, err);
     if (status == SC_OK)
-        status = sc_runs_answer(call->arena, *folder, answer, err);
+        status = sc_answer_for_run(call->arena, *folder, answer, err);
     answer->exit_code = SC_EXIT_DONE;
     return status;
 }
@@ -63,20 +36,21 @@ static sc_status run_diagnose(const sc_call *call, sc_answer *answer, sc_error *
     if (status != SC_OK)
         return status;
     const char *report = sc_path_join(call->arena, folder, "report.md");
-    sc_json_add_string(answer->json, "report", sc_file_exists(report) ? report : NULL);
+    sc_json_add_string(answer->result.json, "report", sc_file_exists(report) ? report : NULL);
     return SC_OK;
 }
 
 static sc_status write_trace(const sc_call *call, const char *folder, sc_answer *answer, sc_error *err) {
-    if (!sc_file_is_folder(sc_path_join(call->arena, folder, "captures")) &&
-        !sc_manifest_find_nodes(call->arena, folder).count)
+    sc_manifest manifest;
+    sc_status status = sc_manifest_read(call->arena, folder, &manifest, err);
+    if (status == SC_OK && !sc_run_kinds[manifest.kind].is_launch)
         return sc_fail(err, SC_ERR_USAGE, "%s holds several runs; for --trace, name the folder of one of them", folder);
     const char *path = sc_path_join(call->arena, folder, "trace.json");
     sc_evidence *evidence;
-    sc_status status = sc_evidence_load(call->arena, folder, &evidence, err);
-    if (status != SC_OK || (status = sc_chrome_trace_write(evidence, path, err)) != SC_OK)
+    if (status != SC_OK || (status = sc_evidence_load(call->arena, folder, &evidence, err)) != SC_OK ||
+        (status = sc_chrome_trace_write(evidence, path, err)) != SC_OK)
         return status;
-    sc_json_add_string(answer->json, "trace", path);
+    sc_json_add_string(answer->result.json, "trace", path);
     sc_observer_notice(call->observer, sc_format(call->arena, "Open %s in Perfetto.", path));
     return SC_OK;
 }
@@ -84,15 +58,14 @@ static sc_status write_trace(const sc_call *call, const char *folder, sc_answer 
 static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *err) {
     const char *folder;
     sc_status status = read_again(call, &folder, answer, err);
-    if (status != SC_OK || (status = sc_runs_write_reports(folder, answer, err)) != SC_OK)
+    if (status != SC_OK || (status = sc_answer_write_reports(folder, answer, err)) != SC_OK)
         return status;
-    answer->text = sc_document_markdown(answer->document);
+    answer->text = sc_document_markdown(answer->result.document);
     if (call->from_tool) {
-        sc_json_add_string(answer->json, "markdown", sc_path_join(call->arena, folder, "report.md"));
-        sc_json_add_string(answer->json, "json", sc_path_join(call->arena, folder, "report.json"));
-        sc_json_add_string(answer->json, "text", answer->text);
+        sc_json_add_string(answer->result.json, "markdown", sc_path_join(call->arena, folder, "report.md"));
+        sc_json_add_string(answer->result.json, "json", sc_path_join(call->arena, folder, "report.json"));
     }
-    return sc_json_bool(call->arguments, "trace", false) ? write_trace(call, folder, answer, err) : SC_OK;
+    return sc_call_flag(call, "trace") ? write_trace(call, folder, answer, err) : SC_OK;
 }
 
 static const sc_option profile_options[] = {
@@ -129,7 +102,6 @@ const sc_command sc_profile_command = {
         "checkpoints included, are not changed by the run.",
     .example = "stepscope profile -- python train.py --batch-size 64",
     .options = {profile_options, sc_window_options, sc_launch_options, sc_job_options},
-    .is_tool = true,
     .runs_training = true,
     .tool_keys = PROFILE_KEYS,
     .run = run_profile,
@@ -143,7 +115,6 @@ const sc_command sc_diagnose_command = {
         "neither Python nor the script.",
     .example = "stepscope diagnose --json",
     .options = {sc_reading_options},
-    .is_tool = true,
     .tool_keys = PROFILE_KEYS " decision reason ratio loss_check proven patch status first running wall_s startup "
                               "validation checkpoints drift last_seen",
     .run = run_diagnose,
@@ -155,7 +126,6 @@ const sc_command sc_report_command = {
     .description = "Writes the three reports of any kind of run from its raw files, and prints the Markdown.",
     .example = "stepscope report --trace",
     .options = {sc_reading_options, report_options},
-    .is_tool = true,
     .tool_keys = "next_step run_dir report report_html markdown json trace text",
     .run = run_report,
 };

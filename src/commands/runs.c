@@ -1,13 +1,11 @@
 #include "commands/runs.h"
 
-#include <string.h>
-#include <unistd.h>
-
+#include "base/fields.h"
 #include "base/text.h"
+#include "commands/answers.h"
 #include "commands/options.h"
 #include "run/folder.h"
 #include "run/job_folder.h"
-#include "run/manifest.h"
 
 const sc_option sc_window_options[] = {
     {.name = "warmup_steps",
@@ -63,102 +61,96 @@ const sc_option sc_reading_options[] = {
      .traits = SC_OPTION_POSITIONAL,
      .value = "RUN",
      .help = "A run directory; by default, the newest."},
-    SC_TOOL_CWD_OPTION,
     SC_OUT_OPTION,
     {0},
 };
 
-/* A path argument, or NULL if it is absent or empty. */
-static const char *path_argument(const sc_call *call, const char *name) {
-    const char *path = sc_json_string(call->arguments, name, "");
-    if (!*path)
-        return NULL;
-    return call->from_tool ? sc_path_join(call->arena, sc_json_string(call->arguments, "cwd", "."), path) : path;
+/* Read from whichever of these options a command has. */
+static const sc_field spec_fields[] = {
+    {SC_FIELD(sc_run_spec, command)},
+    {SC_FIELD(sc_run_spec, cwd)},
+    {SC_FIELD(sc_run_spec, label)},
+    {SC_FIELD(sc_run_spec, run_id)},
+    {SC_FIELD(sc_run_spec, echo)},
+    {SC_FIELD(sc_run_spec, allow_writes)},
+    {SC_FIELD_AS("warmup_steps", sc_run_spec, window.warmup_steps)},
+    {SC_FIELD_AS("steps", sc_run_spec, window.steps)},
+    {SC_FIELD_AS("seconds", sc_run_spec, window.seconds), SC_OR(0)},
+    {SC_FIELD_AS("timeout", sc_run_spec, timeout_s), SC_OR(0)},
+    {0},
+};
+
+static const char *unless_empty(const char *text, const char *fallback) {
+    return text && *text ? text : fallback;
 }
 
 static const char *out_folder(const sc_call *call) {
-    const char *out = path_argument(call, "out_dir");
-    return out ? out : ".stepscope/runs";
+    return unless_empty(sc_call_text(call, "out_dir"), SC_USUAL_OUT);
 }
 
-sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err) {
-    yyjson_val *arguments = call->arguments;
-    const char *cwd = sc_json_string(arguments, "cwd", "."), *label = sc_json_string(arguments, "label", "");
-    if (!sc_file_is_folder(*cwd ? cwd : "."))
+sc_status sc_runs_begin(const sc_call *call, sc_run_kind kind, sc_run_spec *spec, sc_error *err) {
+    sc_arena *arena = call->arena;
+    sc_fields_read(arena, spec_fields, call->arguments, spec);
+    const char *cwd = unless_empty(spec->cwd, "."), *out = out_folder(call);
+    if (!sc_file_is_folder(cwd))
         return sc_fail(err, SC_ERR_USAGE, "cannot run in %s: no such folder", cwd);
-    int64_t warmup_steps = sc_json_int(arguments, "warmup_steps", 1);
-    spec->cwd = sc_path_absolute(call->arena, *cwd ? cwd : ".");
-    spec->kind = kind;
-    spec->label = *label ? label : NULL;
-    spec->window = (sc_window){warmup_steps > 1 ? warmup_steps : 1, sc_json_int(arguments, "steps", 1),
-                               sc_json_number(arguments, "seconds", 0)};
-    spec->timeout_s = sc_json_number(arguments, "timeout", 0);
-    spec->echo = sc_json_bool(arguments, "echo", false);
-    spec->allow_writes = sc_json_bool(arguments, "allow_writes", false);
+    spec->cwd = sc_path_absolute(arena, cwd);
+    spec->run_kind = kind;
+    spec->label = unless_empty(spec->label, NULL);
+    spec->window.warmup_steps = spec->window.warmup_steps > 1 ? spec->window.warmup_steps : 1;
     spec->observer = call->observer;
-    spec->run_id = sc_json_string(arguments, "run_id", NULL);
-    sc_status status = spec->run_id
-                           ? sc_job_folder_join(call->arena, out_folder(call), spec->run_id, &spec->folder, err)
-                           : sc_run_folder_create(call->arena, out_folder(call), kind, spec->label, &spec->folder, err);
+    sc_status status = spec->run_id ? sc_job_folder_join(arena, out, spec->run_id, &spec->folder, err)
+                                    : sc_run_folder_create(arena, out, kind, spec->label, &spec->folder, err);
     if (status == SC_OK)
-        sc_run_folder_ignore_in_git(call->arena, out_folder(call));
+        sc_run_folder_ignore_in_git(arena, out);
     return status;
 }
 
-const char *sc_runs_gather(const sc_call *call, const sc_run_spec *spec) {
-    return spec->run_id ? sc_job_folder_gather(call->arena, spec->folder, call->observer) : spec->folder;
+sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer, sc_error *err) {
+    if (ran == SC_ERR_USAGE)
+        sc_file_remove_tree(spec->folder);
+    if (ran != SC_OK)
+        return ran;
+    if (spec->run_id)
+        spec->folder = sc_job_folder_gather(call->arena, spec->folder, call->observer);
+    return sc_answer_for_run(call->arena, spec->folder, answer, err);
+}
+
+void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer) {
+    sc_error why;
+    if (sc_answer_write_reports(folder, answer, &why) != SC_OK)
+        sc_observer_notice(call->observer, sc_format(call->arena, "%s; `stepscope report` tries again.", why.message));
+}
+
+sc_status sc_runs_end(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer, sc_error *err) {
+    sc_status status = sc_runs_answer(call, spec, ran, answer, err);
+    if (status == SC_OK)
+        sc_runs_report(call, spec->folder, answer);
+    return status;
 }
 
 sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err) {
-    const char *named = path_argument(call, "run_dir");
-    if (!named)
-        return sc_run_folder_newest(call->arena, out_folder(call), folder, err);
-    const char *under_out = sc_path_join(call->arena, out_folder(call), sc_json_string(call->arguments, "run_dir", ""));
-    *folder = sc_path_absolute(call->arena, !sc_file_exists(named) && sc_file_exists(under_out) ? under_out : named);
+    sc_arena *arena = call->arena;
+    const char *name = unless_empty(sc_call_text(call, "run_dir"), NULL), *out = out_folder(call);
+    if (!name) {
+        *folder = sc_run_folder_newest(arena, out, SC_KIND_UNKNOWN);
+        return *folder
+                   ? SC_OK
+                   : sc_fail(err, SC_ERR_INPUT,
+                             "there is no run in %s; make one with `stepscope profile -- CMD`, or name its directory",
+                             out);
+    }
+    /* It is a path, or else a name in `out`, so it has to arrive as it was given. */
+    const char *path = sc_path_join(arena, sc_path_absolute(arena, sc_json_string(call->arguments, "cwd", ".")), name);
+    const char *in_out = sc_path_join(arena, out, name);
+    *folder = sc_path_absolute(arena, !sc_file_exists(path) && sc_file_exists(in_out) ? in_out : path);
     return SC_OK;
 }
 
-sc_status sc_runs_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    yyjson_val *manifest;
-    sc_status status = sc_manifest_load(arena, folder, &manifest, err);
-    if (status != SC_OK)
-        return status;
-    const char *kind = sc_json_string(manifest, "kind", "");
-    if (sc_equal(kind, "profile") || sc_equal(kind, "compare-run"))
-        return sc_profile_answer(arena, folder, answer, err);
-    if (sc_equal(kind, "compare"))
-        return sc_compare_answer(arena, folder, answer, err);
-    if (sc_equal(kind, "memory"))
-        return sc_memory_profile_answer(arena, folder, answer, err);
-    if (sc_equal(kind, "record"))
-        return sc_record_answer(arena, folder, answer, err);
-    if (sc_equal(kind, "diverge"))
-        return sc_diverge_answer(arena, folder, answer, err);
-    if (sc_equal(kind, "fix"))
-        return sc_fix_answer(arena, folder, answer, err);
-    return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it", folder,
-                   kind);
+sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err) {
+    return sc_runs_begin(call, sc_run_kind_named(kind), spec, err);
 }
 
 sc_status sc_runs_write_reports(const char *folder, sc_answer *answer, sc_error *err) {
-    sc_arena *arena = answer->json.arena;
-    const char *markdown = sc_path_join(arena, folder, "report.md"), *html = sc_path_join(arena, folder, "report.html");
-    const char *json = sc_path_join(arena, folder, "report.json");
-    sc_json_add_string(answer->json, "report", markdown);
-    sc_json_add_string(answer->json, "report_json", json);
-    sc_json_add_string(answer->json, "report_html", html);
-    const char *const files[][2] = {
-        {markdown, sc_document_markdown(answer->document)},
-        {html, sc_document_html(answer->document)},
-        {json, sc_format(arena, "%s\n", sc_path_hide_home(arena, sc_json_write(answer->json, true)))},
-    };
-    for (size_t i = 0; i < SC_COUNT(files); i++) {
-        sc_status status = sc_file_write(files[i][0], files[i][1], strlen(files[i][1]), err);
-        if (status != SC_OK)
-            return status;
-    }
-    const char *nearby = sc_path_below(html, sc_path_absolute(arena, "."));
-    sc_document_show(answer->document, SC_SHOW_IN_TERMINAL);
-    sc_document_fact(answer->document, "report", nearby ? nearby : html);
-    return SC_OK;
+    return sc_answer_write_reports(folder, answer, err);
 }

@@ -14,30 +14,31 @@ extern const sc_option sc_launch_options[];
 /* run_id. */
 extern const sc_option sc_job_options[];
 
-/* run_dir, out_dir, and for tools cwd. */
+/* run_dir, out_dir. */
 extern const sc_option sc_reading_options[];
 
-/* Fills in what the window and launch options say, and makes a new run directory of this kind as `spec->folder`. */
-SC_MUST_USE sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err);
+/* A command that runs training begins, does its work in `spec->folder`, and ends with that work's status as `ran`.
+ *
+ * To begin fills in what `command` and the options above say, and makes a new run directory of this kind. */
+SC_MUST_USE sc_status sc_runs_begin(const sc_call *call, sc_run_kind kind, sc_run_spec *spec, sc_error *err);
+SC_MUST_USE sc_status sc_runs_end(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer,
+                                  sc_error *err);
 
-/* Once the run is over, the folder to answer from: its own, or with a run id the whole job's. */
-const char *sc_runs_gather(const sc_call *call, const sc_run_spec *spec);
+/* The two halves of the end, for a command that adds to its answer between them.
+ *
+ * SC_ERR_USAGE means that a command never started, so there is nothing to keep. With a run id, `spec->folder` becomes
+ * the whole job's. Reports that cannot be written are only a notice, so that the answer is not lost to a full disk. */
+SC_MUST_USE sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer,
+                                     sc_error *err);
+void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer);
 
 /* The run directory that sc_reading_options name. */
 SC_MUST_USE sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err);
 
-/* The answer for a run directory of any kind, from its raw files. `exit_code` is as if it had just been run. */
-SC_MUST_USE sc_status sc_runs_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-
-/* Writes report.md, report.json and report.html, and adds their paths to the answer. */
+SC_MUST_USE sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err);
 SC_MUST_USE sc_status sc_runs_write_reports(const char *folder, sc_answer *answer, sc_error *err);
-
-/* Each kind of run makes its answer in its command's file. */
-SC_MUST_USE sc_status sc_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-SC_MUST_USE sc_status sc_memory_profile_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-SC_MUST_USE sc_status sc_record_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 SC_MUST_USE sc_status sc_diverge_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 
 #endif

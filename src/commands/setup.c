@@ -18,7 +18,7 @@ typedef struct {
 } setup;
 
 static sc_status find_command(const sc_call *call, sc_strings *command, sc_error *err) {
-    *command = sc_json_strings(call->arena, call->arguments, "command");
+    *command = sc_call_words(call, "command");
     if (!command->count) {
         const char *executable = sc_self_executable(call->arena);
         if (!executable)
@@ -32,8 +32,8 @@ static sc_status find_command(const sc_call *call, sc_strings *command, sc_error
 }
 
 static sc_status find_files(const sc_call *call, sc_changes *changes, sc_error *err) {
-    sc_strings agents = sc_json_strings(call->arena, call->arguments, "agent");
-    const char *project = sc_json_string(call->arguments, "project", NULL);
+    sc_strings agents = sc_call_words(call, "agent");
+    const char *project = sc_call_text(call, "project");
     if (project && !sc_file_is_folder(project))
         return sc_fail(err, SC_ERR_USAGE, "--project: %s is not a folder", project);
     if (project)
@@ -93,39 +93,32 @@ static const char *describe(const setup *s, const sc_change *change) {
                      s->removing ? "remove" : "add", what, backup);
 }
 
-static sc_document *document_of(const setup *s) {
-    sc_document *document = sc_document_new(s->arena, "stepscope setup", NULL);
-    bool troubled = count_kind(s, SC_CHANGE_REFUSED) || !s->changes.count;
-    sc_document_verdict(document, troubled ? SC_TONE_WARNING : SC_TONE_NEUTRAL, verdict_of(s));
-    if (!s->removing)
-        sc_document_fact(document, "server", sc_shell_join(s->arena, &s->command));
-    SC_EACH (change, &s->changes)
-        sc_document_fact(document, change->agent, describe(s, change));
-    return document;
-}
-
-static void add_json(sc_json to, const setup *s) {
+static sc_result result_of(const setup *s) {
     static const char *const actions[] = {[SC_CHANGE_NONE] = "none",
                                           [SC_CHANGE_CREATE] = "create",
                                           [SC_CHANGE_EDIT] = "edit",
                                           [SC_CHANGE_DELETE] = "delete",
                                           [SC_CHANGE_REFUSED] = "refused"};
-    sc_json_add_string(to, "kind", "setup");
-    sc_json_add_int(to, "schema", 1);
-    sc_json_add_string(to, "next_step", next_step_of(s));
-    sc_json_add_bool(to, "applied", s->applied);
-    sc_json_add_strings(to, "command", &s->command);
-    sc_json changes = sc_json_add_array(to, "changes"), limits = sc_json_add_array(to, "limits");
+    sc_result result = sc_result_new(s->arena, "setup", "stepscope setup", NULL);
+    bool troubled = count_kind(s, SC_CHANGE_REFUSED) || !s->changes.count;
+    sc_document_verdict(result.document, troubled ? SC_TONE_WARNING : SC_TONE_NEUTRAL, verdict_of(s));
+    sc_result_flag(result, "applied", NULL, s->applied);
+    sc_json_add_strings(result.json, "command", &s->command);
+    sc_result_text(result, NULL, "server", s->removing ? NULL : sc_shell_join(s->arena, &s->command));
+    sc_result changes = sc_result_list(result, "changes", NULL);
+    sc_json limits = sc_json_add_array(result.json, "limits");
     SC_EACH (change, &s->changes) {
-        sc_json entry = sc_json_add_object(changes, NULL);
-        sc_json_add_string(entry, "agent", change->agent);
-        sc_json_add_string(entry, "path", change->path);
-        sc_json_add_string(entry, "action", actions[change->kind]);
-        sc_json_add_string(entry, "reason", change->reason);
-        sc_json_add_string(entry, "backup", change->backup);
+        sc_result row = sc_result_row(changes, false);
+        sc_result_text(row, "agent", NULL, change->agent);
+        sc_result_text(row, "path", NULL, change->path);
+        sc_result_text(row, "action", NULL, actions[change->kind]);
+        sc_result_text(row, "reason", NULL, change->reason);
+        sc_result_text(row, "backup", NULL, change->backup);
+        sc_result_text(result, NULL, change->agent, describe(s, change));
         if (change->kind == SC_CHANGE_REFUSED)
             sc_json_add_string(limits, NULL, describe(s, change));
     }
+    return result;
 }
 
 static void plan(setup *s, bool and_apply) {
@@ -139,20 +132,21 @@ static void plan(setup *s, bool and_apply) {
 
 static bool person_agrees(const setup *s) {
     fprintf(stderr, "%s\nMake these changes? [y/N] ",
-            sc_document_text(document_of(s), sc_console_columns(STDERR_FILENO), sc_console_has_colour(STDERR_FILENO)));
+            sc_document_text(result_of(s).document, sc_console_columns(STDERR_FILENO),
+                             sc_console_has_colour(STDERR_FILENO)));
     char line[16];
     const char *reply = fgets(line, sizeof line, stdin) ? sc_trim(s->arena, line) : "";
     return strcasecmp(reply, "y") == 0 || strcasecmp(reply, "yes") == 0;
 }
 
 static sc_status run_setup(const sc_call *call, sc_answer *answer, sc_error *err) {
-    setup s = {.arena = call->arena, .removing = sc_json_bool(call->arguments, "remove", false)};
+    setup s = {.arena = call->arena, .removing = sc_call_flag(call, "remove")};
     sc_status status = find_command(call, &s.command, err);
     if (status == SC_OK)
         status = find_files(call, &s.changes, err);
     if (status != SC_OK)
         return status;
-    plan(&s, sc_json_bool(call->arguments, "yes", false));
+    plan(&s, sc_call_flag(call, "yes"));
     bool can_ask = isatty(STDIN_FILENO) && isatty(STDERR_FILENO) && !sc_json_bool(call->arguments, "json", false);
     if (!s.applied && can_ask && count_changed(&s)) {
         /* A running agent may rewrite its file while the question waits, so the changes are worked out afresh. */
@@ -161,10 +155,8 @@ static sc_status run_setup(const sc_call *call, sc_answer *answer, sc_error *err
         else
             answer->text = "Nothing was changed.\n";
     }
-    add_json(answer->json, &s);
-    answer->document = document_of(&s);
-    if (next_step_of(&s))
-        sc_document_fact(answer->document, "next", next_step_of(&s));
+    answer->result = result_of(&s);
+    sc_result_text(answer->result, "next_step", "next", next_step_of(&s));
     answer->exit_code = s.applied && count_kind(&s, SC_CHANGE_REFUSED) ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
     return SC_OK;
 }
@@ -195,5 +187,6 @@ const sc_command sc_setup_command = {
                    "that is in it.",
     .example = "stepscope setup --agent claude --yes",
     .options = {options},
+    .is_cli_only = true,
     .run = run_setup,
 };

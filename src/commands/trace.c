@@ -1,26 +1,17 @@
 #include "findings/trace/trace.h"
 
-#include "base/file.h"
 #include "commands/command.h"
-#include "commands/options.h"
-
-static sc_status load(const sc_call *call, sc_strings paths, sc_trace_job *job, sc_error *err) {
-    const char *cwd = sc_json_string(call->arguments, "cwd", NULL);
-    SC_EACH (path, &paths)
-        *path = cwd ? sc_path_join(call->arena, cwd, *path) : *path;
-    return sc_trace_job_load(call->arena, &paths, job, err);
-}
 
 static sc_status run_trace(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_trace_job *job = SC_NEW(call->arena, sc_trace_job), *baseline = NULL;
-    sc_strings baseline_paths = sc_json_strings(call->arena, call->arguments, "baseline");
-    sc_status status = load(call, sc_json_strings(call->arena, call->arguments, "paths"), job, err);
+    sc_strings paths = sc_call_words(call, "paths"), baseline_paths = sc_call_words(call, "baseline");
+    sc_status status = sc_trace_job_load(call->arena, &paths, job, err);
     if (status == SC_OK && baseline_paths.count)
-        status = load(call, baseline_paths, baseline = SC_NEW(call->arena, sc_trace_job), err);
+        status = sc_trace_job_load(call->arena, &baseline_paths, baseline = SC_NEW(call->arena, sc_trace_job), err);
     if (status != SC_OK)
         return status;
     const sc_trace_diagnosis *diagnosis = sc_trace_diagnose(call->arena, job, baseline);
-    size_t top = (size_t)sc_json_int(call->arguments, "top", 0);
+    size_t top = (size_t)sc_call_integer(call, "top");
     answer->json = sc_trace_diagnosis_json(diagnosis, top);
     answer->document = sc_trace_diagnosis_document(diagnosis, top);
     return SC_OK;
@@ -29,11 +20,12 @@ static sc_status run_trace(const sc_call *call, sc_answer *answer, sc_error *err
 static const sc_option trace_options[] = {
     {.name = "paths",
      .type = SC_OPTION_STRINGS,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL | SC_OPTION_PATH,
      .value = "FILE|DIR",
      .help = "Traces, plain or gzip, or folders of them. Together they are one job, with a file for each rank."},
     {.name = "baseline",
      .type = SC_OPTION_STRINGS,
+     .traits = SC_OPTION_PATH,
      .value = "FILE|DIR",
      .help = "An earlier trace or job: list the kernels and operators that changed since."},
     {.name = "top",
@@ -42,7 +34,6 @@ static const sc_option trace_options[] = {
      .fallback = "10",
      .minimum = 1,
      .help = "How many kernels and operators to list."},
-    SC_TOOL_CWD_OPTION,
     {0},
 };
 
@@ -54,7 +45,6 @@ const sc_command sc_trace_command = {
                    "rank. It runs nothing and writes nothing, and needs neither Python nor a GPU.",
     .example = "stepscope trace traces/ --baseline old-traces/",
     .options = {trace_options},
-    .is_tool = true,
     .tool_keys = "verdict findings changes limits ranks",
     .run = run_trace,
 };

@@ -2,8 +2,8 @@
 #ifndef SC_LAUNCH_ENVIRONMENT_H
 #define SC_LAUNCH_ENVIRONMENT_H
 
-#include "launch/bounded/run.h"
 #include "launch/installation.h"
+#include "launch/spec.h"
 
 typedef struct {
     sc_strings variables; /* "NAME=value" */

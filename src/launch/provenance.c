@@ -23,9 +23,8 @@ static bool read_source(sc_arena *arena, const sc_run_spec *spec, const char *pa
            sc_file_read(arena, path, LARGEST_SOURCE_BYTES, content, NULL) == SC_OK;
 }
 
-void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec) {
-    sc_arena *arena = to.arena;
-    sc_json provenance = sc_json_add_object(to, key), hashes = sc_json_add_object(provenance, "file_sha256");
+static yyjson_val *hash_named_files(sc_arena *arena, const sc_run_spec *spec) {
+    sc_json hashes = sc_json_new(arena);
     sc_strings hashed = {0};
     for (size_t i = 0; i < spec->command.count; i++) {
         const char *word = spec->command.items[i], *equals = word[0] == '-' ? strchr(word, '=') : NULL;
@@ -38,15 +37,18 @@ void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec
         *SC_PUSH(arena, &hashed) = name;
         sc_json_add_string(hashes, name, sc_sha256(arena, content.bytes, content.length));
     }
+    return sc_json_freeze(hashes);
+}
+
+sc_run_provenance sc_provenance_of(sc_arena *arena, const sc_run_spec *spec) {
     const char *commit = sc_process_output(arena, (const char *[]){"git", "-C", spec->cwd, "rev-parse", "HEAD", NULL});
-    sc_json_add_string(provenance, "git_commit", commit ? sc_trim(arena, commit) : NULL);
-    if (!commit || !(sc_equal(spec->kind, "profile") ||
-                     sc_equal(spec->kind, "record"))) /* in a large checkout this is too slow for every repeat */
-        return;
-    const char *changes = sc_process_output(
-        arena, (const char *[]){"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL});
-    if (changes)
-        sc_json_add_bool(provenance, "git_dirty", *changes);
+    const char *status[] = {"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL};
+    const char *changes =
+        commit && sc_run_kinds[spec->run_kind].notes_git_changes ? sc_process_output(arena, status) : NULL;
+    return (sc_run_provenance){.file_sha256 = hash_named_files(arena, spec),
+                               .git_commit = commit ? sc_trim(arena, commit) : NULL,
+                               .git_dirty = changes && *changes,
+                               .git_dirty_is_known = changes};
 }
 
 static const char *inline_script(const sc_run_spec *spec) {

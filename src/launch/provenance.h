@@ -2,12 +2,12 @@
 #ifndef SC_LAUNCH_PROVENANCE_H
 #define SC_LAUNCH_PROVENANCE_H
 
-#include "base/json.h"
 #include "evidence/evidence.h"
-#include "launch/bounded/run.h"
+#include "launch/spec.h"
+#include "run/manifest.h"
 
 /* The hashes of the files that the command names, and the git commit. For before the run. */
-void sc_provenance_add_json(sc_json to, const char *key, const sc_run_spec *spec);
+sc_run_provenance sc_provenance_of(sc_arena *arena, const sc_run_spec *spec);
 
 /* Writes sources.json, with every line of the user's code that the run's captures point at. */
 SC_MUST_USE sc_status sc_provenance_keep_sources(const sc_run_spec *spec, int64_t started_unix_ns, sc_error *err);

@@ -3,9 +3,10 @@
 #define SC_RUN_FOLDER_H
 
 #include "base/json.h"
+#include "run/kind.h"
 
 /* Makes a folder that no other run has, and gives its absolute path. `label` may be NULL. */
-SC_MUST_USE sc_status sc_run_folder_create(sc_arena *arena, const char *out, const char *kind, const char *label,
+SC_MUST_USE sc_status sc_run_folder_create(sc_arena *arena, const char *out, sc_run_kind kind, const char *label,
                                            const char **folder, sc_error *err);
 
 /* If `out` is .stepscope or lies right in it, makes git pass over that. Another folder is the user's to decide on. */
@@ -16,8 +17,8 @@ const char *sc_run_folder_slug(sc_arena *arena, const char *label);
 
 const char *sc_run_folder_host(sc_arena *arena);
 
-/* The run under `out` that was started last. */
-SC_MUST_USE sc_status sc_run_folder_newest(sc_arena *arena, const char *out, const char **folder, sc_error *err);
+/* The run of this kind under `out` that was started last, or NULL. SC_KIND_UNKNOWN stands for any. */
+const char *sc_run_folder_newest(sc_arena *arena, const char *out, sc_run_kind kind);
 
 /* What every run.json starts with: format, kind, stepscope (the version), label, cwd, started_at and machine. */
 sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *label, const char *cwd);

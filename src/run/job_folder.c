@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "run/folder.h"
-#include "run/manifest.h"
+#include "run/nodes.h"
 
 enum { LONGEST_ID = 100, GATHER_S = 60, POLL_NS = 100000000 };
 
@@ -21,7 +21,7 @@ static bool is_plain_name(const char *id) {
 /* sources.json is the last file that a run writes. */
 static size_t count_nodes(const char *job, bool finished) {
     sc_arena *arena = sc_arena_new();
-    sc_strings nodes = sc_manifest_find_nodes(arena, job);
+    sc_strings nodes = sc_run_find_nodes(arena, job).folders;
     size_t count = 0;
     SC_EACH (node, &nodes)
         count += sc_file_exists(sc_path_join(arena, *node, "sources.json")) == finished;

@@ -3,7 +3,8 @@
 #ifndef SC_RUN_JOB_FOLDER_H
 #define SC_RUN_JOB_FOLDER_H
 
-#include "base/json.h"
+#include "base/arena.h"
+#include "base/error.h"
 #include "base/observer.h"
 
 /* Makes this node's folder, and gives its absolute path. Refuses an id that a finished run has used. */

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "platform/machine.h"
+#include "run/nodes.h"
 
-enum { DEEPEST_NODE = 3 };
 static const int64_t latest_launch_ns = (int64_t)1 << 60;
 
 const char *const sc_end_reason_names[] = {
@@ -168,34 +168,21 @@ void sc_manifest_join(sc_arena *arena, sc_manifest *manifest, const char *job_fo
     manifest->raw.nodes = sc_json_get(sc_json_freeze(json), "nodes");
 }
 
-static bool is_run(sc_arena *arena, const char *folder) {
-    return sc_file_exists(sc_path_join(arena, folder, "run.json"));
-}
-
-static void find_nodes(sc_arena *arena, const char *folder, int depth, sc_strings *found) {
-    sc_strings names = sc_file_list(arena, folder);
-    SC_EACH (name, &names) {
-        const char *path = sc_path_join(arena, folder, *name);
-        bool has_manifest = is_run(arena, path);
-        if (has_manifest && sc_starts_with(*name, SC_NODE_PREFIX "-"))
-            *SC_PUSH(arena, found) = path;
-        else if (!has_manifest && depth < DEEPEST_NODE && **name != '.')
-            find_nodes(arena, path, depth + 1, found);
-    }
-}
-
 sc_strings sc_manifest_find_nodes(sc_arena *arena, const char *folder) {
-    sc_strings found = {0};
-    if (!is_run(arena, folder))
-        find_nodes(arena, folder, 1, &found);
-    return found;
+    return sc_run_find_nodes(arena, folder).folders;
 }
 
 sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err) {
-    sc_strings nodes = sc_manifest_find_nodes(arena, folder);
-    const char *path = sc_path_join(arena, nodes.count ? nodes.items[0] : folder, "run.json");
+    sc_node_search nodes = sc_run_find_nodes(arena, folder);
+    const char *path = sc_path_join(arena, nodes.folders.count ? nodes.folders.items[0] : folder, "run.json");
     if (!sc_file_is_folder(folder))
         return sc_fail(err, SC_ERR_INPUT, "%s: no such run directory; leave it out to use the newest run", folder);
+    if (!sc_file_exists(path) && nodes.gave_up)
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "%s: not a run directory, as it has no run.json, and too large to search for a job's nodes; name "
+            "one of the folders in .stepscope/runs, or the one that holds the " SC_NODE_PREFIX "-* folders",
+            folder);
     if (!sc_file_exists(path))
         return sc_fail(err, SC_ERR_INPUT,
                        "%s: not a run directory, as it has no run.json; name one of the folders in .stepscope/runs",

@@ -8,8 +8,6 @@
 /* The version of the run directory's layout. */
 enum { SC_RUN_FORMAT = 1, SC_ANSWER_SCHEMA = 1 };
 
-#define SC_NODE_PREFIX "node"
-
 typedef struct {
     const char *cpu, *platform;
     double cores_logical, cores_usable, ram_bytes;

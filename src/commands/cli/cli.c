@@ -32,19 +32,20 @@ static int print(sc_arena *arena, const char *text, int exit_code) {
 
 static const char *render(const sc_call *call, const sc_answer *answer, int fd) {
     if (sc_json_bool(call->arguments, "json", false))
-        return sc_format(call->arena, "%s\n", sc_json_write(answer->json, true));
-    if (answer->text || !answer->document)
+        return sc_format(call->arena, "%s\n", sc_json_write(answer->result.json, true));
+    if (answer->text || !answer->result.document)
         return answer->text ? answer->text : "";
-    return sc_document_text(answer->document, sc_console_columns(fd), sc_console_has_colour(fd));
+    return sc_document_text(answer->result.document, sc_console_columns(fd), sc_console_has_colour(fd));
 }
 
 static int run_command(sc_arena *arena, const sc_invocation *invocation) {
     if (invocation->command->runs_training)
         sc_console_catch_signals();
     sc_call call = {.arena = arena,
+                    .command = invocation->command,
                     .arguments = invocation->arguments,
                     .observer = sc_console_observer(arena, sc_json_bool(invocation->arguments, "quiet", false))};
-    sc_answer answer = {.json = sc_json_new(arena)};
+    sc_answer answer = {.result.json = sc_json_new(arena)};
     sc_error err = {0};
     err.status = invocation->command->run(&call, &answer, &err);
     sc_console_finish(call.observer);

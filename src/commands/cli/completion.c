@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "commands/arguments.h"
-#include "run/manifest.h"
 
 static const struct {
     const char *shell, *script;
@@ -73,15 +72,13 @@ static const char *complete(sc_arena *arena, const char *line) {
 
 static sc_status run_completion(const sc_call *call, sc_answer *answer, sc_error *err) {
     (void)err;
-    const char *shell = sc_json_string(call->arguments, "shell", ""),
-               *line = sc_json_string(call->arguments, "line", NULL);
+    const char *shell = sc_call_text(call, "shell"), *line = sc_call_text(call, "line");
     for (size_t i = 0; i < SC_COUNT(scripts); i++)
         if (sc_equal(shell, scripts[i].shell))
             answer->text = line ? complete(call->arena, line) : scripts[i].script;
-    sc_json_add_string(answer->json, "kind", "completion");
-    sc_json_add_int(answer->json, "schema", SC_ANSWER_SCHEMA);
-    sc_json_add_string(answer->json, "text", answer->text);
-    sc_json_add_array(answer->json, "limits");
+    answer->result = sc_result_new(call->arena, "completion", "stepscope completion", NULL);
+    sc_result_text(answer->result, "text", NULL, answer->text);
+    sc_result_limits(answer->result, &(sc_strings){0});
     return SC_OK;
 }
 
@@ -103,5 +100,6 @@ const sc_command sc_completion_command = {
                    "~/.zshrc, or `stepscope completion fish | source` in config.fish.",
     .example = "stepscope completion bash",
     .options = {completion_options},
+    .is_cli_only = true,
     .run = run_completion,
 };

@@ -2,19 +2,15 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "capture/control.h"
 #include "capture/reader.h"
 #include "evidence/outcome.h"
 #include "launch/bounded/overlay.h"
+#include "launch/bounded/pump.h"
 #include "launch/bounded/supervisor.h"
-#include "launch/description.h"
-#include "launch/environment.h"
-#include "launch/provenance.h"
-#include "launch/pump.h"
+#include "launch/launch.h"
 #include "platform/process_tree.h"
 
 enum {
@@ -28,23 +24,16 @@ static const int64_t other_trainers_grace_ns = 10000000000, other_nodes_grace_ns
 static const int64_t most_tracing_bytes = 1 << 30; /* for each trainer */
 
 struct sc_run {
-    sc_arena *arena;
-    sc_run_spec spec;
-    sc_json manifest;
-    const char *scratch; /* the control block and the overlay */
-    sc_control *control;
+    sc_launch launch;
+    sc_control *control; /* the launch's */
     sc_overlay *overlay;
     sc_pump *pump;
     sc_supervisor supervisor;
     sc_run_state state;
-    int64_t launched_ns, held_since_ns, held_ns, first_done_ns, measured_ns, done_ns;
+    int64_t held_since_ns, held_ns, measured_ns, done_ns;
+    int64_t first_done_ns;  /* since the launch */
     int64_t untraced_bytes; /* resident, when the window had been measured */
-    bool traced_too_much;
 };
-
-static const char *in_scratch(const sc_run *run, const char *name) {
-    return sc_path_join(run->arena, run->scratch, name);
-}
 
 static void stop_processes(sc_run *run) {
     sc_supervisor_stop(&run->supervisor);
@@ -56,7 +45,7 @@ static void remove_scratch(void *argument) {
     if (run->overlay)
         sc_overlay_remove(run->overlay);
     run->overlay = NULL;
-    sc_file_remove_tree(run->scratch);
+    sc_file_remove_tree(run->launch.scratch);
 }
 
 static void release(void *run) {
@@ -64,80 +53,37 @@ static void release(void *run) {
     remove_scratch(run);
 }
 
-static void detach(void *control) {
-    sc_control_detach(control);
-}
-
-static sc_status prepare_control(sc_run *run, sc_environment *environment, sc_error *err) {
-    const sc_run_spec *spec = &run->spec;
-    const char *captures = sc_path_join(run->arena, spec->folder, "captures"), *path = in_scratch(run, "control");
-    sc_status status = sc_file_make_folders(captures, err);
-    if (status != SC_OK || (status = sc_file_make_folders(run->scratch, err)) != SC_OK ||
-        (status = sc_control_create(&run->control, path, err)) != SC_OK)
-        return status;
-    sc_control *control = run->control;
-    sc_arena_defer(run->arena, detach, control);
-    snprintf(control->captures, sizeof control->captures, "%s", captures);
-    control->warmup_steps = spec->window.warmup_steps;
-    control->window_steps = spec->window.steps;
-    control->window_ns = sc_nanoseconds(spec->window.seconds);
-    control->window_samples = spec->window.samples;
-    control->traced_steps = spec->traced_steps;
-    snprintf(control->instrument, sizeof control->instrument, "%s", spec->instrument ? spec->instrument : "");
-    control->seeded = spec->seeded;
-    control->seed = spec->seed;
-    control->sample_stacks = spec->sample_stacks;
-    control->fingerprints = spec->fingerprints;
-    control->gated = spec->gated;
-    sc_environment_put(run->arena, environment, sc_format(run->arena, SC_CONTROL_VARIABLE "=%s", path));
-    return SC_OK;
-}
-
-static sc_status prepare_overlay(sc_run *run, sc_environment *environment, const char *library, sc_error *err) {
-    sc_arena *arena = run->arena;
+static sc_status prepare_overlay(sc_run *run, sc_error *err) {
+    sc_launch *launch = &run->launch;
+    sc_arena *arena = launch->arena;
+    const char *library = launch->installation.overlay;
+    if (!library)
+        return sc_fail(err, SC_ERR_USAGE,
+                       "on this system a measured run's writes cannot be kept from your files, so a short run could "
+                       "replace a real checkpoint. Use `stepscope record`, which leaves the run whole, or pass "
+                       "--allow-writes if the command may write what it likes");
     if (!sc_file_exists(library))
         return sc_fail(err, SC_ERR_SYSTEM,
                        "%s is missing, so your files could not be protected; install stepscope again", library);
-    sc_status status = sc_overlay_create(arena, &run->overlay, in_scratch(run, "overlay"), run->spec.keeps, err);
-    SC_EACH (file, &run->spec.placed)
+    sc_status status = sc_overlay_create(arena, &run->overlay, sc_path_join(arena, launch->scratch, "overlay"),
+                                         launch->spec.keeps, err);
+    SC_EACH (file, &launch->spec.placed)
         if (status == SC_OK)
             status = sc_overlay_place(run->overlay, file->path, file->content.bytes, file->content.length, err);
-    SC_EACH (path, &run->spec.hidden)
+    SC_EACH (path, &launch->spec.hidden)
         if (status == SC_OK)
             status = sc_overlay_hide(run->overlay, *path, err);
     sc_strings own = {0}, variables = {0};
     *SC_PUSH(arena, &own) = run->control->captures;
-    *SC_PUSH(arena, &own) = run->scratch;
-    *SC_PUSH(arena, &own) = sc_path_join(arena, run->spec.folder, "traces");
+    *SC_PUSH(arena, &own) = launch->scratch;
+    *SC_PUSH(arena, &own) = sc_path_join(arena, launch->spec.folder, "traces");
     if (status != SC_OK || (status = sc_overlay_environment(run->overlay, library, &own, &variables, err)) != SC_OK)
         return status;
     SC_EACH (variable, &variables)
-        sc_environment_put(arena, environment, *variable);
+        sc_environment_put(arena, &launch->environment, *variable);
     snprintf(run->control->started_path, sizeof run->control->started_path, "%s",
              sc_overlay_started_path(run->overlay));
     return SC_OK;
-}
-
-static sc_status save_manifest(const sc_run *run, sc_error *err) {
-    return sc_json_save(run->manifest, sc_path_join(run->arena, run->spec.folder, "run.json"), err);
-}
-
-static void describe_launch(sc_run *run, const sc_environment *environment) {
-    const sc_run_spec *spec = &run->spec;
-    sc_json manifest = run->manifest = sc_describe_launch(run->arena, spec, environment);
-    run->launched_ns = sc_json_int(sc_json_freeze(manifest), "launched_ns", 0);
-    sc_json settings = sc_json_add_object(manifest, "settings");
-    sc_json_add_int(settings, "warmup_steps", spec->window.warmup_steps);
-    sc_json_add_int(settings, "steps", spec->window.steps);
-    sc_json_add_number(settings, "seconds", spec->window.seconds);
-    sc_json_add_int(settings, "profiler_steps", spec->traced_steps);
-    sc_json_add_number(settings, "timeout", spec->timeout_s);
-    if (spec->seeded)
-        sc_json_add_int(settings, "seed", spec->seed);
-    sc_json_add_bool(settings, "allow_writes", spec->allow_writes);
-    sc_json_add_bool(settings, "sample_stacks", spec->sample_stacks);
-    sc_json_add_bool(settings, "gated", spec->gated);
-    sc_json_add_strings(manifest, "warnings", &environment->warnings);
 }
 
 static char *const *null_ended(sc_arena *arena, sc_strings *strings) {
@@ -145,16 +91,19 @@ static char *const *null_ended(sc_arena *arena, sc_strings *strings) {
     return (char *const *)strings->items;
 }
 
-static sc_status launch(sc_run *run, sc_environment *environment, sc_error *err) {
+static sc_status start_command(sc_run *run, sc_error *err) {
+    sc_launch *launch = &run->launch;
+    sc_environment *environment = &launch->environment;
     int fds[2];
-    sc_status status = sc_pump_open(run->arena, &run->pump, &run->spec, run->control, fds, err);
-    if (status != SC_OK || (status = save_manifest(run, err)) != SC_OK)
+    sc_launch_begin(launch);
+    sc_status status = sc_pump_open(&run->pump, launch, fds, err);
+    if (status != SC_OK || (status = sc_launch_save(launch, err)) != SC_OK)
         return status;
     sc_supervised command = {
         .program = environment->program,
-        .argv = null_ended(run->arena, &environment->argv),
-        .environment = null_ended(run->arena, &environment->variables),
-        .cwd = run->spec.cwd,
+        .argv = null_ended(launch->arena, &environment->argv),
+        .environment = null_ended(launch->arena, &environment->variables),
+        .cwd = launch->spec.cwd,
         .stdout_fd = fds[0],
         .stderr_fd = fds[1],
         .clean_up = remove_scratch,
@@ -167,29 +116,18 @@ static sc_status launch(sc_run *run, sc_environment *environment, sc_error *err)
 sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_spec *spec, sc_error *err) {
     if (spec->allow_writes && spec->placed.count)
         return sc_fail(err, SC_ERR_USAGE, "an edit is tried from the overlay, which --allow-writes turns off");
-    sc_installation installation;
-    sc_environment environment;
-    sc_status status = sc_installation_find(arena, &installation, err);
-    if (status == SC_OK && !spec->allow_writes && !installation.overlay)
-        return sc_fail(err, SC_ERR_USAGE,
-                       "on this system a measured run's writes cannot be kept from your files, so a short run could "
-                       "replace a real checkpoint. Use `stepscope record`, which leaves the run whole, or pass "
-                       "--allow-writes if the command may write what it likes");
-    if (status != SC_OK || (status = sc_environment_build(arena, &environment, spec, &installation, err)) != SC_OK)
-        return status;
     sc_run *run = SC_NEW(arena, sc_run);
-    *run = (sc_run){.arena = arena, .spec = *spec, .scratch = sc_path_join(arena, spec->folder, "scratch")};
-    status = prepare_control(run, &environment, err);
-    sc_arena_defer(arena, release, run);
-    if (status == SC_OK && !spec->allow_writes)
-        status = prepare_overlay(run, &environment, installation.overlay, err);
+    sc_status status = sc_launch_prepare(&run->launch, arena, spec, err);
     if (status != SC_OK)
         return status;
-    SC_EACH (warning, &environment.warnings)
+    run->control = run->launch.control;
+    sc_arena_defer(arena, release, run);
+    if (!spec->allow_writes && (status = prepare_overlay(run, err)) != SC_OK)
+        return status;
+    SC_EACH (warning, &run->launch.environment.warnings)
         sc_observer_notice(spec->observer, *warning);
-    describe_launch(run, &environment);
     *out = run;
-    return launch(run, &environment, err);
+    return start_command(run, err);
 }
 
 static uint32_t trainer_count(const sc_control *control) {
@@ -216,9 +154,9 @@ static bool window_is_done(sc_run *run) {
     bool waiting = control->trainers < control->expected_trainers;
     for (uint32_t i = 0; i < trainers; i++)
         waiting = waiting || (!control->slots[i].window_done && is_alive(control->slots[i].pid));
-    int64_t now_ns = sc_clock_ns();
-    run->first_done_ns = run->first_done_ns ? run->first_done_ns : now_ns;
-    return !waiting || now_ns - run->first_done_ns > other_trainers_grace_ns + (run->first_done_ns - run->launched_ns);
+    int64_t age_ns = sc_launch_age_ns(&run->launch);
+    run->first_done_ns = run->first_done_ns ? run->first_done_ns : age_ns;
+    return !waiting || age_ns - run->first_done_ns > other_trainers_grace_ns + run->first_done_ns;
 }
 
 static int64_t step_ns(const sc_run *run) {
@@ -241,18 +179,19 @@ static bool window_is_measured(const sc_control *control) {
 
 /* The recorder keeps a trace within its budget from step to step. This is for one step that is far past it. */
 static bool tracing_is_too_large(sc_run *run) {
-    int64_t bytes = sc_pump_tree_rss_bytes(run->pump);
+    int64_t bytes = sc_telemetry_tree_rss_bytes(run->launch.telemetry);
     run->untraced_bytes = run->untraced_bytes ? run->untraced_bytes : bytes;
-    run->traced_too_much = bytes - run->untraced_bytes > most_tracing_bytes * trainer_count(run->control);
-    return run->traced_too_much;
+    bool is_too_large = bytes - run->untraced_bytes > most_tracing_bytes * trainer_count(run->control);
+    run->launch.manifest.outcome.traced_too_much = is_too_large;
+    return is_too_large;
 }
 
 static sc_run_state look(sc_run *run) {
     bool exited = sc_supervisor_has_exited(&run->supervisor);
-    bool late = sc_clock_ns() - run->launched_ns - run->held_ns > sc_nanoseconds(run->spec.timeout_s);
+    bool late = sc_launch_age_ns(&run->launch) - run->held_ns > sc_nanoseconds(run->launch.spec.timeout_s);
     /* Another node's ranks may be a step or two from their end, and would fail without ours. */
     if (window_is_done(run))
-        return !run->spec.run_id || exited || has_waited(&run->done_ns, other_nodes_grace_ns + 3 * step_ns(run))
+        return !run->launch.spec.run_id || exited || has_waited(&run->done_ns, other_nodes_grace_ns + 3 * step_ns(run))
                    ? SC_RUN_WINDOW_DONE
                    : SC_RUN_RUNNING;
     /* Nothing that happens under the profiler costs the window that was measured before it. */
@@ -285,7 +224,7 @@ sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns) {
 sc_run_progress sc_run_read_progress(const sc_run *run) {
     const sc_control *control = run->control;
     sc_run_progress progress = {.trainers = (int)control->trainers,
-                                .tree_rss_bytes = sc_pump_tree_rss_bytes(run->pump)};
+                                .tree_rss_bytes = sc_telemetry_tree_rss_bytes(run->launch.telemetry)};
     if (!progress.trainers) {
         sc_logged_window logged = sc_pump_logged_window(run->pump);
         progress.total_steps = logged.total_steps;
@@ -324,61 +263,58 @@ void sc_run_thaw(sc_run *run) {
         sc_process_signal_tree(run->supervisor.pid, SIGCONT);
 }
 
-static void add_paths(sc_json to, const char *key, sc_strings paths) {
-    sc_json_add_int(to, sc_format(to.arena, "%s_count", key), (int64_t)paths.count);
-    paths.count = paths.count < MOST_PATHS_LISTED ? paths.count : MOST_PATHS_LISTED;
-    sc_json_add_strings(to, key, &paths);
+static sc_run_paths list_some(sc_strings paths) {
+    sc_run_paths some = {paths, (int64_t)paths.count};
+    some.listed.count = paths.count < MOST_PATHS_LISTED ? paths.count : MOST_PATHS_LISTED;
+    return some;
 }
 
 static void describe_outcome(sc_run *run) {
-    static const char *const states[] = {
-        [SC_RUN_RUNNING] = "stopped",     [SC_RUN_HELD] = "held",         [SC_RUN_WINDOW_DONE] = "window_complete",
-        [SC_RUN_EXITED] = "process_exit", [SC_RUN_TIMED_OUT] = "timeout", [SC_RUN_RECORDER_OFF] = "recorder_off",
+    static const sc_end_reason reasons[] = {
+        [SC_RUN_RUNNING] = SC_END_STOPPED,
+        [SC_RUN_HELD] = SC_END_HELD,
+        [SC_RUN_WINDOW_DONE] = SC_END_WINDOW_COMPLETE,
+        [SC_RUN_EXITED] = SC_END_PROCESS_EXIT,
+        [SC_RUN_TIMED_OUT] = SC_END_TIMEOUT,
+        [SC_RUN_RECORDER_OFF] = SC_END_RECORDER_OFF,
     };
-    sc_json outcome = sc_json_add_object(run->manifest, "outcome");
-    sc_json_add_string(outcome, "end_reason", states[run->state]);
-    if (run->state == SC_RUN_EXITED)
-        sc_json_add_int(outcome, "exit_code", run->supervisor.exit_code);
-    if (run->traced_too_much)
-        sc_json_add_bool(outcome, "traced_too_much", true);
-    sc_json_add_number(outcome, "wall_s", sc_seconds(sc_clock_ns() - run->launched_ns));
-
-    sc_describe_recorder(run->manifest, run->control, run->scratch);
+    sc_launch_end(&run->launch, reasons[run->state], run->state == SC_RUN_EXITED ? run->supervisor.exit_code : -1);
     if (!run->overlay)
         return;
-    sc_json overlay = sc_json_add_object(run->manifest, "overlay");
     sc_diverted diverted = sc_overlay_settle(run->overlay);
-    sc_json_add_bool(overlay, "loaded", sc_overlay_was_loaded(run->overlay));
-    add_paths(overlay, "written", diverted.written);
-    add_paths(overlay, "removed", diverted.removed);
-    add_paths(overlay, "created", diverted.created);
-    sc_json_add_number(overlay, "copying_s", sc_seconds(diverted.copying_ns));
+    run->launch.manifest.overlay = (sc_run_overlay){
+        .loaded = sc_overlay_was_loaded(run->overlay),
+        .written = list_some(diverted.written),
+        .removed = list_some(diverted.removed),
+        .created = list_some(diverted.created),
+        .copying_s = sc_seconds(diverted.copying_ns),
+    };
 }
 
 sc_status sc_run_finish(sc_run *run, sc_error *err) {
-    if (run->state == SC_RUN_TIMED_OUT && run->spec.sample_stacks) {
+    sc_launch *launch = &run->launch;
+    if (run->state == SC_RUN_TIMED_OUT && launch->spec.sample_stacks) {
         run->control->sample_everyone = true;
         sc_clock_sleep(LAST_LOOK_NS);
     }
-    sc_pump_read_last_resources(run->pump);
+    sc_telemetry_read(launch->telemetry, run->supervisor.pid, true);
     stop_processes(run);
     describe_outcome(run);
-    const char *leftovers = sc_outcome_leftovers(run->arena, sc_json_freeze(run->manifest));
+    const char *leftovers =
+        sc_outcome_leftovers(launch->arena, sc_json_freeze(sc_manifest_json(launch->arena, &launch->manifest)));
     if (leftovers) /* at once, since there may be no report */
-        sc_observer_notice(run->spec.observer, leftovers);
-    release(run);
-    sc_reader_trim_folder(sc_path_join(run->arena, run->spec.folder, "captures"));
-    sc_status status = save_manifest(run, err);
-    int64_t started_unix_ns = sc_json_int(sc_json_freeze(run->manifest), "started_unix_ns", 0);
-    return status == SC_OK ? sc_provenance_keep_sources(&run->spec, started_unix_ns, err) : status;
+        sc_observer_notice(launch->spec.observer, leftovers);
+    remove_scratch(run);
+    sc_reader_trim_folder(sc_path_join(launch->arena, launch->spec.folder, "captures"));
+    return sc_launch_complete(launch, err);
 }
 
 static void show_progress(const sc_run *run) {
     sc_run_progress at = sc_run_read_progress(run);
-    const sc_window *window = &run->spec.window;
+    const sc_window *window = &run->launch.spec.window;
     char line[160];
     if (window_is_measured(run->control))
-        snprintf(line, sizeof line, "%s", run->spec.traced_steps ? "tracing operators" : "finishing");
+        snprintf(line, sizeof line, "%s", run->launch.spec.traced_steps ? "tracing operators" : "finishing");
     else if (at.steps)
         snprintf(line, sizeof line, "measuring: %lld of %lld steps, %.1f of %.1f s", (long long)at.steps,
                  (long long)window->steps, sc_seconds(at.active_ns), window->seconds);
@@ -386,8 +322,8 @@ static void show_progress(const sc_run *run) {
         snprintf(line, sizeof line, "warming up: step %lld of %lld", (long long)at.total_steps,
                  (long long)window->warmup_steps);
     else
-        snprintf(line, sizeof line, "waiting for the first step: %.0f s", sc_seconds(sc_clock_ns() - run->launched_ns));
-    sc_observer_progress(run->spec.observer, line);
+        snprintf(line, sizeof line, "waiting for the first step: %.0f s", sc_seconds(sc_launch_age_ns(&run->launch)));
+    sc_observer_progress(run->launch.spec.observer, line);
 }
 
 sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {

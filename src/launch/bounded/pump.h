@@ -1,11 +1,10 @@
 /* A thread that keeps a run's output, follows the losses in it, and samples the process tree. */
-#ifndef SC_LAUNCH_PUMP_H
-#define SC_LAUNCH_PUMP_H
+#ifndef SC_LAUNCH_BOUNDED_PUMP_H
+#define SC_LAUNCH_BOUNDED_PUMP_H
 
 #include <sys/types.h>
 
-#include "capture/control.h"
-#include "launch/bounded/run.h"
+#include "launch/launch.h"
 
 typedef struct sc_pump sc_pump;
 
@@ -17,17 +16,12 @@ typedef struct {
 
 /* Gives the descriptors for the command's stdout and stderr. They are terminals, so that the command buffers its output
  * by line, as it does when run by hand. */
-SC_MUST_USE sc_status sc_pump_open(sc_arena *arena, sc_pump **out, const sc_run_spec *spec, sc_control *control,
-                                   int command_fds[2], sc_error *err);
+SC_MUST_USE sc_status sc_pump_open(sc_pump **out, sc_launch *launch, int command_fds[2], sc_error *err);
 
 /* Closes those descriptors, and starts reading. `root` is the process above the command. */
 SC_MUST_USE sc_status sc_pump_start(sc_pump *pump, pid_t root, sc_error *err);
 
 sc_logged_window sc_pump_logged_window(sc_pump *pump);
-int64_t sc_pump_tree_rss_bytes(const sc_pump *pump);
-
-/* Takes a fuller reading of the tree than the regular ones, for when nothing is being timed any more. */
-void sc_pump_read_last_resources(sc_pump *pump);
 
 /* Reads what is left, and closes everything. Accepts NULL, and may be called again. */
 void sc_pump_stop(sc_pump *pump);

@@ -1,4 +1,4 @@
-#include "launch/pump.h"
+#include "launch/bounded/pump.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,9 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "capture/writer.h"
 #include "evidence/steps/log_line.h"
-#include "launch/telemetry/telemetry.h"
 
 enum { LINE_BYTES = 4096, LARGEST_LOG_BYTES = 256 << 20, READING_PERIOD_MS = 250, FEWEST_LOGGED_LINES = 3 };
 
@@ -26,15 +24,12 @@ typedef struct {
 } stream;
 
 struct sc_pump {
-    sc_run_spec spec;
-    sc_control *control;
+    sc_launch *launch;
     pid_t root;
     stream streams[2];
-    sc_writer writer;
     pthread_t thread;
     bool running;
     atomic_bool stopping;
-    sc_telemetry *telemetry;
 
     sc_log_follower follower;
     sc_logged_loss_record window_start;
@@ -80,20 +75,16 @@ static sc_status open_stream(stream *s, const char *log_path, sc_error *err) {
     return SC_OK;
 }
 
-sc_status sc_pump_open(sc_arena *arena, sc_pump **out, const sc_run_spec *spec, sc_control *control, int command_fds[2],
-                       sc_error *err) {
+sc_status sc_pump_open(sc_pump **out, sc_launch *launch, int command_fds[2], sc_error *err) {
     static const char *const logs[] = {"stdout.log", "stderr.log"};
-    sc_pump *pump = *out = SC_NEW(arena, sc_pump);
-    pump->spec = *spec;
-    pump->control = control;
+    sc_pump *pump = *out = SC_NEW(launch->arena, sc_pump);
+    pump->launch = launch;
     pthread_mutex_init(&pump->lock, NULL);
-    sc_writer_init(&pump->writer, control->captures, "launcher", SC_WRITE_PLAIN);
-    pump->telemetry = sc_telemetry_new(arena, &pump->writer);
     for (size_t i = 0; i < 2; i++)
         pump->streams[i].from = pump->streams[i].command_end = pump->streams[i].log = -1;
     sc_status status = SC_OK;
     for (size_t i = 0; i < 2 && status == SC_OK; i++) {
-        status = open_stream(&pump->streams[i], sc_path_join(arena, spec->folder, logs[i]), err);
+        status = open_stream(&pump->streams[i], sc_path_join(launch->arena, launch->spec.folder, logs[i]), err);
         command_fds[i] = pump->streams[i].command_end;
     }
     return status;
@@ -101,13 +92,13 @@ sc_status sc_pump_open(sc_arena *arena, sc_pump **out, const sc_run_spec *spec, 
 
 static void write_window(sc_pump *pump, int64_t after_step, bool is_end) {
     sc_window_record record = {.after_step = after_step, .is_end = is_end};
-    sc_writer_append(&pump->writer, SC_RECORD_WINDOW, &record, sizeof record, NULL, 0);
+    sc_writer_append(&pump->launch->writer, SC_RECORD_WINDOW, &record, sizeof record, NULL, 0);
 }
 
 static void count_loss(sc_pump *pump, const sc_logged_loss_record *loss) {
-    const sc_window *window = &pump->spec.window;
+    const sc_window *window = &pump->launch->spec.window;
     sc_logged_window logged = {.total_steps = loss->step};
-    sc_writer_append(&pump->writer, SC_RECORD_LOGGED_LOSS, loss, sizeof *loss, NULL, 0);
+    sc_writer_append(&pump->launch->writer, SC_RECORD_LOGGED_LOSS, loss, sizeof *loss, NULL, 0);
     if (pump->window_start.step) {
         logged.steps = loss->step - pump->window_start.step;
         logged.active_ns = loss->at_ns - pump->window_start.at_ns;
@@ -125,13 +116,13 @@ static void count_loss(sc_pump *pump, const sc_logged_loss_record *loss) {
     pump->logged = logged;
     pthread_mutex_unlock(&pump->lock);
     if (logged.done)
-        sc_control_signal(&pump->control->events);
+        sc_control_signal(&pump->launch->control->events);
 }
 
 /* The first loss is the sign that training has begun, for the overlay and for the samplers. */
 static void on_first_loss(sc_pump *pump) {
-    sc_control_mark_started(pump->control);
-    pump->control->sample_everyone = !pump->control->expects_steps;
+    sc_control_mark_started(pump->launch->control);
+    pump->launch->control->sample_everyone = !pump->launch->control->expects_steps;
 }
 
 static void end_line(sc_pump *pump, stream *s, int64_t at_ns) {
@@ -148,7 +139,7 @@ static void end_line(sc_pump *pump, stream *s, int64_t at_ns) {
 
 static void follow(sc_pump *pump, stream *s, const char *bytes, size_t length) {
     int64_t now_ns = sc_clock_ns();
-    for (size_t i = 0; i < length && !pump->control->trainers && !pump->logged.done; i++) {
+    for (size_t i = 0; i < length && !pump->launch->control->trainers && !pump->logged.done; i++) {
         if (bytes[i] == '\n' || bytes[i] == '\r')
             end_line(pump, s, now_ns);
         else if (s->line_length + 1 < sizeof s->line && bytes[i])
@@ -169,14 +160,10 @@ static void drain(sc_pump *pump, stream *s) {
     /* A full disk, or an endless log, must not hold up the command. */
     if (s->logged_bytes < LARGEST_LOG_BYTES && sc_file_write_all(s->log, chunk, (size_t)got))
         s->logged_bytes += (size_t)got;
-    const sc_observer *observer = pump->spec.observer;
-    if (pump->spec.echo && observer && observer->output)
+    const sc_observer *observer = pump->launch->spec.observer;
+    if (pump->launch->spec.echo && observer && observer->output)
         observer->output(observer->context, s != pump->streams, chunk, (size_t)got);
     follow(pump, s, chunk, (size_t)got);
-}
-
-void sc_pump_read_last_resources(sc_pump *pump) {
-    sc_telemetry_read(pump->telemetry, pump->root, true);
 }
 
 static void *run_pump(void *argument) {
@@ -190,7 +177,7 @@ static void *run_pump(void *argument) {
             if (watched[i].revents)
                 drain(pump, &pump->streams[i]);
         if (!stopping && sc_clock_ns() >= next_reading_ns) {
-            sc_telemetry_read(pump->telemetry, pump->root, false);
+            sc_telemetry_read(pump->launch->telemetry, pump->root, false);
             next_reading_ns = sc_clock_ns() + READING_PERIOD_MS * 1000000;
         }
     }
@@ -212,10 +199,6 @@ sc_logged_window sc_pump_logged_window(sc_pump *pump) {
     return logged;
 }
 
-int64_t sc_pump_tree_rss_bytes(const sc_pump *pump) {
-    return sc_telemetry_tree_rss_bytes(pump->telemetry);
-}
-
 void sc_pump_stop(sc_pump *pump) {
     if (!pump)
         return;
@@ -228,5 +211,5 @@ void sc_pump_stop(sc_pump *pump) {
         close_fd(&pump->streams[i].command_end);
         close_fd(&pump->streams[i].log);
     }
-    sc_writer_close(&pump->writer);
+    sc_writer_close(&pump->launch->writer);
 }

@@ -1,0 +1,104 @@
+#include "commands/answers.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "commands/runs.h"
+#include "evidence/load.h"
+#include "findings/diagnosis.h"
+#include "findings/steps/drift.h"
+#include "launch/provenance.h"
+#include "report/memory_report.h"
+#include "run/manifest.h"
+
+#define GATE_FILE "gate.json"
+
+sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, int64_t max_peak_bytes, sc_error *err) {
+    sc_json gate = sc_json_new(arena);
+    sc_json_add_int(gate, "max_peak_bytes", max_peak_bytes);
+    return sc_json_save(gate, sc_path_join(arena, folder, GATE_FILE), err);
+}
+
+static sc_status answer_profile(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_evidence *evidence;
+    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
+    if (status != SC_OK)
+        return status;
+    const sc_diagnosis *diagnosis = sc_diagnose(evidence);
+    answer->json = sc_diagnosis_json(diagnosis);
+    answer->document = sc_diagnosis_document(diagnosis);
+    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
+    return SC_OK;
+}
+
+static sc_status answer_record(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_evidence *evidence;
+    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
+    if (status != SC_OK)
+        return status;
+    sc_provenance_quote_unfinished(evidence);
+    const sc_whole_run *run = sc_whole_run_of(evidence);
+    const sc_diagnosis *diagnosis = sc_history_diagnose(run);
+    answer->json = sc_history_json(run, diagnosis);
+    answer->document = sc_history_document(run, diagnosis);
+    answer->exit_code = evidence->failure ? evidence->failure->exit_code : SC_EXIT_DONE;
+    return SC_OK;
+}
+
+static sc_status answer_memory(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_evidence *evidence;
+    yyjson_val *gate = NULL;
+    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
+    if (status != SC_OK)
+        return status;
+    const char *gate_path = sc_path_join(arena, evidence->folder, GATE_FILE);
+    if (sc_file_exists(gate_path) && (status = sc_json_load(arena, gate_path, &gate, err)) != SC_OK)
+        return status;
+    sc_memory_report *report = SC_NEW(arena, sc_memory_report);
+    *report = sc_memory_report_make(evidence, sc_json_number(gate, "max_peak_bytes", NAN));
+    answer->json = sc_memory_report_json(report);
+    answer->document = sc_memory_report_document(report);
+    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : report->is_over ? SC_EXIT_GATE : SC_EXIT_DONE;
+    return SC_OK;
+}
+
+static sc_status (*const answer_of_kind[SC_KINDS])(sc_arena *, const char *folder, sc_answer *, sc_error *) = {
+    [SC_KIND_PROFILE] = answer_profile,    [SC_KIND_ARM] = answer_profile,        [SC_KIND_RECORD] = answer_record,
+    [SC_KIND_MEMORY] = answer_memory,      [SC_KIND_COMPARE] = sc_compare_answer, [SC_KIND_FIX] = sc_fix_answer,
+    [SC_KIND_DIVERGE] = sc_diverge_answer,
+};
+
+sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
+    sc_manifest manifest;
+    sc_status status = sc_manifest_read(arena, folder, &manifest, err);
+    if (status != SC_OK)
+        return status;
+    if (!answer_of_kind[manifest.kind])
+        return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it",
+                       folder, manifest.kind_name);
+    return answer_of_kind[manifest.kind](arena, folder, answer, err);
+}
+
+sc_status sc_answer_write_reports(const char *folder, sc_answer *answer, sc_error *err) {
+    sc_arena *arena = answer->result.json.arena;
+    const char *markdown = sc_path_join(arena, folder, "report.md"), *html = sc_path_join(arena, folder, "report.html");
+    const char *json = sc_path_join(arena, folder, "report.json");
+    sc_json_add_string(answer->result.json, "report", markdown);
+    sc_json_add_string(answer->result.json, "report_json", json);
+    sc_json_add_string(answer->result.json, "report_html", html);
+    const char *const files[][2] = {
+        {markdown, sc_document_markdown(answer->result.document)},
+        {html, sc_document_html(answer->result.document)},
+        {json, sc_format(arena, "%s\n", sc_path_hide_home(arena, sc_json_write(answer->result.json, true)))},
+    };
+    for (size_t i = 0; i < SC_COUNT(files); i++) {
+        sc_status status = sc_file_write(files[i][0], files[i][1], strlen(files[i][1]), err);
+        if (status != SC_OK)
+            return status;
+    }
+    const char *nearby = sc_path_below(html, sc_path_absolute(arena, "."));
+    sc_document_show(answer->result.document, SC_SHOW_IN_TERMINAL);
+    sc_document_fact(answer->result.document, "report", nearby ? nearby : html);
+    return SC_OK;
+}

@@ -1,0 +1,54 @@
+/* What to launch, and how. */
+#ifndef SC_LAUNCH_SPEC_H
+#define SC_LAUNCH_SPEC_H
+
+#include "base/file.h"
+#include "base/observer.h"
+#include "launch/bounded/overlay_layout.h"
+#include "run/kind.h"
+
+/* After the warm-up, the window lasts until every minimum is met. */
+typedef struct {
+    int64_t warmup_steps, steps;
+    double seconds;
+    int64_t samples; /* ignored where samples cannot be counted */
+} sc_window;
+
+/* Text that the run reads at `path`, in place of the user's file. */
+typedef struct {
+    const char *path;
+    sc_bytes content;
+} sc_placed_file;
+
+typedef SC_VECTOR(sc_placed_file) sc_placed_files;
+
+typedef struct {
+    sc_strings command;
+    const char *cwd;    /* absolute */
+    const char *folder; /* absolute; made if missing; receives run.json, the captures and the logs */
+    const char *kind;
+    sc_run_kind run_kind;
+    const char *label; /* may be NULL */
+    sc_window window;
+    int64_t traced_steps;   /* under torch.profiler, after the window */
+    const char *run_id;     /* shared by the machines of one job; may be NULL */
+    double timeout_s;       /* time spent held or frozen does not count */
+    int64_t max_disk_bytes; /* of a recording */
+    bool seeded;
+    int64_t seed;
+    bool allow_writes;
+    sc_placed_files placed; /* needs the overlay */
+    sc_strings hidden;      /* paths that the run finds nothing at; needs the overlay */
+    sc_keeps keeps;         /* of the new files that it makes before its first step */
+    bool sample_stacks;     /* also surveys one warm-up step, line by line */
+    bool fingerprints;      /* hash the samples of each training batch */
+    const char *instrument; /* a module of stepscope._recorder that records more, such as "memory"; may be NULL */
+    bool echo;
+    /* The trainer is held at the end of its warm-up, and then moves only as sc_run_allow says. `window` then gives
+     * only the warm-up. A run with several trainers, or with steps only in its log, is never held: it runs its window.
+     */
+    bool gated;
+    const sc_observer *observer;
+} sc_run_spec;
+
+#endif
