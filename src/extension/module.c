@@ -11,7 +11,7 @@
 #include "extension/sampler.h"
 #include "extension/signals.h"
 #include "extension/stacks.h"
-#include "recorder/allocations/host.h"
+#include "platform/host_memory.h"
 
 static void on_moment(sc_moment moment, int64_t steps) {
     static const char *const methods[] = {

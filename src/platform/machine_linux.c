@@ -2,21 +2,19 @@
 
 #include <math.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "platform/proc.h"
 
 int64_t sc_machine_busy_ns(void) {
-    FILE *file = fopen("/proc/stat", "re");
-    char line[512] = "";
-    if (!file)
+    char text[512];
+    if (!sc_proc_read("/proc/stat", text, sizeof text))
         return 0;
-    char *at = fgets(line, sizeof line, file) ? line + strlen("cpu") : line;
-    fclose(file);
+    char *at = text + strlen("cpu");
     int64_t ticks = 0;
     for (int field = 0; field < 8; field++) {
         int64_t value = strtoll(at, &at, 10);

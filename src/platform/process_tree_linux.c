@@ -1,24 +1,19 @@
 #include "platform/process_tree.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "platform/proc.h"
 
 enum { LARGEST_ENVIRONMENT_BYTES = 4 << 20 };
 
 bool sc_process_read(pid_t pid, sc_process_usage *out) {
-    char text[1024];
-    snprintf(text, sizeof text, "/proc/%ld/stat", (long)pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[length > 0 ? length : 0] = '\0';
+    char path[32], text[1024];
+    snprintf(path, sizeof path, "/proc/%ld/stat", (long)pid);
+    sc_proc_read(path, text, sizeof text);
     char *at = strrchr(text, ')'); /* the name before it may hold anything */
     if (!at || strlen(at) < 4)
         return false;

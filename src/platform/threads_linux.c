@@ -1,6 +1,5 @@
 #include "platform/threads.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "platform/proc.h"
 
 enum { ALWAYS_DUE_NS = 20000, WATCHER_SLICE_NS = 100000 };
 
@@ -49,11 +49,7 @@ int64_t sc_thread_cpu_ns(sc_thread_clock clock) {
 static void read_task(sc_thread_id thread, const char *name, char *text, size_t capacity) {
     char path[96];
     snprintf(path, sizeof path, "/proc/self/task/%ld/%s", (long)thread, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, capacity - 1);
-    if (fd >= 0)
-        close(fd);
-    text[length > 0 ? length : 0] = '\0';
+    sc_proc_read(path, text, capacity);
 }
 
 int64_t sc_thread_run_queue_ns(sc_thread_id thread) {

@@ -14,7 +14,7 @@
 #include "extension/bindings/allocations.h"
 #include "extension/stacks.h"
 #include "platform/free_memory.h"
-#include "recorder/allocations/host.h"
+#include "platform/host_memory.h"
 #include "recorder/allocations/sites.h"
 #include "recorder/allocations/tap.h"
 

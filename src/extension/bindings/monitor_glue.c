@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "extension/signals.h"
-#include "platform/own_memory.h"
+#include "platform/host_memory.h"
 #include "recorder/monitor/alerts.h"
 #include "recorder/monitor/output.h"
 

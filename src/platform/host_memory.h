@@ -1,8 +1,15 @@
-/* Main memory, as the system and the C library count it. Each gives -1 where it cannot be known. */
-#ifndef SC_RECORDER_ALLOCATIONS_HOST_H
-#define SC_RECORDER_ALLOCATIONS_HOST_H
+/* Main memory, as the system and the C library count it. A figure that cannot be known is -1, or NaN. */
+#ifndef SC_PLATFORM_HOST_MEMORY_H
+#define SC_PLATFORM_HOST_MEMORY_H
 
 #include <stdint.h>
+
+/* This process's, in a few microseconds. */
+typedef struct {
+    double resident_bytes, virtual_bytes;
+} sc_own_memory;
+
+sc_own_memory sc_own_memory_read(void);
 
 int64_t sc_host_resident_bytes(void);
 int64_t sc_host_peak_resident_bytes(void);

@@ -1,14 +1,21 @@
-#include "recorder/allocations/host.h"
+#include "platform/host_memory.h"
 
 #include <libproc.h>
 #include <mach/mach.h>
 #include <malloc/malloc.h>
+#include <math.h>
 #include <stdbool.h>
 #include <sys/resource.h>
 
 static bool read_task(mach_task_basic_info_data_t *info) {
     mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
     return task_info(mach_task_self(), MACH_TASK_BASIC_INFO, (task_info_t)info, &count) == KERN_SUCCESS;
+}
+
+sc_own_memory sc_own_memory_read(void) {
+    mach_task_basic_info_data_t info;
+    return read_task(&info) ? (sc_own_memory){(double)info.resident_size, (double)info.virtual_size}
+                            : (sc_own_memory){NAN, NAN};
 }
 
 int64_t sc_host_resident_bytes(void) {

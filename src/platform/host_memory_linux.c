@@ -1,23 +1,27 @@
-#include "recorder/allocations/host.h"
+#include "platform/host_memory.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <malloc.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
+
+#include "platform/proc.h"
+
+sc_own_memory sc_own_memory_read(void) {
+    char text[128], *rest;
+    if (!sc_proc_read("/proc/self/statm", text, sizeof text))
+        return (sc_own_memory){NAN, NAN};
+    double page_bytes = (double)sysconf(_SC_PAGESIZE), mapped_pages = (double)strtoll(text, &rest, 10);
+    return (sc_own_memory){(double)strtoll(rest, NULL, 10) * page_bytes, mapped_pages * page_bytes};
+}
 
 /* From a line such as "VmRSS:  1724 kB". */
 static int64_t read_bytes(const char *path, const char *label) {
     char text[8192];
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -1;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[length > 0 ? length : 0] = '\0';
+    sc_proc_read(path, text, sizeof text);
     const char *at = strstr(text, label);
     return at ? 1024 * strtoll(at + strlen(label), NULL, 10) : -1;
 }
