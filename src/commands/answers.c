@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "commands/runs.h"
+#include "compare/report.h"
+#include "diverge/report.h"
 #include "evidence/load.h"
 #include "findings/diagnosis.h"
 #include "findings/steps/drift.h"
+#include "fix/report.h"
 #include "launch/provenance.h"
 #include "report/memory_report.h"
 #include "run/manifest.h"
@@ -20,11 +22,8 @@ sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, int64_t max_p
     return sc_json_save(gate, sc_path_join(arena, folder, GATE_FILE), err);
 }
 
-static sc_status answer_profile(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_evidence *evidence;
-    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
-    if (status != SC_OK)
-        return status;
+static sc_status answer_profile(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
+    (void)err;
     const sc_diagnosis *diagnosis = sc_diagnose(evidence);
     answer->json = sc_diagnosis_json(diagnosis);
     answer->document = sc_diagnosis_document(diagnosis);
@@ -32,11 +31,8 @@ static sc_status answer_profile(sc_arena *arena, const char *folder, sc_answer *
     return SC_OK;
 }
 
-static sc_status answer_record(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_evidence *evidence;
-    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
-    if (status != SC_OK)
-        return status;
+static sc_status answer_record(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
+    (void)err;
     sc_provenance_quote_unfinished(evidence);
     const sc_whole_run *run = sc_whole_run_of(evidence);
     const sc_diagnosis *diagnosis = sc_history_diagnose(run);
@@ -46,14 +42,12 @@ static sc_status answer_record(sc_arena *arena, const char *folder, sc_answer *a
     return SC_OK;
 }
 
-static sc_status answer_memory(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    sc_evidence *evidence;
+static sc_status answer_memory(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
+    sc_arena *arena = evidence->arena;
     yyjson_val *gate = NULL;
-    sc_status status = sc_evidence_load(arena, folder, &evidence, err);
-    if (status != SC_OK)
-        return status;
     const char *gate_path = sc_path_join(arena, evidence->folder, GATE_FILE);
-    if (sc_file_exists(gate_path) && (status = sc_json_load(arena, gate_path, &gate, err)) != SC_OK)
+    sc_status status = sc_file_exists(gate_path) ? sc_json_load(arena, gate_path, &gate, err) : SC_OK;
+    if (status != SC_OK)
         return status;
     sc_memory_report *report = SC_NEW(arena, sc_memory_report);
     *report = sc_memory_report_make(evidence, sc_json_number(gate, "max_peak_bytes", NAN));
@@ -63,10 +57,18 @@ static sc_status answer_memory(sc_arena *arena, const char *folder, sc_answer *a
     return SC_OK;
 }
 
-static sc_status (*const answer_of_kind[SC_KINDS])(sc_arena *, const char *folder, sc_answer *, sc_error *) = {
-    [SC_KIND_PROFILE] = answer_profile,    [SC_KIND_ARM] = answer_profile,        [SC_KIND_RECORD] = answer_record,
-    [SC_KIND_MEMORY] = answer_memory,      [SC_KIND_COMPARE] = sc_compare_answer, [SC_KIND_FIX] = sc_fix_answer,
-    [SC_KIND_DIVERGE] = sc_diverge_answer,
+/* A launch is answered from its evidence. A kind that is made of other runs reads its own folder. */
+static const struct {
+    sc_status (*from_evidence)(sc_evidence *evidence, sc_answer *answer, sc_error *err);
+    sc_status (*from_folder)(sc_arena *arena, const char *folder, sc_result *out, bool *failed, sc_error *err);
+} readers[SC_KINDS] = {
+    [SC_KIND_PROFILE] = {answer_profile},
+    [SC_KIND_ARM] = {answer_profile},
+    [SC_KIND_RECORD] = {answer_record},
+    [SC_KIND_MEMORY] = {answer_memory},
+    [SC_KIND_COMPARE] = {.from_folder = sc_comparison_report},
+    [SC_KIND_FIX] = {.from_folder = sc_fix_report},
+    [SC_KIND_DIVERGE] = {.from_folder = sc_divergence_report},
 };
 
 sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
@@ -74,10 +76,18 @@ sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answ
     sc_status status = sc_manifest_read(arena, folder, &manifest, err);
     if (status != SC_OK)
         return status;
-    if (!answer_of_kind[manifest.kind])
+    if (manifest.kind == SC_KIND_UNKNOWN)
         return sc_fail(err, SC_ERR_INPUT, "%s: a `%s` run, which this stepscope does not know; upgrade to read it",
                        folder, manifest.kind_name);
-    return answer_of_kind[manifest.kind](arena, folder, answer, err);
+    if (readers[manifest.kind].from_evidence) {
+        sc_evidence *evidence;
+        status = sc_evidence_load(arena, folder, &evidence, err);
+        return status == SC_OK ? readers[manifest.kind].from_evidence(evidence, answer, err) : status;
+    }
+    bool failed = false;
+    status = readers[manifest.kind].from_folder(arena, folder, &answer->result, &failed, err);
+    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
+    return status;
 }
 
 sc_status sc_answer_write_reports(const char *folder, sc_answer *answer, sc_error *err) {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "compare/report.h"
+#include "compare/judgement.h"
 #include "compare/trial.h"
 
 const sc_option sc_comparison_options[] = {
@@ -70,13 +70,6 @@ static const sc_option own_options[] = {
     {0},
 };
 
-sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    bool failed = false;
-    sc_status status = sc_comparison_report(arena, folder, &answer->result, &failed, err);
-    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
-    return status;
-}
-
 static void apply_gate(const char *gate, sc_decision decision, sc_answer *answer) {
     bool passed = answer->exit_code == SC_EXIT_DONE &&
                   (sc_equal(gate, "keep") ? decision == SC_DECISION_KEEP : decision != SC_DECISION_REJECT);
@@ -92,17 +85,15 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
     sc_trial trial = {.settings = sc_comparison_settings_read(call)};
     sc_fields_read(arena, sc_arm_command_fields, call->arguments, &trial.commands);
     sc_comparison *comparison = NULL;
-    sc_status status = sc_runs_prepare(call, "compare", &trial.launch, err);
+    sc_status status = sc_runs_begin(call, SC_KIND_COMPARE, &trial.launch, err);
     if (status == SC_OK)
-        status = sc_trial_run(arena, &trial, &comparison, err);
-    if (status == SC_OK)
-        status = sc_compare_answer(arena, trial.launch.folder, answer, err);
+        status = sc_runs_answer(call, &trial.launch, sc_trial_run(arena, &trial, &comparison, err), answer, err);
     if (status != SC_OK)
         return status;
-    const char *gate = sc_json_string(call->arguments, "require", NULL);
-    if (gate)
-        apply_gate(gate, sc_judge(arena, comparison).decision, answer);
-    return sc_runs_write_reports(trial.launch.folder, answer, err);
+    if (sc_call_has(call, "require"))
+        apply_gate(sc_call_text(call, "require"), sc_judge(arena, comparison).decision, answer);
+    sc_runs_report(call, trial.launch.folder, answer);
+    return SC_OK;
 }
 
 const sc_command sc_compare_command = {
@@ -114,7 +105,6 @@ const sc_command sc_compare_command = {
                    "run is stopped after a short window, and cannot change existing files.",
     .example = "stepscope compare --baseline \"python train.py\" --candidate \"python train.py --workers 4\"",
     .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
-    .is_tool = true,
     .runs_training = true,
     .tool_keys = "kind schema decision verdict reason next_step error ratio metric loss_check time_to_first_step_s "
                  "payback_steps peak_memory_bytes protocol protocol_reason limits run_dir root report",

@@ -1,7 +1,6 @@
 #include "commands/compare.h"
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "fix/report.h"
 #include "fix/search.h"
 
 /* The last four are train-doctor's, and are known so that they get an answer. */
@@ -21,38 +20,27 @@ static const sc_option own_options[] = {
     {0},
 };
 
-sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    bool failed = false;
-    sc_status status = sc_fix_report(arena, folder, &answer->result, &failed, err);
-    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
-    return status;
-}
-
 static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) {
-    if (sc_json_string(call->arguments, "agent", NULL))
+    if (sc_call_has(call, "agent"))
         return sc_fail(err, SC_ERR_USAGE,
                        "--agent is not supported: run `stepscope setup`, then ask your agent to act on the suggestions "
                        "and to prove each edit with `compare`");
-    if (sc_json_bool(call->arguments, "install_missing", false))
+    if (sc_call_flag(call, "install_missing"))
         return sc_fail(err, SC_ERR_USAGE,
                        "--install-missing is not supported, since a module's name need not be its package's: install "
                        "what the script needs yourself, then run `fix` again");
-    if (sc_json_bool(call->arguments, "allow_writes", false))
+    if (sc_call_flag(call, "allow_writes"))
         return sc_fail(err, SC_ERR_USAGE,
                        "--allow-writes switches off the overlay, through which `fix` runs its edits: leave it out");
     sc_search_request request = {
         .settings = sc_comparison_settings_read(call),
-        .most_candidates = sc_json_int(call->arguments, "budget", 0),
-        .apply = sc_json_bool(call->arguments, "keep", false),
+        .most_candidates = sc_call_integer(call, "budget"),
+        .apply = sc_call_flag(call, "keep"),
     };
-    sc_status status = sc_runs_prepare(call, "fix", &request.launch, err);
+    sc_status status = sc_runs_begin(call, SC_KIND_FIX, &request.launch, err);
     if (status != SC_OK)
         return status;
-    request.launch.command = sc_json_strings(call->arena, call->arguments, "command");
-    status = sc_search_run(call->arena, &request, err);
-    if (status == SC_OK)
-        status = sc_fix_answer(call->arena, request.launch.folder, answer, err);
-    return status == SC_OK ? sc_runs_write_reports(request.launch.folder, answer, err) : status;
+    return sc_runs_end(call, &request.launch, sc_search_run(call->arena, &request, err), answer, err);
 }
 
 const sc_command sc_fix_command = {
@@ -64,7 +52,6 @@ const sc_command sc_fix_command = {
                    "as suggestions. Takes a few minutes.",
     .example = "stepscope fix -- python train.py",
     .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
-    .is_tool = true,
     .runs_training = true,
     .tool_keys =
         "kind schema headline proven patch applied next_step error candidates suggestions limits run_dir report",

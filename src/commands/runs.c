@@ -95,7 +95,7 @@ sc_status sc_runs_begin(const sc_call *call, sc_run_kind kind, sc_run_spec *spec
     if (!sc_file_is_folder(cwd))
         return sc_fail(err, SC_ERR_USAGE, "cannot run in %s: no such folder", cwd);
     spec->cwd = sc_path_absolute(arena, cwd);
-    spec->run_kind = kind;
+    spec->kind = kind;
     spec->label = unless_empty(spec->label, NULL);
     spec->window.warmup_steps = spec->window.warmup_steps > 1 ? spec->window.warmup_steps : 1;
     spec->observer = call->observer;
@@ -145,12 +145,4 @@ sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err
     const char *in_out = sc_path_join(arena, out, name);
     *folder = sc_path_absolute(arena, !sc_file_exists(path) && sc_file_exists(in_out) ? in_out : path);
     return SC_OK;
-}
-
-sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err) {
-    return sc_runs_begin(call, sc_run_kind_named(kind), spec, err);
-}
-
-sc_status sc_runs_write_reports(const char *folder, sc_answer *answer, sc_error *err) {
-    return sc_answer_write_reports(folder, answer, err);
 }

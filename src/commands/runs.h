@@ -35,10 +35,4 @@ void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer);
 /* The run directory that sc_reading_options name. */
 SC_MUST_USE sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err);
 
-SC_MUST_USE sc_status sc_runs_prepare(const sc_call *call, const char *kind, sc_run_spec *spec, sc_error *err);
-SC_MUST_USE sc_status sc_runs_write_reports(const char *folder, sc_answer *answer, sc_error *err);
-SC_MUST_USE sc_status sc_compare_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-SC_MUST_USE sc_status sc_fix_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-SC_MUST_USE sc_status sc_diverge_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
-
 #endif

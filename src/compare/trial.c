@@ -59,7 +59,7 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
         spec->command = trial->commands.of[arm];
         spec->placed = trial->placed[arm];
         spec->folder = sc_path_join(arena, trial->launch.folder, sc_comparison_run_path(arena, is_warmup, arm, number));
-        spec->kind = "compare-run";
+        spec->kind = SC_KIND_ARM;
         spec->window = trial->settings.window;
         spec->seeded = true;
         spec->seed = (int64_t)((uint64_t)trial->settings.seed + (is_warmup ? 0 : number));

@@ -15,7 +15,7 @@ typedef struct {
 static sc_status run_once(session *both, sc_arm arm, bool hides_leftovers, sc_error *err) {
     sc_arena *arena = both->arena;
     sc_run_spec spec = *both->launch;
-    spec.kind = "compare-run";
+    spec.kind = SC_KIND_ARM;
     spec.instrument = "divergence";
     spec.seeded = true;
     spec.window = (sc_window){1, spec.window.steps > 1 ? spec.window.steps - 1 : 1};
@@ -77,7 +77,5 @@ sc_status sc_divergence_run(sc_arena *arena, const sc_run_spec *launch, const sc
     sc_status status = sc_manifest_save(json, launch->folder, err);
     if (status == SC_OK)
         status = run_arms(&(session){arena, launch, commands}, err);
-    if (status == SC_ERR_USAGE) /* a command never started, so there is nothing to compare */
-        sc_file_remove_tree(launch->folder);
     return status;
 }

@@ -114,7 +114,7 @@ static sc_status profile(search *state, sc_error *err) {
         .profiled_at_ns = sc_clock_read_ns(CLOCK_REALTIME),
     };
     spec.folder = sc_path_join(arena, spec.folder, SC_SEARCH_PROFILE);
-    spec.kind = "profile";
+    spec.kind = SC_KIND_PROFILE;
     spec.sample_stacks = spec.seeded = true;
     spec.seed = state->request->settings.seed;
     int64_t began_ns = sc_clock_ns();

@@ -111,7 +111,7 @@ sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_ru
     for (char **entry = sc_self_environment(); *entry; entry++)
         *SC_PUSH(arena, &out->variables) = *entry;
     drop_tool_folder(arena, out, installation);
-    bool is_real = spec->run_kind == SC_KIND_RECORD, protects = !is_real && !spec->allow_writes;
+    bool is_real = spec->kind == SC_KIND_RECORD, protects = !is_real && !spec->allow_writes;
     if (!is_real || !sc_equal(spec->cwd, sc_path_absolute(arena, ".")))
         sc_environment_put(arena, out, sc_format(arena, "PWD=%s", spec->cwd));
     for (size_t i = 0; i < SC_COUNT(no_pagers) && !is_real; i++)

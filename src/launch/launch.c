@@ -29,7 +29,7 @@ static bool is_safe_to_map(sc_arena *arena, const char *folder) {
 /* Trainers store to the control block at every step, which on some file systems would kill them once the disk is full.
  * That must not happen to a real run. */
 static const char *choose_scratch(sc_arena *arena, const sc_run_spec *spec) {
-    bool needs_memory = spec->run_kind == SC_KIND_RECORD && !is_safe_to_map(arena, spec->folder);
+    bool needs_memory = spec->kind == SC_KIND_RECORD && !is_safe_to_map(arena, spec->folder);
     const char *in_memory = needs_memory ? mkdtemp(sc_copy(arena, "/dev/shm/stepscope-XXXXXX")) : NULL;
     return in_memory ? in_memory : sc_path_join(arena, spec->folder, "scratch");
 }
@@ -37,7 +37,7 @@ static const char *choose_scratch(sc_arena *arena, const sc_run_spec *spec) {
 static void instruct_recorder(sc_control *control, const sc_run_spec *spec, const char *captures) {
     snprintf(control->captures, sizeof control->captures, "%s", captures);
     snprintf(control->instrument, sizeof control->instrument, "%s", spec->instrument ? spec->instrument : "");
-    control->recording = spec->run_kind == SC_KIND_RECORD;
+    control->recording = spec->kind == SC_KIND_RECORD;
     control->budget.cap_bytes = spec->max_disk_bytes;
     control->warmup_steps = spec->window.warmup_steps;
     control->window_steps = spec->window.steps;
@@ -53,8 +53,6 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
 
 sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
     *launch = (sc_launch){.arena = arena, .spec = *spec};
-    if (spec->kind)
-        launch->spec.run_kind = sc_run_kind_named(spec->kind);
     sc_status status = sc_installation_find(arena, &launch->installation, err);
     if (status != SC_OK ||
         (status = sc_environment_build(arena, &launch->environment, spec, &launch->installation, err)) != SC_OK)
@@ -63,7 +61,7 @@ sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spe
     const char *captures = sc_path_join(arena, spec->folder, "captures");
     const char *path = sc_path_join(arena, launch->scratch, "control");
     sc_writer_init(&launch->writer, captures, "launcher",
-                   spec->run_kind == SC_KIND_RECORD ? SC_WRITE_BEST : SC_WRITE_PLAIN);
+                   spec->kind == SC_KIND_RECORD ? SC_WRITE_BEST : SC_WRITE_PLAIN);
     sc_arena_defer(arena, release, launch);
     if ((status = sc_file_make_folders(captures, err)) != SC_OK ||
         (status = sc_file_make_folders(launch->scratch, err)) != SC_OK ||
@@ -79,7 +77,7 @@ void sc_launch_begin(sc_launch *launch) {
     const sc_run_spec *spec = &launch->spec;
     sc_run_provenance provenance = sc_provenance_of(launch->arena, spec); /* first, since git may take a while */
     sc_manifest *manifest = &launch->manifest;
-    *manifest = sc_manifest_new(launch->arena, spec->run_kind, spec->label, spec->cwd);
+    *manifest = sc_manifest_new(launch->arena, spec->kind, spec->label, spec->cwd);
     manifest->launched_ns = sc_clock_ns();
     manifest->run_id = spec->run_id;
     manifest->host = spec->run_id ? sc_run_folder_host(launch->arena) : NULL;

@@ -44,7 +44,7 @@ sc_run_provenance sc_provenance_of(sc_arena *arena, const sc_run_spec *spec) {
     const char *commit = sc_process_output(arena, (const char *[]){"git", "-C", spec->cwd, "rev-parse", "HEAD", NULL});
     const char *status[] = {"git", "--no-optional-locks", "-C", spec->cwd, "status", "--porcelain", "-uno", NULL};
     const char *changes =
-        commit && sc_run_kinds[spec->run_kind].notes_git_changes ? sc_process_output(arena, status) : NULL;
+        commit && sc_run_kinds[spec->kind].notes_git_changes ? sc_process_output(arena, status) : NULL;
     return (sc_run_provenance){.file_sha256 = hash_named_files(arena, spec),
                                .git_commit = commit ? sc_trim(arena, commit) : NULL,
                                .git_dirty = changes && *changes,
@@ -118,13 +118,11 @@ static sc_json quote_sources(const sc_evidence *evidence, const sc_run_spec *spe
 }
 
 void sc_provenance_quote_unfinished(sc_evidence *evidence) {
-    yyjson_val *manifest = evidence->manifest;
-    if (sc_json_get(manifest, "outcome") && evidence->sources)
+    const sc_manifest *run = &evidence->run;
+    if (run->outcome.end_reason != SC_END_UNSEEN && evidence->sources)
         return;
-    sc_run_spec spec = {.command = sc_json_strings(evidence->arena, manifest, "cmd"),
-                        .cwd = sc_json_string(manifest, "cwd", "."),
-                        .folder = evidence->folder};
-    evidence->sources = sc_json_freeze(quote_sources(evidence, &spec, sc_json_int(manifest, "started_unix_ns", 0)));
+    sc_run_spec spec = {.command = run->command, .cwd = run->cwd, .folder = evidence->folder};
+    evidence->sources = sc_json_freeze(quote_sources(evidence, &spec, run->started_unix_ns));
     sc_sources_attach(evidence);
 }
 

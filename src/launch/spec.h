@@ -26,8 +26,7 @@ typedef struct {
     sc_strings command;
     const char *cwd;    /* absolute */
     const char *folder; /* absolute; made if missing; receives run.json, the captures and the logs */
-    const char *kind;
-    sc_run_kind run_kind;
+    sc_run_kind kind;
     const char *label; /* may be NULL */
     sc_window window;
     int64_t traced_steps;   /* under torch.profiler, after the window */

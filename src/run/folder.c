@@ -78,10 +78,3 @@ const char *sc_run_folder_newest(sc_arena *arena, const char *out, sc_run_kind k
     }
     return newest;
 }
-
-sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *label, const char *cwd) {
-    sc_manifest manifest = sc_manifest_new(arena, sc_run_kind_named(kind), label, cwd);
-    sc_json json = sc_manifest_json(arena, &manifest);
-    yyjson_mut_obj_remove_key(json.value, "settings");
-    return json;
-}

@@ -2,7 +2,8 @@
 #ifndef SC_RUN_FOLDER_H
 #define SC_RUN_FOLDER_H
 
-#include "base/json.h"
+#include "base/arena.h"
+#include "base/error.h"
 #include "run/kind.h"
 
 /* Makes a folder that no other run has, and gives its absolute path. `label` may be NULL. */
@@ -19,8 +20,5 @@ const char *sc_run_folder_host(sc_arena *arena);
 
 /* The run of this kind under `out` that was started last, or NULL. SC_KIND_UNKNOWN stands for any. */
 const char *sc_run_folder_newest(sc_arena *arena, const char *out, sc_run_kind kind);
-
-/* What every run.json starts with: format, kind, stepscope (the version), label, cwd, started_at and machine. */
-sc_json sc_run_folder_manifest(sc_arena *arena, const char *kind, const char *label, const char *cwd);
 
 #endif

@@ -1,26 +1,16 @@
 /* tensors diverge. */
 #include "commands/options.h"
 #include "commands/runs.h"
-#include "diverge/report.h"
 #include "diverge/runs.h"
 
-sc_status sc_diverge_answer(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err) {
-    bool failed = false;
-    sc_status status = sc_divergence_report(arena, folder, &answer->result, &failed, err);
-    answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
-    return status;
-}
-
 static sc_status run_diverge(const sc_call *call, sc_answer *answer, sc_error *err) {
-    sc_run_spec spec = {.seed = sc_json_int(call->arguments, "seed", 0)};
+    sc_run_spec spec = {.seed = sc_call_integer(call, "seed")};
     sc_arm_commands commands;
     sc_fields_read(call->arena, sc_arm_command_fields, call->arguments, &commands);
-    sc_status status = sc_runs_prepare(call, "diverge", &spec, err);
-    if (status == SC_OK)
-        status = sc_divergence_run(call->arena, &spec, &commands, err);
-    if (status == SC_OK)
-        status = sc_diverge_answer(call->arena, spec.folder, answer, err);
-    return status == SC_OK ? sc_runs_write_reports(spec.folder, answer, err) : status;
+    sc_status status = sc_runs_begin(call, SC_KIND_DIVERGE, &spec, err);
+    if (status != SC_OK)
+        return status;
+    return sc_runs_end(call, &spec, sc_divergence_run(call->arena, &spec, &commands, err), answer, err);
 }
 
 static const sc_option diverge_options[] = {
@@ -52,7 +42,6 @@ const sc_command sc_tensors_diverge_command = {
         "Existing files are not changed.",
     .example = "stepscope tensors diverge --baseline \"python train.py\" --candidate \"python train.py --compile\"",
     .options = {diverge_options, sc_launch_options},
-    .is_tool = true,
     .runs_training = true,
     .tool_keys = "next_step status verdict first rounding_from error failed compared limits run_dir report report_json",
     .run = run_diverge,

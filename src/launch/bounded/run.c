@@ -300,8 +300,7 @@ sc_status sc_run_finish(sc_run *run, sc_error *err) {
     sc_telemetry_read(launch->telemetry, run->supervisor.pid, true);
     stop_processes(run);
     describe_outcome(run);
-    const char *leftovers =
-        sc_outcome_leftovers(launch->arena, sc_json_freeze(sc_manifest_json(launch->arena, &launch->manifest)));
+    const char *leftovers = sc_outcome_say_leftovers(launch->arena, &launch->manifest);
     if (leftovers) /* at once, since there may be no report */
         sc_observer_notice(launch->spec.observer, leftovers);
     remove_scratch(run);
