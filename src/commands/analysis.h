@@ -4,11 +4,11 @@
 
 #include "commands/command.h"
 
-/* output and overwrite; for tools, which write nothing, cwd. */
+/* output and overwrite. Tools write nothing. */
 extern const sc_option sc_analysis_options[];
 
-/* The call's arguments, with a tool's input paths starting at its `cwd`. */
-yyjson_val *sc_analysis_arguments(const sc_call *call);
+/* The command's second word. */
+const char *sc_analysis_name(const sc_call *call);
 
 /* Says which files were written. */
 void sc_analysis_show_written(const sc_call *call, sc_answer *answer, const sc_strings *written);

@@ -6,8 +6,6 @@
 #include "base/observer.h"
 #include "document/result.h"
 
-#pragma GCC diagnostic ignored "-Wmissing-braces" /* for the two views of sc_answer */
-
 enum { SC_EXIT_DONE = 0, SC_EXIT_COMMAND_FAILED = 1, SC_EXIT_USAGE = 2, SC_EXIT_GATE = 3 };
 
 typedef enum {
@@ -25,7 +23,7 @@ enum {
     SC_OPTION_POSITIONAL = 2, /* a positional command takes all remaining words, after an optional "--" */
     SC_OPTION_CLI_ONLY = 4,
     SC_OPTION_TOOL_ONLY = 8,
-    SC_OPTION_HIDDEN = 16, /* accepted, but not in the help */
+    SC_OPTION_HIDDEN = 16, /* accepted, but not in the CLI's help */
     SC_OPTION_PATH = 32,   /* a tool's arrives joined to its `cwd` argument, which every tool has */
 };
 

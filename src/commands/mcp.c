@@ -72,8 +72,7 @@ static sc_json input_schema(sc_arena *arena, const sc_options *options) {
     sc_json properties = sc_json_add_object(schema, "properties");
     sc_strings required = {0};
     SC_EACH (option, options) {
-        if (!((*option)->traits & SC_OPTION_HIDDEN))
-            describe_option(sc_json_add_object(properties, (*option)->name), *option);
+        describe_option(sc_json_add_object(properties, (*option)->name), *option);
         if ((*option)->traits & SC_OPTION_REQUIRED)
             *SC_PUSH(arena, &required) = (*option)->name;
     }

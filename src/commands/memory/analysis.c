@@ -4,14 +4,13 @@
 #include "base/text.h"
 #include "memory/analysis/analysis.h"
 
-static sc_status analyse(const sc_call *call, const char *name, yyjson_val *arguments, sc_answer *answer,
-                         sc_error *err) {
+static sc_status analyse(const sc_call *call, yyjson_val *arguments, sc_answer *answer, sc_error *err) {
     sc_analysis analysis;
-    sc_status status = sc_analysis_run(call->arena, name, arguments, &analysis, err);
+    sc_status status = sc_analysis_run(call->arena, sc_analysis_name(call), arguments, &analysis, err);
     if (status != SC_OK)
         return status;
-    answer->json = analysis.json;
-    answer->document = analysis.document;
+    answer->result.json = analysis.json;
+    answer->result.document = analysis.document;
     const char *folder = sc_json_string(arguments, "output", NULL);
     sc_strings written;
     if (folder && (status = sc_analysis_write(&analysis, folder, sc_json_bool(arguments, "overwrite", false), &written,
@@ -20,22 +19,14 @@ static sc_status analyse(const sc_call *call, const char *name, yyjson_val *argu
     return status;
 }
 
-#define ANALYSIS(function, name)                                                                                       \
-    static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
-        return analyse(call, name, sc_analysis_arguments(call), answer, err);                                          \
-    }
-
-ANALYSIS(run_summary, "summary")
-ANALYSIS(run_timeline, "timeline")
-ANALYSIS(run_points, "compare-points")
-ANALYSIS(run_phases, "compare-phases")
-ANALYSIS(run_group, "group-summary")
-ANALYSIS(run_group_phases, "compare-run-group-phases")
+static sc_status run_analysis(const sc_call *call, sc_answer *answer, sc_error *err) {
+    return analyse(call, call->arguments, answer, err);
+}
 
 /* An option takes one word, so the second label of `--born-between A B` arrives as a positional: before the bundle, if
  * the option came first. */
 static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error *err) {
-    yyjson_val *arguments = sc_analysis_arguments(call), *key, *value;
+    yyjson_val *arguments = call->arguments, *key, *value;
     const char *first = sc_json_string(arguments, "bundle", ""), *second = sc_json_string(arguments, "born_by", NULL);
     if (second && !sc_file_is_folder(first) && sc_file_is_folder(second)) {
         sc_json swapped = sc_json_new(call->arena);
@@ -47,13 +38,13 @@ static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error 
                 sc_json_add_read(swapped, yyjson_get_str(key), value);
         arguments = sc_json_freeze(swapped);
     }
-    return analyse(call, "allocation-lifetimes", arguments, answer, err);
+    return analyse(call, arguments, answer, err);
 }
 
 #define INPUT(key, placeholder, text)                                                                                  \
     {.name = (key),                                                                                                    \
      .type = SC_OPTION_STRING,                                                                                         \
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,                                                              \
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                             \
      .value = (placeholder),                                                                                           \
      .help = (text)}
 #define LABEL(key, needs, text)                                                                                        \
@@ -121,7 +112,8 @@ static const sc_option timeline_options[] = {
 
 static const sc_option lifetime_options[] = {
     INPUT("bundle", "BUNDLE", "A bundle recorded with history on."),
-    LABEL("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN, "The second label of --born-between."),
+    LABEL("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN,
+          "Point B of born_between, which then names only point A."),
     LABEL("active_at", 0, "Follow only what is active at this point."),
     {.name = "born_between",
      .type = SC_OPTION_STRING,
@@ -137,7 +129,7 @@ static const sc_option points_options[] = {
     INPUT("reference", "REFERENCE", "A bundle or a pickle."),
     {.name = "candidate",
      .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_POSITIONAL,
+     .traits = SC_OPTION_POSITIONAL | SC_OPTION_PATH,
      .value = "CANDIDATE",
      .help = "Another; by default the same."},
     LABEL("reference_point", 0, "The point to compare from. A pickle needs none."),
@@ -178,9 +170,8 @@ const sc_command sc_memory_summary_command = {
         "needs neither PyTorch nor a GPU, and refuses a pickle that holds anything but plain data.",
     .example = "stepscope memory summary snapshot.pickle --output report",
     .options = {summary_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = "findings totals history out_of_memory peak_stacks allocation_stacks warnings limits",
-    .run = run_summary,
+    .run = run_analysis,
 };
 
 const sc_command sc_memory_timeline_command = {
@@ -190,7 +181,7 @@ const sc_command sc_memory_timeline_command = {
                    "HTML report plots it. For a pickle it plots the recorded history.",
     .example = "stepscope memory timeline run.memory --only-changed --output report",
     .options = {timeline_options, attribution_options, sc_analysis_options},
-    .run = run_timeline,
+    .run = run_analysis,
 };
 
 const sc_command sc_memory_allocation_lifetimes_command = {
@@ -210,7 +201,7 @@ const sc_command sc_memory_compare_points_command = {
                    "addresses came and went. Across runs, private pools pair only by --pool-map.",
     .example = "stepscope memory compare-points run.memory --reference-point warm --candidate-point step --stacks",
     .options = {points_options, attribution_options, sc_analysis_options},
-    .run = run_points,
+    .run = run_analysis,
 };
 
 const sc_command sc_memory_compare_phases_command = {
@@ -220,7 +211,7 @@ const sc_command sc_memory_compare_phases_command = {
                    "the gap that the phase made.",
     .example = "stepscope memory compare-phases" PHASE_EXAMPLE,
     .options = {run_pair_options, phase_options, attribution_options, sc_analysis_options},
-    .run = run_phases,
+    .run = run_analysis,
 };
 
 const sc_command sc_memory_group_summary_command = {
@@ -230,7 +221,7 @@ const sc_command sc_memory_group_summary_command = {
                    "crashed ranks are warnings.",
     .example = "stepscope memory group-summary job",
     .options = {group_options, sc_analysis_options},
-    .run = run_group,
+    .run = run_analysis,
 };
 
 const sc_command sc_memory_compare_run_group_phases_command = {
@@ -240,5 +231,5 @@ const sc_command sc_memory_compare_run_group_phases_command = {
                    "rank that stopped before the end of the phase is left out, with a warning.",
     .example = "stepscope memory compare-run-group-phases" PHASE_EXAMPLE,
     .options = {group_pair_options, phase_options, attribution_options, sc_analysis_options},
-    .run = run_group_phases,
+    .run = run_analysis,
 };

@@ -4,15 +4,16 @@
 #include "bundle/report.h"
 #include "tensors/compare/analysis.h"
 
-static sc_status analyse(const sc_call *call, const char *name, sc_answer *answer, sc_error *err) {
+static sc_status run_analysis(const sc_call *call, sc_answer *answer, sc_error *err) {
     const char *folder = sc_json_string(call->arguments, "output", NULL);
     bool overwrite = sc_json_bool(call->arguments, "overwrite", false);
     sc_tensor_report report;
     sc_status status = folder ? sc_report_check_folder(call->arena, folder, overwrite, err) : SC_OK;
-    if (status != SC_OK || (status = sc_tensor_analyse(call->arena, name, sc_analysis_arguments(call), NULL,
+    if (status != SC_OK || (status = sc_tensor_analyse(call->arena, sc_analysis_name(call), call->arguments, NULL,
                                                        call->observer, &report, err)) != SC_OK)
         return status;
-    *answer = (sc_answer){report.json, report.document, .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
+    *answer = (sc_answer){.result = {report.json, report.document},
+                          .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
     sc_strings written;
     if (!folder || (status = sc_tensor_report_write(&report, folder, overwrite, &written, err)) != SC_OK)
         return status;
@@ -20,22 +21,10 @@ static sc_status analyse(const sc_call *call, const char *name, sc_answer *answe
     return SC_OK;
 }
 
-#define ANALYSIS(function, name)                                                                                       \
-    static sc_status function(const sc_call *call, sc_answer *answer, sc_error *err) {                                 \
-        return analyse(call, name, answer, err);                                                                       \
-    }
-
-ANALYSIS(run_summary, "summary")
-ANALYSIS(run_points, "compare-points")
-ANALYSIS(run_runs, "compare-runs")
-ANALYSIS(run_series, "compare-point-series")
-ANALYSIS(run_group, "group-summary")
-ANALYSIS(run_groups, "compare-run-groups")
-
 #define INPUT(key, needs, placeholder, text)                                                                           \
     {.name = (key),                                                                                                    \
      .type = SC_OPTION_STRING,                                                                                         \
-     .traits = (needs) | SC_OPTION_POSITIONAL,                                                                         \
+     .traits = (needs) | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                                        \
      .value = (placeholder),                                                                                           \
      .help = (text)}
 #define LABEL(key, text) {.name = (key), .type = SC_OPTION_STRING, .value = "LABEL", .help = (text)}
@@ -116,9 +105,8 @@ const sc_command sc_tensors_summary_command = {
                    "infinity. Reads a TensorRecorder's bundle or a safetensors checkpoint, and needs no PyTorch.",
     .example = "stepscope tensors summary model.safetensors",
     .options = {summary_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = "verdict bundle observation_count total_bytes nan_count inf_count point_labels warnings limits",
-    .run = run_summary,
+    .run = run_analysis,
 };
 
 const sc_command sc_tensors_compare_points_command = {
@@ -129,9 +117,8 @@ const sc_command sc_tensors_compare_points_command = {
                    "they match.",
     .example = "stepscope tensors compare-points before.safetensors after.safetensors --only-changed",
     .options = {point_options, second_point_options, rule_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
-    .run = run_points,
+    .run = run_analysis,
 };
 
 const sc_command sc_tensors_compare_runs_command = {
@@ -141,9 +128,8 @@ const sc_command sc_tensors_compare_runs_command = {
                    "Exits with 1 unless they match.",
     .example = "stepscope tensors compare-runs eager.tensors graph.tensors --output report",
     .options = {run_pair_options, rule_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
-    .run = run_runs,
+    .run = run_analysis,
 };
 
 const sc_command sc_tensors_compare_point_series_command = {
@@ -153,9 +139,8 @@ const sc_command sc_tensors_compare_point_series_command = {
                    "which values start to drift. Exits with 1 unless all match.",
     .example = "stepscope tensors compare-point-series eager.tensors graph.tensors --reference-point forward",
     .options = {point_options, rule_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
-    .run = run_series,
+    .run = run_analysis,
 };
 
 const sc_command sc_tensors_group_summary_command = {
@@ -165,9 +150,8 @@ const sc_command sc_tensors_group_summary_command = {
                    "infinity. Missing and crashed ranks are warnings.",
     .example = "stepscope tensors group-summary job",
     .options = {group_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = "verdict ranks missing_ranks world_size complete rank_points warnings limits",
-    .run = run_group,
+    .run = run_analysis,
 };
 
 const sc_command sc_tensors_compare_run_groups_command = {
@@ -177,7 +161,6 @@ const sc_command sc_tensors_compare_run_groups_command = {
                    "is at best inconclusive. Exits with 1 unless they match.",
     .example = "stepscope tensors compare-run-groups before after --only-changed",
     .options = {group_pair_options, rule_options, sc_analysis_options},
-    .is_tool = true,
     .tool_keys = COMPARISON_KEYS,
-    .run = run_groups,
+    .run = run_analysis,
 };
