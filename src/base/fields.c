@@ -17,7 +17,8 @@ static int64_t read_integer(const sc_field *field, yyjson_val *value, int64_t le
     for (int i = 0; field->names && field->names[i]; i++)
         if (yyjson_equals_str(value, field->names[i]))
             return i;
-    return number >= least && number <= most ? number : fallback;
+    bool has_wrapped = yyjson_is_uint(value) && number < 0;
+    return !has_wrapped && number >= least && number <= most ? number : fallback;
 }
 
 static void read_list(sc_arena *arena, const sc_field *field, yyjson_val *array, void *out) {

@@ -148,12 +148,26 @@ static void a_digest_is_short_and_says_what_it_left_out(void **state) {
     assert_lacks(sc_json_string(read, "tail", NULL), "\xEF\xBF\xBD");
 }
 
+static void a_digest_keeps_chosen_rows_and_columns(void **state) {
+    sc_json answer = sc_json_new(*state), rows = sc_json_add_array(answer, "rows");
+    const char *scopes[] = {"all", "private", "default", NULL};
+    for (size_t i = 0; i < SC_COUNT(scopes); i++) {
+        sc_json row = sc_json_add_object(rows, NULL);
+        sc_json_add_string(row, "scope", scopes[i]);
+        sc_json_add_int(row, "bytes", (int64_t)i);
+        sc_json_add_int(row, "detail", 7);
+    }
+    assert_string_equal(sc_json_write(sc_digest(answer, "rows:bytes,scope=all|default,absent none:a"), false),
+                        "{\"rows\":[{\"bytes\":0,\"scope\":\"all\"},{\"bytes\":2,\"scope\":\"default\"}]}");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(measurements_take_turns_and_a_cancelled_one_says_no_more),
         ARENA_TEST(a_crash_costs_one_call_and_a_deaf_call_is_killed),
         ARENA_TEST(a_digest_leads_with_the_next_step),
         ARENA_TEST(a_digest_is_short_and_says_what_it_left_out),
+        ARENA_TEST(a_digest_keeps_chosen_rows_and_columns),
     };
     alarm(120);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -14,6 +15,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters
+from support import ROOT
+from timeline import Timeline
 
 EXECUTABLE = shutil.which("stepscope")
 VERSION = subprocess.check_output([EXECUTABLE, "--version"], text=True).split()[1]
@@ -52,7 +55,9 @@ def test_the_sdk_lists_and_calls_tools(tmp_path, mode, revision):
     negotiated, tools, version = with_client(tmp_path, mode, work)
     assert negotiated == revision
     names = """
-        profile diagnose report compare fix trace memory_profile memory_table memory_summary tensors_diverge
+        profile diagnose report compare fix trace memory_profile memory_table memory_summary memory_timeline
+        memory_allocation_lifetimes memory_compare_points memory_compare_phases memory_group_summary
+        memory_compare_run_group_phases tensors_diverge
         tensors_summary tensors_compare_points tensors_compare_runs tensors_compare_point_series tensors_group_summary
         tensors_compare_run_groups version
     """
@@ -265,3 +270,72 @@ def test_the_tools_that_read_bundles_start_at_cwd_and_write_nothing(tmp_path):
     assert memory.structured_content["totals"]["allocated_bytes"] > 0
     assert compared.structured_content["status"] == "match" and compared.structured_content["matched_count"] > 0
     assert refused.is_error and not (tmp_path / "report").exists()
+
+
+def copy_job(sample: str, folder: str) -> None:
+    for rank in range(2):
+        path = Path(shutil.copytree(ROOT / "tests/samples" / sample, f"{folder}/{rank}"), "manifest.json")
+        own = {"run_id": f"{folder}-{rank}", "group_id": folder, "rank": rank, "world_size": 2}
+        path.write_text(json.dumps(json.loads(path.read_text()) | own))
+
+
+def test_every_analysis_in_the_help_is_a_tool_that_answers(tmp_path):
+    for job in ("a", "b"):
+        copy_job("memory-bundle-v1", f"memory-{job}")
+        copy_job("tensor-bundle-v1", f"tensors-{job}")
+    shutil.copytree(ROOT / "tests/samples/profile-v1", "runs/old")
+    shutil.unpack_archive(ROOT / "tests/samples/memory-profile-v1.tar.xz", "unpacked", filter="data")
+    (memory_profile,) = Path("unpacked").rglob("run.json")
+    profiled = subprocess.check_output([EXECUTABLE, "diagnose", memory_profile.parent, "--json"])
+    Path("memory.json").write_bytes(profiled)
+    bundle, why = {"bundle": "memory-a/0"}, {"stacks": True, "events": True, "lifetimes": True}
+    phase = {"baseline_start": "start", "baseline_end": "step", "candidate_start": "start", "candidate_end": "step"}
+    pair, first = {"reference": "tensors-a/0", "candidate": "tensors-b/0"}, {"reference_point": "step 0"}
+    calls = {
+        "diagnose": ({"run_dir": "old", "out_dir": "runs"}, "findings"),
+        "report": ({"run_dir": "runs/old"}, "text"),
+        "trace": ({"paths": [Timeline().steps(lambda t: t.launch("gemm", 5000)).save()]}, "ranks"),
+        "memory_table": ({"reports": ["memory.json"]}, "reports"),
+        "memory_summary": (bundle, "totals"),
+        "memory_timeline": (bundle | why, "allocator_scopes"),
+        "memory_allocation_lifetimes": (bundle | {"born_between": "start", "born_by": "step"}, "cohorts"),
+        "memory_compare_points": (
+            {"reference": "memory-a/0", "reference_point": "start", "candidate_point": "step"} | why,
+            "pools",
+        ),
+        "memory_compare_phases": (
+            {"baseline": "memory-a/0", "candidate": "memory-b/0"} | phase | why,
+            "allocator_scope_decomposition",
+        ),
+        "memory_group_summary": ({"group": "memory-a"}, "point_aggregates"),
+        "memory_compare_run_group_phases": (
+            {"baseline": "memory-a", "candidate": "memory-b"} | phase | why,
+            "rank_decomposition",
+        ),
+        "tensors_summary": ({"bundle": "tensors-a/0"}, "observation_count"),
+        "tensors_compare_points": (pair | first | {"candidate_point": "step 0"}, "matched_count"),
+        "tensors_compare_runs": (pair, "matched_count"),
+        "tensors_compare_point_series": (pair | first, "matched_count"),
+        "tensors_group_summary": ({"group": "tensors-a"}, "rank_points"),
+        "tensors_compare_run_groups": ({"reference": "tensors-a", "candidate": "tensors-b"}, "matched_count"),
+    }
+
+    async def work(client):
+        here = {"cwd": tmp_path.name}  # relative, so a path that is joined to it twice is not found
+        results = {name: await client.call_tool(name, given | here) for name, (given, _) in calls.items()}
+        return (await client.list_tools()).tools, results
+
+    tools, results = with_client(tmp_path.parent, "auto", work)
+    listing = subprocess.check_output([EXECUTABLE, "--help"], text=True).split("commands:")[1].split("example:")[0]
+    commands = {re.sub("[ -]", "_", name) for name in re.findall(r"^  ([a-z]+(?: [a-z-]+)?)(?:  |$)", listing, re.M)}
+    assert commands - {tool.name for tool in tools} == {"record", "watch", "setup", "mcp", "completion"}
+    assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {*calls, "version"}
+    documented = (ROOT / "docs/agents.md").read_text()
+    assert [tool.name for tool in tools if f"`{tool.name}`" not in documented] == []
+    for name, result in results.items():
+        assert not result.is_error, (name, result.content)
+        assert result.structured_content[calls[name][1]] and len(result.content[0].text) <= 16 * 1024, name
+    timeline = results["memory_timeline"].structured_content["allocator_scopes"]
+    assert [row["point"] for row in timeline] == ["start", "step", "graph"]
+    assert timeline[1]["delta_reserved_bytes"] == timeline[1]["reserved_bytes"] - timeline[0]["reserved_bytes"] > 0
+    assert results["memory_compare_points"].structured_content["events"][0]["where"]

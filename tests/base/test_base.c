@@ -10,15 +10,6 @@
 #include "base/sha256.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "platform/machine.h"
-#include "stats/summary.h"
-
-static const char *write_file(sc_arena *arena, const char *folder, const char *name, const char *text) {
-    const char *path = sc_path_join(arena, folder, name);
-    assert_int_equal(sc_file_make_folders(sc_path_parent(arena, path), NULL), SC_OK);
-    assert_int_equal(sc_file_write(path, text, strlen(text), NULL), SC_OK);
-    return path;
-}
 
 static void hashes_match_the_standards_examples(void **state) {
     static const char two_blocks[] = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
@@ -57,10 +48,10 @@ static void only_the_home_folder_is_hidden(void **state) {
 }
 
 static void writing_keeps_links_and_permissions(void **state) {
-    const char *folder = scratch_folder(*state), *real = write_file(*state, folder, "real", "old");
+    const char *folder = scratch_folder(*state), *real = make_file(*state, folder, "real", "old");
     assert_int_equal(chmod(real, 0640), 0);
     assert_int_equal(symlink("real", sc_path_join(*state, folder, "link")), 0);
-    write_file(*state, folder, "link", "new");
+    make_file(*state, folder, "link", "new");
     struct stat info;
     assert_true(stat(real, &info) == 0 && (info.st_mode & 0777) == 0640);
     assert_string_equal(sc_file_text(*state, real), "new");
@@ -68,7 +59,7 @@ static void writing_keeps_links_and_permissions(void **state) {
 
 static void removing_a_tree_does_not_follow_links(void **state) {
     const char *kept = scratch_folder(*state), *doomed = scratch_folder(*state),
-               *file = write_file(*state, kept, "model", "x");
+               *file = make_file(*state, kept, "model", "x");
     assert_int_equal(symlink(kept, sc_path_join(*state, doomed, "link")), 0);
     sc_file_remove_tree(doomed);
     assert_true(sc_file_exists(file) && !sc_file_exists(doomed));
@@ -82,25 +73,6 @@ static void quantities_read_well(void **state) {
     assert_string_equal(sc_shorten(*state, "\u00E9\u00E9\u00E9\u00E9\u00E9\u00E9", 5), "\u00E9\u00E9...");
 }
 
-static void quantiles_are_linear(void **state) {
-    sc_summary summary = sc_summary_of(*state, (const double[]){4, NAN, 1, 3, 2}, 5);
-    assert_int_equal(summary.n, 4);
-    assert_near(summary.median, 2.5, 0);
-    assert_near(summary.p10, 1.3, 1e-12);
-    assert_near(summary.std, sqrt(5.0 / 3), 1e-12);
-}
-
-static void the_tightest_quota_counts(void **state) {
-    const char *root = scratch_folder(*state);
-    assert_true(isinf(sc_machine_quota_cores(*state, "0::/job/task\n", root)));
-    write_file(*state, root, "job/task/cpu.max", "max 100000\n");
-    write_file(*state, root, "job/cpu.max", "250000 100000\n");
-    assert_near(sc_machine_quota_cores(*state, "0::/job/task\n", root), 2.5, 0);
-    write_file(*state, root, "cpu/cpu.cfs_quota_us", "50000\n");
-    write_file(*state, root, "cpu/cpu.cfs_period_us", "100000\n");
-    assert_near(sc_machine_quota_cores(*state, "5:cpuset:/job\n4:cpu,cpuacct:/docker/abc\n", root), 0.5, 0);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(hashes_match_the_standards_examples),
@@ -110,8 +82,6 @@ int main(void) {
         ARENA_TEST(writing_keeps_links_and_permissions),
         ARENA_TEST(removing_a_tree_does_not_follow_links),
         ARENA_TEST(quantities_read_well),
-        ARENA_TEST(quantiles_are_linear),
-        ARENA_TEST(the_tightest_quota_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

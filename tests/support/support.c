@@ -43,3 +43,10 @@ void assert_lacks(const char *text, const char *part) {
     if (!text || strstr(text, part))
         fail_msg("\"%s\" should not be in: %s", part, text ? text : "(null)");
 }
+
+const char *make_file(sc_arena *arena, const char *folder, const char *name, const char *text) {
+    const char *path = sc_path_join(arena, folder, name);
+    assert_int_equal(sc_file_make_folders(sc_path_parent(arena, path), NULL), SC_OK);
+    assert_int_equal(sc_file_write(path, text, strlen(text), NULL), SC_OK);
+    return path;
+}

@@ -21,6 +21,9 @@ int arena_teardown(void **state);
 /* An empty folder, removed with the arena. */
 const char *scratch_folder(sc_arena *arena);
 
+/* Makes the folders that `name` goes through. Returns the path. */
+const char *make_file(sc_arena *arena, const char *folder, const char *name, const char *text);
+
 void assert_near(double actual, double expected, double tolerance);
 void assert_contains(const char *text, const char *part);
 void assert_lacks(const char *text, const char *part);

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { BUDGET_BYTES = 16 * 1024 };
+enum { BUDGET_BYTES = 16 * 1024, NARROW_ROWS_PER_ITEM = 4 };
 
 typedef struct {
     size_t items, string_bytes;
@@ -49,6 +49,37 @@ static void copy_value(sc_json to, const char *key, yyjson_val *value, const cha
     }
 }
 
+/* Whether `row` has one of the values that each column of the form name=a|b asks for. */
+static bool is_wanted(sc_arena *arena, yyjson_val *row, const sc_strings *columns) {
+    SC_EACH (column, columns) {
+        const char *equals = strchr(*column, '=');
+        if (!equals)
+            continue;
+        sc_strings values = sc_split(arena, equals + 1, '|');
+        if (!sc_strings_have(&values, yyjson_get_str(yyjson_obj_getn(row, *column, (size_t)(equals - *column)))))
+            return false;
+    }
+    return true;
+}
+
+static yyjson_val *narrow(sc_arena *arena, yyjson_val *rows, const char *selection) {
+    sc_strings columns = sc_split(arena, selection, ',');
+    sc_json kept = sc_json_add_array(sc_json_new(arena), "rows");
+    size_t i, n;
+    yyjson_val *row;
+    yyjson_arr_foreach (rows, i, n, row) {
+        if (!is_wanted(arena, row, &columns))
+            continue;
+        sc_json copy = sc_json_add_object(kept, NULL);
+        SC_EACH (column, &columns) {
+            const char *name = sc_copy_bytes(arena, *column, strcspn(*column, "="));
+            if (yyjson_obj_get(row, name))
+                sc_json_add_read(copy, name, yyjson_obj_get(row, name));
+        }
+    }
+    return sc_json_freeze(kept);
+}
+
 static sc_strings keys_to_keep(sc_arena *arena, yyjson_val *answer, const char *keys) {
     sc_strings kept = {0}, wanted = sc_split(arena, keys ? keys : "", ' ');
     size_t i, n;
@@ -66,9 +97,12 @@ static sc_strings keys_to_keep(sc_arena *arena, yyjson_val *answer, const char *
 static sc_json digest_within(sc_arena *arena, yyjson_val *answer, const sc_strings *keys, allowance allowed) {
     sc_json digest = sc_json_new(arena), left_out = sc_json_new(arena);
     SC_EACH (key, keys) {
-        yyjson_val *value = yyjson_obj_get(answer, *key);
+        const char *colon = strchr(*key, ':'), *name = sc_copy_bytes(arena, *key, strcspn(*key, ":"));
+        yyjson_val *value = yyjson_obj_get(answer, name);
+        allowance more = {NARROW_ROWS_PER_ITEM * allowed.items, allowed.string_bytes};
         if (value)
-            copy_value(digest, *key, value, *key, allowed, left_out);
+            copy_value(digest, name, colon ? narrow(arena, value, colon + 1) : value, name, colon ? more : allowed,
+                       left_out);
     }
     if (yyjson_mut_obj_size(left_out.value))
         sc_json_add_built(digest, "left_out", left_out);

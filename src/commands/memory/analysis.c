@@ -161,6 +161,17 @@ static const sc_option group_pair_options[] = {
 #define PHASE_EXAMPLE                                                                                                  \
     " before after --baseline-start warm --baseline-end step --candidate-start warm --candidate-end step"
 
+/* The JSON's rows are too wide and too many for a model, so a tool keeps the main ones. */
+#define LEVELS "reserved_bytes,allocated_bytes,delta_reserved_bytes,delta_allocated_bytes"
+#define MAIN_METRICS "scope=all,metric=reserved_bytes|allocated_bytes"
+#define EXTREMES "minimum_bytes,minimum_rank,maximum_bytes,maximum_rank"
+#define GAPS "baseline_change_bytes,candidate_change_bytes,start_gap_bytes,change_gap_bytes,end_gap_bytes"
+#define COHORT_KEYS                                                                                                    \
+    " cohorts:where,pool_id,born_count,freed_count,end_active_bytes,peak_active_bytes,event_owner_peak_bytes"
+#define ATTRIBUTION_KEYS                                                                                               \
+    " allocation_stack_comparisons:rank,point,comparison,where,delta_size_bytes,delta_count "                          \
+    "events:rank,point,comparison,where,action,count,size_bytes" COHORT_KEYS " warnings limits"
+
 const sc_command sc_memory_summary_command = {
     .name = "memory summary",
     .summary = "Say what an allocator snapshot holds, and what made its peak",
@@ -181,6 +192,7 @@ const sc_command sc_memory_timeline_command = {
                    "HTML report plots it. For a pickle it plots the recorded history.",
     .example = "stepscope memory timeline run.memory --only-changed --output report",
     .options = {timeline_options, attribution_options, sc_analysis_options},
+    .tool_keys = "bundle allocator_scopes:point,scope=all," LEVELS ATTRIBUTION_KEYS,
     .run = run_analysis,
 };
 
@@ -191,6 +203,7 @@ const sc_command sc_memory_allocation_lifetimes_command = {
                    "at each point and at its peak, and what is still active at the end.",
     .example = "stepscope memory allocation-lifetimes run.memory --born-between warm step",
     .options = {lifetime_options, sc_analysis_options},
+    .tool_keys = "bundle start through" COHORT_KEYS " warnings limits",
     .run = run_lifetimes,
 };
 
@@ -201,6 +214,8 @@ const sc_command sc_memory_compare_points_command = {
                    "addresses came and went. Across runs, private pools pair only by --pool-map.",
     .example = "stepscope memory compare-points run.memory --reference-point warm --candidate-point step --stacks",
     .options = {points_options, attribution_options, sc_analysis_options},
+    .tool_keys = "reference_point candidate_point delta pools:reference_pool_id,candidate_pool_id,match," LEVELS
+                 " lifecycle_confidence" ATTRIBUTION_KEYS,
     .run = run_analysis,
 };
 
@@ -211,6 +226,7 @@ const sc_command sc_memory_compare_phases_command = {
                    "the gap that the phase made.",
     .example = "stepscope memory compare-phases" PHASE_EXAMPLE,
     .options = {run_pair_options, phase_options, attribution_options, sc_analysis_options},
+    .tool_keys = "baseline candidate allocator_scope_decomposition:" MAIN_METRICS "," GAPS ATTRIBUTION_KEYS,
     .run = run_analysis,
 };
 
@@ -221,6 +237,7 @@ const sc_command sc_memory_group_summary_command = {
                    "crashed ranks are warnings.",
     .example = "stepscope memory group-summary job",
     .options = {group_options, sc_analysis_options},
+    .tool_keys = "group point_aggregates:point," MAIN_METRICS "," EXTREMES " warnings limits",
     .run = run_analysis,
 };
 
@@ -231,5 +248,7 @@ const sc_command sc_memory_compare_run_group_phases_command = {
                    "rank that stopped before the end of the phase is left out, with a warning.",
     .example = "stepscope memory compare-run-group-phases" PHASE_EXAMPLE,
     .options = {group_pair_options, phase_options, attribution_options, sc_analysis_options},
+    .tool_keys = "baseline candidate phase_aggregates:quantity," MAIN_METRICS "," EXTREMES
+                 " rank_decomposition:rank," MAIN_METRICS "," GAPS ATTRIBUTION_KEYS,
     .run = run_analysis,
 };

@@ -79,6 +79,10 @@ typedef struct {
     sc_overlay_segment segments[8192];
 } sc_overlay_filter;
 
+_Static_assert(sizeof(sc_overlay_segment) == 64, "the launcher and the library map the same file");
+_Static_assert(sizeof(sc_overlay_filter) == 24 + 256 * 1024 + 8192 * 64,
+               "the launcher and the library map the same file");
+
 enum { SC_OVERLAY_FILTER_BYTES = sizeof(sc_overlay_filter) };
 
 typedef struct {
