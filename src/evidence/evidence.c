@@ -16,3 +16,15 @@ double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
 bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
     return evidence->device && !sc_equal(evidence->device, "cpu");
 }
+
+const char *sc_nodes_folder(const sc_evidence *evidence, size_t index) {
+    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].folder : evidence->folder;
+}
+
+const char *sc_nodes_host(const sc_evidence *evidence, size_t index) {
+    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].host : NULL;
+}
+
+const char *sc_nodes_run_folder(const sc_evidence *evidence) {
+    return evidence->run.job_folder ? evidence->run.job_folder : evidence->folder;
+}

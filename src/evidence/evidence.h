@@ -45,6 +45,18 @@ typedef struct {
 } sc_stall;
 
 typedef struct {
+    long number;
+    const char *text; /* may be NULL */
+} sc_quoted_line;
+
+/* What sources.json kept of one of the user's files. */
+typedef struct {
+    const char *file;
+    bool edited_during_run;
+    SC_VECTOR(sc_quoted_line) lines;
+} sc_quoted_file;
+
+typedef struct {
     sc_arena *arena;
     const char *folder;
     sc_manifest run;
@@ -78,7 +90,8 @@ typedef struct {
     SC_VECTOR(sc_stall) stalls;
     double stall_period;   /* in steps, if the stalls are regular; else 0 */
     double recorder_share; /* the recorder's own estimated cost; NaN if unknown */
-    yyjson_val *sources;   /* sources.json; may be NULL */
+    SC_VECTOR(sc_quoted_file) quoted;
+    bool has_sources; /* a sources.json was read */
     sc_strings limits;
     sc_strings run_limits; /* those of `limits` that hold whatever was measured, since they are not about timing */
     const char *leftovers; /* the one of those that names what the run left among the user's files; may be NULL */
@@ -93,6 +106,13 @@ sc_process *sc_evidence_launcher(const sc_evidence *evidence);
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally);
 
 bool sc_evidence_on_accelerator(const sc_evidence *evidence);
+
+/* By a process's `node`. The host is NULL outside a job. */
+const char *sc_nodes_folder(const sc_evidence *evidence, size_t index);
+const char *sc_nodes_host(const sc_evidence *evidence, size_t index);
+
+/* The folder that was loaded, which receives the reports. */
+const char *sc_nodes_run_folder(const sc_evidence *evidence);
 
 /* Adds null for NULL. */
 void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidence);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/stacks/sources.h"
 
 enum { STDERR_BYTES = 16384 };
 
@@ -133,11 +134,10 @@ static void add_missing_members(sc_json to, yyjson_val *from) {
 static void merge(sc_evidence *evidence, const nodes *all) {
     sc_arena *arena = evidence->arena;
     const node *home = node_to_quote(arena, all);
-    sc_json sources = sc_json_new(arena);
     sc_run_nodes listed = {0};
     SC_EACH (each, all) {
         *SC_PUSH(arena, &listed) = (sc_run_node){each->folder, each->manifest.host};
-        add_missing_members(sources, each->sources);
+        sc_sources_add(evidence, each->sources);
         int64_t offset_ns = each == home ? 0 : clock_offset_ns(arena, home, each);
         SC_EACH (process, &each->processes) {
             (*process)->node = (size_t)(each - all->items);
@@ -152,7 +152,6 @@ static void merge(sc_evidence *evidence, const nodes *all) {
     sc_json_add_read(manifest, "nodes", evidence->run.raw.nodes);
     add_missing_members(manifest, home->manifest.raw.all);
     evidence->manifest = sc_json_freeze(manifest);
-    evidence->sources = sc_json_freeze(sources);
 }
 
 sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
@@ -175,20 +174,8 @@ sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
     } else if (all.items) {
         evidence->run = all.items->manifest;
         evidence->manifest = evidence->run.raw.all;
-        evidence->sources = all.items->sources;
+        sc_sources_add(evidence, all.items->sources);
         evidence->processes = all.items->processes;
     }
     return status;
-}
-
-const char *sc_nodes_folder(const sc_evidence *evidence, size_t index) {
-    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].folder : evidence->folder;
-}
-
-const char *sc_nodes_host(const sc_evidence *evidence, size_t index) {
-    return index < evidence->run.nodes.count ? evidence->run.nodes.items[index].host : NULL;
-}
-
-const char *sc_nodes_run_folder(const sc_evidence *evidence) {
-    return evidence->run.job_folder ? evidence->run.job_folder : evidence->folder;
 }

@@ -11,11 +11,4 @@
  * then are those of one node: the one that failed first, or else the first rank's. */
 SC_MUST_USE sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err);
 
-/* By a process's `node`. The host is NULL outside a job. */
-const char *sc_nodes_folder(const sc_evidence *evidence, size_t index);
-const char *sc_nodes_host(const sc_evidence *evidence, size_t index);
-
-/* The folder that was loaded, which receives the reports. */
-const char *sc_nodes_run_folder(const sc_evidence *evidence);
-
 #endif

@@ -279,12 +279,10 @@ static void limit_recorder(sc_evidence *evidence) {
     if (bad_samples)
         limit(evidence, OF_MEASUREMENT, "`stepscope.step` was given a %s as `samples`, which should be a whole number.",
               bad_samples);
-    yyjson_val *files = sc_json_get(evidence->sources, "files"), *name, *file;
-    size_t i, n;
-    yyjson_obj_foreach (files, i, n, name, file)
-        if (sc_json_bool(file, "edited_during_run", false))
+    SC_EACH (quoted, &evidence->quoted)
+        if (quoted->edited_during_run)
             limit(evidence, OF_RUN, "%s changed during the run, so the lines quoted from it may not be those that ran.",
-                  yyjson_get_str(name));
+                  quoted->file);
 }
 
 static const char *name_paths(sc_arena *arena, const sc_manifest *run, const sc_run_paths *paths, size_t most) {

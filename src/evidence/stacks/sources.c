@@ -2,9 +2,35 @@
 
 #include "base/text.h"
 
+static sc_quoted_file *quoted_file(const sc_evidence *evidence, const char *file) {
+    SC_EACH (quoted, &evidence->quoted)
+        if (sc_equal(quoted->file, file))
+            return quoted;
+    return NULL;
+}
+
+void sc_sources_add(sc_evidence *evidence, yyjson_val *sources) {
+    yyjson_val *files = sc_json_get(sources, "files"), *name, *kept, *number, *text;
+    size_t i, file_count, j, line_count;
+    yyjson_obj_foreach (files, i, file_count, name, kept) {
+        sc_quoted_file *quoted = quoted_file(evidence, yyjson_get_str(name));
+        if (!quoted)
+            *(quoted = SC_PUSH(evidence->arena, &evidence->quoted)) = (sc_quoted_file){yyjson_get_str(name)};
+        quoted->edited_during_run |= sc_json_bool(kept, "edited_during_run", false);
+        yyjson_val *lines = sc_json_get(kept, "lines");
+        yyjson_obj_foreach (lines, j, line_count, number, text)
+            *SC_PUSH(evidence->arena, &quoted->lines) =
+                (sc_quoted_line){strtol(yyjson_get_str(number), NULL, 10), yyjson_get_str(text)};
+    }
+    evidence->has_sources |= sources != NULL;
+}
+
 const char *sc_sources_line(const sc_evidence *evidence, const char *file, int line) {
-    yyjson_val *kept = yyjson_obj_get(sc_json_get(evidence->sources, "files"), sc_utf8_repair(evidence->arena, file));
-    return kept ? sc_json_string(kept, sc_format(evidence->arena, "lines.%d", line), NULL) : NULL;
+    const sc_quoted_file *quoted = quoted_file(evidence, sc_utf8_repair(evidence->arena, file));
+    for (size_t i = 0; quoted && i < quoted->lines.count; i++)
+        if (quoted->lines.items[i].number == line)
+            return quoted->lines.items[i].text;
+    return NULL;
 }
 
 void sc_sources_attach(sc_evidence *evidence) {

@@ -11,6 +11,9 @@ typedef struct {
 
 typedef SC_VECTOR(sc_wanted_file) sc_wanted_files;
 
+/* Adds the content of a sources.json to `quoted`. Where both have a line, the one that was there stays. */
+void sc_sources_add(sc_evidence *evidence, yyjson_val *sources);
+
 /* Fills in `libraries`, each function's `origin` and `is_user_code`, and each frame's `user` and `source`, for every
  * process. */
 void sc_sources_attach(sc_evidence *evidence);

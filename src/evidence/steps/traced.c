@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "evidence/nodes.h"
 
 /* Returns why there is no trace, or NULL. */
 static const char *read_trace(const sc_evidence *evidence, const sc_process *process, const sc_trace **out) {
