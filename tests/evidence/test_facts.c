@@ -1,7 +1,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "capture/writer.h"
 #include "evidence/process/process.h"
@@ -118,21 +117,16 @@ static void every_fact_moves_to_another_clock(void **state) {
     assert_int_equal(facts->alerts.items[1].noted.at_ns, 130);
 }
 
-static void write_fact(sc_arena *arena, sc_writer *writer, const char *text) {
-    const char *json = made_up_json(arena, text);
-    assert_int_equal(
-        sc_writer_append(writer, SC_RECORD_FACT, &(sc_fact_record){1}, sizeof(sc_fact_record), json, strlen(json)), 0);
-}
-
 static void a_live_process_gains_the_facts_written_since(void **state) {
     const char *folder = scratch_folder(*state);
     sc_writer writer;
     sc_process *process;
     sc_writer_init(&writer, folder, "1", SC_WRITE_PLAIN);
-    write_fact(*state, &writer, "{'topic': 'span', 'id': 1, 'name': 'load', 'calls': 1}");
+    write_made_up_fact(*state, &writer, 0, "{'topic': 'span', 'id': 1, 'name': 'load', 'calls': 1}");
     assert_int_equal(sc_process_load(*state, folder, "1", 1, &process, NULL), SC_OK);
     assert_false(process->facts.spans.items->has_window);
-    write_fact(*state, &writer, "{'topic': 'span', 'id': 1, 'name': 'load', 'calls': 9, 'window': {'calls': 4}}");
+    write_made_up_fact(*state, &writer, 0,
+                       "{'topic': 'span', 'id': 1, 'name': 'load', 'calls': 9, 'window': {'calls': 4}}");
     sc_writer_close(&writer);
     assert_true(sc_process_catch_up(*state, process, 1));
     assert_int_equal(process->facts.spans.count, 1);

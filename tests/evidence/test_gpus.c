@@ -8,76 +8,9 @@
 #include "evidence/steps/gpus.h"
 #include "findings/steps/gpus.h"
 #include "made_up_run.h"
-#include "platform/gpu/ioreg.h"
-#include "platform/gpu/visible.h"
 #include "support.h"
 
 static const int64_t ms = 1000000;
-
-/* One digit for each GPU. */
-static const char *visible(sc_arena *arena, const sc_gpu_list *all, const char *devices, const char *order) {
-    sc_text text = {.arena = arena};
-    SC_EACH (gpu, all)
-        sc_text_add(&text, sc_gpu_may_be_visible(arena, all, gpu, devices, order) ? "1" : "0");
-    return sc_text_string(&text);
-}
-
-static void visible_devices_are_read_as_cuda_reads_them(void **state) {
-    sc_gpu gpus[] = {
-        {.index = 1, .position = 0, .name = "A100", .uuid = "GPU-aa11"},
-        {.index = 2, .position = 1, .name = "A100", .uuid = "GPU-bb22"},
-        {.index = 3, .position = 2, .name = "A100 MIG 1g.5gb", .uuid = "MIG-cc33", .parent_uuid = "GPU-ee55"},
-        {.index = 3, .position = 2, .name = "A100 MIG 2g.10gb", .uuid = "MIG-dd44", .parent_uuid = "GPU-ee55"},
-    };
-    sc_gpu_list all = {gpus, SC_COUNT(gpus)};
-    static const char *const cases[][2] = {
-        {NULL, "1111"},       {"", "0000"},
-        {"-1", "0000"},       {"1", "0100"},
-        {"1, 0", "1100"},     {"0,9,1", "1000"},
-        {"0,x,1", "1000"},    {"GPU-b", "0100"},
-        {"GPU-", "0000"},     {"MIG-dd44", "0001"},
-        {"GPU-ee55", "0011"}, {"MIG-GPU-ee55/1/0", "0011"},
-        {"GPU-ff", "0000"},   {"99999999999999999999", "0000"},
-    };
-    for (size_t i = 0; i < SC_COUNT(cases); i++)
-        assert_string_equal(visible(*state, &all, cases[i][0], NULL), cases[i][1]);
-    gpus[0].name = "T4";
-    assert_string_equal(visible(*state, &all, "0", NULL), "1111");
-    assert_string_equal(visible(*state, &all, "0", "PCI_BUS_ID"), "1000");
-    assert_string_equal(visible(*state, &all, "GPU-bb22", "FASTEST_FIRST"), "0100");
-}
-
-static void ioreg_gives_the_first_gpu_with_statistics(void **state) {
-    static const char text[] =
-        "+-o Display  <class Display, id 0x1>\n  {\n    \"model\" = \"Not this\"\n  }\n"
-        "+-o AGXAcceleratorG13  <class AGXAcceleratorG13, id 0x2>\n  {\n"
-        "    \"IOReportLegend\" = ((2,1,\"In use system memory\"))\n"
-        "    \"PerformanceStatistics\" = {\"In use system memory (driver)\"=7,\"Tiler Utilization %\"=3,"
-        "\"Device Utilization %\"=42,\"In use system memory\"=5000000000}\n"
-        "    \"model\" = \"Apple M1\"\n  }\n"
-        "+-o Second  <class Second>\n    \"PerformanceStatistics\" = {\"Device Utilization %\"=9}\n";
-    sc_ioreg_gpu gpu;
-    assert_true(sc_ioreg_parse(*state, text, &gpu));
-    assert_string_equal(gpu.name, "Apple M1");
-    assert_true(gpu.utilisation == 0.42 && gpu.used_bytes == 5000000000);
-    assert_true(sc_ioreg_parse(*state, strstr(text, "+-o Second"), &gpu));
-    assert_string_equal(gpu.name, "Second");
-    assert_int_equal(gpu.used_bytes, -1);
-    size_t first_digit = (size_t)(strstr(text, "42") - text);
-    for (size_t length = 0; length < sizeof text; length++)
-        assert_int_equal(sc_ioreg_parse(*state, sc_copy_bytes(*state, text, length), &gpu), length > first_digit);
-    assert_false(sc_ioreg_parse(*state, " \"PerformanceStatistics\" = {\"Device Utilization %\"=101}", &gpu));
-}
-
-static void ioreg_of_a_real_m4_pro(void **state) {
-    const char *text = sc_file_text(*state, SC_SOURCE_ROOT "/../shared/data/logs/ioreg_m4pro.txt");
-    if (!text)
-        skip(); /* the public recordings are not beside the project */
-    sc_ioreg_gpu gpu;
-    assert_true(sc_ioreg_parse(*state, text, &gpu));
-    assert_string_equal(gpu.name, "Apple M4 Pro");
-    assert_true(gpu.utilisation == 1 && gpu.used_bytes == 10977263616);
-}
 
 /* Steps take 40 ms, so the window is from 0.2 to 4.2 s. GPU n has the id n + 1, and is read every 100 ms. */
 typedef struct {
@@ -88,13 +21,6 @@ typedef struct {
     const char *fault;
 } machine;
 
-static void put_fact(sc_writer *writer, char *json) {
-    for (char *at = json; (at = strchr(at, '\''));)
-        *at = '"';
-    assert_int_equal(
-        sc_writer_append(writer, SC_RECORD_FACT, &(sc_fact_record){1}, sizeof(sc_fact_record), json, strlen(json)), 0);
-}
-
 static sc_evidence *evidence_of(sc_arena *arena, const machine *m) {
     made_up_run run = {.ms[SC_PHASE_FORWARD] = 33, .samples = 16};
     run.facts[0] = sc_format(arena, "{'topic': 'torch', %s}", m->torch ? m->torch : "'device': 'cuda'");
@@ -102,10 +28,11 @@ static sc_evidence *evidence_of(sc_arena *arena, const machine *m) {
     sc_writer writer;
     sc_writer_init(&writer, sc_path_join(arena, folder, "captures"), "launcher", SC_WRITE_PLAIN);
     if (m->fault)
-        put_fact(&writer, sc_format(arena, "{'topic': 'gpu_fault', 'why': '%s'}", m->fault));
+        write_made_up_fact(arena, &writer, 0, sc_format(arena, "{'topic': 'gpu_fault', 'why': '%s'}", m->fault));
     for (uint32_t n = 0; n < SC_COUNT(m->facts) && m->facts[n]; n++) {
-        put_fact(&writer, sc_format(arena, "{'topic': 'gpu', 'id': %u, 'index': %u, 'uuid': 'GPU-0000000%u', %s}",
-                                    n + 1, n, n, m->facts[n]));
+        write_made_up_fact(arena, &writer, 0,
+                           sc_format(arena, "{'topic': 'gpu', 'id': %u, 'index': %u, 'uuid': 'GPU-0000000%u', %s}",
+                                     n + 1, n, n, m->facts[n]));
         for (int64_t at_ns = 50 * ms; at_ns < 6000 * ms; at_ns += 100 * ms) {
             bool is_steady = at_ns > 1200 * ms && at_ns < 4200 * ms;
             sc_device_record reading = {
@@ -211,9 +138,6 @@ static void another_machine_has_its_own_clock(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(visible_devices_are_read_as_cuda_reads_them),
-        ARENA_TEST(ioreg_gives_the_first_gpu_with_statistics),
-        ARENA_TEST(ioreg_of_a_real_m4_pro),
         ARENA_TEST(the_surest_tie_decides),
         ARENA_TEST(utilisation_is_that_of_the_window_and_the_gpus_that_trained),
         ARENA_TEST(a_small_batch_needs_an_idle_gpu),

@@ -33,9 +33,9 @@ static void put_frames(sc_writer *writer) {
     }
 }
 
-static void put_fact(sc_arena *arena, sc_writer *writer, const char *text) {
+void write_made_up_fact(sc_arena *arena, sc_writer *writer, uint32_t frame, const char *text) {
     const char *json = made_up_json(arena, text);
-    sc_fact_record fact = {1, USER_FRAME};
+    sc_fact_record fact = {1, frame};
     assert_int_equal(sc_writer_append(writer, SC_RECORD_FACT, &fact, sizeof fact, json, strlen(json)), 0);
 }
 
@@ -91,9 +91,9 @@ const char *write_made_up_run(sc_arena *arena, const made_up_run *run) {
     sc_writer_init(&writer, captures, "1", SC_WRITE_PLAIN);
     put_frames(&writer);
     for (size_t i = 0; i < SC_COUNT(usual_facts); i++)
-        put_fact(arena, &writer, usual_facts[i]);
+        write_made_up_fact(arena, &writer, USER_FRAME, usual_facts[i]);
     for (size_t i = 0; i < SC_COUNT(run->facts) && run->facts[i]; i++)
-        put_fact(arena, &writer, run->facts[i]);
+        write_made_up_fact(arena, &writer, USER_FRAME, run->facts[i]);
     for (int64_t number = 1, at_ns = 1000, cpu_ns = 0; number <= MADE_UP_WARMUP + MADE_UP_STEPS; number++) {
         sc_step_record step = make_step(run, number, at_ns);
         put(&writer, SC_RECORD_STEP, &step, sizeof step);

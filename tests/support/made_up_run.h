@@ -2,6 +2,7 @@
 #ifndef SC_TEST_MADE_UP_RUN_H
 #define SC_TEST_MADE_UP_RUN_H
 
+#include "capture/writer.h"
 #include "findings/diagnosis.h"
 
 enum { MADE_UP_WARMUP = 5, MADE_UP_STEPS = 100 };
@@ -21,6 +22,7 @@ typedef struct {
 /* `text` with " for each '. */
 char *made_up_json(sc_arena *arena, const char *text);
 
+void write_made_up_fact(sc_arena *arena, sc_writer *writer, uint32_t frame, const char *text);
 const char *write_made_up_run(sc_arena *arena, const made_up_run *run);
 sc_diagnosis *diagnose_made_up_run(sc_arena *arena, const made_up_run *run);
 
