@@ -119,10 +119,10 @@ static sc_json quote_sources(const sc_evidence *evidence, const sc_run_spec *spe
 
 void sc_provenance_quote_unfinished(sc_evidence *evidence) {
     const sc_manifest *run = &evidence->run;
-    if (run->outcome.end_reason != SC_END_UNSEEN && evidence->sources)
+    if (run->outcome.end_reason != SC_END_UNSEEN && evidence->has_sources)
         return;
     sc_run_spec spec = {.command = run->command, .cwd = run->cwd, .folder = evidence->folder};
-    evidence->sources = sc_json_freeze(quote_sources(evidence, &spec, run->started_unix_ns));
+    sc_sources_add(evidence, sc_json_freeze(quote_sources(evidence, &spec, run->started_unix_ns)));
     sc_sources_attach(evidence);
 }
 
