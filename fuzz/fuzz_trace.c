@@ -1,5 +1,5 @@
 /* Traces, through to the report. Up to three ranks; the last is also the baseline. */
-#include "findings/trace/trace.h"
+#include "report/trace.h"
 #include "support.h"
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {
@@ -17,5 +17,6 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
     PROMISE(count == 1 ||
             sc_trace_job_load(arena, &(sc_strings){&paths.items[count - 1], 1}, &baseline, &err) == SC_OK);
     const sc_trace_diagnosis *diagnosis = sc_trace_diagnose(arena, &job, count > 1 ? &baseline : NULL);
-    fuzz_render(sc_trace_diagnosis_json(diagnosis, 3), sc_trace_diagnosis_document(diagnosis, 3));
+    sc_result result = sc_report_trace(diagnosis, 3);
+    fuzz_render(result.json, result.document);
 }

@@ -120,6 +120,11 @@ bool sc_strings_have(const sc_strings *strings, const char *string) {
     return false;
 }
 
+void sc_strings_append(sc_arena *arena, sc_strings *strings, const sc_strings *more) {
+    SC_EACH (string, more)
+        *SC_PUSH(arena, strings) = *string;
+}
+
 void sc_strings_add_once(sc_arena *arena, sc_strings *strings, const char *string) {
     if (!sc_strings_have(strings, string))
         *SC_PUSH(arena, strings) = string;

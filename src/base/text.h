@@ -38,6 +38,8 @@ bool sc_contains(const char *string, const char *part);
 
 bool sc_strings_have(const sc_strings *strings, const char *string);
 
+void sc_strings_append(sc_arena *arena, sc_strings *strings, const sc_strings *more);
+
 /* Pushes `string` unless an equal one is there. */
 void sc_strings_add_once(sc_arena *arena, sc_strings *strings, const char *string);
 

@@ -7,11 +7,11 @@
 #include "compare/report.h"
 #include "diverge/report.h"
 #include "evidence/load.h"
-#include "findings/diagnosis.h"
-#include "findings/steps/drift.h"
 #include "fix/report.h"
 #include "launch/provenance.h"
-#include "report/memory_report.h"
+#include "report/memory.h"
+#include "report/profile.h"
+#include "report/record.h"
 #include "run/manifest.h"
 
 #define GATE_FILE "gate.json"
@@ -24,9 +24,7 @@ sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, int64_t max_p
 
 static sc_status answer_profile(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
     (void)err;
-    const sc_diagnosis *diagnosis = sc_diagnose(evidence);
-    answer->json = sc_diagnosis_json(diagnosis);
-    answer->document = sc_diagnosis_document(diagnosis);
+    answer->result = sc_report_profile(sc_diagnose(evidence));
     answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
     return SC_OK;
 }
@@ -34,10 +32,7 @@ static sc_status answer_profile(sc_evidence *evidence, sc_answer *answer, sc_err
 static sc_status answer_record(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
     (void)err;
     sc_provenance_quote_unfinished(evidence);
-    const sc_whole_run *run = sc_whole_run_of(evidence);
-    const sc_diagnosis *diagnosis = sc_history_diagnose(run);
-    answer->json = sc_history_json(run, diagnosis);
-    answer->document = sc_history_document(run, diagnosis);
+    answer->result = sc_report_record(sc_diagnose(evidence));
     answer->exit_code = evidence->failure ? evidence->failure->exit_code : SC_EXIT_DONE;
     return SC_OK;
 }
@@ -49,11 +44,10 @@ static sc_status answer_memory(sc_evidence *evidence, sc_answer *answer, sc_erro
     sc_status status = sc_file_exists(gate_path) ? sc_json_load(arena, gate_path, &gate, err) : SC_OK;
     if (status != SC_OK)
         return status;
-    sc_memory_report *report = SC_NEW(arena, sc_memory_report);
-    *report = sc_memory_report_make(evidence, sc_json_number(gate, "max_peak_bytes", NAN));
-    answer->json = sc_memory_report_json(report);
-    answer->document = sc_memory_report_document(report);
-    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : report->is_over ? SC_EXIT_GATE : SC_EXIT_DONE;
+    sc_memory_diagnosis diagnosis =
+        sc_memory_diagnose(evidence, sc_memory_run_load(evidence), sc_json_number(gate, "max_peak_bytes", NAN));
+    answer->result = sc_report_memory(&diagnosis);
+    answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : diagnosis.is_over ? SC_EXIT_GATE : SC_EXIT_DONE;
     return SC_OK;
 }
 

@@ -1,4 +1,4 @@
-#include "findings/trace/trace.h"
+#include "report/trace.h"
 
 #include "commands/command.h"
 
@@ -10,10 +10,8 @@ static sc_status run_trace(const sc_call *call, sc_answer *answer, sc_error *err
         status = sc_trace_job_load(call->arena, &baseline_paths, baseline = SC_NEW(call->arena, sc_trace_job), err);
     if (status != SC_OK)
         return status;
-    const sc_trace_diagnosis *diagnosis = sc_trace_diagnose(call->arena, job, baseline);
-    size_t top = (size_t)sc_call_integer(call, "top");
-    answer->json = sc_trace_diagnosis_json(diagnosis, top);
-    answer->document = sc_trace_diagnosis_document(diagnosis, top);
+    answer->result =
+        sc_report_trace(sc_trace_diagnose(call->arena, job, baseline), (size_t)sc_call_integer(call, "top"));
     return SC_OK;
 }
 

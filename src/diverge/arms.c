@@ -2,6 +2,7 @@
 
 #include "base/shell.h"
 #include "base/text.h"
+#include "report/run.h"
 
 const char *const sc_arm_names[] = {"baseline", "candidate", NULL};
 
@@ -32,9 +33,7 @@ void sc_arms_report_commands(sc_result to, const sc_arm_commands *commands) {
 }
 
 void sc_arms_report_failure(sc_result to, const sc_failure *failure) {
-    sc_failure_add_json(to.json, "error", &(sc_evidence){.failure = failure});
     if (failure && *failure->hint)
         sc_result_text(to, NULL, "error", failure->hint);
-    if (failure && *failure->stderr_tail)
-        sc_document_code(to.document, "text", failure->stderr_tail);
+    sc_report_error(to, failure);
 }

@@ -69,6 +69,8 @@ static const char *say(sc_arena *arena, double value, sc_unit unit) {
         return sc_say_bytes(arena, value);
     case SC_UNIT_MIB:
         return sc_say_bytes(arena, value * (1 << 20));
+    case SC_UNIT_BARE_MIB:
+        return sc_format(arena, "%.1f", fabs(value) < 0.05 ? 0 : value);
     case SC_UNIT_SHARE:
         return sc_say_share(arena, value);
     case SC_UNIT_PERCENT:

@@ -32,7 +32,8 @@ typedef enum {
     SC_UNIT_MICROSECONDS,
     SC_UNIT_BYTES, /* an integer */
     SC_UNIT_MIB,
-    SC_UNIT_SHARE, /* 0 to 1 */
+    SC_UNIT_BARE_MIB, /* "412.5", so that a column can be compared at a glance */
+    SC_UNIT_SHARE,    /* 0 to 1 */
     SC_UNIT_PERCENT,
 } sc_unit;
 

@@ -60,7 +60,6 @@ typedef struct {
     sc_arena *arena;
     const char *folder;
     sc_manifest run;
-    yyjson_val *manifest;
     sc_source source;
     const sc_failure *failure; /* NULL if the command did not crash or time out */
     bool window_complete;      /* false if the command ended, or was stopped, before it */
@@ -113,8 +112,5 @@ const char *sc_nodes_host(const sc_evidence *evidence, size_t index);
 
 /* The folder that was loaded, which receives the reports. */
 const char *sc_nodes_run_folder(const sc_evidence *evidence);
-
-/* Adds null for NULL. */
-void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidence);
 
 #endif

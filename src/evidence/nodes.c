@@ -93,7 +93,6 @@ static void shift(int64_t *ns, int64_t by_ns) {
 static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(steps, record.start_ns);
     SHIFT_ALL(steps, record.end_ns);
-    SHIFT_ALL(facts.all, at_ns);
     sc_facts_shift(&process->facts, by_ns);
     SHIFT_ALL(samples, record.at_ns);
     SHIFT_ALL(spans, end_ns);
@@ -119,18 +118,6 @@ static node *node_to_quote(sc_arena *arena, const nodes *all) {
     return chosen ? chosen : all->items;
 }
 
-static void add_missing_members(sc_json to, yyjson_val *from) {
-    yyjson_val *key, *value;
-    size_t i, n;
-    yyjson_obj_foreach (from, i, n, key, value) {
-        yyjson_mut_val *known = yyjson_mut_obj_get(to.value, yyjson_get_str(key));
-        if (!known)
-            sc_json_add_read(to, yyjson_get_str(key), value);
-        else if (yyjson_mut_is_obj(known))
-            add_missing_members((sc_json){to.arena, to.doc, known}, value);
-    }
-}
-
 static void merge(sc_evidence *evidence, const nodes *all) {
     sc_arena *arena = evidence->arena;
     const node *home = node_to_quote(arena, all);
@@ -148,10 +135,6 @@ static void merge(sc_evidence *evidence, const nodes *all) {
     evidence->run = home->manifest;
     sc_manifest_join(arena, &evidence->run, evidence->folder, listed);
     evidence->folder = home->folder;
-    sc_json manifest = sc_json_new(arena);
-    sc_json_add_read(manifest, "nodes", evidence->run.raw.nodes);
-    add_missing_members(manifest, home->manifest.raw.all);
-    evidence->manifest = sc_json_freeze(manifest);
 }
 
 sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
@@ -173,7 +156,6 @@ sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
         merge(evidence, &all);
     } else if (all.items) {
         evidence->run = all.items->manifest;
-        evidence->manifest = evidence->run.raw.all;
         sc_sources_add(evidence, all.items->sources);
         evidence->processes = all.items->processes;
     }

@@ -296,11 +296,6 @@ static const char *name_paths(sc_arena *arena, const sc_manifest *run, const sc_
     return more ? sc_format(arena, "%s and %lld more", joined, (long long)more) : joined;
 }
 
-const char *sc_outcome_leftovers(sc_arena *arena, yyjson_val *manifest) {
-    sc_manifest run = sc_manifest_from_json(arena, manifest);
-    return sc_outcome_say_leftovers(arena, &run);
-}
-
 const char *sc_outcome_say_leftovers(sc_arena *arena, const sc_manifest *run) {
     const char *created = name_paths(arena, run, &run->overlay.created, LEFTOVERS_NAMED);
     return *created ? sc_format(arena, "What the run created before its first step is still there: %s.", created)
@@ -334,22 +329,4 @@ void sc_outcome_explain(sc_evidence *evidence) {
     limit_window(evidence);
     limit_recorder(evidence);
     limit_writes(evidence);
-}
-
-void sc_failure_add_json(sc_json to, const char *key, const sc_evidence *evidence) {
-    const sc_failure *failure = evidence ? evidence->failure : NULL;
-    if (!failure) {
-        sc_json_add_null(to, key);
-        return;
-    }
-    sc_json json = sc_json_add_object(to, key);
-    if (failure->exit_code < 0)
-        sc_json_add_null(json, "exit_code");
-    else
-        sc_json_add_int(json, "exit_code", failure->exit_code);
-    sc_json_add_bool(json, "timed_out", failure->timed_out);
-    sc_json_add_string(json, "executable", failure->executable);
-    sc_json_add_string(json, "stderr_tail", failure->stderr_tail);
-    sc_json_add_string(json, "hint", failure->hint);
-    sc_json_add_string(json, "missing_module", failure->missing_module);
 }

@@ -9,7 +9,6 @@ void sc_outcome_explain(sc_evidence *evidence);
 
 /* A sentence that names what a run has left among the user's files, or NULL. */
 const char *sc_outcome_say_leftovers(sc_arena *arena, const sc_manifest *run);
-const char *sc_outcome_leftovers(sc_arena *arena, yyjson_val *manifest);
 
 /* Why the recorder saw no step, and what to do about it. */
 const char *sc_outcome_why_no_hook(const sc_evidence *evidence);

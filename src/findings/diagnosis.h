@@ -24,8 +24,4 @@ sc_diagnosis *sc_diagnose(sc_evidence *evidence);
 /* How much faster a run would be without this share of its time. */
 double sc_speedup_bound(double share);
 
-/* The answer of `profile`, and the start of that of `record`. */
-sc_json sc_diagnosis_json(const sc_diagnosis *diagnosis);
-sc_document *sc_diagnosis_document(const sc_diagnosis *diagnosis);
-
 #endif

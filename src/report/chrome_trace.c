@@ -127,17 +127,17 @@ static void put_spans(const writer *w, const sc_process *process) {
 }
 
 /* A span's name and category, as the members of an event. */
-static const char *describe_user_span(sc_arena *arena, const sc_fact *fact) {
+static const char *describe_user_span(sc_arena *arena, const sc_span_fact *fact) {
     sc_json members = sc_json_new(arena);
-    sc_json_add_string(members, "name", sc_json_string(fact ? fact->data : NULL, "name", "span"));
-    sc_json_add_string(members, "cat", sc_json_string(fact ? fact->data : NULL, "category", "overall"));
+    sc_json_add_string(members, "name", fact ? fact->name : "span");
+    sc_json_add_string(members, "cat", fact ? fact->category : "overall");
     const char *object = sc_json_write(members, false);
     return sc_copy_bytes(arena, object + 1, strlen(object) - 2);
 }
 
 static void put_user_spans(const writer *w, const sc_process *process) {
     sc_arena *arena = sc_arena_new();
-    const sc_fact **facts = sc_span_facts_of(arena, process);
+    const sc_span_fact **facts = sc_span_facts_by_id(arena, process);
     const char **described = SC_NEW_ARRAY(arena, const char *, SC_SPAN_IDS);
     bool labelled[SPAN_TRACKS] = {0};
     SC_EACH (span, &process->user_spans) {
@@ -157,14 +157,14 @@ static void put_user_spans(const writer *w, const sc_process *process) {
 }
 
 static void put_alerts(const writer *w, const sc_process *process) {
-    if (sc_process_fact(process, "alert"))
+    if (process->facts.alerts.count)
         put_label(w, ALERT_TRACK, "thread_name", "monitor alerts");
-    SC_EACH_FACT (fact, process, "alert") {
+    SC_EACH (fact, &process->facts.alerts) {
         sc_json args = sc_json_new(w->evidence->arena);
-        sc_json_add_string(args, "type", sc_json_string(fact->data, "type", NULL));
-        sc_json_add_string(args, "message", sc_json_string(fact->data, "message", NULL));
+        sc_json_add_string(args, "type", fact->type);
+        sc_json_add_string(args, "message", fact->message);
         open_event(w, 'i', ALERT_TRACK, "alert");
-        put_time(w, "ts", fact->at_ns > w->origin_ns ? fact->at_ns - w->origin_ns : 0);
+        put_time(w, "ts", fact->noted.at_ns > w->origin_ns ? fact->noted.at_ns - w->origin_ns : 0);
         fprintf(w->file, ",\"s\":\"t\",\"args\":%s}", sc_json_write(args, false));
     }
 }

@@ -4,115 +4,98 @@
 
 #include "base/text.h"
 #include "evidence/steps/spans.h"
+#include "report/run.h"
 
 enum { TERMINAL_ROWS = 6, FILE_ROWS = 300, TERMINAL_ALERTS = 3, FILE_ALERTS = 100, NAME_CHARACTERS = 40 };
 
-static void add_origin(sc_json to, int rank, const sc_process *process) {
-    if (rank < 0)
-        sc_json_add_null(to, "rank");
-    else
-        sc_json_add_int(to, "rank", rank);
-    sc_json_add_int(to, "pid", process->pid);
-}
-
-static double since_launch_s(const sc_evidence *evidence, const sc_span_alert *alert) {
-    return fmax(0, ((double)alert->at_ns - sc_json_number(evidence->manifest, "launched_ns", 0)) * 1e-9);
-}
-
-void sc_spans_add_json(sc_json answer, const sc_evidence *evidence) {
-    sc_span_totals totals = sc_span_totals_of(evidence);
-    sc_json list = sc_json_add_array(answer, "spans");
-    SC_EACH (total, &totals) {
-        sc_json entry = sc_json_add_object(list, NULL);
-        sc_json_add_string(entry, "name", total->name);
-        sc_json_add_string(entry, "category", total->category);
-        add_origin(entry, total->rank, total->process);
-        sc_json_add_string(entry, "period", total->is_of_window ? "window" : "run");
-        sc_json_add_int(entry, "calls", (int64_t)fmin(fmax(total->calls, 0), 1e18));
-        sc_json_add_number(entry, "total_s", total->total_s);
-        sc_json_add_number(entry, "self_s", total->self_s);
-        sc_json_add_number(entry, "mean_ms", total->mean_s * 1e3);
-        sc_json_add_number(entry, "min_ms", total->min_s * 1e3);
-        sc_json_add_number(entry, "p50_ms", total->p50_s * 1e3);
-        sc_json_add_number(entry, "p90_ms", total->p90_s * 1e3);
-        sc_json_add_number(entry, "p99_ms", total->p99_s * 1e3);
-        sc_json_add_number(entry, "max_ms", total->max_s * 1e3);
-    }
-    sc_span_alerts alerts = sc_span_alerts_of(evidence);
-    list = sc_json_add_array(answer, "alerts");
-    SC_EACH (alert, &alerts) {
-        sc_json entry = sc_json_add_object(list, NULL);
-        sc_json_add_string(entry, "type", alert->type);
-        sc_json_add_string(entry, "message", alert->message);
-        sc_json_add_string(entry, "metric", alert->metric);
-        sc_json_add_number(entry, "value", alert->value);
-        sc_json_add_number(entry, "threshold", alert->threshold);
-        sc_json_add_number(entry, "at_s", since_launch_s(evidence, alert));
-        add_origin(entry, alert->rank, alert->process);
-    }
-}
-
-static const char *say_origin(sc_arena *arena, int rank, const sc_process *process) {
-    return rank < 0 ? sc_format(arena, "process %d", process->pid) : sc_format(arena, "rank %d", rank);
-}
-
-static const char *say_time(sc_arena *arena, double seconds) {
-    return isnan(seconds) ? "-" : sc_say_seconds(arena, seconds);
+/* Returns the same for people. */
+static const char *add_origin(sc_result to, int rank, const sc_process *process) {
+    sc_result_number(to, "rank", NULL, rank < 0 ? NAN : (double)rank, SC_UNIT_INDEX);
+    sc_result_number(to, "pid", NULL, process->pid, SC_UNIT_INDEX);
+    return rank < 0 ? sc_format(to.json.arena, "process %d", process->pid) : sc_format(to.json.arena, "rank %d", rank);
 }
 
 /* The last two columns are shown only where rows differ in them. */
-static void add_table(sc_document *document, sc_arena *arena, const sc_span_totals *totals, size_t most) {
-    size_t rows = totals->count < most ? totals->count : most;
+static void add_totals(sc_result to, const sc_span_totals *totals, const char *heading, size_t most_shown) {
+    sc_arena *arena = to.json.arena;
     bool mixes_processes = false, mixes_periods = false;
-    for (size_t i = 1; i < rows; i++) {
+    for (size_t i = 1; i < totals->count && i < most_shown; i++) {
         mixes_processes |= totals->items[i].process != totals->items[0].process;
         mixes_periods |= totals->items[i].is_of_window != totals->items[0].is_of_window;
     }
-    const char *first = mixes_periods ? "span" : totals->items[0].is_of_window ? "span (window)" : "span (whole run)";
-    const char *headings[] = {first, ">calls", ">total", ">self", ">mean", ">p99", ">max", "in", "over"};
-    sc_document_table(document, headings, SC_COUNT(headings) - (mixes_periods ? 0 : mixes_processes ? 1 : 2));
-    for (const sc_span_total *total = totals->items; total < totals->items + rows; total++)
-        sc_document_row(document, (const char *[]){sc_shorten(arena, total->name, NAME_CHARACTERS),
-                                                   sc_say_number(arena, total->calls), say_time(arena, total->total_s),
-                                                   say_time(arena, total->self_s), say_time(arena, total->mean_s),
-                                                   say_time(arena, total->p99_s), say_time(arena, total->max_s),
-                                                   say_origin(arena, total->rank, total->process),
-                                                   total->is_of_window ? "window" : "whole run"});
-    if (totals->count > rows)
-        sc_document_paragraph(document, sc_format(arena, "And %zu more, in report.json.", totals->count - rows));
+    sc_result list = sc_result_list(to, "spans", heading);
+    list.blank = "-";
+    SC_EACH (total, totals) {
+        sc_result row = sc_result_row(list, (size_t)(total - totals->items) < most_shown);
+        const char *period = total->is_of_window ? "window" : "whole run";
+        sc_result_text(row, "name", NULL, total->name);
+        sc_result_text(row, NULL, mixes_periods ? "span" : sc_format(arena, "span (%s)", period),
+                       sc_shorten(arena, total->name, NAME_CHARACTERS));
+        sc_result_text(row, "category", NULL, total->category);
+        sc_result_number(row, "calls", "calls", total->calls, SC_UNIT_COUNT);
+        sc_result_number(row, "total_s", "total", total->total_s, SC_UNIT_SECONDS);
+        sc_result_number(row, "self_s", "self", total->self_s, SC_UNIT_SECONDS);
+        sc_result_number(row, "mean_ms", "mean", total->mean_s * 1e3, SC_UNIT_MILLISECONDS);
+        sc_result_number(row, "min_ms", NULL, total->min_s * 1e3, SC_UNIT_MILLISECONDS);
+        sc_result_number(row, "p50_ms", NULL, total->p50_s * 1e3, SC_UNIT_MILLISECONDS);
+        sc_result_number(row, "p90_ms", NULL, total->p90_s * 1e3, SC_UNIT_MILLISECONDS);
+        sc_result_number(row, "p99_ms", "p99", total->p99_s * 1e3, SC_UNIT_MILLISECONDS);
+        sc_result_number(row, "max_ms", "max", total->max_s * 1e3, SC_UNIT_MILLISECONDS);
+        const char *origin = add_origin(row, total->rank, total->process);
+        sc_result_text(row, NULL, mixes_processes || mixes_periods ? "in" : NULL, origin);
+        sc_result_text(row, "period", NULL, total->is_of_window ? "window" : "run");
+        sc_result_text(row, NULL, mixes_periods ? "over" : NULL, period);
+    }
+    if (totals->count > most_shown)
+        sc_document_paragraph(to.document,
+                              sc_format(arena, "And %zu more, in report.json.", totals->count - most_shown));
 }
 
-static void add_alerts(sc_document *document, const sc_evidence *evidence, const sc_span_alerts *alerts, size_t most) {
+/* Returns a line for each. */
+static sc_strings add_alerts(sc_result to, const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
+    sc_span_alerts alerts = sc_span_alerts_of(evidence);
+    sc_result list = sc_result_list(to, "alerts", NULL);
+    sc_strings lines = {0};
+    double launched_ns = (double)evidence->run.launched_ns;
+    SC_EACH (alert, &alerts) {
+        sc_result row = sc_result_row(list, false);
+        double at_s = fmax(0, ((double)alert->at_ns - launched_ns) * 1e-9);
+        sc_result_text(row, "type", NULL, alert->type);
+        sc_result_text(row, "message", NULL, alert->message);
+        sc_result_text(row, "metric", NULL, alert->metric);
+        sc_result_number(row, "value", NULL, alert->value, SC_UNIT_NONE);
+        sc_result_number(row, "threshold", NULL, alert->threshold, SC_UNIT_NONE);
+        sc_result_number(row, "at_s", NULL, at_s, SC_UNIT_SECONDS);
+        const char *origin = add_origin(row, alert->rank, alert->process);
+        bool is_plain = alert->process == evidence->lead && evidence->ranks.count < 2;
+        *SC_PUSH(arena, &lines) = sc_format(arena, "%s (after %s%s%s)", alert->message, sc_say_seconds(arena, at_s),
+                                            is_plain ? "" : ", in ", is_plain ? "" : origin);
+    }
+    return lines;
+}
+
+static void show_latest(sc_result to, const sc_strings *alerts, size_t most) {
+    sc_arena *arena = to.json.arena;
     sc_strings lines = {0};
     size_t first = alerts->count > most ? alerts->count - most : 0;
     if (first)
         *SC_PUSH(arena, &lines) =
             sc_format(arena, "The latest %zu of %zu follow; report.json has all.", most, alerts->count);
-    for (const sc_span_alert *alert = alerts->items + first; alert < alerts->items + alerts->count; alert++) {
-        bool is_plain = alert->process == evidence->lead && evidence->ranks.count < 2;
-        *SC_PUSH(arena, &lines) = sc_format(
-            arena, "%s (after %s%s%s)", alert->message, sc_say_seconds(arena, since_launch_s(evidence, alert)),
-            is_plain ? "" : ", in ", is_plain ? "" : say_origin(arena, alert->rank, alert->process));
-    }
-    sc_document_list(document, "alert", &lines);
+    for (size_t i = first; i < alerts->count; i++)
+        *SC_PUSH(arena, &lines) = alerts->items[i];
+    sc_document_list(to.document, "alert", &lines);
 }
 
-void sc_spans_add_document(sc_document *document, const sc_evidence *evidence) {
+void sc_report_spans(sc_result to, const sc_evidence *evidence) {
     sc_span_totals totals = sc_span_totals_of(evidence);
-    sc_span_alerts alerts = sc_span_alerts_of(evidence);
-    sc_document_show(document, SC_SHOW_IN_TERMINAL);
-    if (totals.count)
-        add_table(document, evidence->arena, &totals, TERMINAL_ROWS);
+    sc_document_show(to.document, SC_SHOW_IN_FILES);
+    add_totals(to, &totals, "Spans", FILE_ROWS);
+    sc_strings alerts = add_alerts(to, evidence);
     if (alerts.count)
-        add_alerts(document, evidence, &alerts, TERMINAL_ALERTS);
-    sc_document_show(document, SC_SHOW_IN_FILES);
-    if (totals.count) {
-        sc_document_heading(document, "Spans");
-        add_table(document, evidence->arena, &totals, FILE_ROWS);
-    }
-    if (alerts.count) {
-        sc_document_heading(document, "Alerts");
-        add_alerts(document, evidence, &alerts, FILE_ALERTS);
-    }
+        sc_document_heading(to.document, "Alerts");
+    show_latest(to, &alerts, FILE_ALERTS);
+    sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
+    add_totals(sc_result_again(to), &totals, NULL, TERMINAL_ROWS);
+    show_latest(to, &alerts, TERMINAL_ALERTS);
 }

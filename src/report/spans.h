@@ -1,11 +1,10 @@
-/* stepscope.monitor's spans and alerts, as part of a run's answer. */
+/* stepscope.monitor's spans and alerts, as part of a run's report. */
 #ifndef SC_REPORT_SPANS_H
 #define SC_REPORT_SPANS_H
 
-#include "document/document.h"
+#include "document/result.h"
 #include "evidence/evidence.h"
 
-void sc_spans_add_json(sc_json answer, const sc_evidence *evidence);
-void sc_spans_add_document(sc_document *document, const sc_evidence *evidence);
+void sc_report_spans(sc_result to, const sc_evidence *evidence);
 
 #endif

@@ -12,6 +12,7 @@
 #include "capture/writer.h"
 #include "evidence/load.h"
 #include "made_up_run.h"
+#include "report/profile.h"
 
 enum { FUTURE_TYPE = 999, MANY = 30000 };
 
@@ -97,8 +98,8 @@ static long steps_with(const sample_run *run, const char *bytes, size_t length) 
     assert_int_equal(sc_file_write(run->path, bytes, length, NULL), SC_OK);
     if (sc_evidence_load(arena, run->folder, &evidence, NULL) == SC_OK) {
         const sc_diagnosis *diagnosis = sc_diagnose(evidence);
-        assert_contains(sc_json_write(sc_diagnosis_json(diagnosis), false), "findings");
-        assert_contains(sc_document_markdown(sc_diagnosis_document(diagnosis)), "The run");
+        assert_contains(sc_json_write(sc_report_profile(diagnosis).json, false), "findings");
+        assert_contains(sc_document_markdown(sc_report_profile(diagnosis).document), "The run");
         steps = (long)evidence->lead->steps.count;
     }
     sc_arena_free(arena);

@@ -28,7 +28,7 @@ static void write_run(sc_arena *arena, sc_writer *writer, int64_t steps) {
         sc_span_record save = {step.end_ns, save_ns, 1, SC_SPAN_SAVE};
         if (save_ns) {
             sc_writer_append(writer, SC_RECORD_SPAN, &save, sizeof save, NULL, 0);
-            write_fact(writer, sc_format(arena, "{\"topic\":\"loader\",\"id\":2,\"step\":%d}", (int)number));
+            write_fact(writer, sc_format(arena, "{\"topic\":\"loader\",\"id\":2,\"batch_size\":%d}", (int)number));
         }
         assert_int_equal(sc_writer_append(writer, SC_RECORD_STEP, &step, sizeof step, NULL, 0), 0);
         at_ns = step.end_ns;
@@ -63,8 +63,8 @@ static void folding_changes_no_figure(void **state) {
     assert_true(rest->folded_steps > STEPS / 2 && !all->folded_steps);
     assert_int_equal(sc_process_total_steps(rest), STEPS);
     assert_memory_equal(all->history, rest->history, sizeof(sc_history));
-    assert_int_equal(rest->facts.all.count, 2);
-    assert_int_equal(sc_json_int(sc_process_data(rest, "loader"), "step", 0), STEPS);
+    assert_int_equal(rest->facts.loaders.count, 2);
+    assert_int_equal(rest->facts.loaders.items[1].batch_size, STEPS);
     assert_int_equal(rest->frames.items[1].line, 42);
 }
 

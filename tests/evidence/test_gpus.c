@@ -8,6 +8,7 @@
 #include "evidence/steps/gpus.h"
 #include "findings/steps/gpus.h"
 #include "made_up_run.h"
+#include "report/gpus.h"
 #include "support.h"
 
 static const int64_t ms = 1000000;
@@ -130,10 +131,10 @@ static void another_machine_has_its_own_clock(void **state) {
     *SC_PUSH(*state, &evidence->ranks) = far->ranks.items[0];
     evidence->nodes = 2;
     assert_near(sc_gpus_utilisation(evidence), 0.5, 1e-6);
-    sc_document *document = sc_document_new(*state, "", NULL);
-    sc_gpus_add_document(document, evidence);
-    assert_true(sc_contains(sc_document_text(document, 0, false), "GPU 0 of node 1"));
-    assert_true(sc_contains(sc_document_html(document), "GPU utilisation"));
+    sc_result result = sc_result_new(*state, "profile", "", NULL);
+    sc_report_gpus(result, evidence);
+    assert_true(sc_contains(sc_document_text(result.document, 0, false), "GPU 0 of node 1"));
+    assert_true(sc_contains(sc_document_html(result.document), "GPU utilisation"));
 }
 
 int main(void) {

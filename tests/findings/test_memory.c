@@ -44,8 +44,13 @@ static sc_memory_profile *run_of(sc_arena *arena, shape s) {
     return run;
 }
 
+static sc_memory_diagnosis diagnose(const sc_memory_profile *run) {
+    static const sc_evidence of_a_whole_run;
+    return sc_memory_diagnose(&of_a_whole_run, run, NAN);
+}
+
 static const char *ids(const sc_memory_profile *run) {
-    sc_memory_diagnosis diagnosis = sc_memory_diagnose(run);
+    sc_memory_diagnosis diagnosis = diagnose(run);
     sc_strings found = {0};
     SC_EACH (finding, &diagnosis.findings)
         *SC_PUSH(run->arena, &found) = finding->id;
@@ -63,14 +68,14 @@ static void the_larger_cause_comes_first_and_growth_before_it(void **state) {
 
 static void a_leak_says_when_memory_runs_out(void **state) {
     sc_memory_profile *run = run_of(*state, (shape){.tensor_growth = 10});
-    yyjson_val *numbers = sc_json_freeze(sc_memory_diagnose(run).findings.items[0].numbers);
+    yyjson_val *numbers = sc_json_freeze(diagnose(run).findings.items[0].numbers);
     assert_near(sc_json_number(numbers, "growth_mib_per_step", 0), 10, 0);
     assert_near(sc_json_number(numbers, "out_of_memory_step", 0), 440, 0);
     run->ranks.items[0].collector_is_off = true;
-    assert_contains(sc_memory_diagnose(run).findings.items[0].suggestion, "gc.collect()");
+    assert_contains(diagnose(run).findings.items[0].suggestion, "gc.collect()");
     run->ranks.items[0].steps.count = 5;
     assert_string_equal(ids(run), "");
-    assert_contains(sc_memory_diagnose(run).limits.items[0], "Not checked");
+    assert_contains(diagnose(run).limits.items[0], "Not checked");
     run->ran_out = true;
     assert_string_equal(ids(run), "memory_leak");
 }
@@ -98,9 +103,9 @@ static void a_graph_is_not_also_a_leak_unless_there_are_both(void **state) {
 static void fragmentation_needs_a_caching_allocator(void **state) {
     sc_memory_profile *run = run_of(*state, (shape){.reserved = 2000});
     assert_string_equal(ids(run), "fragmentation");
-    assert_contains(sc_memory_diagnose(run).findings.items[0].suggestion, "expandable_segments");
+    assert_contains(diagnose(run).findings.items[0].suggestion, "expandable_segments");
     run->has_expandable_segments = true;
-    assert_lacks(sc_memory_diagnose(run).findings.items[0].suggestion, "expandable_segments");
+    assert_lacks(diagnose(run).findings.items[0].suggestion, "expandable_segments");
     run->on_accelerator = false;
     assert_string_equal(ids(run), "");
     assert_string_equal(ids(run_of(*state, (shape){.forward = 9000, .reserved = 11000})), "activation_memory");
@@ -126,7 +131,7 @@ static void only_a_rank_well_above_the_others_is_uneven(void **state) {
     assert_string_equal(ids(run), "");
     add_rank(run, (shape){.forward = 300, .state = 300});
     assert_string_equal(ids(run), "rank_memory_imbalance");
-    assert_contains(sc_memory_diagnose(run).findings.items[0].evidence, "Rank 2");
+    assert_contains(diagnose(run).findings.items[0].evidence, "Rank 2");
 }
 
 static void add_device_fact(sc_arena *arena, sc_process *process, const char *topic, double now, double peak) {

@@ -17,7 +17,7 @@ static sc_evidence two_ranks(sc_arena *arena) {
         step.record.phase_ns[SC_PHASE_DATA] = 3001;
         *SC_PUSH(arena, &process->steps) = step;
     }
-    static const sc_function function = {"main", "a\"b.py", true};
+    static const sc_function function = {"main", "a\"b.py", .is_user_code = true};
     *SC_PUSH(arena, &process->frames) = (sc_frame){0};
     *SC_PUSH(arena, &process->frames) = (sc_frame){0, &function, 9, "save(\"\\x\")", 1};
     *SC_PUSH(arena, &process->spans) = (sc_span_record){27000, 500, 1, SC_SPAN_SAVE};

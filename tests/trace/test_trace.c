@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "findings/operators/operators.h"
-#include "findings/trace/trace.h"
+#include "report/operators.h"
+#include "report/trace.h"
 #include "trace/trace.h"
 
 static const char sample[] =
@@ -77,8 +77,8 @@ static void test_damage_gives_an_answer_or_an_error(void **state) {
             sc_trace_job job;
             if (load(arena, path, damaged, sizeof sample - 1, &job) == SC_OK) {
                 const sc_trace_diagnosis *diagnosis = sc_trace_diagnose(arena, &job, i % 2 ? &job : NULL);
-                assert_non_null(sc_json_write(sc_trace_diagnosis_json(diagnosis, 5), false));
-                assert_contains(sc_document_text(sc_trace_diagnosis_document(diagnosis, 5), 0, false), "GPU");
+                assert_non_null(sc_json_write(sc_report_trace(diagnosis, 5).json, false));
+                assert_contains(sc_document_text(sc_report_trace(diagnosis, 5).document, 0, false), "GPU");
                 answers++;
             }
             sc_arena_free(arena);
@@ -113,7 +113,8 @@ static const char *on_a_gpu(sc_arena *arena, int issue_ns, const char *operation
     yyjson_val *recording;
     assert_int_equal(sc_json_parse(arena, text.bytes, text.length, "test", &recording, NULL), SC_OK);
     sc_model_diagnosis diagnosis = sc_operators_diagnose(arena, recording);
-    sc_strings ids = sc_json_strings(arena, sc_json_freeze(sc_operators_json(&diagnosis)), "diagnosis.bottlenecks");
+    sc_strings ids =
+        sc_json_strings(arena, sc_json_freeze(sc_report_operators(&diagnosis, NULL).json), "diagnosis.bottlenecks");
     return sc_strings_join(arena, &ids, " ");
 }
 

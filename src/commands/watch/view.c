@@ -8,6 +8,7 @@
 #include "document/spark.h"
 #include "evidence/history/lately.h"
 #include "evidence/steps/spans.h"
+#include "report/record.h"
 
 #define BOLD "1"
 #define DIM "2"
@@ -63,9 +64,10 @@ static const char *say_state(const sc_whole_run *run, const char **style) {
     if (evidence->is_live)
         return is_stuck ? "stuck" : evidence->lead->steps.count ? "running" : "starting";
     if (evidence->failure)
-        return sc_json_get(evidence->manifest, "outcome.signal") ? "killed" : "failed";
-    *style = sc_json_get(evidence->manifest, "outcome") ? *style : YELLOW;
-    return sc_json_get(evidence->manifest, "outcome") ? "finished" : "ended";
+        return evidence->run.outcome.signal ? "killed" : "failed";
+    bool was_seen_out = evidence->run.outcome.end_reason != SC_END_UNSEEN;
+    *style = was_seen_out ? *style : YELLOW;
+    return was_seen_out ? "finished" : "ended";
 }
 
 static const char *say_progress(sc_arena *arena, const sc_whole_run *run, const sc_lately *lately) {
@@ -82,14 +84,15 @@ static const char *say_progress(sc_arena *arena, const sc_whole_run *run, const 
 
 static void paint_head(painter *p, const sc_lately *lately, const sc_diagnosis *diagnosis) {
     const sc_evidence *evidence = p->run->evidence;
-    sc_strings command = sc_json_strings(p->arena, evidence->manifest, "cmd");
+    sc_strings command = {0};
+    sc_strings_append(p->arena, &command, &evidence->run.command);
     if (command.count)
         command.items[0] = sc_path_name(command.items[0]);
     const char *style, *state = say_state(p->run, &style);
     put_column(p, style, state, LABEL_COLUMNS);
     put(p, BOLD, say_progress(p->arena, p->run, lately));
     put(p, DIM, "   ");
-    put(p, DIM, sc_json_string(evidence->manifest, "label", sc_shell_join(p->arena, &command)));
+    put(p, DIM, evidence->run.label ? evidence->run.label : sc_shell_join(p->arena, &command));
     end_line(p);
     if (evidence->is_live)
         return;
@@ -186,7 +189,7 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
         paint_phases(p, lately);
 }
 
-static void paint_rank(painter *p, const sc_position *position) {
+static void paint_rank(painter *p, const sc_position *position, bool is_unfinished) {
     sc_arena *arena = p->arena;
     double step_s, data_share;
     sc_lately_pace(position->process, &step_s, &data_share);
@@ -203,7 +206,7 @@ static void paint_rank(painter *p, const sc_position *position) {
     else if (!isnan(step_s))
         put(p, NULL,
             sc_format(arena, "%s a step, data %s  ", sc_say_seconds(arena, step_s), sc_say_share(arena, data_share)));
-    bool ended_abruptly = !is_live && sc_history_is_unfinished(p->run) && !position->has_finished;
+    bool ended_abruptly = !is_live && is_unfinished && !position->has_finished;
     if (position->has_place && (position->is_stuck || (is_live && is_silent) || ended_abruptly)) {
         put(p, BOLD, sc_place_say(arena, &position->place));
         put(p, NULL, sc_format(arena, "  %s", position->place.source ? position->place.source : ""));
@@ -219,20 +222,20 @@ static int by_urgency(const void *a, const void *b) {
     return left->is_stuck != right->is_stuck ? right->is_stuck - left->is_stuck : SC_ORDER(left->rank, right->rank);
 }
 
-static void paint_ranks(painter *p) {
+static void paint_ranks(painter *p, bool is_unfinished) {
     sc_positions sorted = {0};
     SC_EACH (position, &p->run->positions)
         *SC_PUSH(p->arena, &sorted) = *position;
     SC_SORT(&sorted, by_urgency);
     SC_EACH (position, &sorted)
-        paint_rank(p, position);
+        paint_rank(p, position, is_unfinished);
 }
 
 static void paint_alerts(painter *p) {
     sc_evidence in_scratch = *p->run->evidence;
     in_scratch.arena = p->arena;
     sc_span_alerts alerts = sc_span_alerts_of(&in_scratch);
-    double launched_ns = sc_json_number(in_scratch.manifest, "launched_ns", NAN);
+    double launched_ns = (double)in_scratch.run.launched_ns;
     for (size_t i = alerts.count; i--;) {
         put_column(p, YELLOW, "alert", LABEL_COLUMNS);
         put(p, DIM,
@@ -261,10 +264,7 @@ static void paint_stalls(painter *p) {
         if (cause->excess_s < 0.05 * p->run->stall_s || cause->excess_s < 0.001 * p->run->wall_s)
             break;
         put_column(p, DIM, "stalls", LABEL_COLUMNS);
-        put(p, NULL,
-            sc_format(p->arena, "%s in %s step%s: %s  ", sc_say_seconds(p->arena, cause->excess_s),
-                      sc_say_number(p->arena, cause->count), cause->count == 1 ? "" : "s",
-                      sc_stall_say_cause(p->run, cause)));
+        put(p, NULL, sc_format(p->arena, "%s  ", sc_report_say_stalls(p->arena, p->run, cause)));
         put(p, BOLD, cause->has_place ? sc_place_say(p->arena, &cause->place) : "");
         end_line(p);
     }
@@ -300,7 +300,7 @@ sc_strings sc_watch_view(sc_arena *arena, const sc_whole_run *run, const sc_diag
     sc_lately lately = sc_lately_of(arena, run->evidence, spark < WIDEST_SPARK ? spark : WIDEST_SPARK);
     sc_strings lines = {0}, lists[LISTS] = {0};
     painter p = {arena, run, size, {.arena = arena}, 0, &lists[RANKS]};
-    paint_ranks(&p);
+    paint_ranks(&p, diagnosis->is_unfinished);
     p.lines = &lists[ALERTS];
     paint_alerts(&p);
     p.lines = &lists[FINDINGS];
@@ -332,7 +332,7 @@ const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run) {
         sc_text_format(&line, ", %s", sc_say_bytes(arena, lately.resident_bytes[0]));
     SC_EACH (position, &run->positions)
         if (position->is_stuck && position->has_place)
-            sc_text_format(&line, "; %s is at %s", sc_position_say_who(run, position),
+            sc_text_format(&line, "; %s is at %s", sc_positions_say_who(arena, &run->positions, position),
                            sc_place_say(arena, &position->place));
     return sc_printable(arena, sc_text_string(&line));
 }

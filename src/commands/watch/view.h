@@ -2,7 +2,7 @@
 #ifndef SC_COMMANDS_WATCH_VIEW_H
 #define SC_COMMANDS_WATCH_VIEW_H
 
-#include "findings/steps/drift.h"
+#include "findings/diagnosis.h"
 
 typedef struct {
     size_t columns, rows; /* at least 1 each */

@@ -8,7 +8,7 @@
 #include "commands/watch/screen.h"
 #include "evidence/load.h"
 #include "launch/provenance.h"
-#include "run/manifest.h"
+#include "run/folder.h"
 
 enum { REST_FACTOR = 50, MOST_NEW_SEGMENTS = 8, FINAL_ROWS = 40, SETTLING_NS = 100000000, SETTLING_TRIES = 20 };
 
@@ -16,7 +16,7 @@ typedef struct {
     const char *folder;
     sc_arena *arena; /* of everything below */
     sc_evidence *evidence;
-    sc_whole_run *run;
+    sc_whole_run run; /* a copy of the diagnosis's, which a refresh brings up to date */
     const sc_diagnosis *diagnosis;
     int64_t stale_at_ns;
 } follower;
@@ -33,8 +33,8 @@ static sc_status load(follower *f, sc_error *err) {
     if (status != SC_OK)
         return status;
     sc_provenance_quote_unfinished(f->evidence);
-    f->run = sc_whole_run_of(f->evidence);
-    f->diagnosis = sc_history_diagnose(f->run);
+    f->diagnosis = sc_diagnose(f->evidence);
+    f->run = *f->diagnosis->run;
     f->stale_at_ns = sc_clock_ns() + REST_FACTOR * (sc_clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - began_ns);
     return SC_OK;
 }
@@ -43,7 +43,7 @@ static bool catch_up(follower *f) {
     sc_evidence *evidence = f->evidence;
     bool is_current = sc_process_catch_up(f->arena, sc_evidence_launcher(evidence), MOST_NEW_SEGMENTS);
     bool has_new_lines = false;
-    SC_EACH (position, &f->run->positions) {
+    SC_EACH (position, &f->run.positions) {
         size_t frames = position->process->frames.count;
         is_current = is_current && sc_process_catch_up(f->arena, (sc_process *)position->process, MOST_NEW_SEGMENTS);
         has_new_lines = has_new_lines || position->process->frames.count != frames;
@@ -52,9 +52,8 @@ static bool catch_up(follower *f) {
         return false;
     if (has_new_lines)
         sc_provenance_quote_unfinished(evidence);
-    f->run->positions = sc_positions_find(evidence);
-    f->run->wall_s =
-        1e-9 * ((double)sc_evidence_latest_ns(evidence, 0) - sc_json_number(evidence->manifest, "launched_ns", 0));
+    f->run.positions = sc_positions_find(evidence);
+    f->run.wall_s = sc_seconds(sc_evidence_latest_ns(evidence, 0) - evidence->run.launched_ns);
     return true;
 }
 
@@ -67,7 +66,7 @@ static sc_status refresh(follower *f, sc_error *err) {
 static const char *picture(sc_arena *arena, const follower *f) {
     sc_view_size size = sc_screen_size();
     size.rows = size.rows > FINAL_ROWS ? size.rows : FINAL_ROWS;
-    sc_strings lines = sc_watch_view(arena, f->run, f->diagnosis, size);
+    sc_strings lines = sc_watch_view(arena, &f->run, f->diagnosis, size);
     return sc_format(arena, "%s\n", sc_trim(arena, sc_strings_join(arena, &lines, "\n")));
 }
 
@@ -76,7 +75,7 @@ static sc_status show_live(follower *f, int64_t interval_ns, sc_error *err) {
     sc_screen_open();
     for (bool stays = true; stays && status == SC_OK && f->evidence->is_live;) {
         sc_arena *scratch = sc_arena_new();
-        sc_strings lines = sc_watch_view(scratch, f->run, f->diagnosis, sc_screen_size());
+        sc_strings lines = sc_watch_view(scratch, &f->run, f->diagnosis, sc_screen_size());
         stays = sc_screen_draw(scratch, &lines) && sc_screen_wait(interval_ns);
         sc_arena_free(scratch);
         status = stays ? refresh(f, err) : SC_OK;
@@ -89,7 +88,7 @@ static sc_status log_live(follower *f, int64_t interval_ns, sc_error *err) {
     sc_status status = SC_OK;
     for (bool is_read = true; is_read && status == SC_OK && f->evidence->is_live;) {
         sc_arena *scratch = sc_arena_new();
-        const char *line = sc_format(scratch, "%s\n", sc_watch_line(scratch, f->run));
+        const char *line = sc_format(scratch, "%s\n", sc_watch_line(scratch, &f->run));
         is_read = sc_file_write_all(STDOUT_FILENO, line, strlen(line));
         sc_arena_free(scratch);
         sc_clock_sleep(is_read ? interval_ns : 0);
@@ -98,43 +97,21 @@ static sc_status log_live(follower *f, int64_t interval_ns, sc_error *err) {
     return status;
 }
 
-static bool is_recording(sc_arena *arena, const char *folder, int64_t *started_ns) {
-    yyjson_val *manifest;
-    if (sc_manifest_load(arena, folder, &manifest, NULL) != SC_OK)
-        return false;
-    *started_ns = sc_json_int(manifest, "started_unix_ns", 0);
-    return sc_equal(sc_json_string(manifest, "kind", NULL), "record");
-}
-
-static const char *newest_recording(sc_arena *arena, const char *out) {
-    sc_strings names = sc_file_list(arena, out);
-    const char *newest = NULL;
-    int64_t newest_ns = -1, started_ns;
-    SC_EACH (name, &names) {
-        const char *folder = sc_path_join(arena, out, *name);
-        if (is_recording(arena, folder, &started_ns) && started_ns >= newest_ns) {
-            newest = sc_path_absolute(arena, folder);
-            newest_ns = started_ns;
-        }
-    }
-    return newest;
-}
-
 static sc_status locate(const sc_call *call, const char **folder, sc_error *err) {
-    if (*sc_json_string(call->arguments, "run_dir", "")) {
-        yyjson_val *manifest;
+    if (sc_call_has(call, "run_dir") && *sc_call_text(call, "run_dir")) {
+        sc_manifest manifest;
         sc_status status = sc_runs_locate(call, folder, err);
-        if (status != SC_OK || (status = sc_manifest_load(call->arena, *folder, &manifest, err)) != SC_OK)
+        if (status != SC_OK || (status = sc_manifest_read(call->arena, *folder, &manifest, err)) != SC_OK)
             return status;
-        const char *kind = sc_json_string(manifest, "kind", "");
-        return sc_equal(kind, "record")
+        return manifest.kind == SC_KIND_RECORD
                    ? SC_OK
                    : sc_fail(err, SC_ERR_USAGE, "%s is a `%s` run, not a recording; read it with `stepscope diagnose`",
-                             *folder, kind);
+                             *folder, manifest.kind_name);
     }
-    const char *out = sc_json_string(call->arguments, "out_dir", "");
+    const char *out = sc_call_text(call, "out_dir");
     /* `stepscope record ... & stepscope watch` may get here first. */
-    for (int tries = 0; !(*folder = newest_recording(call->arena, out)) && tries < SETTLING_TRIES; tries++)
+    for (int tries = 0; !(*folder = sc_run_folder_newest(call->arena, out, SC_KIND_RECORD)) && tries < SETTLING_TRIES;
+         tries++)
         sc_clock_sleep(SETTLING_NS);
     return *folder ? SC_OK
                    : sc_fail(err, SC_ERR_INPUT,
@@ -149,10 +126,10 @@ static sc_status run_watch(const sc_call *call, sc_answer *answer, sc_error *err
     sc_status status = locate(call, &f->folder, err);
     if (status != SC_OK || (status = load(f, err)) != SC_OK)
         return status;
-    int64_t interval_ns = sc_nanoseconds(sc_json_number(call->arguments, "interval", 1));
-    if (sc_json_bool(call->arguments, "follow", false))
+    int64_t interval_ns = sc_nanoseconds(sc_call_number(call, "interval"));
+    if (sc_call_flag(call, "follow"))
         status = log_live(f, interval_ns, err);
-    else if (f->evidence->is_live && sc_screen_is_available() && !sc_json_bool(call->arguments, "once", false))
+    else if (f->evidence->is_live && sc_screen_is_available() && !sc_call_flag(call, "once"))
         status = show_live(f, interval_ns, err);
     if (status == SC_OK)
         answer->text = picture(call->arena, f);

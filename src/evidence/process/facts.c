@@ -380,22 +380,10 @@ static void *place_in_list(sc_arena *arena, void *member, size_t item_bytes, yyj
     return list.items + (list.count - 1) * item_bytes;
 }
 
-static void keep_untyped(sc_arena *arena, sc_facts *facts, const sc_fact *fact) {
-    yyjson_val *id = sc_json_get(fact->data, "id");
-    SC_EACH (known, &facts->all) {
-        if (sc_equal(known->topic, fact->topic) && (!id || yyjson_equals(id, sc_json_get(known->data, "id")))) {
-            *known = *fact;
-            return;
-        }
-    }
-    *SC_PUSH(arena, &facts->all) = *fact;
-}
-
 void sc_facts_add(sc_arena *arena, sc_facts *facts, int64_t at_ns, uint32_t frame, yyjson_val *data) {
     const char *name = sc_json_string(data, "topic", "");
-    sc_fact noted = {.at_ns = at_ns, .frame = frame, .seen = true, .topic = name, .data = data};
+    sc_fact noted = {.at_ns = at_ns, .frame = frame, .seen = true};
     sc_fields_read(arena, fact_fields, data, &noted);
-    keep_untyped(arena, facts, &noted);
     if (noted.file && noted.line)
         *SC_PUSH(arena, &facts->with_lines) = noted;
     for (const topic *t = topics; t < topics + SC_COUNT(topics); t++) {

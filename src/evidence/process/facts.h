@@ -14,8 +14,6 @@ typedef SC_VECTOR(int64_t) sc_integers;
 typedef struct {
     int64_t at_ns;
     uint32_t frame; /* the stack at which it was noted */
-    const char *topic;
-    yyjson_val *data;
     bool seen;
     const char *file, *function; /* a line that it names itself; "?" for an unknown function */
     int line;
@@ -353,7 +351,6 @@ typedef struct {
     sc_memory_evaluation_fact memory_evaluation;
 
     SC_VECTOR(sc_fact) with_lines; /* every fact that named a file and a line, whatever its topic */
-    SC_VECTOR(sc_fact) all;
 } sc_facts;
 
 /* With nothing noted. */

@@ -231,18 +231,6 @@ sc_process *sc_process_new(sc_arena *arena, const char *name) {
     return process;
 }
 
-const sc_fact *sc_process_fact(const sc_process *process, const char *topic) {
-    for (size_t i = process->facts.all.count; i--;)
-        if (sc_equal(process->facts.all.items[i].topic, topic))
-            return &process->facts.all.items[i];
-    return NULL;
-}
-
-yyjson_val *sc_process_data(const sc_process *process, const char *topic) {
-    const sc_fact *fact = sc_process_fact(process, topic);
-    return fact ? fact->data : NULL;
-}
-
 bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id) {
     SC_EACH (workers, &trainer->facts.workers)
         SC_EACH (pid, &workers->pids)

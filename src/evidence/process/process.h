@@ -87,17 +87,6 @@ static inline int64_t sc_process_total_steps(const sc_process *process) {
 /* The loss of its very first step, folded or not; NaN if it has none. */
 double sc_process_first_loss(sc_arena *arena, const sc_process *process);
 
-/* The latest fact on a topic, or NULL. */
-const sc_fact *sc_process_fact(const sc_process *process, const char *topic);
-
-/* Loops over the facts on a topic, oldest first. */
-#define SC_EACH_FACT(fact, process, name)                                                                              \
-    SC_EACH (fact, &(process)->facts.all)                                                                              \
-        if (strcmp((fact)->topic, name) == 0)
-
-/* Its data, or NULL, which the JSON readers accept. */
-yyjson_val *sc_process_data(const sc_process *process, const char *topic);
-
 /* Whether it worked for one of the trainer's loaders; with 0, for any. */
 bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id);
 

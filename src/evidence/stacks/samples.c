@@ -247,10 +247,3 @@ bool sc_stack_is_in(const sc_process *process, uint32_t frame, const char *path)
             return true;
     return false;
 }
-
-bool sc_stack_has_file(const sc_process *process, uint32_t frame, const char *part) {
-    for (; frame; frame = process->frames.items[frame].caller)
-        if (sc_contains(process->frames.items[frame].function->file, part))
-            return true;
-    return false;
-}

@@ -62,6 +62,5 @@ const sc_frame *sc_library_entry(const sc_process *process, uint32_t frame);
 
 /* Whether any frame of the stack, from `frame` outwards, is in `path`, as sc_origin_is_in takes it. */
 bool sc_stack_is_in(const sc_process *process, uint32_t frame, const char *path);
-bool sc_stack_has_file(const sc_process *process, uint32_t frame, const char *part);
 
 #endif

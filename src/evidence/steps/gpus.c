@@ -180,7 +180,7 @@ static void add_machine(const sc_evidence *evidence, const sc_process *launcher,
     size_t count[SC_GPU_UNUSED + 1] = {0};
     bool ids_are_ours = false; /* one of the host's can equal one of a container's by chance */
     SC_EACH (gpu, &launcher->facts.gpus) {
-        sc_gpu_use use = {launcher, gpu->noted.raw, gpu, (uint32_t)gpu->id, .tie = tie_of(evidence, &uuids, gpu)};
+        sc_gpu_use use = {launcher, gpu, (uint32_t)gpu->id, .tie = tie_of(evidence, &uuids, gpu)};
         ids_are_ours |= use.tie == SC_GPU_BY_TRAINER && gpu->has_job_process;
         count[use.tie]++;
         if (all.count < MOST_GPUS_ON_A_MACHINE)

@@ -16,7 +16,6 @@ typedef enum {
 /* Means are weighted by time. A figure that the driver did not give is NaN. */
 typedef struct {
     const sc_process *launcher; /* of its machine; holds the readings */
-    yyjson_val *fact;
     const sc_gpu_fact *gpu;
     uint32_t id;
     const char *label; /* "GPU 0", "GPU 0 of node 1" */

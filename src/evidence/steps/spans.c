@@ -11,16 +11,6 @@ int sc_span_rank_of(const sc_evidence *evidence, const sc_process *process) {
     return -1;
 }
 
-const sc_fact **sc_span_facts_of(sc_arena *arena, const sc_process *process) {
-    const sc_fact **facts = SC_NEW_ARRAY(arena, const sc_fact *, SC_SPAN_IDS);
-    SC_EACH_FACT (fact, process, "span") {
-        int64_t id = sc_json_int(fact->data, "id", -1);
-        if (id >= 0 && id < SC_SPAN_IDS)
-            facts[id] = fact;
-    }
-    return facts;
-}
-
 const sc_span_fact **sc_span_facts_by_id(sc_arena *arena, const sc_process *process) {
     const sc_span_fact **facts = SC_NEW_ARRAY(arena, const sc_span_fact *, SC_SPAN_IDS);
     SC_EACH (span, &process->facts.spans)

@@ -35,7 +35,6 @@ sc_span_alerts sc_span_alerts_of(const sc_evidence *evidence);
 /* A process's "span" facts by id, with NULL for the unknown ones. Ids that are not below SC_SPAN_IDS are unknown. */
 enum { SC_SPAN_IDS = 1024 };
 const sc_span_fact **sc_span_facts_by_id(sc_arena *arena, const sc_process *process);
-const sc_fact **sc_span_facts_of(sc_arena *arena, const sc_process *process);
 
 /* -1 if it is no trainer. */
 int sc_span_rank_of(const sc_evidence *evidence, const sc_process *process);

@@ -2,7 +2,7 @@
 #include "extension/extension.h"
 
 #include "base/text.h"
-#include "findings/operators/operators.h"
+#include "report/operators.h"
 
 SC_BINDING(diagnose) {
     const char *text, *folder;
@@ -15,9 +15,9 @@ SC_BINDING(diagnose) {
     PyObject *answer = NULL;
     if (sc_json_parse(arena, text, (size_t)length, "the recording", &recording, &err) == SC_OK) {
         sc_model_diagnosis diagnosis = sc_operators_diagnose(arena, recording);
-        const char *summary = sc_document_text(sc_operators_document(&diagnosis, folder), 0, false);
-        answer =
-            Py_BuildValue("ss", sc_json_write(sc_operators_json(&diagnosis), false), sc_utf8_repair(arena, summary));
+        sc_result result = sc_report_operators(&diagnosis, folder);
+        const char *summary = sc_document_text(result.document, 0, false);
+        answer = Py_BuildValue("ss", sc_json_write(result.json, false), sc_utf8_repair(arena, summary));
     } else {
         PyErr_SetString(PyExc_ValueError, err.message);
     }

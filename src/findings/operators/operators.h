@@ -27,7 +27,4 @@ typedef struct {
 /* evidence/graph/operators.h describes `recording`, whose strings are borrowed. */
 sc_model_diagnosis sc_operators_diagnose(sc_arena *arena, yyjson_val *recording);
 
-sc_json sc_operators_json(const sc_model_diagnosis *diagnosis);
-sc_document *sc_operators_document(const sc_model_diagnosis *diagnosis, const char *folder);
-
 #endif

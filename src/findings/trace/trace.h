@@ -25,12 +25,4 @@ double sc_trace_share(const sc_trace *trace, double us);
 /* `baseline` may be NULL. Both jobs are borrowed. */
 const sc_trace_diagnosis *sc_trace_diagnose(sc_arena *arena, const sc_trace_job *job, const sc_trace_job *baseline);
 
-/* `top` is how many kernels and operators each list holds. */
-sc_json sc_trace_diagnosis_json(const sc_trace_diagnosis *diagnosis, size_t top);
-sc_document *sc_trace_diagnosis_document(const sc_trace_diagnosis *diagnosis, size_t top);
-
-/* One trace's top kernels and operators. `of` ends their headings. */
-void sc_trace_add_tops_json(sc_json to, const sc_trace *trace, size_t top);
-void sc_trace_add_tops(sc_arena *arena, sc_document *document, const sc_trace *trace, const char *of, size_t top);
-
 #endif

@@ -1,0 +1,11 @@
+/* The report of profile_model. docs/profile-model.md lists its keys. */
+#ifndef SC_REPORT_OPERATORS_H
+#define SC_REPORT_OPERATORS_H
+
+#include "document/result.h"
+#include "findings/operators/operators.h"
+
+/* Places below `folder` are shown as relative paths. */
+sc_result sc_report_operators(const sc_model_diagnosis *diagnosis, const char *folder);
+
+#endif
