@@ -20,7 +20,7 @@ static sc_report_totals whole_totals(const sc_whole_run *run) {
     totals.warmup = run->history->warmup.steps;
     totals.measured = run->measured.steps;
     totals.seconds = run->measured.total_ns * 1e-9;
-    totals.first_loss = sc_process_first_loss(arena, evidence->lead);
+    totals.first_loss = evidence->lead->first_loss;
     if (totals.steps)
         totals.steps =
             sc_format(arena, "%.0f of warm-up and %s measured, the latest %s of them in detail", totals.warmup,

@@ -6,6 +6,7 @@
 #include "capture/fold.h"
 #include "capture/writer.h"
 #include "evidence/process/captures.h"
+#include "evidence/process/files.h"
 #include "support.h"
 
 enum { STEPS = 9000, STEP_NS = 1000000, STALL_EVERY = 25, EPOCH_STEPS = 30 };

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "capture/writer.h"
+#include "evidence/process/files.h"
 #include "evidence/process/process.h"
 #include "made_up_run.h"
 #include "support.h"

@@ -7,6 +7,7 @@
 #include "commands/runs.h"
 #include "commands/watch/screen.h"
 #include "evidence/load.h"
+#include "evidence/process/files.h"
 #include "launch/provenance.h"
 #include "run/folder.h"
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/process/files.h"
 
 /* Files are named "<process>.<segment>.capture", so those of one process are neighbours in a sorted list. */
 sc_capture_list sc_captures_list(sc_arena *arena, const char *folder) {

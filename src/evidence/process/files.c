@@ -1,4 +1,5 @@
-/* Reads a process's summary and segments. A recording may be folding them meanwhile. */
+#include "evidence/process/files.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -126,6 +127,7 @@ sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name,
     recall_recent_steps(arena, l.process);
     sc_loader_assign_losses(&l, 0);
     sc_history_settle(l.process->history);
+    l.process->first_loss = sc_loader_first_loss(arena, l.process->history);
     return SC_OK;
 }
 

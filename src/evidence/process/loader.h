@@ -1,4 +1,4 @@
-/* What process.c, which understands records, offers to process_files.c, which finds them. */
+/* Checks a capture's records, and adds them to its process. */
 #ifndef SC_EVIDENCE_PROCESS_LOADER_H
 #define SC_EVIDENCE_PROCESS_LOADER_H
 
@@ -15,5 +15,7 @@ bool sc_loader_add(sc_loader *loader, const sc_record *record);
 
 /* Gives the losses that were read to the steps from index `first` on. */
 void sc_loader_assign_losses(sc_loader *loader, size_t first);
+
+double sc_loader_first_loss(sc_arena *arena, const sc_history *history);
 
 #endif

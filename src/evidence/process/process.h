@@ -63,6 +63,7 @@ typedef struct {
     bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
 
     int64_t folded_steps; /* in a long recording, those before the first of `steps` */
+    double first_loss;    /* of its very first step, folded or not; NaN if that has none */
     sc_history *history;  /* of all its steps; never NULL */
     const char *stem;     /* its files' path, and how far they have been read */
     size_t segment, offset;
@@ -71,21 +72,9 @@ typedef struct {
 /* A process that recorded nothing. */
 sc_process *sc_process_new(sc_arena *arena, const char *name);
 
-/* Reads the summary of `name` in `folder`, if it has one, and the segments numbered below `segments`. Fails only on a
- * file that cannot be read or has a newer format, and on a damaged summary. */
-SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments,
-                                      sc_process **out, sc_error *err);
-
-/* Adds what has been written since. False if that is more than `most_segments`, or cannot be joined to what is here:
- * load it again. New frames have no `user` until sc_sources_attach. */
-bool sc_process_catch_up(sc_arena *arena, sc_process *process, size_t most_segments);
-
 static inline int64_t sc_process_total_steps(const sc_process *process) {
     return process->folded_steps + (int64_t)process->steps.count;
 }
-
-/* The loss of its very first step, folded or not; NaN if it has none. */
-double sc_process_first_loss(sc_arena *arena, const sc_process *process);
 
 /* Whether it worked for one of the trainer's loaders; with 0, for any. */
 bool sc_process_is_worker_of(const sc_process *process, const sc_process *trainer, int64_t loader_id);
