@@ -3,7 +3,7 @@
 #define SC_REPORT_MEMORY_H
 
 #include "document/result.h"
-#include "findings/memory/peak.h"
+#include "findings/memory/diagnosis.h"
 
 sc_result sc_report_memory(const sc_memory_diagnosis *diagnosis);
 

@@ -3,7 +3,7 @@
 #define SC_REPORT_OPERATORS_H
 
 #include "document/result.h"
-#include "findings/operators/operators.h"
+#include "findings/operators/diagnosis.h"
 
 /* Places below `folder` are shown as relative paths. */
 sc_result sc_report_operators(const sc_model_diagnosis *diagnosis, const char *folder);

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "evidence/stacks/flame.h"
 #include "evidence/stacks/samples.h"
+#include "report/flame.h"
 #include "report/gpus.h"
 #include "report/run.h"
 #include "report/spans.h"

@@ -3,7 +3,7 @@
 #define SC_REPORT_TRACE_H
 
 #include "document/result.h"
-#include "findings/trace/trace.h"
+#include "findings/trace/diagnosis.h"
 
 /* `top` is how many kernels and operators each list holds. */
 sc_result sc_report_trace(const sc_trace_diagnosis *diagnosis, size_t top);

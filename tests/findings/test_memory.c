@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "findings/engine.h"
-#include "findings/memory/peak.h"
+#include "findings/memory/diagnosis.h"
 
 enum { STEPS = 41 };
 static const double mib = 1 << 20;

@@ -1,85 +1,143 @@
-#include "findings/memory/peak.h"
-
+/* What fills the peak. */
 #include <math.h>
 
-#include "base/file.h"
 #include "base/text.h"
-#include "findings/engine.h"
 #include "findings/memory/blame.h"
 
-static const char *say_death(const sc_memory_diagnosis *d) {
-    sc_arena *arena = d->run->arena;
-    bool was_killed = d->evidence->failure->exit_code > 128;
-    sc_text text = {.arena = arena};
-    sc_text_add(&text, was_killed ? "The command was killed, probably for memory" : "The command ran out of memory");
-    if (d->fullest)
-        sc_text_format(&text, ", after %zu steps", d->fullest->steps.count);
-    SC_EACH (rank, &d->run->ranks) {
-        const sc_place *place = rank->refused_at.items;
-        if (!place)
-            continue;
-        sc_text_format(&text, ": %s:%d asked for %s", sc_path_name(place->file), place->line,
-                       sc_say_bytes(arena, rank->refused_bytes));
-        break;
-    }
-    return sc_format(arena, "%s. ", sc_text_string(&text));
+enum { MIB = 1 << 20, PASSES_WITHOUT_BACKWARD = 8 };
+static const double large_share = 0.25;
+static const double smallest_stranded_bytes = 256 * MIB, smallest_imbalance = 1.2, smallest_imbalance_bytes = 16 * MIB;
+
+static const char *say_of_peak(const sc_case *c, double bytes) {
+    return sc_format(c->arena, "%s, %s of the %s peak", sc_say_bytes(c->arena, bytes),
+                     sc_say_share(c->arena, bytes / sc_case_peak(c)), sc_say_bytes(c->arena, sc_case_peak(c)));
 }
 
-static void conclude(sc_memory_diagnosis *d, bool growth_was_checked) {
-    sc_arena *arena = d->run->arena;
-    const sc_failure *failure = d->evidence->failure;
-    const sc_finding *first = d->findings.items;
-    bool grows = first && first->rule->is_leak;
-    sc_text text = {.arena = arena};
-    if (failure)
-        sc_text_add(&text, d->run->ran_out         ? say_death(d)
-                           : failure->timed_out    ? "The command timed out. "
-                           : failure->recorder_off ? "The command was stopped. "
-                                                   : "The command failed. ");
-    if (d->fullest)
-        sc_text_format(&text, "The peak is %s. ", sc_say_bytes(arena, d->fullest->indicators[SC_MAXIMUM_PEAK]));
-    else
-        sc_text_add(&text, "No PyTorch training was seen, so memory was not measured. ");
-    if (d->fullest && d->is_over)
-        sc_text_format(&text, "That is over the limit of %s. ", sc_say_bytes(arena, d->most_bytes));
-    if (growth_was_checked && !grows)
-        sc_text_add(&text, "No leak was found. ");
-    if (first)
-        sc_text_format(&text, "%s.", first->title);
-    d->verdict = sc_trim(arena, sc_text_string(&text));
-    d->tone = failure || d->is_over || grows ? SC_TONE_BAD : growth_was_checked ? SC_TONE_GOOD : SC_TONE_WARNING;
-    bool must_act = grows || d->run->ran_out || d->is_over;
-    if (failure && !(d->run->ran_out && first))
-        d->next_step = failure->hint;
-    else if (first)
-        d->next_step = sc_format(arena, "%s%s", must_act ? "" : "If you need room: ", first->suggestion);
-    else if (d->fullest)
-        d->next_step = "No one cause stands out; the report lists the peak by part and by line.";
-    else
-        d->next_step = "Name a command that trains a PyTorch model.";
+static bool has_unused_graphs(const sc_case *c) {
+    const sc_memory_evaluation *seen = &sc_case_memory(c)->evaluation;
+    bool died_in_it = c->memory->ran_out && seen->was_trained;
+    return seen->passes && (seen->proven || died_in_it || seen->passes >= PASSES_WITHOUT_BACKWARD);
 }
 
-/* Returns whether there were enough steps to check for growth. */
-static bool find(sc_memory_diagnosis *d) {
-    const sc_memory_profile *run = d->run;
-    bool shows_growth = false;
-    SC_EACH (rank, &run->ranks)
-        shows_growth |= sc_memory_can_show_growth(run, rank);
-    sc_case c = {run->arena, SC_HAS_MEMORY, .ranks = run->ranks.count, .memory = run};
-    sc_case_expect(&c, SC_HAS_MEMORY_TREND, shows_growth, "there were too few steps");
-    d->findings = sc_engine_find(&c);
-    sc_engine_add_unchecked(&c, &d->limits);
-    if (shows_growth && !run->ran_out)
-        *SC_PUSH(run->arena, &d->limits) =
-            "Validation, a checkpoint or a larger batch after these steps may need more; --steps looks further.";
-    return shows_growth;
+static bool check_grad_in_evaluation(const sc_case *c, sc_finding *f) {
+    const sc_memory_evaluation *seen = &sc_case_memory(c)->evaluation;
+    if (!has_unused_graphs(c))
+        return false;
+    f->title = "Evaluation builds graphs that are never used";
+    f->evidence =
+        sc_format(c->arena, "`%s` ran in eval mode with gradients on, and no backward pass followed. One pass kept %s.",
+                  seen->module, say_of_peak(c, fmax(0, seen->bytes)));
+    sc_json_add_number(f->numbers, "kept_mib", seen->bytes / MIB);
+    sc_json_add_int(f->numbers, "passes", seen->passes);
+    f->where = seen->where;
+    f->suggestion = "Run the evaluation under `torch.no_grad()`; `model.eval()` does not switch gradients off.";
+    f->expected_effect = "Each layer's output is freed as soon as the next has run.";
+    return sc_memory_claim(c, f,
+                           (c->memory->ran_out && !seen->proven ? sc_case_peak(c) : seen->bytes) / sc_case_peak(c));
 }
 
-sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run, double most_bytes) {
-    sc_memory_diagnosis d = {evidence, run, sc_memory_fullest_rank(run), .most_bytes = most_bytes};
-    d.is_over = !isnan(most_bytes) && !(d.fullest && d.fullest->indicators[SC_MAXIMUM_PEAK] <= most_bytes);
-    sc_strings_append(run->arena, &d.limits, &evidence->limits);
-    sc_strings_append(run->arena, &d.limits, &run->limits);
-    conclude(&d, run->ranks.count && find(&d));
-    return d;
+static bool check_activation_memory(const sc_case *c, sc_finding *f) {
+    /* By the peak, the backward pass has usually freed some. Without a step, the peak is all there is to go by. */
+    double bytes = sc_case_memory(c)->indicators[SC_LARGEST_FORWARD_INCREASE];
+    if (isnan(bytes) || (c->memory->ran_out && !has_unused_graphs(c)))
+        bytes = fmax(bytes, sc_case_memory(c)->parts[SC_MEMORY_ACTIVATIONS]);
+    else if (sc_case_memory(c)->parts_are_exact) /* accumulated gradients are in the increase too */
+        bytes = fmin(bytes,
+                     sc_case_memory(c)->parts[SC_MEMORY_ACTIVATIONS] + sc_case_memory(c)->parts[SC_MEMORY_TEMPORARIES]);
+    if (!(bytes >= large_share * sc_case_peak(c)))
+        return false;
+    f->title = "Activations fill much of the peak";
+    f->evidence = sc_format(c->arena, "The forward pass keeps %s, for the backward pass.", say_of_peak(c, bytes));
+    sc_json_add_number(f->numbers, "activations_mib", bytes / MIB);
+    sc_memory_blame(c, f, &sc_case_memory(c)->peak_lines, SC_MEMORY_ACTIVATIONS);
+    f->suggestion = "Use smaller batches and accumulate their gradients, or recompute the largest blocks with "
+                    "`torch.utils.checkpoint`. A leaner optimizer does nothing for this part.";
+    f->expected_effect = sc_format(c->arena, "Half the batch saves about %s.", sc_say_bytes(c->arena, bytes / 2));
+    return sc_memory_claim(c, f, bytes / sc_case_peak(c));
 }
+
+static bool check_optimizer_state(const sc_case *c, sc_finding *f) {
+    const sc_memory_rank *rank = sc_case_memory(c);
+    double bytes = rank->parts[SC_MEMORY_OPTIMIZER_STATE], parameters = rank->parts[SC_MEMORY_PARAMETERS];
+    if (!(bytes >= large_share * sc_case_peak(c)))
+        return false;
+    f->title = "Optimizer state fills much of the peak";
+    f->evidence =
+        sc_format(c->arena, "%s keeps %s, for %s of parameters.", rank->optimizer ? rank->optimizer : "The optimizer",
+                  say_of_peak(c, bytes), sc_say_bytes(c->arena, parameters));
+    sc_json_add_number(f->numbers, "optimizer_state_mib", bytes / MIB);
+    sc_json_add_number(f->numbers, "parameters_mib", parameters / MIB);
+    f->where = rank->optimizer_at;
+    f->suggestion =
+        sc_format(c->arena,
+                  "%s an optimizer with less state (8-bit Adam, Adafactor), or train fewer parameters. A smaller batch "
+                  "does nothing for this part.",
+                  c->memory->ranks.count > 1 ? "Shard it with `ZeroRedundancyOptimizer` or FSDP, use" : "Use");
+    f->expected_effect = sc_format(c->arena, "Up to %s less.", sc_say_bytes(c->arena, bytes));
+    return sc_memory_claim(c, f, bytes / sc_case_peak(c));
+}
+
+/* A cache as large as the peak is an allocator doing its job. Only what is reserved beyond the peak was never usable.
+ */
+static bool check_fragmentation(const sc_case *c, sc_finding *f) {
+    double reserved = sc_case_memory(c)->latest.reserved;
+    SC_EACH (step, &sc_case_memory(c)->steps)
+        for (sc_memory_boundary boundary = 0; boundary < SC_AFTER_COUNT; boundary++)
+            reserved = fmax(reserved, step->after[boundary].reserved);
+    double stranded = reserved - sc_case_peak(c);
+    bool has_caching_allocator = c->memory->on_accelerator && !sc_equal(c->memory->device, "mps");
+    if (!has_caching_allocator || !(stranded >= fmax(smallest_stranded_bytes, large_share * reserved)))
+        return false;
+    f->title = "The allocator reserves far more than is ever used";
+    f->evidence = sc_format(c->arena,
+                            "%s is reserved, but at most %s was allocated at once. It is cached, in "
+                            "pieces that later requests did not fit.",
+                            sc_say_bytes(c->arena, reserved), sc_say_bytes(c->arena, sc_case_peak(c)));
+    sc_json_add_number(f->numbers, "reserved_mib", reserved / MIB);
+    sc_json_add_number(f->numbers, "unused_mib", stranded / MIB);
+    f->suggestion = sc_equal(c->memory->device, "cuda") && !c->memory->has_expandable_segments
+                        ? "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, or pad batches to a few shapes."
+                        : "Pad batches to a few shapes, and run the largest first.";
+    f->expected_effect = sc_format(c->arena, "Up to %s less is reserved.", sc_say_bytes(c->arena, stranded));
+    return sc_memory_claim(c, f, stranded / reserved);
+}
+
+static int ascending(const void *a, const void *b) {
+    return SC_ORDER(*(const double *)a, *(const double *)b);
+}
+
+static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
+    sc_doubles peaks = {0};
+    SC_EACH (other, &c->memory->ranks)
+        if (other != sc_case_memory(c) && other->indicators[SC_MAXIMUM_PEAK] > 0)
+            *SC_PUSH(c->arena, &peaks) = other->indicators[SC_MAXIMUM_PEAK];
+    SC_SORT(&peaks, ascending);
+    double usual = peaks.count ? peaks.items[peaks.count / 2] : NAN;
+    if (!(sc_case_peak(c) >= smallest_imbalance * usual && sc_case_peak(c) - usual >= smallest_imbalance_bytes))
+        return false;
+    f->title = "One rank needs more memory than the others";
+    f->evidence = sc_format(c->arena, "Its peak is %s, against %s for a typical other rank.",
+                            sc_say_bytes(c->arena, sc_case_peak(c)), sc_say_bytes(c->arena, usual));
+    sc_json_add_number(f->numbers, "peak_mib", sc_case_peak(c) / MIB);
+    sc_json_add_number(f->numbers, "other_ranks_peak_mib", usual / MIB);
+    sc_memory_blame(c, f, &sc_case_memory(c)->excess_lines, SC_MEMORY_PART_COUNT);
+    f->suggestion = "Move what only this rank keeps (an average of the weights, evaluation, gathered outputs, a "
+                    "loaded checkpoint) off its device, or share it out; balance batches by their tokens.";
+    f->expected_effect = sc_format(c->arena, "The job needs up to %s less on each device.",
+                                   sc_say_bytes(c->arena, sc_case_peak(c) - usual));
+    return sc_memory_claim(c, f, (sc_case_peak(c) - usual) / sc_case_peak(c));
+}
+
+const sc_rule sc_peak_rules[] = {
+    {"grad_in_evaluation", SC_HAS_MEMORY, check_grad_in_evaluation, "memory", SC_RISK_NONE, "The outputs are the same.",
+     .each_rank = true},
+    {"activation_memory", SC_HAS_MEMORY, check_activation_memory, "memory", SC_RISK_MEDIUM,
+     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", .each_rank = true},
+    {"optimizer_state", SC_HAS_MEMORY, check_optimizer_state, "memory", SC_RISK_HIGH,
+     "Another optimizer trains differently; sharding does not.", .each_rank = true},
+    {"fragmentation", SC_HAS_MEMORY, check_fragmentation, "memory", SC_RISK_LOW,
+     "Expandable segments are not available everywhere; padding must be masked.", .each_rank = true},
+    {"rank_memory_imbalance", SC_HAS_MEMORY, check_rank_memory_imbalance, "memory", SC_RISK_LOW,
+     "Batches that are dealt out anew change the order of samples.", .each_rank = true},
+    {0},
+};

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
 #include "findings/steps/blame.h"
-#include "findings/trace/trace.h"
+#include "findings/trace/diagnosis.h"
 
 /* A loop that only shuffles data about is left to hot_line. */
 static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample, const void *context) {

@@ -1,6 +1,6 @@
 /* Rules about traces. Each measures a share of a rank's window, and speaks of the rank where that share is largest,
  * since a job goes at the pace of its slowest rank. docs/trace.md describes every entry. */
-#include "findings/trace/trace.h"
+#include "findings/trace/diagnosis.h"
 
 #include <math.h>
 

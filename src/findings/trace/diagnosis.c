@@ -1,4 +1,4 @@
-#include "findings/trace/trace.h"
+#include "findings/trace/diagnosis.h"
 
 #include <math.h>
 

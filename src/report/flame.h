@@ -1,6 +1,6 @@
 /* Stack samples as the tree that a flame graph draws. */
-#ifndef SC_EVIDENCE_STACKS_FLAME_H
-#define SC_EVIDENCE_STACKS_FLAME_H
+#ifndef SC_REPORT_FLAME_H
+#define SC_REPORT_FLAME_H
 
 #include "document/document.h"
 #include "evidence/evidence.h"

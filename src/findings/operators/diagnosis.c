@@ -1,4 +1,4 @@
-#include "findings/operators/operators.h"
+#include "findings/operators/diagnosis.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "evidence/stacks/flame.h"
+#include "report/flame.h"
 
 #include "base/file.h"
 #include "base/text.h"
