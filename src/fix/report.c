@@ -24,6 +24,9 @@ static const char *path_of(const outcome *all, const char *relative) {
 }
 
 static sc_status judge(const outcome *all, const char *relative, sc_judgement *out, sc_error *err) {
+    if (*relative == '/' || sc_contains(relative, ".."))
+        return sc_fail(err, SC_ERR_INPUT, "%s/run.json: names a trial outside the run, %s; the file is damaged",
+                       all->record.folder, relative);
     sc_comparison *comparison;
     sc_status status = sc_comparison_load(all->arena, path_of(all, relative), &comparison, err);
     if (status == SC_OK)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from replay import SAMPLES, copy_of
 from support import ask, run
 
 # Needs no torch, so it starts at once. Nearly all its time goes to the collection in another file.
@@ -201,3 +202,13 @@ def test_winners_are_stacked_and_proved_on_fresh_pairs():
 def test_a_trainer_gets_its_own_spelling(script, edit):
     Path("train.py").write_text(script)
     assert edit in fix("--budget", 1, "--time-budget", 500)["patch"]["diff"]
+
+
+@pytest.mark.parametrize("folder", ["/", "../other"])
+def test_a_trial_outside_the_run_is_not_read(folder):
+    stored = copy_of(SAMPLES / "fix-v1")
+    manifest = json.loads((stored / "run.json").read_text())
+    manifest["search"]["proof"] = folder
+    (stored / "run.json").write_text(json.dumps(manifest))
+    done = run("diagnose", stored)
+    assert done.returncode == 2 and "names a trial outside the run" in done.stderr
