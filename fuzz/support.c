@@ -7,6 +7,9 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "capture/format.h"
+#include "commands/answers.h"
+
 static char *folder;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -68,6 +71,50 @@ size_t fuzz_split(sc_arena *arena, sc_bytes input, sc_bytes *parts, size_t most)
             return count + 1;
         at = stop + strlen(separator);
     }
+}
+
+void fuzz_add_record(sc_text *capture, uint32_t type, const void *payload, size_t bytes) {
+    static const char padding[8];
+    sc_text_add_bytes(capture, &(sc_record_header){type, (uint32_t)bytes}, sizeof(sc_record_header));
+    sc_text_add_bytes(capture, payload, bytes);
+    sc_text_add_bytes(capture, padding, -bytes % sizeof padding);
+}
+
+sc_text fuzz_new_capture(sc_arena *arena, int pid) {
+    sc_text capture = {.arena = arena};
+    sc_segment_header header = {.version = SC_CAPTURE_VERSION, .pid = pid};
+    memcpy(header.magic, SC_CAPTURE_MAGIC, sizeof header.magic);
+    sc_text_add_bytes(&capture, &header, sizeof header);
+    return capture;
+}
+
+sc_bytes fuzz_capture(sc_arena *arena, sc_bytes part, int pid) {
+    static const char separator[] = "\n--\n";
+    if (sc_starts_with(part.bytes, "STEP"))
+        return part;
+    sc_text capture = fuzz_new_capture(arena, pid);
+    const char *at = part.bytes, *end = at + part.length, *stop;
+    for (; (stop = memmem(at, (size_t)(end - at), separator, strlen(separator))); at = stop + strlen(separator))
+        if (stop > at)
+            fuzz_add_record(&capture, (uint8_t)*at, at + 1, (size_t)(stop - at - 1));
+    return (sc_bytes){capture.bytes, capture.length};
+}
+
+void fuzz_link(sc_arena *arena, const char *name, const char *target) {
+    const char *path = sc_path_join(arena, fuzz_folder(arena), name);
+    PROMISE(sc_file_make_folders(sc_path_parent(arena, path), NULL) == SC_OK);
+    PROMISE(symlink(sc_path_join(arena, fuzz_folder(arena), target), path) == 0);
+}
+
+bool fuzz_answer(sc_arena *arena, const char *run) {
+    sc_answer answer = {0};
+    sc_error err = {0};
+    if (sc_answer_for_run(arena, sc_path_join(arena, fuzz_folder(arena), run), &answer, &err) != SC_OK) {
+        PROMISE(*err.message);
+        return false;
+    }
+    fuzz_render(answer.result.json, answer.result.document);
+    return true;
 }
 
 yyjson_val *fuzz_json(sc_arena *arena, const char *text) {

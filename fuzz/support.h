@@ -22,6 +22,19 @@ const char *fuzz_folder(sc_arena *arena);
 const char *fuzz_write(sc_arena *arena, const char *name, sc_bytes content);
 const char *fuzz_write_text(sc_arena *arena, const char *name, const char *text);
 
+/* Makes `name` a link to `target`. Both are below that folder. */
+void fuzz_link(sc_arena *arena, const char *name, const char *target);
+
+/* Renders the answer for a run directory below that folder. False if it is refused. */
+bool fuzz_answer(sc_arena *arena, const char *run);
+
+sc_text fuzz_new_capture(sc_arena *arena, int pid);
+void fuzz_add_record(sc_text *capture, uint32_t type, const void *payload, size_t bytes);
+
+/* A part that does not open with the magic is a list of records, each starting with its type and ended by "\n--\n":
+ * those stay whole when the fuzzer changes their length. */
+sc_bytes fuzz_capture(sc_arena *arena, sc_bytes part, int pid);
+
 sc_bytes fuzz_gzip(sc_arena *arena, sc_bytes content);
 
 /* Cuts the input at each line that is "----", so that it can stand for several files. At most `most` parts. */
