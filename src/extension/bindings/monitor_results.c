@@ -102,12 +102,12 @@ PyObject *sc_monitor_alerts(PyObject *self, PyObject *args) {
 
 static PyObject *render(const sc_monitor_view *view, const char *kind, Py_ssize_t option, int columns) {
     if (sc_equal(kind, "json"))
-        return PyUnicode_FromString(sc_json_write(sc_monitor_summary(view), false));
+        return PyUnicode_FromString(sc_json_write(sc_monitor_summary(view, false).json, false));
     if (sc_equal(kind, "advice")) {
         sc_strings advice = sc_monitor_advice(view);
         return list_of(&advice);
     }
-    sc_document *document = sc_equal(kind, "summary") ? sc_monitor_summary_document(view, option)
+    sc_document *document = sc_equal(kind, "summary") ? sc_monitor_summary(view, option).document
                             : sc_equal(kind, "timer")
                                 ? sc_monitor_timer_document(view)
                                 : sc_monitor_bottlenecks_document(view, option > 0 ? (size_t)option : 0);

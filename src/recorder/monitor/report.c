@@ -55,35 +55,6 @@ static category_sum sum_category(sc_arena *arena, const sc_metrics *metrics, sc_
     return sum;
 }
 
-sc_json sc_monitor_summary(const sc_monitor_view *view) {
-    const sc_monitor *monitor = view->monitor;
-    sc_metrics all = all_of(view), bottlenecks = sc_monitor_bottlenecks(view->arena, monitor, BOTTLENECK_MS);
-    sc_json json = sc_json_new(view->arena);
-    sc_json_add_number(json, "total_runtime_seconds", runtime_s(view));
-    sc_json_add_int(json, "total_operations", sum_category(view->arena, &all, SC_CATEGORY_COUNT).calls);
-    sc_json_add_number(json, "total_measured_time", sc_monitor_measured_s(monitor, view->now_ns));
-    sc_json_add_number(json, "overhead_ratio", 1 - measured_share(view));
-    sc_json_add_int(json, "num_alerts", (int64_t)(monitor->next_alert - monitor->first_alert));
-    sc_json_add_int(json, "num_bottlenecks", (int64_t)bottlenecks.count);
-    sc_json_add_string(json, "top_bottleneck", bottlenecks.count ? bottlenecks.items[0]->name : NULL);
-    sc_json memory = sc_json_add_object(json, "memory_stats");
-    for (int i = 0; i < SC_FIGURE_COUNT; i++)
-        if (!isnan(view->memory.mib[i]))
-            sc_json_add_number(memory, sc_figure_names[i], view->memory.mib[i]);
-    sc_json categories = sc_json_add_object(json, "categories");
-    for (sc_category category = 0; category < SC_CATEGORY_COUNT; category++) {
-        category_sum sum = sum_category(view->arena, &all, category);
-        if (!sum.calls)
-            continue;
-        sc_json entry = sc_json_add_object(categories, sc_category_names[category]);
-        sc_json_add_number(entry, "total_time", sum.self_s);
-        sc_json_add_int(entry, "call_count", sum.calls);
-        sc_json_add_strings(entry, "operations", &sum.names);
-    }
-    sc_json_add_strings(json, "compiled_spans", &view->compiled);
-    return json;
-}
-
 /* ---- Advice ---- */
 
 static const char *advise_on_environment(sc_arena *arena, const sc_metric *metric) {
@@ -149,51 +120,64 @@ sc_strings sc_monitor_advice(const sc_monitor_view *view) {
     return advice;
 }
 
-/* ---- Documents ---- */
+/* ---- Results ---- */
 
-static void add_table(sc_document *document, const sc_monitor_view *view, const sc_metrics *metrics, size_t most) {
-    static const char *const headings[] = {"span", ">calls", ">total", ">self", ">mean", ">p50", ">p99", ">max"};
-    sc_arena *arena = view->arena;
-    if (metrics->count && most)
-        sc_document_table(document, headings, SC_COUNT(headings));
+/* The API's dictionaries have no `kind` or `schema`. */
+static sc_result new_result(const sc_monitor_view *view, const char *title) {
+    return (sc_result){sc_json_new(view->arena), sc_document_new(view->arena, title, NULL)};
+}
+
+static void add_table(sc_result to, const sc_metrics *metrics, size_t most) {
+    sc_arena *arena = to.json.arena;
+    sc_result list = sc_result_list(to, NULL, NULL);
+    list.blank = "unknown";
     for (size_t i = 0; i < metrics->count && i < most; i++) {
         const sc_metric *metric = metrics->items[i];
         const sc_running *times = &metric->times;
-        sc_document_row(
-            document,
-            (const char *[]){
-                sc_shorten(arena, metric->name, NAME_CHARACTERS), sc_say_number(arena, (double)times->count),
-                sc_say_seconds(arena, metric->total_s), sc_say_seconds(arena, metric->self_s),
-                sc_say_seconds(arena, sc_running_mean(times)), sc_say_seconds(arena, sc_running_quantile(times, 0.5)),
-                sc_say_seconds(arena, sc_running_quantile(times, 0.99)), sc_say_seconds(arena, times->max)});
+        sc_result row = sc_result_row(list, true);
+        sc_result_text(row, NULL, "span", sc_shorten(arena, metric->name, NAME_CHARACTERS));
+        sc_result_number(row, NULL, "calls", (double)times->count, SC_UNIT_COUNT);
+        sc_result_number(row, NULL, "total", metric->total_s, SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "self", metric->self_s, SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "mean", sc_running_mean(times), SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "p50", sc_running_quantile(times, 0.5), SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "p99", sc_running_quantile(times, 0.99), SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "max", times->max, SC_UNIT_SECONDS);
     }
     if (metrics->count > most)
-        sc_document_paragraph(document, sc_format(arena, "And %zu more.", metrics->count - most));
+        sc_document_paragraph(to.document, sc_format(arena, "And %zu more.", metrics->count - most));
 }
 
-static void add_categories(sc_document *document, const sc_monitor_view *view, const sc_metrics *all) {
-    static const char *const headings[] = {"category", ">calls", ">self", ">of the run"};
-    sc_arena *arena = view->arena;
-    sc_document_table(document, headings, SC_COUNT(headings));
+static void add_categories(sc_result to, const sc_monitor_view *view, const sc_metrics *all) {
+    sc_result list = sc_result_list(to, NULL, NULL), by_name = sc_result_object(to, "categories");
     for (sc_category category = 0; category < SC_CATEGORY_COUNT; category++) {
-        category_sum sum = sum_category(arena, all, category);
-        if (sum.calls)
-            sc_document_row(document,
-                            (const char *[]){sc_category_names[category], sc_say_number(arena, (double)sum.calls),
-                                             sc_say_seconds(arena, sum.self_s),
-                                             sc_say_share(arena, sum.self_s / runtime_s(view))});
+        category_sum sum = sum_category(view->arena, all, category);
+        if (!sum.calls)
+            continue;
+        sc_result row = sc_result_row(list, true);
+        row.json = sc_result_object(by_name, sc_category_names[category]).json;
+        sc_result_text(row, NULL, "category", sc_category_names[category]);
+        sc_result_number(row, "call_count", "calls", (double)sum.calls, SC_UNIT_COUNT);
+        sc_result_number(row, "total_time", "self", sum.self_s, SC_UNIT_SECONDS);
+        sc_result_number(row, NULL, "of the run", sum.self_s / runtime_s(view), SC_UNIT_SHARE);
+        sc_result_strings(row, "operations", NULL, &sum.names);
     }
 }
 
-static void add_memory(sc_document *document, const sc_monitor_view *view) {
+static void add_memory(sc_result to, const sc_monitor_view *view) {
     static const char *const words[SC_FIGURE_LEVELS] = {"resident", "in PyTorch", "in MLX", "in JAX"};
+    sc_result memory = sc_result_object(to, "memory_stats");
     sc_strings parts = {0};
-    for (int i = 0; i < SC_FIGURE_LEVELS; i++)
-        if (!isnan(view->memory.mib[i]))
+    for (int i = 0; i < SC_FIGURE_COUNT; i++) {
+        double mib = view->memory.mib[i];
+        if (isnan(mib))
+            continue;
+        sc_result_number(memory, sc_figure_names[i], NULL, mib, SC_UNIT_MIB);
+        if (i < SC_FIGURE_LEVELS)
             *SC_PUSH(view->arena, &parts) =
-                sc_format(view->arena, "%s %s", sc_say_bytes(view->arena, view->memory.mib[i] * MIB), words[i]);
-    if (parts.count)
-        sc_document_fact(document, "memory", sc_strings_join(view->arena, &parts, ", "));
+                sc_format(view->arena, "%s %s", sc_say_bytes(view->arena, mib * MIB), words[i]);
+    }
+    sc_result_strings(to, NULL, "memory", &parts);
 }
 
 static void add_alerts(sc_document *document, const sc_monitor_view *view) {
@@ -202,52 +186,50 @@ static void add_alerts(sc_document *document, const sc_monitor_view *view) {
     for (uint64_t serial = monitor->first_alert; serial < monitor->next_alert; serial++)
         if (monitor->next_alert - serial <= SHOWN_ALERTS)
             *SC_PUSH(view->arena, &latest) = monitor->alerts[serial % SC_MONITOR_ALERTS].message;
-    if (latest.count)
-        sc_document_list(document, "alert", &latest);
+    sc_document_list(document, "alert", &latest);
 }
 
-sc_document *sc_monitor_summary_document(const sc_monitor_view *view, bool detailed) {
+sc_result sc_monitor_summary(const sc_monitor_view *view, bool detailed) {
     sc_arena *arena = view->arena;
-    sc_metrics all = all_of(view), bottlenecks = sc_monitor_bottlenecks(arena, view->monitor, BOTTLENECK_MS);
-    sc_document *document = sc_document_new(arena, "Performance summary", NULL);
-    sc_document_fact(document, "runtime",
-                     sc_format(arena, "%s, of which %s is measured", sc_say_seconds(arena, runtime_s(view)),
-                               sc_say_share(arena, measured_share(view))));
-    sc_document_fact(document, "calls",
-                     sc_say_number(arena, (double)sum_category(arena, &all, SC_CATEGORY_COUNT).calls));
-    if (bottlenecks.count)
-        sc_document_fact(document, "most time in", bottlenecks.items[0]->name);
-    add_memory(document, view);
-    sc_document_fact(document, "alerts",
-                     sc_say_number(arena, (double)(view->monitor->next_alert - view->monitor->first_alert)));
-    if (view->compiled.count)
-        sc_document_fact(document, "not timed inside torch.compile", sc_strings_join(arena, &view->compiled, ", "));
-    if (all.count)
-        add_categories(document, view, &all);
-    if (!detailed)
-        return document;
-    add_table(document, view, &all, SHOWN_NAMES);
-    add_alerts(document, view);
-    sc_strings advice = sc_monitor_advice(view);
-    if (advice.count)
-        sc_document_list(document, "advice", &advice);
-    return document;
+    const sc_monitor *monitor = view->monitor;
+    sc_metrics all = all_of(view), bottlenecks = sc_monitor_bottlenecks(arena, monitor, BOTTLENECK_MS);
+    sc_result to = new_result(view, "Performance summary");
+    sc_result_number(to, "total_runtime_seconds", NULL, runtime_s(view), SC_UNIT_SECONDS);
+    sc_result_number(to, "total_measured_time", NULL, sc_monitor_measured_s(monitor, view->now_ns), SC_UNIT_SECONDS);
+    sc_result_number(to, "overhead_ratio", NULL, 1 - measured_share(view), SC_UNIT_SHARE);
+    sc_result_say(to, "runtime", "%s, of which %s is measured", sc_say_seconds(arena, runtime_s(view)),
+                  sc_say_share(arena, measured_share(view)));
+    sc_result_number(to, "total_operations", "calls", (double)sum_category(arena, &all, SC_CATEGORY_COUNT).calls,
+                     SC_UNIT_COUNT);
+    sc_result_number(to, "num_bottlenecks", NULL, (double)bottlenecks.count, SC_UNIT_COUNT);
+    sc_result_text(to, "top_bottleneck", "most time in", bottlenecks.count ? bottlenecks.items[0]->name : NULL);
+    add_memory(to, view);
+    sc_result_number(to, "num_alerts", "alerts", (double)(monitor->next_alert - monitor->first_alert), SC_UNIT_COUNT);
+    sc_result_strings(to, "compiled_spans", "not timed inside torch.compile", &view->compiled);
+    add_categories(to, view, &all);
+    if (detailed) {
+        sc_strings advice = sc_monitor_advice(view);
+        add_table(to, &all, SHOWN_NAMES);
+        add_alerts(to.document, view);
+        sc_document_list(to.document, "advice", &advice);
+    }
+    return to;
 }
 
 sc_document *sc_monitor_bottlenecks_document(const sc_monitor_view *view, size_t most) {
     sc_metrics bottlenecks = sc_monitor_bottlenecks(view->arena, view->monitor, BOTTLENECK_MS);
-    sc_document *document = sc_document_new(view->arena, "Bottlenecks", NULL);
+    sc_result to = new_result(view, "Bottlenecks");
     if (!bottlenecks.count)
-        sc_document_paragraph(document, "No bottlenecks: no span takes 1 ms or more on average.");
-    add_table(document, view, &bottlenecks, most);
-    return document;
+        sc_document_paragraph(to.document, "No bottlenecks: no span takes 1 ms or more on average.");
+    add_table(to, &bottlenecks, most);
+    return to.document;
 }
 
 sc_document *sc_monitor_timer_document(const sc_monitor_view *view) {
     sc_metrics all = all_of(view);
-    sc_document *document = sc_document_new(view->arena, "Timer", NULL);
+    sc_result to = new_result(view, "Timer");
     if (!all.count)
-        sc_document_paragraph(document, "Nothing has been timed.");
-    add_table(document, view, &all, all.count);
-    return document;
+        sc_document_paragraph(to.document, "Nothing has been timed.");
+    add_table(to, &all, all.count);
+    return to.document;
 }

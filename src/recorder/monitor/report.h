@@ -2,8 +2,7 @@
 #ifndef SC_RECORDER_MONITOR_REPORT_H
 #define SC_RECORDER_MONITOR_REPORT_H
 
-#include "base/json.h"
-#include "document/document.h"
+#include "document/result.h"
 #include "recorder/monitor/state.h"
 
 typedef struct {
@@ -19,10 +18,9 @@ typedef SC_VECTOR(const sc_metric *) sc_metrics;
 /* Those whose mean reaches the bound, by total time. */
 sc_metrics sc_monitor_bottlenecks(sc_arena *arena, const sc_monitor *monitor, double least_ms);
 
-sc_json sc_monitor_summary(const sc_monitor_view *view);
+sc_result sc_monitor_summary(const sc_monitor_view *view, bool detailed);
 sc_strings sc_monitor_advice(const sc_monitor_view *view);
 
-sc_document *sc_monitor_summary_document(const sc_monitor_view *view, bool detailed);
 sc_document *sc_monitor_bottlenecks_document(const sc_monitor_view *view, size_t most);
 
 /* Every name, and nothing else. */
