@@ -82,7 +82,7 @@ static const char *last_seen_at(const sc_evidence *evidence) {
             continue;
         uint32_t frame = (*process)->samples.items[(*process)->samples.count - 1].record.frame;
         if (sc_place_of(evidence, *process, frame, &place))
-            seen = sc_format(evidence->arena, " It was at %s:%d: `%s`.", sc_path_name(place.file), place.line,
+            seen = sc_format(evidence->arena, " It was at %s: `%s`.", sc_place_say(evidence->arena, &place),
                              place.source ? place.source : place.function);
     }
     return seen;

@@ -116,8 +116,7 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
         if (f->basis == SC_BASIS_MEASURED)
             diagnosis->avoidable_share += state_effect(&c, &diagnosis->findings, f, counted);
     }
-    SC_EACH (limit, &diagnosis->traced.limits)
-        *SC_PUSH(c.arena, &diagnosis->limits) = *limit;
+    sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->traced.limits);
     sc_caveats_add(&c, &diagnosis->limits);
     sc_engine_add_unchecked(&c, &diagnosis->limits);
     return sc_verdict_of_steps(&c, &diagnosis->findings, diagnosis->avoidable_share);
@@ -127,8 +126,7 @@ sc_diagnosis *sc_diagnose(sc_evidence *evidence) {
     sc_diagnosis *diagnosis = SC_NEW(evidence->arena, sc_diagnosis);
     *diagnosis = (sc_diagnosis){evidence, evidence->is_recording ? sc_whole_run_of(evidence) : NULL,
                                 .traced.lead.busy_share = NAN};
-    SC_EACH (limit, &evidence->limits)
-        *SC_PUSH(evidence->arena, &diagnosis->limits) = *limit;
+    sc_strings_append(evidence->arena, &diagnosis->limits, &evidence->limits);
     sc_steps_verdict verdict =
         evidence->measured
             ? judge_steps(diagnosis)

@@ -33,7 +33,7 @@ void sc_report_error(sc_result to, const sc_failure *failure) {
 
 void sc_report_line(sc_result row, const sc_place *place) {
     sc_arena *arena = row.json.arena;
-    sc_result_text(row, NULL, "Line", place ? sc_format(arena, "%s:%d", sc_path_name(place->file), place->line) : NULL);
+    sc_result_text(row, NULL, "Line", place ? sc_place_say(arena, place) : NULL);
     sc_result_text(row, NULL, "$Source", place && place->source ? sc_shorten(arena, place->source, 80) : NULL);
 }
 

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "findings/engine.h"
 #include "findings/memory/blame.h"
@@ -18,7 +17,7 @@ static const char *say_death(const sc_memory_diagnosis *d) {
         const sc_place *place = rank->refused_at.items;
         if (!place)
             continue;
-        sc_text_format(&text, ": %s:%d asked for %s", sc_path_name(place->file), place->line,
+        sc_text_format(&text, ": %s asked for %s", sc_place_say(arena, place),
                        sc_say_bytes(arena, rank->refused_bytes));
         break;
     }

@@ -36,8 +36,7 @@ static void add_limits(sc_trace_diagnosis *d, const sc_case *c) {
     bool has_places = false;
     SC_EACH (finding, &d->findings)
         has_places |= finding->where.count > 0;
-    SC_EACH (limit, &d->job->limits)
-        *SC_PUSH(d->arena, &d->limits) = *limit;
+    sc_strings_append(d->arena, &d->limits, &d->job->limits);
     sc_engine_add_unchecked(c, &d->limits);
     if (lead->world_size > (int64_t)d->job->ranks.count)
         *SC_PUSH(d->arena, &d->limits) =
