@@ -4,7 +4,7 @@
  *
  * Every connection has the same inode from first to last, which SQLite insists on. Its locks are on the copy, so they
  * never hold up a real run. This is safe only because the calls that SQLite reads and writes with are few and known:
- * wrap_descriptor.c has them. */
+ * wrap/descriptor.c has them. */
 #include "overlay/database.h"
 
 #include "overlay/cost.h"

@@ -4,7 +4,7 @@
 
 #include "overlay/kernel.h"
 
-/* In wrap_syscall.c: carries out any system call in the merged view. Fails with a negative errno. */
+/* In wrap/syscall.c: carries out any system call in the merged view. Fails with a negative errno. */
 long sc_trap_dispatch(long number, const long arguments[6]);
 
 /* The numbers of the calls that it treats specially, up to a -1. */

@@ -41,6 +41,14 @@ def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
 
 
+def test_the_architecture_page_quotes_real_files_and_code():
+    page = ROOT / "docs/architecture.md"
+    source = "".join(path.read_text() for path in ROOT.glob("src/**/*.c"))
+    assert blocks(page, "c") and [code for code in blocks(page, "c") if code not in source] == []
+    named = re.findall(r"`(\w+/[\w/]+\.(?:[ch]|py|txt))`", page.read_text())
+    assert named and [name for name in named if not (ROOT / name).exists() and not (ROOT / "src" / name).exists()] == []
+
+
 TRAIN = """
 import argparse
 parser = argparse.ArgumentParser()
