@@ -77,6 +77,6 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
     sc_json arguments = arguments_for(arena, sc_path_parent(arena, manifest), name, input.length / SC_COUNT(analyses));
     sc_analysis analysis;
     sc_error err;
-    if (sc_analysis_run(arena, name, sc_json_freeze(arguments), &analysis, &err) == SC_OK)
-        fuzz_render(analysis.json, analysis.document);
+    if (sc_memory_analyse(arena, name, sc_json_freeze(arguments), &analysis, &err) == SC_OK)
+        fuzz_render(analysis.result.json, analysis.result.document);
 }

@@ -6,9 +6,9 @@
 static bool analyse(sc_arena *arena, const char *name, sc_json arguments) {
     sc_analysis analysis;
     sc_error err;
-    if (sc_analysis_run(arena, name, sc_json_freeze(arguments), &analysis, &err) != SC_OK)
+    if (sc_memory_analyse(arena, name, sc_json_freeze(arguments), &analysis, &err) != SC_OK)
         return false;
-    fuzz_render(analysis.json, analysis.document);
+    fuzz_render(analysis.result.json, analysis.result.document);
     return true;
 }
 

@@ -22,7 +22,7 @@ static void measure(sc_json json, const sc_tensor *tensor, const sc_tensor *othe
     sc_tensor_summary summary = sc_tensor_summarise(tensor);
     PROMISE(summary.finite_count + summary.nan_count + summary.pos_inf_count + summary.neg_inf_count ==
             sc_tensor_count(tensor));
-    sc_describe_summary(sc_json_add_object(json, "summary"), &summary);
+    sc_describe_summary(sc_json_add_object(json, "summary"), "", &summary);
     PROMISE(!sc_tensor_compare(tensor, tensor, (sc_tolerance){.exact = true}).mismatch_count);
     if (sc_tensor_count(tensor) != sc_tensor_count(other))
         return;

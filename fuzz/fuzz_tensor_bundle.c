@@ -36,8 +36,8 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
     sc_json_add_string(arguments, "mode", chance >> SC_COUNT(flags) & 1 ? "exact" : "allclose");
     for (size_t i = 0; i < SC_COUNT(flags); i++)
         sc_json_add_bool(arguments, flags[i], chance >> i & 1);
-    sc_tensor_report report;
+    sc_analysis report;
     sc_error err;
     if (sc_tensor_analyse(arena, analyses[which].name, sc_json_freeze(arguments), NULL, NULL, &report, &err) == SC_OK)
-        fuzz_render(report.json, report.document);
+        fuzz_render(report.result.json, report.result.document);
 }

@@ -16,6 +16,31 @@
 static const char manifest_name[] = "manifest.json", points_name[] = "points.jsonl";
 enum { GZIP_WINDOW = 15 + 16 };
 
+const sc_field sc_bundle_source_fields[] = {
+    {SC_FIELD_AS("", sc_bundle_source, path)},
+    {SC_FIELD(sc_bundle_source, manifest)},
+    {SC_FIELD(sc_bundle_source, folder)},
+    {SC_LIST("", sc_bundle_source, members, sc_bundle_source_fields)},
+    {0},
+};
+
+static const sc_field manifest_fields[] = {
+    {SC_FIELD_AS("", sc_bundle, manifest)}, {SC_FIELD(sc_bundle, schema)},
+    {SC_FIELD(sc_bundle, run_id)},          {SC_FIELD(sc_bundle, name), .text = "run"},
+    {SC_FIELD(sc_bundle, group_id)},        {SC_FIELD(sc_bundle, execution)},
+    {SC_FIELD(sc_bundle, format_version)},  {SC_FIELD(sc_bundle, point_count), SC_OR(-1)},
+    {SC_FIELD(sc_bundle, rank), SC_OR(-1)}, {SC_FIELD(sc_bundle, world_size), SC_OR(-1)},
+    {SC_FIELD(sc_bundle, complete)},        {0},
+};
+
+static const sc_field point_fields[] = {
+    {SC_FIELD_AS("", sc_bundle_point, record)},
+    {SC_FIELD(sc_bundle_point, label), .text = ""},
+    {SC_FIELD(sc_bundle_point, index), SC_OR(-1)},
+    {SC_FIELD(sc_bundle_point, warnings)},
+    {0},
+};
+
 sc_status sc_bundle_locate(sc_arena *arena, const char *folder, const char *file, const char **out, sc_error *err) {
     const char *path = sc_path_join(arena, folder, file);
     char *resolved = realpath(path, NULL);
@@ -38,17 +63,17 @@ static sc_status read_inside(sc_arena *arena, const char *folder, const char *fi
 }
 
 static sc_status add_point(sc_arena *arena, sc_bundle *bundle, yyjson_val *record, sc_error *err) {
-    const char *label = sc_json_string(record, "label", "");
-    if (!*label)
+    sc_bundle_point point;
+    sc_fields_read(arena, point_fields, record, &point);
+    if (!*point.label)
         return sc_fail(err, SC_ERR_INPUT, "%s: point %zu has no label", bundle->origin, bundle->points.count);
     if (bundle->points.count == SC_BUNDLE_MAX_POINTS)
         return sc_fail(err, SC_ERR_INPUT, "%s: more than %d points", bundle->origin, SC_BUNDLE_MAX_POINTS);
-    int64_t first = bundle->points.count ? sc_json_int(bundle->points.items[0].record, "index", -1) : 0;
-    int64_t index = sc_json_int(record, "index", -1);
-    if (index < 0 || (bundle->points.count && index - first != (int64_t)bundle->points.count))
+    if (point.index < 0 ||
+        (bundle->points.count && point.index - bundle->points.items[0].index != (int64_t)bundle->points.count))
         return sc_fail(err, SC_ERR_INPUT, "%s: point \"%s\" is out of order, or one before it is missing",
-                       bundle->origin, label);
-    *SC_PUSH(arena, &bundle->points) = (sc_bundle_point){label, record};
+                       bundle->origin, point.label);
+    *SC_PUSH(arena, &bundle->points) = point;
     return SC_OK;
 }
 
@@ -70,48 +95,37 @@ static sc_status read_point_list(sc_arena *arena, sc_bundle *bundle, sc_error *e
     if (at < end)
         *SC_PUSH(arena, &bundle->warnings) =
             sc_format(arena, "%s: the last point was cut short, and is left out.", bundle->origin);
-    if (status == SC_OK && bundle->complete &&
-        sc_json_int(bundle->manifest, "point_count", -1) != (int64_t)bundle->points.count)
+    if (status == SC_OK && bundle->complete && bundle->point_count != (int64_t)bundle->points.count)
         return sc_fail(err, SC_ERR_INPUT, "%s: %s does not hold all the points that the manifest counts",
                        bundle->origin, points_name);
     return status;
 }
 
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+static int by_label(const void *a, const void *b) {
+    return strcmp(((const sc_bundle_label *)a)->label, ((const sc_bundle_label *)b)->label);
 }
 
-static sc_status check_labels(sc_arena *arena, const sc_bundle *bundle, sc_error *err) {
-    sc_strings labels = {0};
+static sc_status index_labels(sc_arena *arena, sc_bundle *bundle, sc_error *err) {
     SC_EACH (point, &bundle->points)
-        *SC_PUSH(arena, &labels) = point->label;
-    SC_SORT(&labels, by_text);
-    for (size_t i = 1; i < labels.count; i++)
-        if (sc_equal(labels.items[i - 1], labels.items[i]))
-            return sc_fail(err, SC_ERR_INPUT, "%s: two points are labelled \"%s\"", bundle->origin, labels.items[i]);
+        *SC_PUSH(arena, &bundle->labels) = (sc_bundle_label){point->label, point - bundle->points.items};
+    SC_SORT(&bundle->labels, by_label);
+    SC_EACH (each, &bundle->labels)
+        if (each > bundle->labels.items && sc_equal(each[-1].label, each->label))
+            return sc_fail(err, SC_ERR_INPUT, "%s: two points are labelled \"%s\"", bundle->origin, each->label);
     return SC_OK;
 }
 
-sc_status sc_bundle_read(sc_arena *arena, yyjson_val *manifest, const char *folder, sc_bundle **out, sc_error *err) {
+static sc_status read_manifest(sc_arena *arena, yyjson_val *manifest, const char *folder, sc_bundle **out,
+                               sc_error *err) {
     sc_bundle *bundle = SC_NEW(arena, sc_bundle);
-    *bundle = (sc_bundle){
-        .folder = folder,
-        .manifest = manifest,
-        .schema = sc_json_string(manifest, "schema", NULL),
-        .run_id = sc_json_string(manifest, "run_id", NULL),
-        .name = sc_json_string(manifest, "name", "run"),
-        .group_id = sc_json_string(manifest, "group_id", NULL),
-        .rank = sc_json_int(manifest, "rank", -1),
-        .world_size = sc_json_int(manifest, "world_size", -1),
-        .complete = sc_json_bool(manifest, "complete", false),
-    };
+    sc_fields_read(arena, manifest_fields, manifest, bundle);
+    bundle->folder = folder;
     bundle->origin = folder ? folder : bundle->name;
-    int64_t format = sc_json_int(manifest, "format_version", 0);
-    if (format > SC_BUNDLE_FORMAT)
+    if (bundle->format_version > SC_BUNDLE_FORMAT)
         return sc_fail(err, SC_ERR_INPUT, "%s: written in a newer format (%" PRId64 "); upgrade stepscope to read it",
-                       bundle->origin, format);
+                       bundle->origin, bundle->format_version);
     yyjson_val *listed = sc_json_get(manifest, "points"), *record;
-    if (format < 1 || !bundle->schema || !bundle->run_id || (!folder && !listed))
+    if (bundle->format_version < 1 || !bundle->schema || !bundle->run_id || (!folder && !listed))
         return sc_fail(err, SC_ERR_INPUT, "%s: not a bundle: its manifest lacks schema, format_version or run_id",
                        bundle->origin);
     sc_status status = listed ? SC_OK : read_point_list(arena, bundle, err);
@@ -123,11 +137,13 @@ sc_status sc_bundle_read(sc_arena *arena, yyjson_val *manifest, const char *fold
         *SC_PUSH(arena, &bundle->warnings) =
             sc_format(arena, "%s is incomplete: its recorder has not finished.", bundle->origin);
     *out = bundle;
-    return status == SC_OK ? check_labels(arena, bundle, err) : status;
+    return status == SC_OK ? index_labels(arena, bundle, err) : status;
 }
 
-sc_status sc_bundle_open(sc_arena *arena, const char *folder, sc_bundle **out, sc_error *err) {
-    const char *path = sc_path_join(arena, folder, manifest_name);
+sc_status sc_bundle_open(sc_arena *arena, const sc_bundle_source *source, sc_bundle **out, sc_error *err) {
+    if (!source->path)
+        return read_manifest(arena, source->manifest, source->folder, out, err);
+    const char *folder = source->path, *path = sc_path_join(arena, folder, manifest_name);
     if (!sc_file_exists(path))
         return sc_fail(err, SC_ERR_INPUT, "%s is not a bundle: it has no %s", folder, manifest_name);
     sc_bytes text;
@@ -135,20 +151,57 @@ sc_status sc_bundle_open(sc_arena *arena, const char *folder, sc_bundle **out, s
     sc_status status = read_inside(arena, folder, manifest_name, &text, err);
     if (status != SC_OK || (status = sc_json_parse(arena, text.bytes, text.length, path, &manifest, err)) != SC_OK)
         return status;
-    return sc_bundle_read(arena, manifest, folder, out, err);
+    return read_manifest(arena, manifest, folder, out, err);
+}
+
+sc_bundle *sc_bundle_of_file(sc_arena *arena, const char *path, const char *label) {
+    sc_bundle *bundle = SC_NEW(arena, sc_bundle);
+    *bundle = (sc_bundle){.origin = path, .name = sc_path_name(path), .rank = -1, .world_size = -1, .complete = true};
+    *SC_PUSH(arena, &bundle->points) = (sc_bundle_point){label};
+    *SC_PUSH(arena, &bundle->labels) = (sc_bundle_label){label};
+    return bundle;
+}
+
+bool sc_bundle_has(const sc_bundle *bundle, const char *label, size_t *out) {
+    const sc_bundle_label *found = bundle->labels.count ? bsearch(&(sc_bundle_label){label}, bundle->labels.items,
+                                                                  bundle->labels.count, sizeof *found, by_label)
+                                                        : NULL;
+    *out = found ? found->at : 0;
+    return found;
 }
 
 sc_status sc_bundle_find(sc_arena *arena, const sc_bundle *bundle, const char *label, size_t *out, sc_error *err) {
+    if (sc_bundle_has(bundle, label, out))
+        return SC_OK;
     sc_strings labels = {0};
-    for (size_t i = 0; i < bundle->points.count; i++) {
-        *out = i;
-        if (sc_equal(bundle->points.items[i].label, label))
-            return SC_OK;
-        if (i <= 12)
-            *SC_PUSH(arena, &labels) = i < 12 ? bundle->points.items[i].label : "...";
-    }
+    for (size_t i = 0; i < bundle->points.count && i <= 12; i++)
+        *SC_PUSH(arena, &labels) = i < 12 ? bundle->points.items[i].label : "...";
     return sc_fail(err, SC_ERR_USAGE, "%s has no point \"%s\"; it has: %s", bundle->origin, label,
                    labels.count ? sc_strings_join(arena, &labels, ", ") : "none");
+}
+
+sc_status sc_bundle_choose(sc_arena *arena, const sc_bundle *bundle, const char *side, const char *label, size_t *out,
+                           sc_error *err) {
+    *out = 0;
+    if (label)
+        return sc_bundle_find(arena, bundle, label, out, err);
+    if (!bundle->points.count)
+        return sc_fail(err, SC_ERR_INPUT, "%s has no points yet", bundle->origin);
+    if (bundle->points.count > 1)
+        return sc_fail(err, SC_ERR_USAGE, "%s has %zu points; name one with --%s-point, such as \"%.200s\"",
+                       bundle->origin, bundle->points.count, side, bundle->points.items[0].label);
+    return SC_OK;
+}
+
+void sc_bundle_add_json(sc_json to, const sc_bundle *bundle) {
+    sc_json_add_string(to, "source", bundle->origin);
+    sc_json_add_string(to, "name", bundle->name);
+    sc_json_add_string(to, "run_id", bundle->manifest ? bundle->run_id : NULL);
+    if (bundle->rank < 0)
+        sc_json_add_null(to, "rank");
+    else
+        sc_json_add_int(to, "rank", bundle->rank);
+    sc_json_add_bool(to, "complete", bundle->complete);
 }
 
 static bool unpack(sc_arena *arena, sc_bytes packed, sc_bytes *out) {

@@ -10,8 +10,8 @@
 #ifndef SC_BUNDLE_BUNDLE_H
 #define SC_BUNDLE_BUNDLE_H
 
+#include "base/fields.h"
 #include "base/file.h"
-#include "base/json.h"
 
 enum {
     SC_BUNDLE_FORMAT = 1,
@@ -19,30 +19,62 @@ enum {
     SC_BUNDLE_MAX_FILE_BYTES = 1 << 30, /* of the point list or a payload, unpacked */
 };
 
+/* What a request names: a path, a manifest that is already read, or for a group a list of either. */
+typedef struct sc_bundle_source {
+    const char *path;
+    yyjson_val *manifest; /* it may list any unbroken range of its points */
+    const char *folder;   /* the manifest's; may be NULL if that lists its points */
+    SC_VECTOR(struct sc_bundle_source) members;
+} sc_bundle_source;
+
+/* Reads a string, an object with `manifest` and `folder`, or an array. */
+extern const sc_field sc_bundle_source_fields[];
+
+static inline bool sc_bundle_source_is_given(const sc_bundle_source *source) {
+    return source->path || source->manifest;
+}
+
 typedef struct {
     const char *label;
-    yyjson_val *record;
+    int64_t index;
+    sc_strings warnings;
+    yyjson_val *record; /* NULL for a lone file */
 } sc_bundle_point;
 
 typedef struct {
-    const char *folder; /* NULL for a run that is only in memory */
-    const char *origin; /* what messages call it */
-    yyjson_val *manifest;
-    const char *schema, *run_id, *name, *group_id; /* the last may be NULL */
-    int64_t rank, world_size;                      /* -1 if not known */
+    const char *label;
+    size_t at; /* among the bundle's points */
+} sc_bundle_label;
+
+typedef struct {
+    const char *folder;   /* NULL for a run that is only in memory */
+    const char *origin;   /* what messages call it */
+    yyjson_val *manifest; /* NULL for a lone file */
+    const char *schema, *run_id, *name;
+    const char *group_id, *execution;                      /* may be NULL */
+    int64_t format_version, point_count, rank, world_size; /* the last three are -1 if not known */
     bool complete;
     SC_VECTOR(sc_bundle_point) points;
+    SC_VECTOR(sc_bundle_label) labels; /* sorted */
     sc_strings warnings;
 } sc_bundle;
 
-SC_MUST_USE sc_status sc_bundle_open(sc_arena *arena, const char *folder, sc_bundle **out, sc_error *err);
+SC_MUST_USE sc_status sc_bundle_open(sc_arena *arena, const sc_bundle_source *source, sc_bundle **out, sc_error *err);
 
-/* From a manifest that is already read. `folder` may be NULL if it lists its points. */
-SC_MUST_USE sc_status sc_bundle_read(sc_arena *arena, yyjson_val *manifest, const char *folder, sc_bundle **out,
-                                     sc_error *err);
+/* Stands in for a pickle or a checkpoint, as a run of one point. */
+sc_bundle *sc_bundle_of_file(sc_arena *arena, const char *path, const char *label);
 
+/* Both give the point's place in `points`. Without such a point, the second is SC_ERR_USAGE. */
+bool sc_bundle_has(const sc_bundle *bundle, const char *label, size_t *out);
 SC_MUST_USE sc_status sc_bundle_find(sc_arena *arena, const sc_bundle *bundle, const char *label, size_t *out,
                                      sc_error *err);
+
+/* The same, but a NULL label stands for the only point. `side` is "reference" or "candidate", as in the option. */
+SC_MUST_USE sc_status sc_bundle_choose(sc_arena *arena, const sc_bundle *bundle, const char *side, const char *label,
+                                       size_t *out, sc_error *err);
+
+/* `source`, `name`, `run_id`, `rank` and `complete`. */
+void sc_bundle_add_json(sc_json to, const sc_bundle *bundle);
 
 /* The path of a file in the bundle. Refuses one that leads out of it, by ".." or by a link, or is not a regular file.
  */

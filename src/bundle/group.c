@@ -21,6 +21,8 @@ static const char *conflict(const sc_bundle_group *group, size_t at, const char 
         return "another run has the same rank";
     if (!sc_equal(member->name, group->longest->name) || !sc_equal(member->schema, group->longest->schema))
         return "its name or kind differs from the others'";
+    if (member->execution != group->longest->execution && !sc_equal(member->execution, group->longest->execution))
+        return "its execution differs from the others'";
     if (member->group_id && !sc_equal(member->group_id, group_id))
         return "its group id differs from the others'";
     if (member->world_size >= 0 && member->world_size != group->world_size)
@@ -59,7 +61,7 @@ static void find_missing(sc_arena *arena, sc_bundle_group *group) {
                       (long long)group->world_size, (long long)group->missing_ranks.items[0]);
 }
 
-sc_status sc_bundle_group_check(sc_arena *arena, sc_bundle_group *group, sc_error *err) {
+static sc_status check(sc_arena *arena, sc_bundle_group *group, sc_error *err) {
     if (!group->members.count)
         return sc_fail(err, SC_ERR_INPUT, "a group needs at least one run");
     SC_SORT(&group->members, by_rank); // NOLINT(bugprone-sizeof-expression)
@@ -80,24 +82,29 @@ sc_status sc_bundle_group_check(sc_arena *arena, sc_bundle_group *group, sc_erro
         note_differences(arena, group, group->members.items[i]);
     }
     find_missing(arena, group);
+    group->origin = group->origin ? group->origin : group->longest->name;
     group->complete &= group->world_size >= 0 && !group->missing_ranks.count;
     return SC_OK;
 }
 
-sc_status sc_bundle_group_open(sc_arena *arena, const char *root, sc_bundle_group *out, sc_error *err) {
-    *out = (sc_bundle_group){0};
-    sc_strings names = sc_file_list(arena, root);
+sc_status sc_bundle_group_open(sc_arena *arena, const sc_bundle_source *source, sc_bundle_group *out, sc_error *err) {
+    *out = (sc_bundle_group){source->path};
+    sc_bundle_source all = *source;
+    sc_strings names = source->path ? sc_file_list(arena, source->path) : (sc_strings){0};
     SC_EACH (name, &names) {
-        const char *folder = sc_path_join(arena, root, *name);
-        if (!sc_file_exists(sc_path_join(arena, folder, "manifest.json")))
-            continue;
-        sc_status status = sc_bundle_open(arena, folder, SC_PUSH(arena, &out->members), err);
+        const char *folder = sc_path_join(arena, source->path, *name);
+        if (sc_file_exists(sc_path_join(arena, folder, "manifest.json")))
+            *SC_PUSH(arena, &all.members) = (sc_bundle_source){folder};
+    }
+    if (source->path && !all.members.count)
+        return sc_fail(err, SC_ERR_INPUT, "%s holds no bundles; name the folder that has one for each rank",
+                       source->path);
+    SC_EACH (member, &all.members) {
+        sc_status status = sc_bundle_open(arena, member, SC_PUSH(arena, &out->members), err);
         if (status != SC_OK)
             return status;
     }
-    if (!out->members.count)
-        return sc_fail(err, SC_ERR_INPUT, "%s holds no bundles; name the folder that has one for each rank", root);
-    return sc_bundle_group_check(arena, out, err);
+    return check(arena, out, err);
 }
 
 void sc_bundle_group_add_json(sc_json to, const sc_bundle_group *group) {

@@ -7,7 +7,8 @@
 enum { SC_GROUP_MAX_RANKS = 1 << 20 };
 
 typedef struct {
-    SC_VECTOR(sc_bundle *) members; /* by rank, once checked */
+    const char *origin;             /* what messages call it */
+    SC_VECTOR(sc_bundle *) members; /* by rank */
     const sc_bundle *longest;       /* every member's labels are a start of this one's */
     int64_t world_size;             /* -1 if not known */
     SC_VECTOR(int64_t) missing_ranks;
@@ -15,12 +16,10 @@ typedef struct {
     sc_strings warnings;
 } sc_bundle_group;
 
-/* Takes each direct child of `root` that has a manifest, and checks them. */
-SC_MUST_USE sc_status sc_bundle_group_open(sc_arena *arena, const char *root, sc_bundle_group *out, sc_error *err);
-
-/* Fills in the rest from `members`. Runs that cannot be one job's are an error; missing and crashed ranks are warnings.
- */
-SC_MUST_USE sc_status sc_bundle_group_check(sc_arena *arena, sc_bundle_group *group, sc_error *err);
+/* Takes the source's members, or each direct child of its path that has a manifest. Runs that cannot be one job's are
+ * an error; missing and crashed ranks are warnings. */
+SC_MUST_USE sc_status sc_bundle_group_open(sc_arena *arena, const sc_bundle_source *source, sc_bundle_group *out,
+                                           sc_error *err);
 
 /* `ranks`, `missing_ranks`, `world_size` and `complete`. */
 void sc_bundle_group_add_json(sc_json to, const sc_bundle_group *group);

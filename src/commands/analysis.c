@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "base/text.h"
+#include "memory/analysis/analysis.h"
+#include "tensors/compare/analysis.h"
+
 const sc_option sc_analysis_options[] = {
     {.name = "output",
      .type = SC_OPTION_STRING,
@@ -15,13 +19,23 @@ const sc_option sc_analysis_options[] = {
     {0},
 };
 
-const char *sc_analysis_name(const sc_call *call) {
-    return strchr(call->command->name, ' ') + 1;
-}
-
-void sc_analysis_show_written(const sc_call *call, sc_answer *answer, const sc_strings *written) {
-    sc_strings *kept = SC_NEW(call->arena, sc_strings);
-    *kept = *written;
-    sc_document_show(answer->result.document, SC_SHOW_IN_TERMINAL);
-    sc_document_list(answer->result.document, "Wrote", kept);
+sc_status sc_analysis_answer(const sc_call *call, sc_answer *answer, sc_error *err) {
+    const char *name = strchr(call->command->name, ' ') + 1, *folder = sc_json_string(call->arguments, "output", NULL);
+    bool overwrite = sc_json_bool(call->arguments, "overwrite", false);
+    sc_status status = folder ? sc_analysis_check_folder(call->arena, folder, overwrite, err) : SC_OK;
+    if (status != SC_OK)
+        return status;
+    sc_analysis analysis;
+    status = sc_starts_with(call->command->name, "memory")
+                 ? sc_memory_analyse(call->arena, name, call->arguments, &analysis, err)
+                 : sc_tensor_analyse(call->arena, name, call->arguments, NULL, call->observer, &analysis, err);
+    sc_strings written = {0};
+    if (status != SC_OK ||
+        (folder && (status = sc_analysis_write(&analysis, folder, overwrite, &written, err)) != SC_OK))
+        return status;
+    *answer =
+        (sc_answer){.result = analysis.result, .exit_code = analysis.differs ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE};
+    sc_document_show(analysis.result.document, SC_SHOW_IN_TERMINAL);
+    sc_document_list(analysis.result.document, "Wrote", &written);
+    return SC_OK;
 }

@@ -7,10 +7,17 @@
 /* output and overwrite. Tools write nothing. */
 extern const sc_option sc_analysis_options[];
 
-/* The command's second word. */
-const char *sc_analysis_name(const sc_call *call);
+/* The `run` of each. The command's name tells the analysis. */
+SC_MUST_USE sc_status sc_analysis_answer(const sc_call *call, sc_answer *answer, sc_error *err);
 
-/* Says which files were written. */
-void sc_analysis_show_written(const sc_call *call, sc_answer *answer, const sc_strings *written);
+/* Their most common options: a path that is read, and the label of a point. `needs` are further traits. */
+#define SC_INPUT_OPTION(key, needs, placeholder, text)                                                                 \
+    {.name = (key),                                                                                                    \
+     .type = SC_OPTION_STRING,                                                                                         \
+     .traits = (needs) | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                                        \
+     .value = (placeholder),                                                                                           \
+     .help = (text)}
+#define SC_LABEL_OPTION(key, needs, text)                                                                              \
+    {.name = (key), .type = SC_OPTION_STRING, .traits = (needs), .value = "LABEL", .help = (text)}
 
 #endif

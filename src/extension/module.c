@@ -283,7 +283,7 @@ static PyMethodDef methods[] = {
 
 /* Each part is an attribute of the module, defined in the file of the same name. */
 extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
-    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[];
+    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[], sc_analyses_methods[];
 int sc_monitor_add_types(PyObject *part);
 
 static const struct {
@@ -295,6 +295,7 @@ static const struct {
     {"snapshots", sc_snapshots_methods},     {"operators", sc_operators_methods},
     {"tensors", sc_tensors_methods},         {"probes", sc_probes_methods},
     {"divergence", sc_divergence_methods},   {"monitor", sc_monitor_methods, sc_monitor_add_types},
+    {"analyses", sc_analyses_methods},
 };
 
 static PyObject *with_parts(PyObject *module) {

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tensors/kernels/describe.h"
 
 /* Puts "layers.2" before "layers.10", so that the first difference is in the earliest layer. */
 static int by_natural_name(const void *a, const void *b) {
@@ -20,29 +19,18 @@ static int by_natural_name(const void *a, const void *b) {
     }
 }
 
-static yyjson_val *record_of(sc_json record, const sc_safetensors_entry *entry) {
-    record.value = yyjson_mut_obj(record.doc);
-    sc_json_add_string(record, "name", entry->name);
-    sc_json_add_int(record, "invocation_index", 0);
-    sc_describe_integers(record, "shape", entry->tensor.shape, entry->tensor.dimensions);
-    sc_json_add_string(record, "dtype", entry->stored_as ? entry->stored_as : sc_dtypes[entry->tensor.dtype].name);
-    sc_json_add_int(record, "nbytes", (int64_t)sc_tensor_bytes(&entry->tensor));
-    sc_json_add_string(record, "payload", "full");
-    return sc_json_freeze(record);
-}
-
 static sc_status add_file(sc_arena *arena, const char *path, sc_bundle *bundle, sc_tensor_point *point, sc_error *err) {
     sc_safetensors *file = SC_NEW(arena, sc_safetensors);
     sc_status status = sc_safetensors_open(arena, path, file, err);
     if (status != SC_OK)
         return status;
-    sc_json records = sc_json_new(arena);
     SC_EACH (entry, &file->entries) {
         *SC_PUSH(arena, &point->observations) = (sc_tensor_observation){
             .name = entry->name,
             .tensor = entry->tensor,
+            .dtype = entry->stored_as ? entry->stored_as : sc_dtypes[entry->tensor.dtype].name,
+            .payload = "full",
             .has_payload = true,
-            .record = record_of(records, entry),
             .file = file,
             .entry = entry,
         };
@@ -85,10 +73,8 @@ static sc_status list_shards(sc_arena *arena, const char *folder, sc_strings *ou
 }
 
 sc_status sc_checkpoint_open(sc_arena *arena, const char *path, sc_tensor_point *out, sc_error *err) {
-    sc_bundle *bundle = SC_NEW(arena, sc_bundle);
-    *bundle = (sc_bundle){.origin = path, .name = sc_path_name(path), .rank = -1, .world_size = -1, .complete = true};
-    *out = (sc_tensor_point){bundle, "checkpoint"};
-    *SC_PUSH(arena, &bundle->points) = (sc_bundle_point){out->label};
+    sc_bundle *bundle = sc_bundle_of_file(arena, path, "checkpoint");
+    *out = (sc_tensor_point){bundle, bundle->points.items[0].label};
     sc_strings files = {0};
     sc_status status = SC_OK;
     if (sc_file_is_folder(path))
@@ -98,5 +84,5 @@ sc_status sc_checkpoint_open(sc_arena *arena, const char *path, sc_tensor_point 
     for (size_t i = 0; i < files.count && status == SC_OK; i++)
         status = add_file(arena, files.items[i], bundle, out, err);
     SC_SORT(&out->observations, by_natural_name);
-    return status;
+    return status == SC_OK ? sc_tensor_point_index(arena, out, err) : status;
 }

@@ -104,7 +104,7 @@ static void describe_values(sc_json to, const sc_tensor *tensor) {
     }
     sc_hash hash = sc_hasher_finish(&hasher);
     sc_json_add_string(to, "sha256", hash.digits);
-    sc_describe_summary(sc_json_add_object(to, "summary"), &summary);
+    sc_describe_summary(sc_json_add_object(to, "summary"), "", &summary);
 }
 
 static void describe_input(sc_json to, const sc_tensor_input *input, size_t order, size_t invocation) {

@@ -12,9 +12,9 @@ static sc_status has_changed(const sc_tensor_stream *stream, const char *how, sc
 }
 
 static sc_status open_blob(sc_arena *arena, sc_tensor_stream *stream, sc_error *err) {
-    const char *file = sc_json_string(stream->observation->record, "blob_file", "");
     uint64_t bytes;
-    sc_status status = sc_bundle_locate(arena, stream->reader->point->bundle->folder, file, &stream->path, err);
+    sc_status status = sc_bundle_locate(arena, stream->reader->point->bundle->folder, stream->observation->blob_file,
+                                        &stream->path, err);
     if (status != SC_OK || (status = sc_payload_open(arena, stream->path, &stream->fd, &bytes, err)) != SC_OK)
         return status;
     return bytes == sc_tensor_bytes(&stream->observation->tensor) ? SC_OK
@@ -32,15 +32,14 @@ static sc_status open_in_point_file(sc_tensor_stream *stream, sc_error *err) {
     if (!reader->file) {
         const char *path;
         sc_safetensors *file = SC_NEW(reader->arena, sc_safetensors);
-        sc_status status = sc_bundle_locate(reader->arena, reader->point->bundle->folder,
-                                            sc_json_string(reader->point->record, "file", ""), &path, err);
+        sc_status status =
+            sc_bundle_locate(reader->arena, reader->point->bundle->folder, reader->point->file, &path, err);
         if (status != SC_OK || (status = sc_safetensors_open(reader->arena, path, file, err)) != SC_OK)
             return status;
         reader->file = file;
     }
     const sc_tensor *expected = &stream->observation->tensor;
-    const sc_safetensors_entry *entry =
-        sc_safetensors_find(reader->file, sc_json_string(stream->observation->record, "tensor_key", ""));
+    const sc_safetensors_entry *entry = sc_safetensors_find(reader->file, stream->observation->tensor_key);
     start_at(stream, reader->file, entry);
     if (!entry || entry->tensor.dtype != expected->dtype || !sc_tensor_same_shape(&entry->tensor, expected))
         return has_changed(stream, "is missing, or has another dtype or shape", err);

@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "base/sha256.h"
-#include "tensors/run.h"
+#include "tensors/point.h"
 
 enum { SC_STREAM_ELEMENTS = 32 * 1024 }; /* few enough for two streams to stay in the cache */
 
@@ -37,5 +37,10 @@ SC_MUST_USE sc_status sc_stream_next(sc_tensor_stream *stream, const void **data
 
 /* Reads what is left, and checks the digest. `hash` may be NULL, and is set only if the stream `hashes`. */
 SC_MUST_USE sc_status sc_stream_finish(sc_tensor_stream *stream, sc_hash *hash, sc_error *err);
+
+/* Copies the values to `into`, which has room for sc_tensor_bytes(), and checks their size and digest. SC_ERR_USAGE if
+ * only a summary was kept. */
+SC_MUST_USE sc_status sc_tensor_point_read(const sc_tensor_point *point, const sc_tensor_observation *observation,
+                                           void *into, sc_error *err);
 
 #endif

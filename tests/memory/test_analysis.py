@@ -192,6 +192,20 @@ def test_phases(record):
     assert (row["start_gap_bytes"], row["change_gap_bytes"], row["end_gap_bytes"]) == (MIB, 2 * MIB, 3 * MIB)
 
 
+def test_a_scope_has_one_row_when_the_first_private_pool_comes_during_the_phase(record):
+    for rank in range(2):
+        record(f"a/{rank}", rank=rank)
+        record(f"b/{rank}", rank=rank, extra=MIB)
+    answer = ask("memory", "compare-points", "a/0", "--reference-point", "start", "--candidate-point", "graph")
+    assert [row["scope"] for row in answer["allocator_scopes"]] == ["all", "default", "private"]
+    private = {"scope": "private", "metric": "reserved_bytes"}
+    row = one(ask("memory", "compare-phases", "a/0", "b/0", *PHASE)["allocator_scope_decomposition"], **private)
+    assert (row["baseline_change_bytes"], row["candidate_change_bytes"], row["end_gap_bytes"]) == (2 * MIB, 2 * MIB, 0)
+    rows = ask("memory", "compare-run-group-phases", "a", "b", *PHASE)["phase_aggregates"]
+    assert one(rows, **private, quantity="baseline_change")["minimum_bytes"] == 2 * MIB
+    assert one(rows, **private, quantity="end_gap")["maximum_bytes"] == 0
+
+
 def test_groups_never_sum_and_survive_a_crashed_rank(record):
     for rank in range(2):
         record(f"a/{rank}", rank=rank)

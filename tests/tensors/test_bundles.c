@@ -7,6 +7,7 @@
 #include "support.h"
 #include "tensors/compare/analysis.h"
 #include "tensors/recording.h"
+#include "tensors/stream.h"
 
 static const float floats[] = {1, 2, 3, 4, 5, 6};
 static const int64_t shape[] = {2, 3};
@@ -27,9 +28,7 @@ static sc_json add_point(sc_arena *arena, const char *folder, int64_t index) {
 }
 
 static sc_status open_folder(sc_arena *arena, const char *folder, sc_tensor_run *run, sc_error *err) {
-    sc_json holder = sc_json_new(arena);
-    sc_json_add_string(holder, "path", folder);
-    return sc_tensor_run_open(arena, sc_json_get(sc_json_freeze(holder), "path"), NULL, run, err);
+    return sc_tensor_run_open(arena, &(sc_bundle_source){folder}, NULL, run, err);
 }
 
 static void a_bundle_gives_back_what_was_recorded(void **state) {
@@ -72,11 +71,11 @@ static void a_run_in_memory_compares_with_a_bundle(void **state) {
         *SC_PUSH(*state, &memory) = (sc_tensor_held){sc_json_string(yyjson_arr_get(observations, i), "sha256", ""),
                                                      inputs[i].tensor.data, sc_tensor_bytes(&inputs[i].tensor)};
     sc_tensor_memory_sort(&memory);
-    sc_tensor_report report;
+    sc_analysis report;
     sc_error err;
     yyjson_val *frozen = sc_json_freeze(arguments);
     assert_int_equal(sc_tensor_analyse(*state, "compare-points", frozen, &memory, NULL, &report, &err), SC_OK);
-    assert_int_equal(sc_json_int(sc_json_freeze(report.json), "matched_count", 0), SC_COUNT(inputs));
+    assert_int_equal(sc_json_int(sc_json_freeze(report.result.json), "matched_count", 0), SC_COUNT(inputs));
     assert_int_equal(sc_tensor_analyse(*state, "compare-points", frozen, NULL, NULL, &report, &err), SC_ERR_INPUT);
     assert_contains(err.message, "neither in memory nor in a bundle");
 }

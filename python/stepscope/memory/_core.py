@@ -52,8 +52,12 @@ _ERRORS: dict[str, type[Exception]] = {
 }
 
 
-def call(operation: str, request: dict[str, Any], pickled: bytes = b"") -> Any:
-    cause, text = snapshots.call(operation, json.dumps(request, allow_nan=False), pickled)
+def checked(answer: tuple[str | None, Any]) -> Any:
+    cause, value = answer
     if cause:
-        raise _ERRORS.get(cause, MemoryBundleError)(text)
-    return json.loads(text)
+        raise _ERRORS.get(cause, MemoryBundleError)(value)
+    return value
+
+
+def call(operation: str, request: dict[str, Any], pickled: bytes = b"") -> Any:
+    return json.loads(checked(snapshots.call(operation, json.dumps(request, allow_nan=False), pickled)))

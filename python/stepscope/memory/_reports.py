@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stepscope.memory._core import call
+from stepscope._native import analyses
+from stepscope.memory._core import checked
 
 
 class MemoryPoolKey(NamedTuple):
@@ -91,8 +93,8 @@ class MemoryReport:
     """The result of an analysis. Each key of its JSON is an attribute: `report.pools[0].delta_reserved_bytes`."""
 
     def __init__(self, name: str, **arguments: Any) -> None:
-        self._request = {"name": name, **arguments}
-        self._answer = Row(call("analyse", self._request))
+        self._name, self._request = name, arguments
+        self._answer = Row(json.loads(analyses.render(self._analyse(), "json")))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -102,18 +104,18 @@ class MemoryReport:
     def __str__(self) -> str:
         return self.to_text()
 
-    def _render(
-        self, include_unchanged: bool, depth: str, limit: int | None, stack_depth: int | None, **how: Any
-    ) -> Any:
+    def _analyse(self, **display: Any) -> object:
+        request = json.dumps(self._request | display, allow_nan=False)
+        return checked(analyses.analyse("memory", self._name, request, ()))
+
+    def _shown(self, include_unchanged: bool, depth: str, limit: int | None, stack_depth: int | None) -> object:
         if depth not in ("device", "pool", "stream"):
             raise ValueError(f"depth is {depth!r}, not 'device', 'pool' or 'stream'")
         display = MemoryDisplayOptions(
             self._request.get("stack_depth", 2) if stack_depth is None else stack_depth,
             self._request.get("limit", 20) if limit is None else limit,
         )
-        return call(
-            "analyse", {**self._request, **vars(display), "only_changed": not include_unchanged, "depth": depth, **how}
-        )
+        return self._analyse(**vars(display), only_changed=not include_unchanged, depth=depth)
 
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(dict(self._answer))
@@ -126,7 +128,7 @@ class MemoryReport:
         limit: int | None = None,
         stack_depth: int | None = None,
     ) -> str:
-        return str(self._render(include_unchanged, depth, limit, stack_depth, form="text")["text"])
+        return analyses.render(self._shown(include_unchanged, depth, limit, stack_depth), "text")
 
     def to_html(
         self,
@@ -136,7 +138,7 @@ class MemoryReport:
         limit: int | None = None,
         stack_depth: int | None = None,
     ) -> str:
-        return str(self._render(include_unchanged, depth, limit, stack_depth, form="html")["html"])
+        return analyses.render(self._shown(include_unchanged, depth, limit, stack_depth), "html")
 
     def write(
         self,
@@ -149,7 +151,6 @@ class MemoryReport:
         stack_depth: int | None = None,
     ) -> dict[str, Path]:
         """Writes report.txt, report.json, report.html and the CSV files, and returns their paths by name."""
-        answer = self._render(
-            include_unchanged, depth, limit, stack_depth, folder=os.fspath(output_dir), overwrite=overwrite
-        )
-        return {path.name: path for path in map(Path, answer["written"])}
+        report = self._shown(include_unchanged, depth, limit, stack_depth)
+        answer = checked(analyses.write_report(report, os.fspath(output_dir), overwrite))
+        return {path.name: path for path in map(Path, json.loads(answer)["written"])}

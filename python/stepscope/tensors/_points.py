@@ -94,7 +94,8 @@ class TensorObservation:
         if self.sha256 in self._store.held:
             return bytearray(self._store.held[self.sha256])
         content = bytearray(self.nbytes)
-        checked(tensors.read_payload(encode(self._store.source()), self.name, self.invocation_index, content))
+        request = self._store.source() | {"name": self.name, "invocation_index": self.invocation_index}
+        checked(tensors.call("read", encode(request), content))
         if self._store.caches:
             self._store.held[self.sha256] = bytes(content)
         return content

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stepscope._native import tensors
+from stepscope._native import analyses
 from stepscope.tensors._core import TensorComparisonError, check_choice, check_count, check_tolerances, checked, encode
 from stepscope.tensors._points import Store
 
@@ -54,7 +54,7 @@ class Report:
     ) -> None:
         self._name, self._arguments, self._stores = name, arguments, tuple(stores)
         self._natives: dict[bool, object] = {}
-        self._answer: dict[str, Any] = answer or json.loads(tensors.render(self._native(True), "json"))
+        self._answer: dict[str, Any] = answer or json.loads(analyses.render(self._native(True), "json"))
         self.warnings: tuple[str, ...] = tuple(self._answer.get("warnings", ()))
         self.verdict: str = self._answer["verdict"]
 
@@ -71,26 +71,26 @@ class Report:
         if include_unchanged not in self._natives:
             held = tuple(pair for store in self._stores if not store.folder for pair in store.held.items())
             arguments = encode({**self._arguments, "only_changed": not include_unchanged})
-            self._natives[include_unchanged] = checked(tensors.analyse(self._name, arguments, held))
+            self._natives[include_unchanged] = checked(analyses.analyse("tensors", self._name, arguments, held))
         return self._natives[include_unchanged]
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON of the command with the same name."""
         if "kind" in self._answer:
             return copy.deepcopy(self._answer)
-        return dict(json.loads(tensors.render(self._native(True), "json")))
+        return dict(json.loads(analyses.render(self._native(True), "json")))
 
     def to_text(self, *, include_unchanged: bool = True) -> str:
-        return tensors.render(self._native(include_unchanged), "text")
+        return analyses.render(self._native(include_unchanged), "text")
 
     def to_html(self, *, include_unchanged: bool = True) -> str:
-        return tensors.render(self._native(include_unchanged), "html")
+        return analyses.render(self._native(include_unchanged), "html")
 
     def write(
         self, output_dir: str | os.PathLike[str], *, include_unchanged: bool = True, overwrite: bool = False
     ) -> dict[str, Path]:
         """Writes report.txt, report.json, report.html and the CSV files, and returns their paths by name."""
-        answer = checked(tensors.write_report(self._native(include_unchanged), os.fspath(output_dir), overwrite))
+        answer = checked(analyses.write_report(self._native(include_unchanged), os.fspath(output_dir), overwrite))
         return {path.name: path for path in map(Path, json.loads(answer)["written"])}
 
 

@@ -1,54 +1,6 @@
 /* The seven commands that read allocator snapshots and bundles. */
 #include "commands/analysis.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "memory/analysis/analysis.h"
 
-static sc_status analyse(const sc_call *call, yyjson_val *arguments, sc_answer *answer, sc_error *err) {
-    sc_analysis analysis;
-    sc_status status = sc_analysis_run(call->arena, sc_analysis_name(call), arguments, &analysis, err);
-    if (status != SC_OK)
-        return status;
-    answer->result.json = analysis.json;
-    answer->result.document = analysis.document;
-    const char *folder = sc_json_string(arguments, "output", NULL);
-    sc_strings written;
-    if (folder && (status = sc_analysis_write(&analysis, folder, sc_json_bool(arguments, "overwrite", false), &written,
-                                              err)) == SC_OK)
-        sc_analysis_show_written(call, answer, &written);
-    return status;
-}
-
-static sc_status run_analysis(const sc_call *call, sc_answer *answer, sc_error *err) {
-    return analyse(call, call->arguments, answer, err);
-}
-
-/* An option takes one word, so the second label of `--born-between A B` arrives as a positional: before the bundle, if
- * the option came first. */
-static sc_status run_lifetimes(const sc_call *call, sc_answer *answer, sc_error *err) {
-    yyjson_val *arguments = call->arguments, *key, *value;
-    const char *first = sc_json_string(arguments, "bundle", ""), *second = sc_json_string(arguments, "born_by", NULL);
-    if (second && !sc_file_is_folder(first) && sc_file_is_folder(second)) {
-        sc_json swapped = sc_json_new(call->arena);
-        sc_json_add_string(swapped, "bundle", second);
-        sc_json_add_string(swapped, "born_by", first);
-        size_t i, n;
-        yyjson_obj_foreach (arguments, i, n, key, value)
-            if (!yyjson_equals_str(key, "bundle") && !yyjson_equals_str(key, "born_by"))
-                sc_json_add_read(swapped, yyjson_get_str(key), value);
-        arguments = sc_json_freeze(swapped);
-    }
-    return analyse(call, arguments, answer, err);
-}
-
-#define INPUT(key, placeholder, text)                                                                                  \
-    {.name = (key),                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                             \
-     .value = (placeholder),                                                                                           \
-     .help = (text)}
-#define LABEL(key, needs, text)                                                                                        \
-    {.name = (key), .type = SC_OPTION_STRING, .traits = (needs), .value = "LABEL", .help = (text)}
 #define STACK_DEPTH(frames)                                                                                            \
     {.name = "stack_depth",                                                                                            \
      .type = SC_OPTION_INTEGER,                                                                                        \
@@ -90,70 +42,67 @@ static const sc_option attribution_options[] = {
 };
 
 static const sc_option phase_options[] = {
-    LABEL("baseline_start", SC_OPTION_REQUIRED, "Where the phase starts in the baseline."),
-    LABEL("baseline_end", SC_OPTION_REQUIRED, "Where it ends there."),
-    LABEL("candidate_start", SC_OPTION_REQUIRED, "Where the phase starts in the candidate."),
-    LABEL("candidate_end", SC_OPTION_REQUIRED, "Where it ends there."),
+    SC_LABEL_OPTION("baseline_start", SC_OPTION_REQUIRED, "Where the phase starts in the baseline."),
+    SC_LABEL_OPTION("baseline_end", SC_OPTION_REQUIRED, "Where it ends there."),
+    SC_LABEL_OPTION("candidate_start", SC_OPTION_REQUIRED, "Where the phase starts in the candidate."),
+    SC_LABEL_OPTION("candidate_end", SC_OPTION_REQUIRED, "Where it ends there."),
     {0},
 };
 
 static const sc_option summary_options[] = {
-    INPUT("bundle", "SOURCE", "A pickle from torch.cuda.memory._dump_snapshot(), or a bundle."),
+    SC_INPUT_OPTION("bundle", SC_OPTION_REQUIRED, "SOURCE",
+                    "A pickle from torch.cuda.memory._dump_snapshot(), or a bundle."),
     STACK_DEPTH("2"),
     LIMIT("5"),
     {0},
 };
 
 static const sc_option timeline_options[] = {
-    INPUT("bundle", "SOURCE", "A bundle, or a pickle with history."),
+    SC_INPUT_OPTION("bundle", SC_OPTION_REQUIRED, "SOURCE", "A bundle, or a pickle with history."),
     DEPTH,
     {0},
 };
 
 static const sc_option lifetime_options[] = {
-    INPUT("bundle", "BUNDLE", "A bundle recorded with history on."),
-    LABEL("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN,
-          "Point B of born_between, which then names only point A."),
-    LABEL("active_at", 0, "Follow only what is active at this point."),
+    SC_INPUT_OPTION("bundle", SC_OPTION_REQUIRED, "BUNDLE", "A bundle recorded with history on."),
+    SC_LABEL_OPTION("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN,
+                    "Point B of born_between, which then names only point A."),
+    SC_LABEL_OPTION("active_at", 0, "Follow only what is active at this point."),
     {.name = "born_between",
      .type = SC_OPTION_STRING,
      .value = "A B",
      .help = "Follow only what is allocated after point A, up to point B."},
-    LABEL("through", 0, "Follow up to this point; by default the last."),
+    SC_LABEL_OPTION("through", 0, "Follow up to this point; by default the last."),
     STACK_DEPTH("4"),
     LIMIT("20"),
     {0},
 };
 
 static const sc_option points_options[] = {
-    INPUT("reference", "REFERENCE", "A bundle or a pickle."),
-    {.name = "candidate",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_POSITIONAL | SC_OPTION_PATH,
-     .value = "CANDIDATE",
-     .help = "Another; by default the same."},
-    LABEL("reference_point", 0, "The point to compare from. A pickle needs none."),
-    LABEL("candidate_point", 0, "The point to compare to."),
+    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle or a pickle."),
+    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "Another; by default the same."),
+    SC_LABEL_OPTION("reference_point", 0, "The point to compare from. A pickle needs none."),
+    SC_LABEL_OPTION("candidate_point", 0, "The point to compare to."),
     MAPS(""),
     DEPTH,
     {0},
 };
 
 static const sc_option run_pair_options[] = {
-    INPUT("baseline", "BASELINE", "A bundle."),
-    INPUT("candidate", "CANDIDATE", "Another run's bundle."),
+    SC_INPUT_OPTION("baseline", SC_OPTION_REQUIRED, "BASELINE", "A bundle."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
     MAPS(""),
     {0},
 };
 
 static const sc_option group_options[] = {
-    INPUT("group", "DIR", "A folder with one bundle for each rank."),
+    SC_INPUT_OPTION("group", SC_OPTION_REQUIRED, "DIR", "A folder with one bundle for each rank."),
     {0},
 };
 
 static const sc_option group_pair_options[] = {
-    INPUT("baseline", "BASELINE", "A folder with one bundle for each rank."),
-    INPUT("candidate", "CANDIDATE", "Another such folder."),
+    SC_INPUT_OPTION("baseline", SC_OPTION_REQUIRED, "BASELINE", "A folder with one bundle for each rank."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
     MAPS("RANK@"),
     {0},
 };
@@ -182,7 +131,7 @@ const sc_command sc_memory_summary_command = {
     .example = "stepscope memory summary snapshot.pickle --output report",
     .options = {summary_options, sc_analysis_options},
     .tool_keys = "findings totals history out_of_memory peak_stacks allocation_stacks warnings limits",
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_timeline_command = {
@@ -193,7 +142,7 @@ const sc_command sc_memory_timeline_command = {
     .example = "stepscope memory timeline run.memory --only-changed --output report",
     .options = {timeline_options, attribution_options, sc_analysis_options},
     .tool_keys = "bundle allocator_scopes:point,scope=all," LEVELS ATTRIBUTION_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_allocation_lifetimes_command = {
@@ -204,7 +153,7 @@ const sc_command sc_memory_allocation_lifetimes_command = {
     .example = "stepscope memory allocation-lifetimes run.memory --born-between warm step",
     .options = {lifetime_options, sc_analysis_options},
     .tool_keys = "bundle start through" COHORT_KEYS " warnings limits",
-    .run = run_lifetimes,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_compare_points_command = {
@@ -216,7 +165,7 @@ const sc_command sc_memory_compare_points_command = {
     .options = {points_options, attribution_options, sc_analysis_options},
     .tool_keys = "reference_point candidate_point delta pools:reference_pool_id,candidate_pool_id,match," LEVELS
                  " lifecycle_confidence" ATTRIBUTION_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_compare_phases_command = {
@@ -227,7 +176,7 @@ const sc_command sc_memory_compare_phases_command = {
     .example = "stepscope memory compare-phases" PHASE_EXAMPLE,
     .options = {run_pair_options, phase_options, attribution_options, sc_analysis_options},
     .tool_keys = "baseline candidate allocator_scope_decomposition:" MAIN_METRICS "," GAPS ATTRIBUTION_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_group_summary_command = {
@@ -238,7 +187,7 @@ const sc_command sc_memory_group_summary_command = {
     .example = "stepscope memory group-summary job",
     .options = {group_options, sc_analysis_options},
     .tool_keys = "group point_aggregates:point," MAIN_METRICS "," EXTREMES " warnings limits",
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_memory_compare_run_group_phases_command = {
@@ -250,5 +199,5 @@ const sc_command sc_memory_compare_run_group_phases_command = {
     .options = {group_pair_options, phase_options, attribution_options, sc_analysis_options},
     .tool_keys = "baseline candidate phase_aggregates:quantity," MAIN_METRICS "," EXTREMES
                  " rank_decomposition:rank," MAIN_METRICS "," GAPS ATTRIBUTION_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };

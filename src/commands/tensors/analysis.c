@@ -1,33 +1,6 @@
 /* The six commands that read tensor bundles and safetensors checkpoints. */
 #include "commands/analysis.h"
-#include "base/text.h"
-#include "bundle/report.h"
-#include "tensors/compare/analysis.h"
 
-static sc_status run_analysis(const sc_call *call, sc_answer *answer, sc_error *err) {
-    const char *folder = sc_json_string(call->arguments, "output", NULL);
-    bool overwrite = sc_json_bool(call->arguments, "overwrite", false);
-    sc_tensor_report report;
-    sc_status status = folder ? sc_report_check_folder(call->arena, folder, overwrite, err) : SC_OK;
-    if (status != SC_OK || (status = sc_tensor_analyse(call->arena, sc_analysis_name(call), call->arguments, NULL,
-                                                       call->observer, &report, err)) != SC_OK)
-        return status;
-    *answer = (sc_answer){.result = {report.json, report.document},
-                          .exit_code = report.ok ? SC_EXIT_DONE : SC_EXIT_COMMAND_FAILED};
-    sc_strings written;
-    if (!folder || (status = sc_tensor_report_write(&report, folder, overwrite, &written, err)) != SC_OK)
-        return status;
-    sc_analysis_show_written(call, answer, &written);
-    return SC_OK;
-}
-
-#define INPUT(key, needs, placeholder, text)                                                                           \
-    {.name = (key),                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .traits = (needs) | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                                        \
-     .value = (placeholder),                                                                                           \
-     .help = (text)}
-#define LABEL(key, text) {.name = (key), .type = SC_OPTION_STRING, .value = "LABEL", .help = (text)}
 #define POINT_MAP                                                                                                      \
     {.name = "point_map", .type = SC_OPTION_STRINGS, .value = "R=C", .help = "Pair two points whose labels differ."}
 
@@ -57,39 +30,40 @@ static const sc_option rule_options[] = {
 };
 
 static const sc_option summary_options[] = {
-    INPUT("bundle", SC_OPTION_REQUIRED, "SOURCE", "A bundle, a .safetensors file, or a folder of shards."),
+    SC_INPUT_OPTION("bundle", SC_OPTION_REQUIRED, "SOURCE", "A bundle, a .safetensors file, or a folder of shards."),
     LIMIT,
     {0},
 };
 
 static const sc_option point_options[] = {
-    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle, a .safetensors file, or a folder of shards."),
-    INPUT("candidate", 0, "CANDIDATE", "Another; by default the same."),
-    LABEL("reference_point", "The point to compare against, if the reference has several."),
+    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE",
+                    "A bundle, a .safetensors file, or a folder of shards."),
+    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "Another; by default the same."),
+    SC_LABEL_OPTION("reference_point", 0, "The point to compare against, if the reference has several."),
     {0},
 };
 
 static const sc_option second_point_options[] = {
-    LABEL("candidate_point", "The point to compare, if the candidate has several."),
+    SC_LABEL_OPTION("candidate_point", 0, "The point to compare, if the candidate has several."),
     {0},
 };
 
 static const sc_option run_pair_options[] = {
-    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle."),
-    INPUT("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
+    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
     POINT_MAP,
     {0},
 };
 
 static const sc_option group_options[] = {
-    INPUT("group", SC_OPTION_REQUIRED, "DIR", "A folder with one bundle for each rank."),
+    SC_INPUT_OPTION("group", SC_OPTION_REQUIRED, "DIR", "A folder with one bundle for each rank."),
     LIMIT,
     {0},
 };
 
 static const sc_option group_pair_options[] = {
-    INPUT("reference", SC_OPTION_REQUIRED, "REFERENCE", "A folder with one bundle for each rank."),
-    INPUT("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
+    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A folder with one bundle for each rank."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
     POINT_MAP,
     {0},
 };
@@ -106,7 +80,7 @@ const sc_command sc_tensors_summary_command = {
     .example = "stepscope tensors summary model.safetensors",
     .options = {summary_options, sc_analysis_options},
     .tool_keys = "verdict bundle observation_count total_bytes nan_count inf_count point_labels warnings limits",
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_tensors_compare_points_command = {
@@ -118,7 +92,7 @@ const sc_command sc_tensors_compare_points_command = {
     .example = "stepscope tensors compare-points before.safetensors after.safetensors --only-changed",
     .options = {point_options, second_point_options, rule_options, sc_analysis_options},
     .tool_keys = COMPARISON_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_tensors_compare_runs_command = {
@@ -129,7 +103,7 @@ const sc_command sc_tensors_compare_runs_command = {
     .example = "stepscope tensors compare-runs eager.tensors graph.tensors --output report",
     .options = {run_pair_options, rule_options, sc_analysis_options},
     .tool_keys = COMPARISON_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_tensors_compare_point_series_command = {
@@ -140,7 +114,7 @@ const sc_command sc_tensors_compare_point_series_command = {
     .example = "stepscope tensors compare-point-series eager.tensors graph.tensors --reference-point forward",
     .options = {point_options, rule_options, sc_analysis_options},
     .tool_keys = COMPARISON_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_tensors_group_summary_command = {
@@ -151,7 +125,7 @@ const sc_command sc_tensors_group_summary_command = {
     .example = "stepscope tensors group-summary job",
     .options = {group_options, sc_analysis_options},
     .tool_keys = "verdict ranks missing_ranks world_size complete rank_points warnings limits",
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };
 
 const sc_command sc_tensors_compare_run_groups_command = {
@@ -162,5 +136,5 @@ const sc_command sc_tensors_compare_run_groups_command = {
     .example = "stepscope tensors compare-run-groups before after --only-changed",
     .options = {group_pair_options, rule_options, sc_analysis_options},
     .tool_keys = COMPARISON_KEYS,
-    .run = run_analysis,
+    .run = sc_analysis_answer,
 };

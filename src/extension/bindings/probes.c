@@ -1,7 +1,7 @@
 /* stepscope._native.probes: the staging of recorder/probes/probe.h, for stepscope.tensors.
  *
  * Copies and calls to CUDA are made without the GIL, so Python holds a lock over each call on a probe. */
-#include "extension/bindings/tensors.h"
+#include "extension/bindings/exchange.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -156,7 +156,7 @@ SC_BINDING(is_capturing) {
     PyThreadState *thread = PyEval_SaveThread();
     sc_status status = sc_probe_is_capturing(device, (sc_cuda_stream)(uintptr_t)stream, &capturing, &err);
     PyEval_RestoreThread(thread);
-    return status == SC_OK ? sc_tensors_success(PyBool_FromLong(capturing)) : sc_tensors_failure(&err, "driver");
+    return status == SC_OK ? sc_exchange_success(PyBool_FromLong(capturing)) : sc_exchange_failure(&err, "driver");
 }
 
 SC_BINDING(observe) {
@@ -180,8 +180,8 @@ SC_BINDING(observe) {
     sc_status status = sc_probe_observe(probe, &tensor, source, &err);
     PyEval_RestoreThread(thread);
     if (status != SC_OK)
-        return sc_tensors_failure(&err, status == SC_ERR_USAGE ? "refused" : "staging");
-    return sc_tensors_success(Py_NewRef(Py_None));
+        return sc_exchange_failure(&err, status == SC_ERR_USAGE ? "refused" : "staging");
+    return sc_exchange_success(Py_NewRef(Py_None));
 }
 
 SC_BINDING(restart) {
@@ -247,9 +247,9 @@ static PyObject *record_in(sc_arena *arena, sc_probe *probe, const char *text, c
     sc_error err;
     if (sc_json_parse(arena, text, strlen(text), "the point's metadata", &given, &err) != SC_OK ||
         sc_probe_read(probe, &readings, &taken.count, &err) != SC_OK)
-        return sc_tensors_failure(&err, NULL);
+        return sc_exchange_failure(&err, NULL);
     sc_arena_defer(arena, free, readings);
-    taken.record = sc_tensors_editable(arena, given);
+    taken.record = sc_exchange_editable(arena, given);
     taken.inputs = SC_NEW_ARRAY(arena, sc_tensor_input, taken.count);
     if ((!folder && !(taken.copies = PyList_New(taken.count))) || !gather(&taken, readings)) {
         Py_XDECREF(taken.copies);
@@ -258,9 +258,9 @@ static PyObject *record_in(sc_arena *arena, sc_probe *probe, const char *text, c
     PyThreadState *thread = PyEval_SaveThread();
     sc_status status = sc_tensor_recording_add(taken.record, taken.inputs, taken.count, folder, &err);
     PyEval_RestoreThread(thread);
-    PyObject *result = status == SC_OK ? sc_tensors_success(Py_BuildValue("(sO)", sc_json_write(taken.record, false),
-                                                                          taken.copies ? taken.copies : Py_None))
-                                       : sc_tensors_failure(&err, NULL);
+    PyObject *result = status == SC_OK ? sc_exchange_success(Py_BuildValue("(sO)", sc_json_write(taken.record, false),
+                                                                           taken.copies ? taken.copies : Py_None))
+                                       : sc_exchange_failure(&err, NULL);
     Py_XDECREF(taken.copies);
     return result;
 }

@@ -27,7 +27,7 @@ static sc_generation *living(replay *r, int64_t device, int64_t address) {
     return place && r->out->all.items ? &r->out->all.items[place - 1] : NULL;
 }
 
-static void advance(replay *r, sc_generation *generation, sc_stage stage, const sc_memory_event *event) {
+static void advance(replay *r, sc_generation *generation, sc_life_stage stage, const sc_memory_event *event) {
     size_t number = generation - r->out->all.items;
     generation->point[stage] = r->point;
     generation->event[stage] = event;
@@ -109,9 +109,10 @@ static void reconcile(replay *r, const sc_snapshot *state) {
                 contradict(r, generation->pool.device, generation->address, "is gone, but no event frees it");
 }
 
-sc_status sc_generations_replay(sc_analysis *a, sc_memory_run *run, size_t from, size_t to, sc_generations *out) {
+sc_status sc_generations_replay(sc_memory_analysis *a, sc_memory_run *run, size_t from, size_t to,
+                                sc_generations *out) {
     *out = (sc_generations){0};
-    sc_status status = sc_attribution_load(a, run, from, to);
+    sc_status status = sc_events_load(a, run, from, to);
     if (status != SC_OK)
         return status;
     replay r = {a->arena, out, {.arena = a->arena}, from};
@@ -125,7 +126,7 @@ sc_status sc_generations_replay(sc_analysis *a, sc_memory_run *run, size_t from,
     }
     if (!r.contradictions)
         return SC_OK;
-    a->missing = "contradiction";
+    a->out->missing = "contradiction";
     return sc_fail(a->err, SC_ERR_INPUT,
                    "%s: the events before \"%s\" contradict the segments (%zu in all): %s. History was paused, or "
                    "another thread allocated while a point was taken",

@@ -5,7 +5,7 @@
 
 #include "memory/analysis/parts.h"
 
-typedef enum { SC_STAGE_BORN, SC_STAGE_FREE_REQUESTED, SC_STAGE_FREED, SC_STAGES } sc_stage;
+typedef enum { SC_STAGE_BORN, SC_STAGE_FREE_REQUESTED, SC_STAGE_FREED, SC_STAGES } sc_life_stage;
 
 typedef struct {
     sc_pool pool;
@@ -19,15 +19,15 @@ typedef struct {
 
 typedef struct {
     size_t generation;
-    sc_stage stage;
+    sc_life_stage stage;
 } sc_transition;
 
 typedef struct {
     SC_VECTOR(sc_generation) all;
-    SC_VECTOR(sc_transition) transitions; /* in order, for each device */
+    SC_VECTOR(sc_transition) transitions; /* by point, and in order for each device */
 } sc_generations;
 
-SC_MUST_USE sc_status sc_generations_replay(sc_analysis *a, sc_memory_run *run, size_t from, size_t to,
+SC_MUST_USE sc_status sc_generations_replay(sc_memory_analysis *a, sc_memory_run *run, size_t from, size_t to,
                                             sc_generations *out);
 
 #endif

@@ -3,20 +3,51 @@
  * matched by the ranges that they map. */
 #include "memory/analysis/parts.h"
 
-static uint64_t identity(const sc_memory_segment *segment, int64_t address, int64_t size) {
-    return sc_mix(sc_mix(sc_mix(sc_pool_hash(segment->pool), segment->stream), address), size);
+static uint64_t stream_key(const sc_memory_segment *segment) {
+    return sc_mix(sc_pool_hash(segment->pool), segment->stream);
 }
 
-static int64_t still_mapped(const sc_memory_segment *segment, const sc_snapshot *other) {
-    int64_t bytes = 0, end = segment->address + segment->size;
-    SC_EACH (rival, &other->segments) {
-        if (!rival->is_expandable || !sc_pool_equal(rival->pool, segment->pool) || rival->stream != segment->stream)
-            continue;
-        int64_t low = rival->address > segment->address ? rival->address : segment->address;
-        int64_t high = rival->address + rival->size < end ? rival->address + rival->size : end;
-        bytes += high > low ? high - low : 0;
+static uint64_t identity(const sc_memory_segment *segment, int64_t address, int64_t size) {
+    return sc_mix(sc_mix(stream_key(segment), address), size);
+}
+
+/* One end of an expandable segment. */
+typedef struct {
+    uint64_t stream;
+    int64_t address;
+    int opens;       /* 1 or -1 */
+    int64_t *mapped; /* NULL in the other snapshot */
+} edge;
+
+static int by_place(const void *left, const void *right) {
+    const edge *a = left, *b = right;
+    return a->stream != b->stream ? SC_ORDER(a->stream, b->stream) : SC_ORDER(a->address, b->address);
+}
+
+/* For each segment of `own`, how much of it `other` maps too. One sweep over the addresses sums what `other` covers,
+ * and a segment takes the difference of that sum between its ends. */
+static int64_t *still_mapped(sc_arena *arena, const sc_snapshot *own, const sc_snapshot *other) {
+    int64_t *mapped = SC_NEW_ARRAY(arena, int64_t, own->segments.count);
+    SC_VECTOR(edge) edges = {0};
+    for (int is_own = 0; is_own < 2; is_own++)
+        SC_EACH (segment, is_own ? &own->segments : &other->segments) {
+            if (!segment->is_expandable)
+                continue;
+            int64_t *sum = is_own ? &mapped[segment - own->segments.items] : NULL;
+            *SC_PUSH(arena, &edges) = (edge){stream_key(segment), segment->address, 1, sum};
+            *SC_PUSH(arena, &edges) = (edge){stream_key(segment), segment->address + segment->size, -1, sum};
+        }
+    SC_SORT(&edges, by_place);
+    int64_t covered = 0, depth = 0, at = 0;
+    SC_EACH (each, &edges) {
+        covered += depth * (each->address - at);
+        at = each->address;
+        if (each->mapped)
+            *each->mapped -= each->opens * covered;
+        else
+            depth += each->opens;
     }
-    return bytes < segment->size ? bytes : segment->size;
+    return mapped;
 }
 
 /* Takes one from a multiset, if it is there. */
@@ -27,38 +58,29 @@ static bool take(sc_index *set, uint64_t key) {
     return there;
 }
 
-static bool add_unmatched(sc_json row, const sc_snapshot *own, const sc_snapshot *other, sc_selector selector,
-                          const char *segments_key, const char *blocks_key) {
+sc_stream_usages sc_lifecycle_unmatched(sc_arena *arena, const sc_snapshot *own, const sc_snapshot *other) {
     sc_arena *scratch = sc_arena_new();
     sc_index segments = {.arena = scratch}, blocks = {.arena = scratch};
     SC_EACH (segment, &other->segments)
-        if (!segment->is_expandable && sc_selector_matches(selector, segment->pool, segment->stream))
+        if (!segment->is_expandable)
             ++*sc_index_at(&segments, identity(segment, segment->address, segment->size));
     SC_EACH_ACTIVE (segment, block, other)
-        if (sc_selector_matches(selector, segment->pool, segment->stream))
-            ++*sc_index_at(&blocks, identity(segment, block->address, block->size));
-    int64_t segment_bytes = 0, block_bytes = 0;
+        ++*sc_index_at(&blocks, identity(segment, block->address, block->size));
+    const int64_t *mapped = still_mapped(scratch, own, other);
+    sc_stream_usages unmatched = {0};
     SC_EACH (segment, &own->segments) {
-        if (!sc_selector_matches(selector, segment->pool, segment->stream))
-            continue;
-        if (segment->is_expandable)
-            segment_bytes += segment->size - still_mapped(segment, other);
-        else if (!take(&segments, identity(segment, segment->address, segment->size)))
-            segment_bytes += segment->size;
+        int64_t kept = mapped[segment - own->segments.items], active = 0;
+        if (!segment->is_expandable && take(&segments, identity(segment, segment->address, segment->size)))
+            kept = segment->size;
         SC_EACH (block, &segment->blocks)
             if (block->state != SC_INACTIVE && !take(&blocks, identity(segment, block->address, block->size)))
-                block_bytes += block->size;
+                active += block->size;
+        int64_t reserved = kept < segment->size ? segment->size - kept : 0;
+        if (reserved || active)
+            *SC_PUSH(arena, &unmatched) = (sc_stream_usage){
+                segment->pool, segment->stream, {{[SC_RESERVED_BYTES] = reserved, [SC_ACTIVE_BYTES] = active}}};
     }
     sc_arena_free(scratch);
-    sc_json_add_int(row, segments_key, segment_bytes);
-    sc_json_add_int(row, blocks_key, block_bytes);
-    return segment_bytes || block_bytes;
-}
-
-bool sc_lifecycle_add_json(sc_json row, const sc_memory_point *before, const sc_memory_point *after,
-                           sc_selector selector) {
-    bool came = add_unmatched(row, after->state, before->state, selector, "new_segment_bytes", "newly_active_bytes");
-    return add_unmatched(row, before->state, after->state, selector, "removed_segment_bytes",
-                         "became_inactive_bytes") ||
-           came;
+    sc_usage_sort(&unmatched);
+    return unmatched;
 }

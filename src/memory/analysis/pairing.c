@@ -1,42 +1,16 @@
 /* A private pool's id means nothing outside its process, so across runs such pools pair only when the user says so, and
  * streams never do. Devices pair by the device map, then as the pool map implies, then by equal index. */
+#include "memory/analysis/pairing.h"
+
 #include <ctype.h>
 #include <errno.h>
-
-#include "memory/analysis/parts.h"
-
-void sc_point_list(sc_arena *arena, const sc_memory_point *point, sc_scope scope, sc_selectors *list) {
-    if (scope < SC_SCOPE_DEVICE) {
-        if (!list->count)
-            *SC_PUSH(arena, list) = (sc_selector){scope};
-        return;
-    }
-    SC_EACH (observation, &point->observations)
-        sc_selectors_add(arena, list, (sc_selector){scope, observation->pool, observation->stream});
-    yyjson_val *samples = scope == SC_SCOPE_DEVICE ? sc_json_get(point->record, "device_memory") : NULL, *key, *value;
-    size_t i, n;
-    yyjson_obj_foreach (samples, i, n, key, value)
-        if (i < SC_SNAPSHOT_MAX_DEVICES)
-            sc_selectors_add(arena, list, (sc_selector){scope, {.device = strtol(yyjson_get_str(key), NULL, 10)}});
-}
 
 sc_usage sc_pairing_usage(const sc_pairing *pairing, int side, const sc_memory_point *point) {
     return pairing->has[side] ? sc_usage_sum(&point->observations, pairing->side[side]) : (sc_usage){0};
 }
 
-int64_t sc_pairing_used_bytes(const sc_analysis *a, const sc_pairing *pairing, int side, const sc_memory_point *point) {
-    return pairing->has[side] ? sc_memory_point_used_bytes(a->arena, point, pairing->side[side].pool.device) : -1;
-}
-
-void sc_pairing_add_json(sc_json row, const sc_pairing *pairing) {
-    if (pairing->side[0].scope < SC_SCOPE_DEVICE) {
-        sc_selector_add_json(row, "", pairing->side[0]);
-        return;
-    }
-    for (int side = 0; side < 2; side++)
-        if (pairing->has[side])
-            sc_selector_add_json(row, side ? "candidate_" : "reference_", pairing->side[side]);
-    sc_json_add_string(row, "match", pairing->match);
+int64_t sc_pairing_used_bytes(const sc_pairing *pairing, int side, const sc_memory_point *point) {
+    return pairing->has[side] ? sc_memory_point_used_bytes(point, pairing->side[side].pool.device) : -1;
 }
 
 /* In `pattern`, '#' is a number, and anything else stands for itself. Returns what follows, or NULL. */
@@ -54,40 +28,42 @@ static const char *scan(const char *text, const char *pattern, int64_t *numbers)
     return text;
 }
 
-static const sc_pairing *find(const sc_pairings *pairings, int side, sc_selector wanted) {
-    SC_EACH (pairing, pairings)
-        if (pairing->has[side] && pairing->side[side].scope == wanted.scope &&
-            sc_selector_matches(pairing->side[side], wanted.pool, wanted.stream))
-            return pairing;
-    return NULL;
-}
-
-static bool lists(const sc_selectors *list, sc_selector wanted) {
-    SC_EACH (known, list)
-        if (sc_selector_matches(*known, wanted.pool, wanted.stream))
-            return true;
-    return false;
+const sc_pairing *sc_pairing_find(const sc_pairings *pairings, int side, sc_selector wanted) {
+    uint64_t place = sc_index_get(&pairings->places[side], sc_selector_key(wanted));
+    return place ? &pairings->all.items[place - 1] : NULL;
 }
 
 typedef struct {
-    sc_analysis *a;
+    sc_memory_analysis *a;
     sc_selectors present[SC_SCOPE_STREAM + 1][2];
     sc_pairings *pairings;
 } pairer;
 
+static bool is_present(const pairer *p, int side, sc_selector wanted) {
+    return sc_index_get(&p->present[wanted.scope][side].places, sc_selector_key(wanted));
+}
+
+static void add(pairer *p, sc_pairing pairing) {
+    *SC_PUSH(p->a->arena, &p->pairings->all) = pairing;
+    for (int side = 0; side < 2; side++)
+        if (pairing.has[side])
+            *sc_index_at(&p->pairings->places[side], sc_selector_key(pairing.side[side])) = p->pairings->all.count;
+}
+
 /* False if either side is absent, or already paired with something else. */
 static bool join(pairer *p, sc_selector reference, sc_selector candidate, const char *match) {
-    const sc_pairing *left = find(p->pairings, 0, reference), *right = find(p->pairings, 1, candidate);
+    const sc_pairing *left = sc_pairing_find(p->pairings, 0, reference),
+                     *right = sc_pairing_find(p->pairings, 1, candidate);
     if (left || right)
         return left == right;
-    if (!lists(&p->present[reference.scope][0], reference) || !lists(&p->present[reference.scope][1], candidate))
+    if (!is_present(p, 0, reference) || !is_present(p, 1, candidate))
         return false;
-    *SC_PUSH(p->a->arena, p->pairings) = (sc_pairing){{reference, candidate}, {true, true}, match};
+    add(p, (sc_pairing){{reference, candidate}, {true, true}, match});
     return true;
 }
 
-static sc_status apply_map(pairer *p, const char *map, bool is_pool_map, int64_t rank) {
-    int64_t n[6] = {0}, for_rank = -1;
+static sc_status apply_map(pairer *p, const char *map, bool is_pool_map) {
+    int64_t n[6] = {0}, rank = p->a->tags.rank, for_rank = -1;
     const char *rest = scan(rank < 0 ? map : scan(map, "#@", &for_rank), is_pool_map ? "#:#,#=#:#,#" : "#=#", n);
     if (!rest || *rest)
         return sc_fail(p->a->err, SC_ERR_USAGE, "the map %s is not of the form %s%s", map, rank < 0 ? "" : "RANK@",
@@ -107,45 +83,38 @@ static sc_status apply_map(pairer *p, const char *map, bool is_pool_map, int64_t
     return SC_OK;
 }
 
-static sc_status apply_maps(pairer *p, int64_t rank) {
-    sc_status status = SC_OK;
-    for (int is_pool_map = 0; is_pool_map < 2; is_pool_map++) {
-        sc_strings maps = sc_json_strings(p->a->arena, p->a->arguments, is_pool_map ? "pool_map" : "device_map");
-        SC_EACH (map, &maps)
-            if (status == SC_OK)
-                status = apply_map(p, *map, is_pool_map, rank);
-    }
-    return status;
-}
-
 static void pair_scope(pairer *p, sc_scope scope, bool same_run) {
-    SC_EACH (own, &p->present[scope][0]) {
-        const sc_pairing *device = find(p->pairings, 0, (sc_selector){SC_SCOPE_DEVICE, own->pool});
+    SC_EACH (own, &p->present[scope][0].all) {
+        const sc_pairing *device = sc_pairing_find(p->pairings, 0, (sc_selector){SC_SCOPE_DEVICE, own->pool});
         if (same_run || scope <= SC_SCOPE_DEVICE)
             join(p, *own, *own, same_run ? "same_run" : "same_index");
         else if (scope == SC_SCOPE_POOL && sc_pool_is_default(own->pool) && device && device->has[1])
             join(p, *own, (sc_selector){scope, {.device = device->side[1].pool.device}}, "default");
     }
     for (int side = 0; side < 2; side++)
-        SC_EACH (own, &p->present[scope][side]) {
-            if (find(p->pairings, side, *own))
+        SC_EACH (own, &p->present[scope][side].all) {
+            if (sc_pairing_find(p->pairings, side, *own))
                 continue;
-            *SC_PUSH(p->a->arena, p->pairings) =
-                (sc_pairing){{*own, *own}, {!side, side}, side ? "candidate_only" : "reference_only"};
+            add(p, (sc_pairing){{*own, *own}, {!side, side}, side ? "candidate_only" : "reference_only"});
             if (!same_run && scope == SC_SCOPE_POOL && !sc_pool_is_default(own->pool))
                 sc_analysis_limit(
-                    p->a, "Some private pools have no partner. They count in the totals; pair them with `--pool-map`.");
+                    p->a->out,
+                    "Some private pools have no partner. They count in the totals; pair them with `--pool-map`.");
         }
 }
 
-sc_status sc_pair_up(sc_analysis *a, sc_memory_point *const *points, const int *sides, size_t count, bool same_run,
-                     int64_t rank, sc_pairings *out) {
-    *out = (sc_pairings){0};
+sc_status sc_pair_up(sc_memory_analysis *a, sc_memory_point *const *points, size_t count, bool same_run,
+                     sc_pairings *out) {
+    *out = (sc_pairings){.places = {{a->arena}, {a->arena}}};
     pairer p = {a, .pairings = out};
     for (sc_scope scope = SC_SCOPE_ALL; scope <= SC_SCOPE_STREAM; scope++)
         for (size_t i = 0; i < count; i++)
-            sc_point_list(a->arena, points[i], scope, &p.present[scope][sides[i]]);
-    sc_status status = same_run ? SC_OK : apply_maps(&p, rank);
+            sc_memory_point_list(a->arena, points[i], scope, &p.present[scope][i >= count / 2]);
+    sc_status status = SC_OK;
+    for (int is_pool_map = 0; is_pool_map < 2 && !same_run; is_pool_map++)
+        SC_EACH (map, is_pool_map ? &a->request.pool_map : &a->request.device_map)
+            if (status == SC_OK)
+                status = apply_map(&p, *map, is_pool_map);
     for (sc_scope scope = SC_SCOPE_ALL; scope <= SC_SCOPE_STREAM && status == SC_OK; scope++)
         pair_scope(&p, scope, same_run);
     return status;

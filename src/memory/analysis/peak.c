@@ -40,8 +40,6 @@ static void follow_event(sc_arena *arena, replay *r, sc_index *places, const sc_
 
 static void meet_snapshot(sc_arena *arena, replay *r, sc_index *places, const sc_snapshot *snapshot) {
     SC_EACH_ACTIVE (segment, block, snapshot) {
-        if (segment->pool.device != r->device)
-            continue;
         life *last = latest(r, sc_index_at(places, block->address));
         if (last) {
             r->contradicts |=
@@ -55,7 +53,10 @@ static void meet_snapshot(sc_arena *arena, replay *r, sc_index *places, const sc
         r->contradicts |= each->freed == SIZE_MAX && !each->is_in_snapshot;
 }
 
-static replay replay_device(sc_arena *arena, const sc_snapshot *snapshot, const sc_memory_event *events, size_t count) {
+/* `snapshot` is one device's part, and has events. */
+static replay replay_device(sc_arena *arena, const sc_snapshot *snapshot) {
+    const sc_memory_event *events = snapshot->events.items;
+    size_t count = snapshot->events.count;
     replay r = {events->pool.device, count, .level = SC_NEW_ARRAY(arena, int64_t, count + 1)};
     sc_index places = {.arena = arena};
     for (size_t i = 0; i < count; i++)
@@ -92,18 +93,17 @@ static sc_series draw(sc_arena *arena, const replay *r) {
     return (sc_series){sc_format(arena, "device %d", (int)r->device), x.items, y.items, x.count};
 }
 
-static void add_peak_stacks(sc_analysis *a, const replay *r) {
-    sc_tally tally = {.places.arena = a->arena};
+static void add_peak_stacks(sc_memory_analysis *a, const replay *r) {
+    sc_ranking ranking = {.places.arena = a->arena};
     SC_EACH (each, &r->lives)
         if (each->born <= r->peak_at && r->peak_at < each->freed)
-            sc_tally_add(&tally, sc_call_stack_id(each->stack), each->stack, 0, each->bytes, 0);
-    sc_tally_rank(&tally);
-    SC_EACH (sum, &tally.rows) {
-        sc_json row = sc_analysis_row(a, "peak_stacks");
-        sc_json_add_int(row, "order", sum - tally.rows.items);
-        sc_json_add_int(row, "size_bytes", sum->bytes[0]);
-        sc_json_add_int(row, "count", sum->count[0]);
-        sc_analysis_add_stack(a, row, sum->sample);
+            sc_ranking_add(&ranking, sc_call_stack_id(each->stack), each->stack, 0, each->bytes, 0);
+    sc_ranking_sort(&ranking);
+    SC_EACH (sum, &ranking.sums) {
+        sc_row *row = sc_memory_ranked_row(a, SC_TABLE_PEAK_STACKS, sum - ranking.sums.items);
+        sc_row_number(row, "size_bytes", ">size", sum->bytes[0], SC_UNIT_BYTES);
+        sc_row_number(row, "count", ">count", sum->count[0], SC_UNIT_COUNT);
+        sc_memory_add_stack(a, row, sum->sample);
     }
 }
 
@@ -114,16 +114,15 @@ static void add_peak(sc_json json, const replay *r) {
         sc_json_add_null(json, "peak_requested_bytes");
 }
 
-int64_t sc_history_describe(sc_analysis *a, const sc_snapshot *snapshot) {
-    const sc_memory_event *events = snapshot->events.items;
-    sc_json history = sc_json_add_object(a->json, "history"), devices = sc_json_add_array(history, "devices");
+int64_t sc_peak_describe(sc_memory_analysis *a, const sc_snapshot *snapshot) {
+    sc_json history = sc_json_add_object(a->result.json, "history"), devices = sc_json_add_array(history, "devices");
     sc_plot plot = {"Requested memory over the history", "event", "MiB"};
     replay fullest = {0};
     bool contradicts = false;
-    for (size_t start = 0, end = 0; start < snapshot->events.count; start = end) {
-        while (end < snapshot->events.count && events[end].pool.device == events[start].pool.device)
-            end++;
-        replay r = replay_device(a->arena, snapshot, events + start, end - start);
+    for (size_t start = 0; start < snapshot->events.count;) {
+        sc_snapshot part = sc_snapshot_of_device(snapshot, snapshot->events.items[start].pool.device);
+        replay r = replay_device(a->arena, &part);
+        start += r.events;
         sc_json row = sc_json_add_object(devices, NULL);
         sc_json_add_int(row, "device_index", r.device);
         sc_json_add_int(row, "entries", (int64_t)r.events);
@@ -139,17 +138,17 @@ int64_t sc_history_describe(sc_analysis *a, const sc_snapshot *snapshot) {
     sc_json_add_int(history, "entries", (int64_t)snapshot->events.count);
     add_peak(history, contradicts ? NULL : &fullest);
     if (contradicts || !fullest.level) {
-        sc_analysis_limit(a, contradicts ? "The peak is not known: the history contradicts the segments."
-                                         : "The peak is not known: the history holds no allocation. Call "
-                                           "`torch.cuda.memory._record_memory_history()` first.");
+        sc_analysis_limit(a->out, contradicts ? "The peak is not known: the history contradicts the segments."
+                                              : "The peak is not known: the history holds no allocation. Call "
+                                                "`torch.cuda.memory._record_memory_history()` first.");
         return -1;
     }
     int64_t peak = fullest.level[fullest.peak_at];
-    sc_document_fact(a->document, "Peak",
+    sc_document_fact(a->result.document, "Peak",
                      sc_format(a->arena, "%s requested on device %d, at event %zu of %zu",
                                sc_say_bytes(a->arena, (double)peak), (int)fullest.device, fullest.peak_at,
                                fullest.events));
-    sc_document_plot(a->document, &plot);
+    sc_document_plot(a->result.document, &plot);
     add_peak_stacks(a, &fullest);
     return peak;
 }

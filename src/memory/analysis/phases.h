@@ -13,10 +13,10 @@ typedef struct {
     int64_t of[SC_SCOPE_DEVICE][SC_USAGE_ADDITIVE_METRICS][SC_GAP_QUANTITIES];
 } sc_gaps;
 
-/* `runs` are the baseline and the candidate. `rank` is -1 outside a group. */
-SC_MUST_USE sc_status sc_phases_compare(sc_analysis *a, sc_memory_run *runs, int64_t rank, sc_gaps *out);
+/* Whether the quantities of one metric add up as said above. */
+bool sc_gaps_add_up(const int64_t *gaps);
 
-/* The arguments that name the baseline's start and end, then the candidate's. */
-extern const char *const sc_phase_arguments[4];
+/* `runs` are the baseline and the candidate. In a group, the rank is tagged. */
+SC_MUST_USE sc_status sc_phases_compare(sc_memory_analysis *a, sc_memory_run *runs, sc_gaps *out);
 
 #endif

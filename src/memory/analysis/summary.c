@@ -9,14 +9,13 @@ typedef struct {
     const sc_memory_event *oom; /* only if nothing was allocated or freed after it */
 } device_cache;
 
+/* `snapshot` is that device's part. */
 static device_cache inspect(const sc_snapshot *snapshot, int64_t device) {
     device_cache cache = {device};
     SC_EACH (event, &snapshot->events)
-        if (event->pool.device == device && event->action <= SC_ACTION_OOM)
+        if (event->action <= SC_ACTION_OOM)
             cache.oom = event->action == SC_ACTION_OOM ? event : NULL;
     SC_EACH (segment, &snapshot->segments) {
-        if (segment->pool.device != device)
-            continue;
         cache.reserved += segment->size;
         if (segment->is_expandable || !sc_pool_is_default(segment->pool))
             continue;
@@ -33,7 +32,7 @@ static device_cache inspect(const sc_snapshot *snapshot, int64_t device) {
 
 /* Memory that is cached between steps is normal. It counts against a run only when a request failed for want of it, or
  * when even the peak did not need it. */
-static void check_fragmentation(sc_analysis *a, device_cache cache, int64_t peak, sc_findings *findings) {
+static void check_fragmentation(sc_memory_analysis *a, device_cache cache, int64_t peak, sc_findings *findings) {
     bool failed = cache.oom && cache.stranded >= cache.oom->size && cache.largest < cache.oom->size;
     bool wasted = peak >= 0 && cache.stranded >= WORTHWHILE_BYTES && cache.stranded >= cache.reserved / 4 &&
                   cache.reserved - peak >= cache.reserved / 4;
@@ -66,24 +65,23 @@ static void check_fragmentation(sc_analysis *a, device_cache cache, int64_t peak
     *SC_PUSH(a->arena, findings) = finding;
 }
 
-static void add_live_stacks(sc_analysis *a, const sc_snapshot *snapshot, int64_t device) {
-    sc_tally tally = {.places.arena = a->arena};
+static void add_live_stacks(sc_memory_analysis *a, const sc_snapshot *snapshot, int64_t device) {
+    sc_ranking ranking = {.places.arena = a->arena};
     SC_EACH_ACTIVE (segment, block, snapshot)
-        if (segment->pool.device == device)
-            sc_tally_add(&tally, sc_call_stack_id(block->stack), block->stack, 0, block->size, block->requested);
-    sc_tally_rank(&tally);
-    SC_EACH (sum, &tally.rows) {
-        sc_json row = sc_analysis_row(a, "allocation_stacks");
-        sc_json_add_int(row, "order", sum - tally.rows.items);
-        sc_json_add_int(row, "device_index", device);
-        sc_json_add_int(row, "size_bytes", sum->bytes[0]);
-        sc_json_add_int(row, "requested_bytes", sum->requested[0]);
-        sc_json_add_int(row, "count", sum->count[0]);
-        sc_analysis_add_stack(a, row, sum->sample);
+        sc_ranking_add(&ranking, sc_call_stack_id(block->stack), block->stack, 0, block->size, block->requested);
+    sc_ranking_sort(&ranking);
+    SC_EACH (sum, &ranking.sums) {
+        sc_row *row = sc_memory_ranked_row(a, SC_TABLE_LIVE_STACKS, sum - ranking.sums.items);
+        sc_row_number(row, "device_index", "device", device, SC_UNIT_INDEX);
+        sc_row_number(row, "size_bytes", ">size", sum->bytes[0], SC_UNIT_BYTES);
+        sc_row_number(row, "requested_bytes", NULL, sum->requested[0], SC_UNIT_BYTES);
+        sc_row_number(row, "count", ">count", sum->count[0], SC_UNIT_COUNT);
+        sc_memory_add_stack(a, row, sum->sample);
     }
 }
 
-static void add_verdict(sc_analysis *a, const sc_memory_run *run, const sc_memory_point *last, const sc_usage *totals) {
+static void add_verdict(sc_memory_analysis *a, const sc_memory_run *run, const sc_memory_point *last,
+                        const sc_usage *totals) {
     sc_text text = {.arena = a->arena};
     if (!run->is_pickle)
         sc_text_format(&text, "At \"%s\", the last of %zu points: ", last->label, run->count);
@@ -91,65 +89,63 @@ static void add_verdict(sc_analysis *a, const sc_memory_run *run, const sc_memor
                    sc_say_bytes(a->arena, (double)totals->of[SC_ALLOCATED_BYTES]),
                    sc_say_bytes(a->arena, (double)totals->of[SC_RESERVED_BYTES]));
     const sc_memory_event *oom = NULL;
-    sc_json failures = sc_json_add_array(a->json, "out_of_memory");
     size_t left = 0;
     SC_EACH (event, &last->state->events)
         left += event->action == SC_ACTION_OOM;
     if (left > LISTED_FAILURES)
-        sc_analysis_limit(a, sc_format(a->arena, "Of %zu failed requests, `out_of_memory` lists the last %d.", left,
-                                       LISTED_FAILURES));
+        sc_analysis_limit(a->out, sc_format(a->arena, "Of %zu failed requests, `out_of_memory` lists the last %d.",
+                                            left, LISTED_FAILURES));
     SC_EACH (event, &last->state->events) {
         if (event->action != SC_ACTION_OOM || left-- > LISTED_FAILURES)
             continue;
         oom = event;
-        sc_json row = sc_json_add_object(failures, NULL);
-        sc_json_add_int(row, "device_index", event->pool.device);
-        sc_json_add_int(row, "requested_bytes", event->size);
-        sc_json_add_int(row, "device_free_bytes", event->address);
-        sc_analysis_add_stack(a, row, event->stack);
+        sc_row *row = sc_memory_row(a, SC_TABLE_OUT_OF_MEMORY);
+        sc_json_add_int(row->json, "device_index", event->pool.device);
+        sc_json_add_int(row->json, "requested_bytes", event->size);
+        sc_json_add_int(row->json, "device_free_bytes", event->address);
+        sc_memory_add_stack(a, row, event->stack);
     }
     if (oom)
         sc_text_format(&text, " Device %d ran out of memory when %s asked for %s, with %s free.", (int)oom->pool.device,
                        oom->stack ? sc_call_stack_label(a->arena, oom->stack, 1) : "the program",
                        sc_say_bytes(a->arena, (double)oom->size), sc_say_bytes(a->arena, (double)oom->address));
-    sc_document_verdict(a->document, oom ? SC_TONE_BAD : SC_TONE_NEUTRAL, sc_text_string(&text));
+    sc_result_verdict(a->result, oom ? SC_TONE_BAD : SC_TONE_NEUTRAL, sc_text_string(&text));
 }
 
-sc_status sc_analyse_summary(sc_analysis *a) {
+sc_status sc_analyse_summary(sc_memory_analysis *a) {
     sc_memory_run run;
-    sc_status status = sc_analysis_open(a, "bundle", &run);
+    sc_status status = sc_memory_open(a, "bundle", &a->request.bundle, &run);
     if (status != SC_OK)
         return status;
     sc_memory_point *last = &run.points[run.count - 1];
     if ((status = sc_memory_point_load(a->arena, last, a->err)) != SC_OK)
         return status;
     sc_usage totals = sc_usage_sum(&last->observations, (sc_selector){SC_SCOPE_ALL});
-    sc_usage_add_json(sc_json_add_object(a->json, "totals"), "", &totals);
-    sc_json_add_built(a->json, "allocator_settings", last->state->settings);
+    sc_usage_add_json(sc_json_add_object(a->result.json, "totals"), &totals);
+    sc_json_add_built(a->result.json, "allocator_settings", last->state->settings);
     add_verdict(a, &run, last, &totals);
     int64_t peak = -1;
     if (run.is_pickle) {
-        peak = sc_history_describe(a, last->state);
+        peak = sc_peak_describe(a, last->state);
     } else {
-        sc_json history = sc_json_add_object(a->json, "history");
+        sc_json history = sc_json_add_object(a->result.json, "history");
         sc_json_add_null(history, "entries");
         sc_json_add_null(history, "peak_requested_bytes");
         sc_analysis_limit(
-            a, "Only the last point was opened. For what happened between points, see `allocation-lifetimes`.");
+            a->out, "Only the last point was opened. For what happened between points, see `allocation-lifetimes`.");
         sc_timeline_plot(a, &run);
     }
     sc_selectors devices = {0};
     sc_findings findings = {0};
-    sc_point_list(a->arena, last, SC_SCOPE_DEVICE, &devices);
-    SC_EACH (device, &devices) {
-        check_fragmentation(a, inspect(last->state, device->pool.device), peak, &findings);
-        add_live_stacks(a, last->state, device->pool.device);
+    sc_memory_point_list(a->arena, last, SC_SCOPE_DEVICE, &devices);
+    SC_EACH (device, &devices.all) {
+        sc_snapshot part = sc_snapshot_of_device(last->state, device->pool.device);
+        check_fragmentation(a, inspect(&part, device->pool.device), peak, &findings);
+        add_live_stacks(a, &part, device->pool.device);
     }
     if (peak < 0)
-        sc_analysis_limit(a, "Without the peak, fragmentation is checked only where a request has just failed.");
-    sc_findings_add_json(a->json, "findings", &findings);
-    if (findings.count)
-        sc_document_findings(a->document, &findings);
+        sc_analysis_limit(a->out, "Without the peak, fragmentation is checked only where a request has just failed.");
+    sc_result_findings(a->result, &findings);
     sc_timeline_add_rows(a, &run, run.count - 1, run.count - 1);
     return SC_OK;
 }

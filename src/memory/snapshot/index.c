@@ -29,3 +29,20 @@ uint64_t *sc_index_at(sc_index *index, uint64_t key) {
     slot->key = key;
     return &slot->value;
 }
+
+uint64_t sc_index_get(const sc_index *index, uint64_t key) {
+    return index->count ? find(index, key)->value : 0;
+}
+
+size_t sc_bisect(const void *items, size_t count, size_t item_bytes, const void *key,
+                 int (*order)(const void *item, const void *key), bool or_equal) {
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (order((const char *)items + middle * item_bytes, key) < (or_equal ? 1 : 0))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

@@ -1,4 +1,4 @@
-/* A hash table from one 64-bit number to another. Start with `{.arena = arena}`. Nothing is ever removed. */
+/* Looking things up: a hash table, and a search in a sorted vector. */
 #ifndef SC_MEMORY_SNAPSHOT_INDEX_H
 #define SC_MEMORY_SNAPSHOT_INDEX_H
 
@@ -12,6 +12,7 @@ typedef struct {
     bool taken;
 } sc_index_slot;
 
+/* From one 64-bit number to another. Start with `{.arena = arena}`. Nothing is ever removed. */
 typedef struct {
     sc_arena *arena;
     sc_index_slot *slots;
@@ -29,5 +30,14 @@ uint64_t sc_mix_text(uint64_t hash, const char *text);
 
 /* Where the key's value is kept; 0 for a new key. Valid until the next call. */
 __attribute__((returns_nonnull)) uint64_t *sc_index_at(sc_index *index, uint64_t key);
+
+/* 0 for a key that is not there. */
+uint64_t sc_index_get(const sc_index *index, uint64_t key);
+
+/* How many items of a sorted vector come before `key`, or, with `or_equal`, do not come after it. */
+#define SC_BISECT(vector, key, order, or_equal)                                                                        \
+    sc_bisect((vector)->items, (vector)->count, sizeof *(vector)->items, (key), (order), (or_equal))
+size_t sc_bisect(const void *items, size_t count, size_t item_bytes, const void *key,
+                 int (*order)(const void *item, const void *key), bool or_equal);
 
 #endif

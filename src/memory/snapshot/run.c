@@ -7,27 +7,59 @@
 
 static const char foreign_schema[] = "torch-cudagraph-debug/memory-run";
 
+static const sc_field history_fields[] = {{"status", 0, SC_FIELD_STRING, .text = ""}, {0}};
+
+static const sc_field point_fields[] = {
+    {SC_LIST("history", sc_memory_point, history, history_fields)},
+    {SC_FIELD_AS("state", sc_memory_point, stored_state.text)},
+    {SC_FIELD_AS("state_file", sc_memory_point, stored_state.file)},
+    {SC_FIELD_AS("state_sha256", sc_memory_point, stored_state.sha256)},
+    {SC_FIELD_AS("event_file", sc_memory_point, stored_events.file)},
+    {SC_FIELD_AS("event_sha256", sc_memory_point, stored_events.sha256)},
+    {0},
+};
+
+static int by_device(const void *a, const void *b) {
+    return SC_ORDER(((const sc_device_use *)a)->device, ((const sc_device_use *)b)->device);
+}
+
+static void read_devices(sc_arena *arena, yyjson_val *samples, sc_memory_point *point) {
+    yyjson_val *key, *sample;
+    size_t i, n;
+    yyjson_obj_foreach (samples, i, n, key, sample) {
+        int64_t free_bytes = sc_json_int(sample, "free_bytes", -1), total = sc_json_int(sample, "total_bytes", -1);
+        bool sound = free_bytes >= 0 && total >= free_bytes && total <= (int64_t)1 << 60;
+        if (i < SC_SNAPSHOT_MAX_DEVICES)
+            *SC_PUSH(arena, &point->devices) =
+                (sc_device_use){strtol(yyjson_get_str(key), NULL, 10), sound ? total - free_bytes : -1};
+    }
+    SC_SORT(&point->devices, by_device);
+}
+
 sc_status sc_memory_run_from_bundle(sc_arena *arena, const sc_bundle *bundle, sc_memory_run *out, sc_error *err) {
     if (!sc_equal(bundle->schema, SC_MEMORY_SCHEMA) && !sc_equal(bundle->schema, foreign_schema))
         return sc_fail(err, SC_ERR_INPUT, "%s is not a memory bundle, but \"%s\"", bundle->origin, bundle->schema);
     *out = (sc_memory_run){bundle, SC_NEW_ARRAY(arena, sc_memory_point, bundle->points.count)};
     SC_EACH (stored, &bundle->points) {
         sc_memory_point *point = &out->points[out->count++];
-        *point = (sc_memory_point){bundle, stored->label, stored->record};
+        *point = (sc_memory_point){bundle, stored->label};
+        sc_fields_read(arena, point_fields, stored->record, point);
+        read_devices(arena, sc_json_get(stored->record, "device_memory"), point);
         yyjson_val *list = sc_json_get(stored->record, "observations"), *item;
         bool sound = yyjson_is_arr(list) && yyjson_arr_size(list) <= SC_MAX_OBSERVATIONS;
         size_t i, n;
         yyjson_arr_foreach (list, i, n, item)
             if (sound)
-                sound = sc_observation_read(item, SC_PUSH(arena, &point->observations));
+                sound = sc_usage_read(item, SC_PUSH(arena, &point->observations));
         if (!sound)
             return sc_fail(err, SC_ERR_INPUT, "%s: the statistics of point \"%s\" are missing or impossible",
                            bundle->origin, point->label);
+        sc_usage_sort(&point->observations);
     }
     return SC_OK;
 }
 
-static sc_status observe(sc_arena *arena, const sc_snapshot *snapshot, const char *name, sc_observations *out,
+static sc_status observe(sc_arena *arena, const sc_snapshot *snapshot, const char *name, sc_stream_usages *out,
                          sc_error *err) {
     *out = sc_usage_observe(arena, snapshot);
     if (out->count > SC_MAX_OBSERVATIONS)
@@ -36,15 +68,10 @@ static sc_status observe(sc_arena *arena, const sc_snapshot *snapshot, const cha
 }
 
 static sc_status open_pickle(sc_arena *arena, const char *path, sc_memory_run *out, sc_error *err) {
-    sc_bundle *bundle = SC_NEW(arena, sc_bundle);
-    *bundle = (sc_bundle){.origin = path,
-                          .name = sc_path_name(path),
-                          .run_id = sc_path_absolute(arena, path),
-                          .rank = -1,
-                          .complete = true};
+    sc_bundle *bundle = sc_bundle_of_file(arena, path, "snapshot");
+    bundle->run_id = sc_path_absolute(arena, path);
     sc_memory_point *point = SC_NEW(arena, sc_memory_point);
-    *point = (sc_memory_point){bundle, "snapshot"};
-    *SC_PUSH(arena, &bundle->points) = (sc_bundle_point){point->label};
+    *point = (sc_memory_point){bundle, bundle->points.items[0].label};
     *out = (sc_memory_run){bundle, point, 1, true};
     sc_status status = sc_snapshot_load(arena, path, &point->state, err);
     if (status != SC_OK)
@@ -53,33 +80,27 @@ static sc_status open_pickle(sc_arena *arena, const char *path, sc_memory_run *o
     return observe(arena, point->state, path, &point->observations, err);
 }
 
-sc_status sc_memory_run_open(sc_arena *arena, yyjson_val *source, sc_memory_run *out, sc_error *err) {
-    const char *path = yyjson_get_str(source);
-    if (path && !sc_file_is_folder(path))
-        return open_pickle(arena, path, out, err);
+sc_status sc_memory_run_open(sc_arena *arena, const sc_bundle_source *source, sc_memory_run *out, sc_error *err) {
+    if (source->path && !sc_file_is_folder(source->path))
+        return open_pickle(arena, source->path, out, err);
     sc_bundle *bundle;
-    sc_status status = path ? sc_bundle_open(arena, path, &bundle, err)
-                            : sc_bundle_read(arena, sc_json_get(source, "manifest"),
-                                             sc_json_string(source, "folder", NULL), &bundle, err);
+    sc_status status = sc_bundle_open(arena, source, &bundle, err);
     return status == SC_OK ? sc_memory_run_from_bundle(arena, bundle, out, err) : status;
 }
 
-/* `kind` is "state" or "event". */
-static sc_status read_payload(sc_arena *arena, const sc_memory_point *point, const char *kind, yyjson_val **out,
+static sc_status read_payload(sc_arena *arena, const sc_memory_point *point, sc_memory_payload stored, yyjson_val **out,
                               sc_error *err) {
-    const char *held = sc_json_string(point->record, kind, NULL);
-    const char *file = sc_json_string(point->record, sc_format(arena, "%s_file", kind), NULL);
-    const char *digest = sc_json_string(point->record, sc_format(arena, "%s_sha256", kind), NULL);
-    sc_bytes text = {held, held ? strlen(held) : 0};
-    sc_status status = held ? SC_OK : sc_bundle_read_payload(arena, point->bundle, file, digest, &text, err);
-    const char *name = sc_format(arena, "%s/%s", point->bundle->origin, file ? file : point->label);
+    sc_bytes text = {stored.text, stored.text ? strlen(stored.text) : 0};
+    sc_status status =
+        stored.text ? SC_OK : sc_bundle_read_payload(arena, point->bundle, stored.file, stored.sha256, &text, err);
+    const char *name = sc_format(arena, "%s/%s", point->bundle->origin, stored.file ? stored.file : point->label);
     return status == SC_OK ? sc_json_parse(arena, text.bytes, text.length, name, out, err) : status;
 }
 
 /* torch-cudagraph-debug keeps an interval's events in a file of their own. */
 static sc_status join_events(sc_arena *arena, const sc_memory_point *point, yyjson_val **state, sc_error *err) {
     yyjson_val *events, *item, *by_device[SC_SNAPSHOT_MAX_DEVICES] = {0};
-    sc_status status = read_payload(arena, point, "event", &events, err);
+    sc_status status = read_payload(arena, point, point->stored_events, &events, err);
     if (status != SC_OK)
         return status;
     yyjson_val *devices = sc_json_get(events, "devices");
@@ -100,7 +121,7 @@ static sc_status join_events(sc_arena *arena, const sc_memory_point *point, yyjs
     return SC_OK;
 }
 
-static bool agrees(const sc_observations *stored, const sc_observations *found) {
+static bool agrees(const sc_stream_usages *stored, const sc_stream_usages *found) {
     SC_EACH (observation, found) {
         sc_usage usage = sc_usage_sum(stored, (sc_selector){SC_SCOPE_STREAM, observation->pool, observation->stream});
         if (memcmp(&usage, &observation->usage, sizeof usage) != 0)
@@ -113,9 +134,9 @@ static sc_status load(sc_arena *arena, sc_arena *scratch, sc_memory_point *point
     const char *name = sc_format(scratch, "%s, point \"%s\"", point->bundle->origin, point->label);
     yyjson_val *json;
     sc_snapshot *state;
-    sc_observations found;
-    sc_status status = read_payload(scratch, point, "state", &json, err);
-    if (status == SC_OK && sc_json_string(point->record, "event_file", NULL))
+    sc_stream_usages found;
+    sc_status status = read_payload(scratch, point, point->stored_state, &json, err);
+    if (status == SC_OK && point->stored_events.file)
         status = join_events(scratch, point, &json, err);
     if (status != SC_OK ||
         (status = sc_snapshot_read(arena, sc_values_from_json(scratch, json), name, &state, err)) != SC_OK ||
@@ -136,15 +157,26 @@ sc_status sc_memory_point_load(sc_arena *arena, sc_memory_point *point, sc_error
     return status;
 }
 
-int64_t sc_memory_point_used_bytes(sc_arena *arena, const sc_memory_point *point, int64_t device) {
-    yyjson_val *sample = sc_json_get(point->record, sc_format(arena, "device_memory.%" PRId64, device));
-    int64_t free_bytes = sc_json_int(sample, "free_bytes", -1), total_bytes = sc_json_int(sample, "total_bytes", -1);
-    return free_bytes < 0 || total_bytes < free_bytes || total_bytes > (int64_t)1 << 60 ? -1 : total_bytes - free_bytes;
+int64_t sc_memory_point_used_bytes(const sc_memory_point *point, int64_t device) {
+    size_t at = SC_BISECT(&point->devices, &(sc_device_use){device}, by_device, false);
+    return at < point->devices.count && point->devices.items[at].device == device ? point->devices.items[at].used_bytes
+                                                                                  : -1;
+}
+
+void sc_memory_point_list(sc_arena *arena, const sc_memory_point *point, sc_scope scope, sc_selectors *list) {
+    if (scope < SC_SCOPE_DEVICE) {
+        sc_selectors_add(arena, list, (sc_selector){scope});
+        return;
+    }
+    SC_EACH (observation, &point->observations)
+        sc_selectors_add(arena, list, (sc_selector){scope, observation->pool, observation->stream});
+    for (size_t i = 0; scope == SC_SCOPE_DEVICE && i < point->devices.count; i++)
+        sc_selectors_add(arena, list, (sc_selector){scope, {.device = point->devices.items[i].device}});
 }
 
 sc_status sc_memory_point_record(sc_json record, const sc_snapshot *snapshot, const char *folder, sc_error *err) {
     sc_arena *arena = record.arena;
-    sc_observations observations;
+    sc_stream_usages observations;
     sc_status status = observe(arena, snapshot, "the snapshot", &observations, err);
     if (status != SC_OK)
         return status;
@@ -152,7 +184,7 @@ sc_status sc_memory_point_record(sc_json record, const sc_snapshot *snapshot, co
     SC_EACH (observation, &observations) {
         sc_json row = sc_json_add_object(list, NULL);
         sc_selector_add_json(row, "", (sc_selector){SC_SCOPE_STREAM, observation->pool, observation->stream});
-        sc_usage_add_json(row, "", &observation->usage);
+        sc_usage_add_json(row, &observation->usage);
     }
     sc_json warnings = {arena, record.doc, yyjson_mut_obj_get(record.value, "warnings")};
     SC_EACH (warning, &snapshot->warnings)

@@ -11,10 +11,21 @@
 #define SC_MEMORY_SCHEMA "stepscope/memory-run"
 
 typedef struct {
+    const char *text;          /* in a run that is only in memory */
+    const char *file, *sha256; /* in a folder */
+} sc_memory_payload;
+
+typedef struct {
+    int64_t device, used_bytes; /* by all processes; -1 if the sample is impossible */
+} sc_device_use;
+
+typedef struct {
     const sc_bundle *bundle;
     const char *label;
-    yyjson_val *record;
-    sc_observations observations;
+    sc_stream_usages observations;
+    SC_VECTOR(sc_device_use) devices; /* by device */
+    sc_strings history;               /* of each device since the point before: "complete", or why not */
+    sc_memory_payload stored_state, stored_events;
     sc_snapshot *state; /* once loaded */
 } sc_memory_point;
 
@@ -25,8 +36,8 @@ typedef struct {
     bool is_pickle;
 } sc_memory_run;
 
-/* `source` is a path, or an object with a `manifest` and perhaps a `folder`. */
-SC_MUST_USE sc_status sc_memory_run_open(sc_arena *arena, yyjson_val *source, sc_memory_run *out, sc_error *err);
+SC_MUST_USE sc_status sc_memory_run_open(sc_arena *arena, const sc_bundle_source *source, sc_memory_run *out,
+                                         sc_error *err);
 SC_MUST_USE sc_status sc_memory_run_from_bundle(sc_arena *arena, const sc_bundle *bundle, sc_memory_run *out,
                                                 sc_error *err);
 
@@ -34,7 +45,10 @@ SC_MUST_USE sc_status sc_memory_run_from_bundle(sc_arena *arena, const sc_bundle
 SC_MUST_USE sc_status sc_memory_point_load(sc_arena *arena, sc_memory_point *point, sc_error *err);
 
 /* What all processes use of a device, or -1 if that was not sampled. */
-int64_t sc_memory_point_used_bytes(sc_arena *arena, const sc_memory_point *point, int64_t device);
+int64_t sc_memory_point_used_bytes(const sc_memory_point *point, int64_t device);
+
+/* Adds each scope, device, pool or stream that the point has. */
+void sc_memory_point_list(sc_arena *arena, const sc_memory_point *point, sc_scope scope, sc_selectors *list);
 
 /* Completes `record` from the snapshot. Appends it to the bundle in `folder`, or without one keeps the payload in it.
  */

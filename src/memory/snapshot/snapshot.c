@@ -367,14 +367,24 @@ sc_status sc_snapshot_load(sc_arena *arena, const char *pickle_path, sc_snapshot
 
 const sc_memory_segment *sc_snapshot_find(const sc_snapshot *snapshot, int64_t device, int64_t address) {
     sc_memory_segment wanted = {.pool.device = device, .address = address};
-    size_t low = 0, high = snapshot->segments.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (by_address(&snapshot->segments.items[middle], &wanted) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = SC_BISECT(&snapshot->segments, &wanted, by_address, true);
     const sc_memory_segment *before = low ? &snapshot->segments.items[low - 1] : NULL;
     return before && before->pool.device == device && address < before->address + before->size ? before : NULL;
+}
+
+_Static_assert(!offsetof(sc_memory_segment, pool) && !offsetof(sc_memory_event, pool), "by_device takes either");
+
+static int by_device(const void *item, const void *device) {
+    return SC_ORDER(((const sc_pool *)item)->device, *(const int64_t *)device);
+}
+
+sc_snapshot sc_snapshot_of_device(const sc_snapshot *snapshot, int64_t device) {
+    sc_snapshot part = *snapshot;
+    size_t segment = SC_BISECT(&snapshot->segments, &device, by_device, false);
+    size_t event = SC_BISECT(&snapshot->events, &device, by_device, false);
+    part.segments.count = SC_BISECT(&snapshot->segments, &device, by_device, true) - segment;
+    part.events.count = SC_BISECT(&snapshot->events, &device, by_device, true) - event;
+    part.segments.items = part.segments.count ? snapshot->segments.items + segment : NULL;
+    part.events.items = part.events.count ? snapshot->events.items + event : NULL;
+    return part;
 }

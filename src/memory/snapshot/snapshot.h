@@ -59,10 +59,10 @@ typedef enum {
 } sc_pool_confidence;
 
 typedef struct {
+    sc_pool pool; /* its id means something only if reported or matched */
     sc_action action;
     sc_pool_confidence confidence;
     const char *name;
-    sc_pool pool;    /* its id means something only if reported or matched */
     int64_t address; /* for an oom, the device's free bytes */
     int64_t size, stream;
     const sc_call_stack *stack;
@@ -88,6 +88,9 @@ sc_json sc_snapshot_json(sc_arena *arena, const sc_snapshot *snapshot, bool comp
 
 /* The segment that holds an address, or NULL. */
 const sc_memory_segment *sc_snapshot_find(const sc_snapshot *snapshot, int64_t device, int64_t address);
+
+/* One device's segments and events, borrowed. */
+sc_snapshot sc_snapshot_of_device(const sc_snapshot *snapshot, int64_t device);
 
 void sc_call_stack_add_json(sc_json to, const char *key, const sc_call_stack *stack);
 

@@ -57,7 +57,7 @@ static sc_usage measure(const sc_memory_segment *segment) {
 }
 
 static int by_key(const void *left, const void *right) {
-    const sc_observation *a = left, *b = right;
+    const sc_stream_usage *a = left, *b = right;
     if (a->pool.device != b->pool.device)
         return SC_ORDER(a->pool.device, b->pool.device);
     for (size_t i = 0; i < 2; i++)
@@ -66,43 +66,60 @@ static int by_key(const void *left, const void *right) {
     return SC_ORDER(a->stream, b->stream);
 }
 
-sc_observations sc_usage_observe(sc_arena *arena, const sc_snapshot *snapshot) {
-    sc_observations observations = {0};
+sc_stream_usages sc_usage_observe(sc_arena *arena, const sc_snapshot *snapshot) {
+    sc_stream_usages observations = {0};
     sc_index places = {.arena = arena};
     SC_EACH (segment, &snapshot->segments) {
         uint64_t *place = sc_index_at(&places, sc_mix(sc_pool_hash(segment->pool), segment->stream));
         if (!*place || !observations.items) {
-            *SC_PUSH(arena, &observations) = (sc_observation){segment->pool, segment->stream};
+            *SC_PUSH(arena, &observations) = (sc_stream_usage){segment->pool, segment->stream};
             *place = observations.count;
         }
         sc_usage usage = measure(segment);
         merge(&observations.items[*place - 1].usage, &usage);
     }
-    SC_SORT(&observations, by_key);
+    sc_usage_sort(&observations);
     return observations;
 }
 
-bool sc_selector_matches(sc_selector selector, sc_pool pool, int64_t stream) {
-    if (selector.scope < SC_SCOPE_DEVICE)
-        return selector.scope == SC_SCOPE_ALL || (selector.scope == SC_SCOPE_DEFAULT) == sc_pool_is_default(pool);
-    if (selector.scope == SC_SCOPE_DEVICE)
-        return selector.pool.device == pool.device;
-    return sc_pool_equal(selector.pool, pool) && (selector.scope == SC_SCOPE_POOL || selector.stream == stream);
+void sc_usage_sort(sc_stream_usages *observations) {
+    SC_SORT(observations, by_key);
 }
 
-sc_usage sc_usage_sum(const sc_observations *observations, sc_selector selector) {
+/* By as much of the key as the selector has, so that what it selects lies together. */
+static int by_selector(const void *item, const void *key) {
+    const sc_stream_usage *observation = item;
+    const sc_selector *selector = key;
+    if (selector->scope <= SC_SCOPE_DEVICE)
+        return selector->scope < SC_SCOPE_DEVICE ? 0 : SC_ORDER(observation->pool.device, selector->pool.device);
+    return by_key(observation,
+                  &(sc_stream_usage){selector->pool,
+                                     selector->scope == SC_SCOPE_STREAM ? selector->stream : observation->stream});
+}
+
+sc_usage sc_usage_sum(const sc_stream_usages *observations, sc_selector selector) {
     sc_usage sum = {0};
-    SC_EACH (observation, observations)
-        if (sc_selector_matches(selector, observation->pool, observation->stream))
-            merge(&sum, &observation->usage);
+    size_t end = SC_BISECT(observations, &selector, by_selector, true);
+    for (size_t i = SC_BISECT(observations, &selector, by_selector, false); i < end; i++)
+        if (selector.scope != (sc_pool_is_default(observations->items[i].pool) ? SC_SCOPE_PRIVATE : SC_SCOPE_DEFAULT))
+            merge(&sum, &observations->items[i].usage);
     return sum;
 }
 
+uint64_t sc_selector_key(sc_selector selector) {
+    if (selector.scope <= SC_SCOPE_DEVICE)
+        return sc_mix(selector.scope, selector.scope == SC_SCOPE_DEVICE ? selector.pool.device : 0);
+    uint64_t pool = sc_mix(sc_pool_hash(selector.pool), selector.scope);
+    return selector.scope == SC_SCOPE_STREAM ? sc_mix(pool, selector.stream) : pool;
+}
+
 void sc_selectors_add(sc_arena *arena, sc_selectors *list, sc_selector selector) {
-    SC_EACH (known, list)
-        if (sc_selector_matches(*known, selector.pool, selector.stream))
-            return;
-    *SC_PUSH(arena, list) = selector;
+    list->places.arena = arena;
+    uint64_t *place = sc_index_at(&list->places, sc_selector_key(selector));
+    if (*place)
+        return;
+    *SC_PUSH(arena, &list->all) = selector;
+    *place = list->all.count;
 }
 
 void sc_selector_add_json(sc_json to, const char *prefix, sc_selector selector) {
@@ -117,28 +134,14 @@ void sc_selector_add_json(sc_json to, const char *prefix, sc_selector selector) 
         sc_json_add_int(to, sc_format(to.arena, "%sstream", prefix), selector.stream);
 }
 
-void sc_usage_add_json(sc_json to, const char *prefix, const sc_usage *usage) {
+void sc_usage_add_json(sc_json to, const sc_usage *usage) {
     for (size_t i = 0; i < SC_USAGE_METRICS; i++)
-        sc_json_add_int(to, sc_format(to.arena, "%s%s", prefix, sc_usage_names[i]), usage->of[i]);
+        sc_json_add_int(to, sc_usage_names[i], usage->of[i]);
 }
 
-bool sc_usage_is_zero(const sc_usage *usage) {
-    for (size_t i = 0; i < SC_USAGE_METRICS; i++)
-        if (usage->of[i])
-            return false;
-    return true;
-}
-
-sc_usage sc_usage_change(const sc_usage *before, const sc_usage *after) {
-    sc_usage change;
-    for (size_t i = 0; i < SC_USAGE_METRICS; i++)
-        change.of[i] = after->of[i] - before->of[i];
-    return change;
-}
-
-bool sc_observation_read(yyjson_val *json, sc_observation *out) {
-    *out = (sc_observation){.pool.device = sc_json_int(json, "device_index", -1),
-                            .stream = sc_json_int(json, "stream", 0)};
+bool sc_usage_read(yyjson_val *json, sc_stream_usage *out) {
+    *out = (sc_stream_usage){.pool.device = sc_json_int(json, "device_index", -1),
+                             .stream = sc_json_int(json, "stream", 0)};
     yyjson_val *id = sc_json_get(json, "pool_id");
     for (size_t i = 0; i < 2; i++)
         out->pool.id[i] = sc_json_int(yyjson_arr_get(id, i), "", 0);

@@ -36,9 +36,10 @@ typedef struct {
     sc_pool pool;
     int64_t stream;
     sc_usage usage;
-} sc_observation;
+} sc_stream_usage;
 
-typedef SC_VECTOR(sc_observation) sc_observations;
+/* By device, pool and stream, once sorted. */
+typedef SC_VECTOR(sc_stream_usage) sc_stream_usages;
 
 enum { SC_MAX_OBSERVATIONS = 4096 };
 
@@ -58,27 +59,31 @@ typedef struct {
     int64_t stream;
 } sc_selector;
 
-typedef SC_VECTOR(sc_selector) sc_selectors;
+/* Without repeats. Start with `{0}`. */
+typedef struct {
+    SC_VECTOR(sc_selector) all;
+    sc_index places; /* by sc_selector_key, plus 1 */
+} sc_selectors;
 
 extern const char *const sc_scope_names[3];
 
-/* By device, pool and stream. */
-sc_observations sc_usage_observe(sc_arena *arena, const sc_snapshot *snapshot);
+sc_stream_usages sc_usage_observe(sc_arena *arena, const sc_snapshot *snapshot);
+void sc_usage_sort(sc_stream_usages *observations);
 
-bool sc_selector_matches(sc_selector selector, sc_pool pool, int64_t stream);
-sc_usage sc_usage_sum(const sc_observations *observations, sc_selector selector);
+/* `observations` are sorted. */
+sc_usage sc_usage_sum(const sc_stream_usages *observations, sc_selector selector);
 
-/* Adds the selector unless `list` has its like. */
+/* The same for any two that select the same. */
+uint64_t sc_selector_key(sc_selector selector);
+
 void sc_selectors_add(sc_arena *arena, sc_selectors *list, sc_selector selector);
 
 /* Adds `scope`, or `device_index`, `pool_id` and `stream` as far as they apply, each after `prefix`. */
 void sc_selector_add_json(sc_json to, const char *prefix, sc_selector selector);
 
-void sc_usage_add_json(sc_json to, const char *prefix, const sc_usage *usage);
-bool sc_usage_is_zero(const sc_usage *usage);
-sc_usage sc_usage_change(const sc_usage *before, const sc_usage *after);
+void sc_usage_add_json(sc_json to, const sc_usage *usage);
 
 /* False if a stored statistic is missing or impossible. */
-bool sc_observation_read(yyjson_val *json, sc_observation *out);
+bool sc_usage_read(yyjson_val *json, sc_stream_usage *out);
 
 #endif

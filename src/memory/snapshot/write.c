@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "memory/snapshot/snapshot.h"
+#include "run/origin.h"
 
 void sc_pool_add_id(sc_json to, const char *key, sc_pool pool) {
     sc_json id = sc_json_add_array(to, key);
@@ -30,10 +31,7 @@ static frame_kind interest(const sc_call_frame *frame) {
         return BACKWARD_NODE;
     if (!sc_ends_with(file, ".py") && file[0] != '<')
         return sc_starts_with(frame->function, "at::_ops::") ? OPERATOR : NATIVE;
-    return sc_contains(file, "site-packages") || sc_contains(file, "dist-packages") ||
-                   sc_contains(file, "/lib/python") || sc_starts_with(file, "<frozen")
-               ? LIBRARY
-               : OWN_CODE;
+    return sc_origin_of(NULL, file, frame->function).owner == SC_OWNER_USER ? OWN_CODE : LIBRARY;
 }
 
 const char *sc_call_stack_label(sc_arena *arena, const sc_call_stack *stack, size_t depth) {

@@ -43,25 +43,13 @@
 #define SC_TENSORS_COMPARE_ANALYSIS_H
 
 #include "base/observer.h"
-#include "document/document.h"
+#include "bundle/analysis.h"
 #include "tensors/run.h"
-
-typedef struct {
-    sc_json json;
-    sc_document *document;
-    bool ok; /* a summary, or a match */
-} sc_tensor_report;
 
 /* `memory` and `observer` may be NULL. A mismatch is an answer. SC_ERR_USAGE is for options and labels that make no
  * sense, and SC_ERR_INPUT for a damaged bundle or runs that are not one group. */
 SC_MUST_USE sc_status sc_tensor_analyse(sc_arena *arena, const char *name, yyjson_val *arguments,
-                                        const sc_tensor_memory *memory, const sc_observer *observer,
-                                        sc_tensor_report *out, sc_error *err);
-
-/* Writes report.txt, report.json, report.html, and observations.csv, rank_points.csv and rank_comparisons.csv where
- * they apply. A folder that is not empty needs `overwrite` (else SC_ERR_USAGE), which replaces or removes only files of
- * those names. Gives the paths. */
-SC_MUST_USE sc_status sc_tensor_report_write(const sc_tensor_report *report, const char *folder, bool overwrite,
-                                             sc_strings *written, sc_error *err);
+                                        const sc_tensor_memory *memory, const sc_observer *observer, sc_analysis *out,
+                                        sc_error *err);
 
 #endif

@@ -22,27 +22,26 @@ static void decide(sc_observation_result *result, sc_agreement status, const cha
     result->reason = reason;
 }
 
-static const char *dtype_of(const sc_tensor_observation *observation) {
-    bool stands_in = observation->entry && observation->entry->stored_as;
-    return stands_in ? observation->entry->stored_as : sc_dtypes[observation->tensor.dtype].name;
-}
-
-static const char *metadata_conflict(const comparer *c, const sc_tensor_observation *a,
-                                     const sc_tensor_observation *b) {
+/* Gives the reason, or NULL. */
+static const char *metadata_conflict(const comparer *c, sc_observation_result *result) {
+    const sc_tensor_observation *a = result->reference, *b = result->candidate;
     size_t dimensions = a->tensor.dimensions;
     if (!sc_tensor_same_shape(&a->tensor, &b->tensor))
         return sc_format(c->arena, "shape differs: %s against %s",
                          sc_say_integers(c->scratch, a->tensor.shape, dimensions),
                          sc_say_integers(c->scratch, b->tensor.shape, b->tensor.dimensions));
     if (!c->rules->ignore_layout && a->strides && b->strides &&
-        memcmp(a->strides, b->strides, dimensions * sizeof *a->strides) != 0)
+        memcmp(a->strides, b->strides, dimensions * sizeof *a->strides) != 0) {
+        result->advice = "Values were not compared where strides differ; `--ignore-layout` compares them.";
         return sc_format(c->arena, "stride differs: %s against %s", sc_say_integers(c->scratch, a->strides, dimensions),
                          sc_say_integers(c->scratch, b->strides, dimensions));
-    bool both_known = sc_equal(dtype_of(a), sc_dtypes[a->tensor.dtype].name) &&
-                      sc_equal(dtype_of(b), sc_dtypes[b->tensor.dtype].name);
-    if (!sc_equal(dtype_of(a), dtype_of(b)) && !(c->rules->promote_dtypes && both_known))
-        return sc_format(c->arena, "dtype differs: %.20s against %.20s", dtype_of(a), dtype_of(b));
-    return NULL;
+    }
+    bool both_known =
+        sc_equal(a->dtype, sc_dtypes[a->tensor.dtype].name) && sc_equal(b->dtype, sc_dtypes[b->tensor.dtype].name);
+    if (sc_equal(a->dtype, b->dtype) || (c->rules->promote_dtypes && both_known))
+        return NULL;
+    result->advice = "Values were not compared where dtypes differ; `--promote-dtypes` compares them.";
+    return sc_format(c->arena, "dtype differs: %.20s against %.20s", a->dtype, b->dtype);
 }
 
 static sc_tensor_difference *start_difference(const comparer *c, sc_observation_result *result) {
@@ -62,6 +61,9 @@ static void judge_values(const comparer *c, sc_observation_result *result) {
     sc_text reason = {.arena = c->arena};
     sc_text_format(&reason, "%s of %s values %s", sc_say_number(c->scratch, (double)d->mismatch_count),
                    sc_say_number(c->scratch, (double)d->count), d->mismatch_count == 1 ? "differs" : "differ");
+    if (d->first_mismatch == SIZE_MAX ||
+        (isnan(sc_scalar_number(d->reference_value)) && isnan(sc_scalar_number(d->candidate_value))))
+        result->advice = "NaN does not match NaN, except with `--equal-nan`.";
     if (d->first_mismatch == SIZE_MAX) {
         sc_text_add(&reason, ": NaN on both sides");
     } else {
@@ -109,13 +111,13 @@ static sc_status digest_of(comparer *c, sc_point_reader *reader, const sc_tensor
     return status == SC_OK ? sc_stream_finish(&stream, out, c->err) : status;
 }
 
-static void judge_identical(const comparer *c, sc_observation_result *result, yyjson_val *summary) {
+static void judge_identical(const comparer *c, sc_observation_result *result, const sc_tensor_summary *summary) {
     sc_tensor_difference *d = start_difference(c, result);
     d->count = sc_tensor_count(&result->reference->tensor);
-    d->reference_l2 = d->candidate_l2 = sc_json_number(summary, "l2_norm", NAN);
+    d->reference_l2 = d->candidate_l2 = summary->l2_norm;
     d->first_mismatch = SIZE_MAX;
     if (!d->tolerance.exact && !d->tolerance.equal_nan)
-        d->mismatch_count = d->nonfinite_mismatch_count = (size_t)sc_json_int(summary, "nan_count", 0);
+        d->mismatch_count = d->nonfinite_mismatch_count = summary->nan_count;
     judge_values(c, result);
 }
 
@@ -125,9 +127,9 @@ static sc_status compare_digests(comparer *c, sc_observation_result *result) {
     sc_status status = digest_of(c, &c->reference, a, &first);
     if (status != SC_OK || (status = digest_of(c, &c->candidate, b, &second)) != SC_OK)
         return status;
-    yyjson_val *summary = sc_json_get((a->has_payload ? b : a)->record, "summary");
+    const sc_tensor_summary *summary = &(a->has_payload ? b : a)->summary;
     bool same_dtype = a->tensor.dtype == b->tensor.dtype;
-    bool nans_may_differ = c->rules->tolerance.equal_nan && sc_json_int(summary, "nan_count", 0);
+    bool nans_may_differ = c->rules->tolerance.equal_nan && summary->nan_count;
     if ((same_dtype || !sc_tensor_count(&a->tensor)) && sc_equal(first.digits, second.digits))
         judge_identical(c, result, summary);
     else if (same_dtype && c->rules->tolerance.exact && !nans_may_differ)
@@ -138,6 +140,9 @@ static sc_status compare_digests(comparer *c, sc_observation_result *result) {
                          a->has_payload   ? "the candidate kept only a summary"
                          : b->has_payload ? "the reference kept only a summary"
                                           : "only summaries were kept"));
+    if (result->status == SC_TENSORS_INCONCLUSIVE)
+        result->advice =
+            "A summary cannot show whether values are close; record those tensors with `payload=\"full\"`.";
     return SC_OK;
 }
 
@@ -148,7 +153,8 @@ static sc_status compare_observations(comparer *c, sc_observation_result *result
     }
     sc_status status = SC_OK;
     c->scratch = sc_arena_new();
-    const char *conflict = metadata_conflict(c, result->reference, result->candidate);
+    const char *conflict = metadata_conflict(c, result);
+    result->differs_in_form = conflict;
     if (conflict)
         decide(result, SC_TENSORS_MISMATCH, "metadata", conflict);
     else if (result->reference->has_payload && result->candidate->has_payload)
@@ -162,13 +168,11 @@ static sc_status compare_observations(comparer *c, sc_observation_result *result
 /* An eager probe keeps the last call of a name as invocation 0, where a capture keeps the first. */
 static void note_overwrites(sc_arena *arena, const sc_tensor_point *eager, const sc_tensor_point *other,
                             sc_strings *warnings) {
-    yyjson_val *overwrites = sc_json_get(eager->record, "eager_overwrites"), *name, *count;
-    size_t i, n;
-    yyjson_obj_foreach (overwrites, i, n, name, count)
-        if (yyjson_get_num(count) > 0 && sc_tensor_point_find(other, yyjson_get_str(name), 1))
+    SC_EACH (name, &eager->overwritten)
+        if (sc_tensor_point_find(other, *name, 1))
             *SC_PUSH(arena, warnings) = sc_format(
                 arena, "\"%s\" was overwritten by later eager calls, so its last value is compared with a first one.",
-                yyjson_get_str(name));
+                *name);
 }
 
 static void add_warnings(sc_arena *arena, sc_point_result *result) {
@@ -179,14 +183,13 @@ static void add_warnings(sc_arena *arena, sc_point_result *result) {
         same_keys &= each->reference && each->candidate;
         same_order &= same_keys && each->candidate == &result->candidate->observations.items[i];
     }
-    if (same_keys && !same_order && sides[0]->record && sides[1]->record)
+    if (same_keys && !same_order && sides[0]->bundle->manifest && sides[1]->bundle->manifest)
         *SC_PUSH(arena, &result->warnings) = "The tensors were observed in another order; they are paired by name.";
     if (!result->observations.count)
         *SC_PUSH(arena, &result->warnings) = "A point holds no tensor on either side, so its match says nothing.";
     for (size_t i = 0; i < SC_COUNT(sides); i++) {
         note_overwrites(arena, sides[i], sides[1 - i], &result->warnings);
-        sc_strings recorded = sc_json_strings(arena, sides[i]->record, "warnings");
-        SC_EACH (warning, &recorded)
+        SC_EACH (warning, &sides[i]->warnings)
             sc_strings_add_once(arena, &result->warnings, *warning);
     }
 }

@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "tensors/kernels/difference.h"
-#include "tensors/run.h"
+#include "tensors/point.h"
 
 /* Of several, the largest holds. */
 typedef enum { SC_TENSORS_MATCH, SC_TENSORS_INCONCLUSIVE, SC_TENSORS_MISMATCH } sc_agreement;
@@ -18,6 +18,8 @@ typedef struct {
     const sc_tensor_observation *reference, *candidate; /* one may be NULL */
     sc_agreement status;
     const char *kind, *reason;
+    const char *advice;   /* the way around what kept the values from matching or from being compared, or NULL */
+    bool differs_in_form; /* in shape, strides or dtype */
     const sc_tensor_difference *difference; /* NULL where the values could not be compared */
 } sc_observation_result;
 

@@ -13,14 +13,10 @@ typedef struct {
     const char *first_nan, *first_infinity;
 } totals;
 
-static double count_infinities(yyjson_val *record) {
-    return sc_json_number(record, "summary.pos_inf_count", 0) + sc_json_number(record, "summary.neg_inf_count", 0);
-}
-
 static void count_point(sc_arena *arena, totals *sum, const sc_tensor_point *point, const char *of_rank) {
     SC_EACH (observation, &point->observations) {
-        double nans = sc_json_number(observation->record, "summary.nan_count", 0);
-        double infinities = count_infinities(observation->record);
+        double nans = (double)observation->summary.nan_count;
+        double infinities = (double)(observation->summary.pos_inf_count + observation->summary.neg_inf_count);
         sum->observations++;
         sum->full += observation->has_payload;
         sum->bytes += (double)sc_tensor_bytes(&observation->tensor);
@@ -28,26 +24,27 @@ static void count_point(sc_arena *arena, totals *sum, const sc_tensor_point *poi
         sum->infinities += infinities;
         if (!(nans > 0 && !sum->first_nan) && !(infinities > 0 && !sum->first_infinity))
             continue;
-        const char *place = sc_format(arena, "\"%s\"%s%s", sc_tensor_observation_say(arena, observation),
-                                      point->record ? sc_format(arena, " at point \"%s\"", point->label) : "", of_rank);
+        const char *place =
+            sc_format(arena, "\"%s\"%s%s", sc_tensor_observation_say(arena, observation),
+                      point->bundle->manifest ? sc_format(arena, " at point \"%s\"", point->label) : "", of_rank);
         sum->first_nan = nans > 0 && !sum->first_nan ? place : sum->first_nan;
         sum->first_infinity = infinities > 0 && !sum->first_infinity ? place : sum->first_infinity;
     }
 }
 
-static void add_totals(sc_json to, const totals *sum) {
-    sc_json_add_int(to, "observation_count", (int64_t)sum->observations);
-    sc_json_add_int(to, "full_payload_count", (int64_t)sum->full);
-    sc_json_add_int(to, "summary_payload_count", (int64_t)(sum->observations - sum->full));
-    sc_json_add_int(to, "total_bytes", (int64_t)fmin(sum->bytes, 0x1p62));
-    sc_json_add_int(to, "nan_count", (int64_t)fmin(sum->nans, 0x1p62));
-    sc_json_add_int(to, "inf_count", (int64_t)fmin(sum->infinities, 0x1p62));
+static void add_totals(sc_row *row, const totals *sum) {
+    sc_row_number(row, "observation_count", ">tensors", (int64_t)sum->observations, SC_UNIT_COUNT);
+    sc_row_number(row, "full_payload_count", ">in full", (int64_t)sum->full, SC_UNIT_COUNT);
+    sc_row_number(row, "summary_payload_count", NULL, (int64_t)(sum->observations - sum->full), SC_UNIT_COUNT);
+    sc_row_number(row, "total_bytes", ">size", (int64_t)fmin(sum->bytes, 0x1p62), SC_UNIT_BYTES);
+    sc_row_number(row, "nan_count", ">NaN", (int64_t)fmin(sum->nans, 0x1p62), SC_UNIT_COUNT);
+    sc_row_number(row, "inf_count", ">infinite", (int64_t)fmin(sum->infinities, 0x1p62), SC_UNIT_COUNT);
 }
 
 /* An infinity is often meant, as in an attention mask, so only a NaN is bad news. */
 static void give_verdict(sc_tensor_analysis *a, const char *whole, const totals *sum) {
     sc_text text = {.arena = a->arena};
-    sc_text_format(&text, "%s%s, %s.", whole, sc_tensor_say_count(a->arena, sum->observations, "tensor"),
+    sc_text_format(&text, "%s%s, %s.", whole, sc_say_several(a->arena, sum->observations, "tensor"),
                    sc_say_bytes(a->arena, sum->bytes));
     if (sum->first_nan)
         sc_text_format(&text, " The first NaN is in %s.", sum->first_nan);
@@ -55,104 +52,62 @@ static void give_verdict(sc_tensor_analysis *a, const char *whole, const totals 
         sc_text_format(&text, " The first infinity is in %s.", sum->first_infinity);
     if (sum->observations && !sum->first_nan && !sum->first_infinity)
         sc_text_add(&text, " Every value is finite.");
-    sc_json_add_string(a->json, "verdict", sc_text_string(&text));
-    sc_document_verdict(a->document, sum->first_nan ? SC_TONE_BAD : SC_TONE_NEUTRAL, sc_text_string(&text));
+    sc_result_verdict(a->result, sum->first_nan ? SC_TONE_BAD : SC_TONE_NEUTRAL, sc_text_string(&text));
 }
 
-/* Adds the point's totals to `to`, and its row to the table. */
-static void add_point(sc_tensor_analysis *a, sc_json to, sc_strings *table, const sc_tensor_point *point) {
+static void add_point(sc_row *row, const sc_tensor_point *point) {
     totals sum = {0};
-    count_point(a->arena, &sum, point, "");
-    sc_json_add_read(to, "replay_index", sc_json_get(point->record, "replay_index"));
-    add_totals(to, &sum);
-    const char *cells[] = {
-        sc_format(a->arena, "%" PRId64, point->bundle->rank),
-        point->label,
-        sc_say_number(a->arena, (double)sum.observations),
-        sc_say_number(a->arena, (double)sum.full),
-        sc_say_bytes(a->arena, sum.bytes),
-        sc_say_number(a->arena, sum.nans),
-        sc_say_number(a->arena, sum.infinities),
-    };
-    for (size_t i = 0; i < SC_COUNT(cells); i++)
-        *SC_PUSH(a->arena, table) = cells[i];
-}
-
-static void show_points(sc_tensor_analysis *a, const sc_strings *table, bool with_rank) {
-    const char *headings[] = {
-        with_rank ? ">rank" : NULL, "point", ">tensors", ">in full", ">size", ">NaN", ">infinite"};
-    sc_tensor_show_table(a, "Points", headings, SC_COUNT(headings), table, table);
+    count_point(row->json.arena, &sum, point, "");
+    sc_json_add_read(row->json, "replay_index", point->replay_index);
+    add_totals(row, &sum);
 }
 
 static sc_status measure(sc_tensor_analysis *a, sc_point_reader *reader, sc_tensor_observation *observation) {
     sc_tensor_stream stream;
-    sc_tensor_summary summary = {0};
-    sc_tensor_summary_add(&summary, observation->tensor.dtype, NULL, 0);
+    sc_tensor_summary_add(&observation->summary, observation->tensor.dtype, NULL, 0);
+    observation->has_summary = true;
     sc_status status = sc_stream_open(a->arena, reader, observation, &stream, a->err);
     while (status == SC_OK && stream.left) {
         const void *data;
         size_t count;
         if ((status = sc_stream_next(&stream, &data, &count, a->err)) == SC_OK)
-            sc_tensor_summary_add(&summary, observation->tensor.dtype, data, count);
+            sc_tensor_summary_add(&observation->summary, observation->tensor.dtype, data, count);
     }
-    sc_json record = {a->arena, a->json.doc, yyjson_val_mut_copy(a->json.doc, observation->record)};
-    sc_describe_summary(sc_json_add_object(record, "summary"), &summary);
-    observation->record = sc_json_freeze(record);
     return status;
 }
 
-static const char *say_statistic(sc_arena *arena, yyjson_val *record, const char *path) {
-    double value = sc_json_number(record, path, NAN);
-    return isnan(value) ? NULL : sc_format(arena, "%.4g", value);
+static void show_statistic(sc_row *row, const char *heading, double value) {
+    sc_row_text(row, NULL, heading, isfinite(value) ? sc_format(row->json.arena, "%.4g", value) : "-");
 }
 
-static void add_tensor_row(sc_arena *arena, sc_strings *table, const sc_tensor_point *point,
+static void add_tensor_row(sc_tensor_analysis *a, const sc_tensor_point *point,
                            const sc_tensor_observation *observation) {
-    yyjson_val *record = observation->record;
-    const char *cells[] = {
-        point->label,
-        sc_tensor_observation_say(arena, observation),
-        sc_json_string(record, "dtype", NULL),
-        sc_say_integers(arena, observation->tensor.shape, observation->tensor.dimensions),
-        say_statistic(arena, record, "summary.minimum"),
-        say_statistic(arena, record, "summary.maximum"),
-        say_statistic(arena, record, "summary.mean"),
-        say_statistic(arena, record, "summary.std"),
-        sc_say_number(arena, sc_json_number(record, "summary.nan_count", 0)),
-        sc_say_number(arena, count_infinities(record)),
-    };
-    for (size_t i = 0; i < SC_COUNT(cells); i++)
-        *SC_PUSH(arena, table) = cells[i];
-}
-
-/* In the terminal, the tensors with a NaN come first. */
-static void show_tensors(sc_tensor_analysis *a, const sc_tensor_run *run) {
-    const char *headings[] = {run->count > 1 ? "point" : NULL,
-                              "tensor",
-                              "dtype",
-                              "shape",
-                              ">min",
-                              ">max",
-                              ">mean",
-                              ">std",
-                              ">NaN",
-                              ">infinite"};
-    sc_strings all = {0}, shown = {0}, others = {0};
-    for (const sc_tensor_point *point = run->points; point < run->points + run->count; point++)
-        SC_EACH (observation, &point->observations) {
-            add_tensor_row(a->arena, &all, point, observation);
-            sc_strings *part = sc_json_int(observation->record, "summary.nan_count", 0) ? &shown : &others;
-            for (size_t i = all.count - SC_COUNT(headings); i < all.count; i++)
-                *SC_PUSH(a->arena, part) = all.items[i];
-        }
-    SC_EACH (cell, &others)
-        *SC_PUSH(a->arena, &shown) = *cell;
-    sc_tensor_show_table(a, "Tensors", headings, SC_COUNT(headings), &shown, &all);
+    const sc_tensor *tensor = &observation->tensor;
+    const sc_tensor_summary *summary = &observation->summary;
+    sc_row *row = sc_table_row(&a->tables[SC_TENSOR_TABLE]);
+    row->is_urgent = summary->nan_count;
+    sc_row_text(row, "point", point->bundle->points.count > 1 ? "point" : NULL, point->label);
+    sc_row_text(row, "name", NULL, observation->name);
+    sc_row_number(row, "invocation_index", NULL, observation->invocation_index, SC_UNIT_INDEX);
+    sc_row_text(row, NULL, "tensor", sc_tensor_observation_say(a->arena, observation));
+    sc_describe_integers(row->json, "shape", tensor->shape, tensor->dimensions);
+    sc_row_text(row, "dtype", "dtype", observation->dtype);
+    sc_row_text(row, NULL, "shape", sc_say_integers(a->arena, tensor->shape, tensor->dimensions));
+    sc_row_number(row, "nbytes", NULL, (int64_t)sc_tensor_bytes(tensor), SC_UNIT_BYTES);
+    sc_row_text(row, "payload", NULL, observation->payload);
+    sc_row_text(row, "sha256", NULL, observation->sha256);
+    sc_describe_summary(row->json, "summary_", summary);
+    show_statistic(row, ">min", summary->minimum);
+    show_statistic(row, ">max", summary->maximum);
+    show_statistic(row, ">mean", summary->mean);
+    show_statistic(row, ">std", summary->std);
+    sc_row_number(row, NULL, ">NaN", (int64_t)summary->nan_count, SC_UNIT_COUNT);
+    sc_row_number(row, NULL, ">infinite", (int64_t)(summary->pos_inf_count + summary->neg_inf_count), SC_UNIT_COUNT);
 }
 
 sc_status sc_tensor_analyse_summary(sc_tensor_analysis *a) {
     sc_tensor_run run;
-    sc_status status = sc_tensor_analysis_open(a, "bundle", &run);
+    sc_status status = sc_tensor_analysis_open(a, "bundle", &a->request.bundle, &run);
     if (status != SC_OK)
         return status;
     sc_point_reader reader = {a->arena, run.points, a->observer};
@@ -162,37 +117,35 @@ sc_status sc_tensor_analyse_summary(sc_tensor_analysis *a) {
     totals sum = {0};
     for (size_t i = 0; i < run.count; i++)
         count_point(a->arena, &sum, &run.points[i], "");
-    give_verdict(
-        a, run.is_checkpoint ? "" : sc_format(a->arena, "%s, ", sc_tensor_say_count(a->arena, run.count, "point")),
-        &sum);
-    sc_tensor_run_describe(sc_json_add_object(a->json, "bundle"), &run);
-    add_totals(a->json, &sum);
-    sc_json labels = sc_json_add_array(a->json, "point_labels"), points = sc_json_add_array(a->json, "points");
-    sc_strings table = {0};
-    for (size_t i = 0; i < run.count; i++) {
-        sc_json point = sc_json_add_object(points, NULL);
-        sc_json_add_int(point, "index", sc_json_int(run.points[i].record, "index", 0));
-        sc_json_add_string(point, "label", run.points[i].label);
-        sc_json_add_string(labels, NULL, run.points[i].label);
-        add_point(a, point, &table, &run.points[i]);
-        sc_json observations = sc_json_add_array(point, "observations");
-        SC_EACH (observation, &run.points[i].observations)
-            sc_json_add_read(observations, NULL, observation->record);
+    give_verdict(a, run.is_checkpoint ? "" : sc_format(a->arena, "%s, ", sc_say_several(a->arena, run.count, "point")),
+                 &sum);
+    add_totals(&(sc_row){a->result.json, .is_hidden = true}, &sum);
+    sc_result_text(a->result, NULL, "Source", run.bundle->origin);
+    if (run.is_checkpoint)
+        a->tables[SC_POINT_TABLE].title = NULL;
+    else
+        sc_result_say(a->result, "Run", "%s (%s)", run.bundle->name,
+                      run.bundle->execution ? run.bundle->execution : "execution not recorded");
+    sc_json labels = sc_json_add_array(a->result.json, "point_labels");
+    sc_table_start(&a->tables[SC_POINT_TABLE]);
+    for (const sc_tensor_point *point = run.points; point < run.points + run.count; point++) {
+        sc_row *row = sc_table_row(&a->tables[SC_POINT_TABLE]);
+        sc_row_number(row, "index", NULL, point->index, SC_UNIT_INDEX);
+        sc_row_text(row, "label", "point", point->label);
+        sc_json_add_string(labels, NULL, point->label);
+        add_point(row, point);
+        sc_json observations = sc_json_add_array(row->json, "observations");
+        SC_EACH (observation, &point->observations) {
+            sc_tensor_observation_add_json(observations, NULL, observation);
+            add_tensor_row(a, point, observation);
+        }
     }
-    sc_document_fact(a->document, "Source", run.bundle->origin);
-    if (!run.is_checkpoint) {
-        sc_document_fact(a->document, "Run",
-                         sc_format(a->arena, "%s (%s)", run.bundle->name,
-                                   sc_json_string(run.bundle->manifest, "execution", "execution not recorded")));
-        show_points(a, &table, false);
-    }
-    show_tensors(a, &run);
     return SC_OK;
 }
 
 sc_status sc_tensor_analyse_group(sc_tensor_analysis *a) {
     sc_tensor_group group;
-    sc_status status = sc_tensor_analysis_open_group(a, "group", &group);
+    sc_status status = sc_tensor_analysis_open_group(a, &a->request.group, &group);
     if (status != SC_OK)
         return status;
     const sc_tensor_run *end = group.runs + group.bundles.members.count;
@@ -204,22 +157,20 @@ sc_status sc_tensor_analyse_group(sc_tensor_analysis *a) {
                 count_point(a->arena, &sum, &run->points[i],
                             sc_format(a->arena, " of rank %" PRId64, run->bundle->rank));
     give_verdict(a,
-                 sc_format(a->arena, "%s, %s, ", sc_tensor_say_count(a->arena, group.bundles.members.count, "rank"),
-                           sc_tensor_say_count(a->arena, longest, "point")),
+                 sc_format(a->arena, "%s, %s, ", sc_say_several(a->arena, group.bundles.members.count, "rank"),
+                           sc_say_several(a->arena, longest, "point")),
                  &sum);
-    sc_json_add_string(a->json, "name", group.bundles.longest->name);
-    sc_bundle_group_add_json(a->json, &group.bundles);
-    sc_json rows = sc_json_add_array(a->json, "rank_points");
-    sc_strings table = {0};
+    sc_result_text(a->result, NULL, "Source", group.bundles.origin);
+    sc_json_add_string(a->result.json, "name", group.bundles.longest->name);
+    sc_bundle_group_add_json(a->result.json, &group.bundles);
+    sc_table_start(&a->tables[SC_RANK_POINT_TABLE]);
     for (const sc_tensor_run *run = group.runs; run < end; run++)
         for (size_t i = 0; i < run->count; i++) {
-            sc_json row = sc_json_add_object(rows, NULL);
-            sc_json_add_int(row, "rank", run->bundle->rank);
-            sc_json_add_int(row, "point_index", (int64_t)i);
-            sc_json_add_string(row, "point_label", run->points[i].label);
-            add_point(a, row, &table, &run->points[i]);
+            sc_row *row = sc_table_row(&a->tables[SC_RANK_POINT_TABLE]);
+            sc_row_number(row, "rank", ">rank", run->bundle->rank, SC_UNIT_INDEX);
+            sc_row_number(row, "point_index", NULL, (int64_t)i, SC_UNIT_INDEX);
+            sc_row_text(row, "point_label", "point", run->points[i].label);
+            add_point(row, &run->points[i]);
         }
-    sc_document_fact(a->document, "Source", group.origin);
-    show_points(a, &table, true);
     return SC_OK;
 }

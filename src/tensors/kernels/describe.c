@@ -37,18 +37,31 @@ void sc_describe_scalar(sc_json to, const char *key, sc_scalar scalar) {
         sc_json_add_string(to, key, isnan(number) ? "nan" : number > 0 ? "inf" : "-inf");
 }
 
-void sc_describe_summary(sc_json to, const sc_tensor_summary *summary) {
-    sc_json_add_int(to, "numel", (int64_t)summary->count);
-    sc_json_add_int(to, "finite_count", (int64_t)summary->finite_count);
-    sc_json_add_int(to, "nan_count", (int64_t)summary->nan_count);
-    sc_json_add_int(to, "pos_inf_count", (int64_t)summary->pos_inf_count);
-    sc_json_add_int(to, "neg_inf_count", (int64_t)summary->neg_inf_count);
-    sc_json_add_int(to, "zero_count", (int64_t)summary->zero_count);
-    sc_describe_number(to, "minimum", summary->minimum);
-    sc_describe_number(to, "maximum", summary->maximum);
-    sc_describe_number(to, "mean", summary->mean);
-    sc_describe_number(to, "std", summary->std);
-    sc_describe_number(to, "l2_norm", summary->l2_norm);
+const sc_field sc_tensor_summary_fields[] = {
+    {SC_FIELD_AS("numel", sc_tensor_summary, count), SC_OR(-1)},
+    {SC_FIELD(sc_tensor_summary, finite_count), SC_OR(-1)},
+    {SC_FIELD(sc_tensor_summary, nan_count), SC_OR(-1)},
+    {SC_FIELD(sc_tensor_summary, pos_inf_count), SC_OR(-1)},
+    {SC_FIELD(sc_tensor_summary, neg_inf_count), SC_OR(-1)},
+    {SC_FIELD(sc_tensor_summary, zero_count)},
+    {SC_FIELD(sc_tensor_summary, minimum)},
+    {SC_FIELD(sc_tensor_summary, maximum)},
+    {SC_FIELD(sc_tensor_summary, mean)},
+    {SC_FIELD(sc_tensor_summary, std)},
+    {SC_FIELD(sc_tensor_summary, l2_norm)},
+    {0},
+};
+
+/* Not sc_fields_write, which rounds. */
+void sc_describe_summary(sc_json to, const char *prefix, const sc_tensor_summary *summary) {
+    for (const sc_field *field = sc_tensor_summary_fields; field->key; field++) {
+        const char *key = *prefix ? sc_format(to.arena, "%s%s", prefix, field->key) : field->key;
+        const void *member = (const char *)summary + field->offset;
+        if (field->type == SC_FIELD_NUMBER)
+            sc_describe_number(to, key, *(const double *)member);
+        else
+            sc_json_add_int(to, key, (int64_t)*(const size_t *)member);
+    }
 }
 
 static void add_count(sc_json to, const char *key, bool is_known, size_t count) {

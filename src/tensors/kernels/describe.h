@@ -2,7 +2,7 @@
 #ifndef SC_TENSORS_KERNELS_DESCRIBE_H
 #define SC_TENSORS_KERNELS_DESCRIBE_H
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "tensors/kernels/difference.h"
 #include "tensors/kernels/summary.h"
 
@@ -12,9 +12,11 @@ void sc_describe_integers(sc_json to, const char *key, const int64_t *values, si
 /* A bool, an integer, a number, or one of the strings "nan", "inf" and "-inf". */
 void sc_describe_scalar(sc_json to, const char *key, sc_scalar scalar);
 
-/* Adds numel, finite_count, nan_count, pos_inf_count, neg_inf_count, zero_count, minimum, maximum, mean, std and
- * l2_norm. */
-void sc_describe_summary(sc_json to, const sc_tensor_summary *summary);
+/* A count of elements that is not stored reads as SIZE_MAX. */
+extern const sc_field sc_tensor_summary_fields[];
+
+/* Adds each of those fields, after `prefix`. */
+void sc_describe_summary(sc_json to, const char *prefix, const sc_tensor_summary *summary);
 
 /* Adds rtol, atol, mismatch_count, mismatch_fraction, nonfinite_mismatch_count, max_abs_error, max_relative_error,
  * mean_abs_error, error_l2, relative_l2_error, reference_l2, candidate_l2, first_mismatch_index (coordinates in
