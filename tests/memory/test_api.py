@@ -115,6 +115,43 @@ def test_missing_history_raises_but_statistics_stand(cuda, harm, error):
         run.compare("start", "step", attribution=EVENTS)
 
 
+def test_attribution_status_says_what_was_asked_for_and_whether_it_is_whole(cuda):
+    def status(report):
+        return {
+            key: (each["requested"], each["available"], each["complete"])
+            for key, each in report.attribution_status.items()
+        }
+
+    off, whole = (False, False, False), (True, True, True)
+    run = recorded(cuda)
+    everything = memory.MemoryAttributionOptions(stacks=True, events=True, lifetimes=True)
+    assert status(run.compare("start", "step")) == {"stacks": off, "events": off, "lifetimes": off}
+    assert status(run.compare("start", "step", attribution=EVENTS)) == {
+        "stacks": off,
+        "events": whole,
+        "lifetimes": off,
+    }
+    assert status(run.timeline(everything)) == {"stacks": whole, "events": whole, "lifetimes": whole}
+    cuda.allocate(MIB, line=None)
+    stacks = recorded(cuda).compare("start", "step", attribution=everything).attribution_status.stacks
+    assert (stacks.requested, stacks.available, stacks.complete) == (True, True, False)
+
+
+def test_every_row_of_a_phase_says_that_its_gaps_add_up(cuda):
+    baseline, candidate = (recorded(cuda, rank=0, world_size=1) for _ in range(2))
+    report = memory.compare_phases(baseline.between("start", "graph"), candidate.between("start", "step"))
+    for rows in report.allocator_scope_decomposition, report.device_decomposition, report.pool_decomposition:
+        assert any(row.start_gap_bytes and row.change_gap_bytes for row in rows)
+        for row in rows:
+            assert row.end_gap_bytes == row.start_gap_bytes + row.candidate_change_bytes - row.baseline_change_bytes
+            assert row.identity_holds is True
+    groups = memory.MemoryRunGroup([baseline]), memory.MemoryRunGroup([candidate])
+    report = memory.compare_run_group_phases(
+        *groups, baseline_start="start", baseline_end="graph", candidate_start="start", candidate_end="step"
+    )
+    assert {row.identity_holds for row in report.phase_aggregates + report.rank_decomposition} == {True}
+
+
 def test_a_pause_in_the_history_is_a_contradiction(cuda):
     with memory.MemoryRecorder() as recorder:
         recorder.record_point("a")

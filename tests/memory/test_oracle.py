@@ -47,6 +47,16 @@ def test_statistics_and_lifecycle(runs):
             assert row[f"delta_{key}"] == getattr(pool.delta, key)
 
 
+@pytest.mark.parametrize("asked", [(), ("stacks",), ("events", "lifetimes")], ids="+".join)
+def test_attribution_status(runs, asked):
+    def status(package, run):
+        options = package.MemoryAttributionOptions(**dict.fromkeys(asked, True))
+        return run.compare("p1", "p4", attribution=options).to_dict()["attribution_status"]
+
+    oracle, theirs, ours = runs
+    assert status(memory, ours) == status(oracle, theirs)
+
+
 @pytest.mark.parametrize(
     "selection", [("all",), ("active_at", "p1"), ("born_between", "p1", "p3")], ids=lambda each: each[0]
 )
