@@ -3,6 +3,7 @@
  * An input of two parts is a header and the data, and gets the right length put before it. */
 #include <string.h>
 
+#include "bundle/payload.h"
 #include "support.h"
 #include "tensors/kernels/describe.h"
 #include "tensors/safetensors.h"
@@ -30,31 +31,40 @@ static void measure(sc_json json, const sc_tensor *tensor, const sc_tensor *othe
     sc_describe_difference(sc_json_add_object(json, "difference"), &difference, tensor);
 }
 
-static void check_stored(sc_arena *arena, const sc_safetensors *parsed, const char *path) {
-    sc_safetensors opened;
-    PROMISE(sc_safetensors_open(arena, path, &opened, NULL) == SC_OK && opened.entries.count == parsed->entries.count);
-    SC_EACH (entry, &parsed->entries) {
-        const sc_safetensors_entry *found = sc_safetensors_find(&opened, entry->name);
-        PROMISE(found && sc_tensor_same_shape(&found->tensor, &entry->tensor));
+/* Opens a file, and reads its tensors. */
+static bool load(sc_arena *arena, const char *path, sc_safetensors *out) {
+    sc_error err;
+    if (sc_safetensors_open(arena, path, out, &err) != SC_OK)
+        return false;
+    SC_EACH (entry, &out->entries) {
         size_t bytes = sc_tensor_bytes(&entry->tensor);
         void *data = sc_arena_alloc(arena, bytes, 1);
-        PROMISE(sc_safetensors_read(&opened, found, 0, sc_tensor_count(&found->tensor), data, NULL) == SC_OK);
-        PROMISE(memcmp(data, entry->tensor.data, bytes) == 0);
+        PROMISE(sc_payload_read(out->fd, path, entry->offset, data, bytes, NULL) == SC_OK);
+        entry->tensor.data = data;
+    }
+    return true;
+}
+
+static void check_copy(sc_arena *arena, const sc_safetensors *original, const char *path) {
+    sc_safetensors copy;
+    PROMISE(load(arena, path, &copy) && copy.entries.count == original->entries.count);
+    SC_EACH (entry, &original->entries) {
+        const sc_safetensors_entry *found = sc_safetensors_find(&copy, entry->name);
+        PROMISE(found && sc_tensor_same_shape(&found->tensor, &entry->tensor));
+        PROMISE(memcmp(found->tensor.data, entry->tensor.data, sc_tensor_bytes(&entry->tensor)) == 0);
     }
 }
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {
-    sc_bytes content = as_file(arena, input);
     sc_safetensors file;
-    sc_error err;
-    if (sc_safetensors_parse(arena, content.bytes, content.length, "in", &file, &err) != SC_OK)
+    if (!load(arena, fuzz_write(arena, "in", as_file(arena, input)), &file))
         return;
     sc_json json = sc_json_new(arena);
     SC_EACH (entry, &file.entries)
         measure(json, &entry->tensor, &file.entries.items[0].tensor);
     fuzz_json(arena, sc_json_write(json, false));
-    check_stored(arena, &file, fuzz_write(arena, "in", content));
     const char *copy = sc_path_join(arena, fuzz_folder(arena), "copy");
+    sc_error err;
     if (sc_safetensors_write(arena, copy, file.entries.items, file.entries.count, NULL, &err) == SC_OK)
-        check_stored(arena, &file, copy);
+        check_copy(arena, &file, copy);
 }

@@ -35,8 +35,7 @@ static const char *conflict(const sc_bundle_group *group, size_t at, const char 
 static void note_differences(sc_arena *arena, sc_bundle_group *group, const sc_bundle *member) {
     static const char *const shared[] = {"run_metadata", "provenance.producer", "provenance.runtime.torch",
                                          "provenance.runtime.cuda"};
-    SC_EACH (warning, &member->warnings)
-        *SC_PUSH(arena, &group->warnings) = *warning;
+    sc_strings_append(arena, &group->warnings, &member->warnings);
     if (!member->group_id || member->world_size < 0)
         sc_strings_add_once(arena, &group->warnings,
                             "Some ranks have no group id or world size, so they may come from different jobs.");

@@ -89,9 +89,8 @@ static sc_status read_header(sc_arena *arena, sc_safetensors *file, const char *
         return sc_fail(err, SC_ERR_INPUT, "%s is not a safetensors file: its header is not an object", file->origin);
     size_t i, n;
     yyjson_obj_foreach (root, i, n, key, about)
-        if (yyjson_equals_str(key, metadata_key))
-            file->metadata = about;
-        else if ((status = read_entry(arena, file, yyjson_get_str(key), about, PREFIX_BYTES + header_bytes, err)))
+        if (!yyjson_equals_str(key, metadata_key) &&
+            (status = read_entry(arena, file, yyjson_get_str(key), about, PREFIX_BYTES + header_bytes, err)))
             return status;
     return check_layout(file, PREFIX_BYTES + header_bytes, file_bytes, err);
 }
@@ -110,19 +109,6 @@ static sc_status header_length(const char *origin, const void *prefix, uint64_t 
                        origin);
     return sc_fail(err, SC_ERR_INPUT,
                    "%s is not a safetensors file, or was cut short: it has no whole header of at most 100 MB", origin);
-}
-
-sc_status sc_safetensors_parse(sc_arena *arena, const void *bytes, size_t length, const char *origin,
-                               sc_safetensors *out, sc_error *err) {
-    *out = (sc_safetensors){origin, -1};
-    size_t header_bytes;
-    sc_status status = header_length(origin, bytes, length, &header_bytes, err);
-    if (status != SC_OK ||
-        (status = read_header(arena, out, (const char *)bytes + PREFIX_BYTES, header_bytes, length, err)) != SC_OK)
-        return status;
-    SC_EACH (entry, &out->entries)
-        entry->tensor.data = (const char *)bytes + entry->offset;
-    return SC_OK;
 }
 
 sc_status sc_safetensors_open(sc_arena *arena, const char *path, sc_safetensors *out, sc_error *err) {
@@ -145,12 +131,6 @@ const sc_safetensors_entry *sc_safetensors_find(const sc_safetensors *file, cons
         return NULL;
     return bsearch(&(sc_safetensors_entry){name}, file->entries.items, file->entries.count, sizeof *file->entries.items,
                    by_name);
-}
-
-sc_status sc_safetensors_read(const sc_safetensors *file, const sc_safetensors_entry *entry, size_t first, size_t count,
-                              void *into, sc_error *err) {
-    size_t width = sc_dtypes[entry->tensor.dtype].bytes;
-    return sc_payload_read(file->fd, file->origin, entry->offset + first * width, into, count * width, err);
 }
 
 /* Wider types first, so that each tensor is aligned. */

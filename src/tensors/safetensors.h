@@ -2,7 +2,8 @@
 #ifndef SC_TENSORS_SAFETENSORS_H
 #define SC_TENSORS_SAFETENSORS_H
 
-#include "base/json.h"
+#include "base/error.h"
+#include "base/vector.h"
 #include "tensors/kernels/tensor.h"
 
 enum { SC_SAFETENSORS_MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
@@ -19,24 +20,15 @@ typedef struct {
 
 typedef struct {
     const char *origin;                      /* what messages call it */
-    int fd;                                  /* -1 if it was parsed from memory; closed with the arena */
+    int fd;                                  /* closed with the arena */
     SC_VECTOR(sc_safetensors_entry) entries; /* in strcmp order */
-    yyjson_val *metadata;                    /* may be NULL */
 } sc_safetensors;
 
-/* A whole file in memory; each `tensor.data` points into it. Tensors must fill the file, with no gap or overlap. */
-SC_MUST_USE sc_status sc_safetensors_parse(sc_arena *arena, const void *bytes, size_t length, const char *origin,
-                                           sc_safetensors *out, sc_error *err);
-
-/* The same checks, but reads only the header; each `tensor.data` is NULL. */
+/* Reads only the header, so each `tensor.data` is NULL. Tensors must fill the file, with no gap or overlap. */
 SC_MUST_USE sc_status sc_safetensors_open(sc_arena *arena, const char *path, sc_safetensors *out, sc_error *err);
 
 /* NULL if there is none. */
 const sc_safetensors_entry *sc_safetensors_find(const sc_safetensors *file, const char *name);
-
-/* Copies `count` elements of an opened file's tensor, from element `first` on. They must exist. */
-SC_MUST_USE sc_status sc_safetensors_read(const sc_safetensors *file, const sc_safetensors_entry *entry, size_t first,
-                                          size_t count, void *into, sc_error *err);
 
 /* Readers see the whole file or none. `metadata` has keys and values in turn, and may be NULL. Names must differ, and
  * none may be "__metadata__". No tensor's data is copied. */

@@ -80,6 +80,19 @@ static void a_run_in_memory_compares_with_a_bundle(void **state) {
     assert_contains(err.message, "neither in memory nor in a bundle");
 }
 
+/* Whatever opens must lie within the file. */
+static sc_status open_as_safetensors(const char *path, const char *bytes, size_t length) {
+    sc_arena *arena = sc_arena_new();
+    sc_safetensors file;
+    assert_int_equal(sc_file_write(path, bytes, length, NULL), SC_OK);
+    sc_status status = sc_safetensors_open(arena, path, &file, NULL);
+    if (status == SC_OK)
+        SC_EACH (entry, &file.entries)
+            assert_true(entry->offset + sc_tensor_bytes(&entry->tensor) <= length);
+    sc_arena_free(arena);
+    return status;
+}
+
 static void damaged_safetensors_are_refused_or_stay_in_bounds(void **state) {
     const char *path = sc_path_join(*state, scratch_folder(*state), "x.safetensors");
     sc_safetensors_entry entries[] = {{"a", inputs[0].tensor}, {"b", inputs[1].tensor}, {"c", inputs[3].tensor}};
@@ -87,17 +100,15 @@ static void damaged_safetensors_are_refused_or_stay_in_bounds(void **state) {
     sc_safetensors file;
     assert_int_equal(sc_safetensors_write(*state, path, entries, SC_COUNT(entries), NULL, NULL), SC_OK);
     assert_int_equal(sc_file_read(*state, path, 1000, &whole, NULL), SC_OK);
-    assert_int_equal(sc_safetensors_parse(*state, whole.bytes, whole.length, "x", &file, NULL), SC_OK);
-    assert_memory_equal(sc_safetensors_find(&file, "b")->tensor.data, floats, sizeof floats);
+    assert_int_equal(sc_safetensors_open(*state, path, &file, NULL), SC_OK);
+    assert_memory_equal(whole.bytes + sc_safetensors_find(&file, "b")->offset, floats, sizeof floats);
     for (size_t length = 0; length < whole.length; length++)
-        assert_int_equal(sc_safetensors_parse(*state, whole.bytes, length, "x", &file, NULL), SC_ERR_INPUT);
+        assert_int_equal(open_as_safetensors(path, whole.bytes, length), SC_ERR_INPUT);
     sc_random random = {3};
     for (int round = 0; round < 3000 && whole.length; round++) {
         char *copy = sc_copy_bytes(*state, whole.bytes, whole.length);
         copy[sc_random_next(&random) % whole.length] = "0123456789-,CF"[sc_random_next(&random) % 14];
-        if (sc_safetensors_parse(*state, copy, whole.length, "x", &file, NULL) == SC_OK)
-            SC_EACH (entry, &file.entries)
-                assert_true(entry->offset + sc_tensor_bytes(&entry->tensor) <= whole.length);
+        open_as_safetensors(path, copy, whole.length);
     }
     entries[1].name = "a";
     assert_int_equal(sc_safetensors_write(*state, path, entries, SC_COUNT(entries), NULL, NULL), SC_ERR_USAGE);

@@ -22,7 +22,8 @@ void sc_describe_integers(sc_json to, const char *key, const int64_t *values, si
         sc_json_add_int(array, NULL, values[i]);
 }
 
-void sc_describe_scalar(sc_json to, const char *key, sc_scalar scalar) {
+/* A bool, an integer, a number, or one of the strings "nan", "inf" and "-inf". */
+static void add_scalar(sc_json to, const char *key, sc_scalar scalar) {
     double number = sc_scalar_number(scalar);
     if (scalar.dtype == SC_DTYPE_BOOL)
         sc_json_add_bool(to, key, number != 0);
@@ -95,8 +96,8 @@ void sc_describe_difference(sc_json to, const sc_tensor_difference *difference, 
     int64_t coordinates[SC_TENSOR_MAX_DIMENSIONS];
     sc_tensor_coordinates(shaped, d->first_mismatch, coordinates);
     sc_describe_integers(to, "first_mismatch_index", coordinates, shaped->dimensions);
-    sc_describe_scalar(to, "reference_value", d->reference_value);
-    sc_describe_scalar(to, "candidate_value", d->candidate_value);
+    add_scalar(to, "reference_value", d->reference_value);
+    add_scalar(to, "candidate_value", d->candidate_value);
 }
 
 const char *sc_say_integers(sc_arena *arena, const int64_t *values, size_t count) {

@@ -9,9 +9,6 @@
 void sc_describe_number(sc_json to, const char *key, double value);
 void sc_describe_integers(sc_json to, const char *key, const int64_t *values, size_t count); /* null for NULL */
 
-/* A bool, an integer, a number, or one of the strings "nan", "inf" and "-inf". */
-void sc_describe_scalar(sc_json to, const char *key, sc_scalar scalar);
-
 /* A count of elements that is not stored reads as SIZE_MAX. */
 extern const sc_field sc_tensor_summary_fields[];
 
