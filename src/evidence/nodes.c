@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "evidence/stacks/sources.h"
+#include "run/nodes.h"
 
 enum { STDERR_BYTES = 16384 };
 
@@ -139,7 +140,7 @@ static void merge(sc_evidence *evidence, const nodes *all) {
 
 sc_status sc_nodes_load(sc_evidence *evidence, sc_error *err) {
     sc_arena *arena = evidence->arena;
-    sc_strings folders = sc_manifest_find_nodes(arena, evidence->folder);
+    sc_strings folders = sc_run_find_nodes(arena, evidence->folder).folders;
     bool is_job = folders.count;
     if (!is_job)
         *SC_PUSH(arena, &folders) = evidence->folder;

@@ -168,10 +168,6 @@ void sc_manifest_join(sc_arena *arena, sc_manifest *manifest, const char *job_fo
     manifest->raw.nodes = sc_json_get(sc_json_freeze(json), "nodes");
 }
 
-sc_strings sc_manifest_find_nodes(sc_arena *arena, const char *folder) {
-    return sc_run_find_nodes(arena, folder).folders;
-}
-
 sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err) {
     sc_node_search nodes = sc_run_find_nodes(arena, folder);
     const char *path = sc_path_join(arena, nodes.folders.count ? nodes.folders.items[0] : folder, "run.json");

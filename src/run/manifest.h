@@ -119,9 +119,6 @@ SC_MUST_USE sc_status sc_manifest_read(sc_arena *arena, const char *folder, sc_m
 /* Makes one node's manifest stand for its whole job. */
 void sc_manifest_join(sc_arena *arena, sc_manifest *manifest, const char *job_folder, sc_run_nodes nodes);
 
-/* The run directories of a job's nodes, in `folder` or in folders below it. Empty if it is no job. */
-sc_strings sc_manifest_find_nodes(sc_arena *arena, const char *folder);
-
 SC_MUST_USE sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err);
 
 #endif

@@ -64,11 +64,9 @@ static void a_folder_with_files_is_refused_and_kept(void **state) {
     assert_int_equal(sc_overlay_create(f.arena, &f.overlay, "relative", SC_KEEPS_ALL, &err), SC_ERR_USAGE);
 }
 
-static void starting_makes_the_file(void **state) {
+static void a_new_overlay_is_neither_started_nor_loaded(void **state) {
     fixture f = make_overlay(state, "overlay");
     assert_false(sc_file_exists(sc_overlay_started_path(f.overlay)));
-    sc_overlay_start(f.overlay);
-    assert_true(sc_file_exists(sc_overlay_started_path(f.overlay)));
     assert_false(sc_overlay_was_loaded(f.overlay));
 }
 
@@ -162,7 +160,7 @@ static void static_programs_are_not_covered(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(a_folder_with_files_is_refused_and_kept),
-        ARENA_TEST(starting_makes_the_file),
+        ARENA_TEST(a_new_overlay_is_neither_started_nor_loaded),
         ARENA_TEST(a_placed_file_stays_in_the_overlay_and_out_of_the_report),
         ARENA_TEST(awkward_paths_survive_the_environment),
         ARENA_TEST(the_report_and_the_clean_up),

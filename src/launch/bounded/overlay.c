@@ -1,7 +1,6 @@
 #include "launch/bounded/overlay.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 #include "launch/bounded/overlay_parts.h"
 
@@ -19,7 +18,6 @@ sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folde
 
     sc_overlay *overlay = SC_NEW(arena, sc_overlay);
     *overlay = (sc_overlay){.arena = arena, .folder = sc_path_absolute(arena, folder)};
-    overlay->started = inside(overlay, "started");
     static const char *const parts[] = SC_OVERLAY_FOLDERS;
     for (size_t i = 0; i < SC_COUNT(parts) && !status; i++)
         status = sc_file_make_folders(inside(overlay, parts[i]), err);
@@ -166,13 +164,7 @@ sc_status sc_overlay_environment(sc_overlay *overlay, const char *library, const
 }
 
 const char *sc_overlay_started_path(const sc_overlay *overlay) {
-    return overlay->started;
-}
-
-void sc_overlay_start(sc_overlay *overlay) {
-    int fd = open(overlay->started, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        close(fd);
+    return inside(overlay, "started");
 }
 
 bool sc_overlay_was_loaded(const sc_overlay *overlay) {

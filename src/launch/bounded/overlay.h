@@ -29,7 +29,6 @@ SC_MUST_USE sc_status sc_overlay_environment(sc_overlay *overlay, const char *li
 
 /* Once a file exists at this path, new files are diverted too. */
 const char *sc_overlay_started_path(const sc_overlay *overlay);
-void sc_overlay_start(sc_overlay *overlay);
 
 /* Did any process load the library? */
 bool sc_overlay_was_loaded(const sc_overlay *overlay);

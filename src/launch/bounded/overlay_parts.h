@@ -10,7 +10,7 @@
 
 struct sc_overlay {
     sc_arena *arena;
-    const char *folder, *started;
+    const char *folder;
     const char *link_folder; /* made outside `folder` to give the library a plain name, or NULL */
     sc_strings arranged;     /* real paths that were placed or hidden */
     bool is_tidy;            /* the run's temporary files have been removed */

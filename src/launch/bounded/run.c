@@ -222,24 +222,14 @@ sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns) {
 }
 
 sc_run_progress sc_run_read_progress(const sc_run *run) {
-    const sc_control *control = run->control;
-    sc_run_progress progress = {.trainers = (int)control->trainers,
-                                .tree_rss_bytes = sc_telemetry_tree_rss_bytes(run->launch.telemetry)};
-    if (!progress.trainers) {
+    if (!run->control->trainers) {
         sc_logged_window logged = sc_pump_logged_window(run->pump);
-        progress.total_steps = logged.total_steps;
-        progress.steps = logged.steps;
-        progress.active_ns = logged.active_ns;
-        return progress;
+        return (sc_run_progress){logged.total_steps, logged.steps, .active_ns = logged.active_ns};
     }
-    const sc_trainer_slot *slot = &control->slots[0];
-    progress.total_steps = slot->total_steps;
-    progress.steps = slot->steps;
-    progress.samples = slot->samples;
-    progress.active_ns = slot->active_ns;
-    progress.device_reserved_bytes = slot->device_reserved_bytes;
-    progress.device_free_bytes = slot->device_free_bytes;
-    return progress;
+    const sc_trainer_slot *slot = &run->control->slots[0];
+    return (sc_run_progress){
+        slot->total_steps,      slot->steps, slot->samples, slot->active_ns, slot->device_reserved_bytes,
+        slot->device_free_bytes};
 }
 
 void sc_run_allow(sc_run *run, int64_t steps, int64_t samples) {

@@ -19,10 +19,8 @@ typedef enum {
 typedef struct {
     int64_t total_steps; /* with the warm-up */
     int64_t steps;
-    int64_t samples;   /* 0 where they cannot be counted */
-    int64_t active_ns; /* the sum of those steps' times, which leaves out holds */
-    int trainers;      /* processes that have finished a step */
-    int64_t tree_rss_bytes;
+    int64_t samples;                                  /* 0 where they cannot be counted */
+    int64_t active_ns;                                /* the sum of those steps' times, which leaves out holds */
     int64_t device_reserved_bytes, device_free_bytes; /* as of the warm-up's end; 0 on the CPU */
 } sc_run_progress;
 
