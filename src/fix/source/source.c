@@ -1,48 +1,28 @@
 #include "fix/source/source.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "platform/self.h"
+#include "platform/process_tree.h"
 
 enum { MAX_SOURCE_BYTES = 4 << 20 };
 
-static sc_status run_locator(const sc_sources *sources, const char *answer_path, sc_error *err) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, answer_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    const char *words[] = {sources->python, "-I", "-S", sources->locator, sources->scratch, NULL};
-    pid_t child;
-    errno = posix_spawnp(&child, sources->python, &actions, NULL, (char *const *)words, sc_self_environment());
-    int failure = errno, ending = 0;
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure)
-        return sc_fail(err, SC_ERR_SYSTEM, "%s cannot be started: %s", sources->python, strerror(failure));
-    while (waitpid(child, &ending, 0) < 0 && errno == EINTR) {
-    }
-    return ending ? sc_fail(err, SC_ERR_SYSTEM, "%s could not run %s", sources->python, sources->locator) : SC_OK;
-}
-
 /* The locator is given a copy, so that its offsets are those of the bytes that we hold. */
 static sc_status locate(const sc_sources *sources, sc_source_file *file, sc_error *err) {
-    const char *answer_path = sc_format(sources->arena, "%s.json", sources->scratch);
-    yyjson_val *layout = NULL;
     sc_status status = sc_file_write(sources->scratch, file->content.bytes, file->content.length, err);
-    if (status == SC_OK)
-        status = run_locator(sources, answer_path, err);
-    if (status == SC_OK)
-        status = sc_json_load(sources->arena, answer_path, &layout, err);
+    if (status != SC_OK)
+        return status;
+    const char *words[] = {sources->python, "-I", "-S", sources->locator, sources->scratch, NULL};
+    const char *answer = sc_process_output(sources->arena, words);
     unlink(sources->scratch);
-    unlink(answer_path);
+    if (!answer)
+        return sc_fail(err, SC_ERR_SYSTEM, "%s cannot be started, or could not run %s", sources->python,
+                       sources->locator);
+    yyjson_val *layout;
+    status = sc_json_parse(sources->arena, answer, strlen(answer), sources->locator, &layout, err);
     return status == SC_OK ? sc_source_read_layout(sources->arena, file, layout, err) : status;
 }
 
