@@ -1,16 +1,12 @@
 #include "agents/setup/change.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "agents/setup/skill.h"
-#include "base/file.h"
-
-#define BACKUP_MARK ".stepscope-backup-"
+#include "base/backup.h"
 
 enum { MAX_FILE_BYTES = 128 << 20 };
 
@@ -53,7 +49,7 @@ static bool grew_from(sc_arena *arena, const sc_change *change, const char *orig
  * in, the exact original is in a backup, or there was no file. */
 static const char *original_text(sc_arena *arena, const sc_change *change) {
     const char *folder = sc_path_parent(arena, change->path);
-    const char *prefix = sc_format(arena, "%s" BACKUP_MARK, sc_path_name(change->path)), *saved;
+    const char *prefix = sc_format(arena, "%s" SC_BACKUP_MARK, sc_path_name(change->path)), *saved;
     sc_strings names = sc_file_list(arena, folder);
     for (size_t i = names.count; i--;)
         if (sc_starts_with(names.items[i], prefix) &&
@@ -99,25 +95,10 @@ void sc_change_plan(sc_arena *arena, sc_change *change, const sc_strings *comman
         change->kind = change->after ? SC_CHANGE_EDIT : SC_CHANGE_DELETE;
 }
 
-/* Config files hold tokens, so only their owner may read a backup. No earlier backup is replaced. */
+/* Config files hold tokens, so only their owner may read a backup. */
 static sc_status back_up(sc_arena *arena, sc_change *change, sc_error *err) {
-    char stamp[32];
-    struct tm now;
-    strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", localtime_r(&(time_t){time(NULL)}, &now));
-    const char *first = sc_format(arena, "%s" BACKUP_MARK "%s", change->path, stamp), *path = first;
-    int fd;
-    for (int n = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0 && errno == EEXIST; n++)
-        path = sc_format(arena, "%s-%d", first, n);
-    if (fd < 0)
-        return sc_fail_errno(err, "cannot write the backup %s", path);
-    bool written = sc_file_write_all(fd, change->before, strlen(change->before)) && fsync(fd) == 0;
-    sc_status status = written ? SC_OK : sc_fail_errno(err, "cannot write the backup %s", path);
-    close(fd);
-    if (written)
-        change->backup = path;
-    else
-        unlink(path);
-    return status;
+    sc_bytes content = {change->before, strlen(change->before)};
+    return sc_backup_write(arena, change->path, content, 0600, &change->backup, err);
 }
 
 static sc_status carry_out(sc_arena *arena, sc_change *change, sc_error *err) {

@@ -1,11 +1,9 @@
 #include "fix/source/change.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "base/backup.h"
 
 static void add_edit(sc_arena *arena, sc_edits *edits, size_t start, size_t end, const char *text) {
     *SC_PUSH(arena, edits) = (sc_edit){start, end, text};
@@ -141,27 +139,16 @@ sc_status sc_rendering_check_current(const sc_sources *sources, const sc_renderi
     return SC_OK;
 }
 
-/* Never replaces an earlier backup, and is no more readable than the file. */
+/* A backup is no more readable than the file. */
 static sc_status back_up(sc_arena *arena, const sc_source_file *file, sc_strings *backups, sc_error *err) {
-    char stamp[32];
-    struct tm local;
-    strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
-    struct stat status;
-    if (stat(file->path, &status) != 0)
+    struct stat info;
+    if (stat(file->path, &info) != 0)
         return sc_fail_errno(err, "%s", file->path);
-    const char *first = sc_format(arena, "%s.stepscope-backup-%s", file->path, stamp), *path = first;
-    int fd;
-    for (int attempt = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status.st_mode & 0777)) < 0;
-         attempt++) {
-        if (errno != EEXIST)
-            return sc_fail_errno(err, "%s", path);
-        path = sc_format(arena, "%s-%d", first, attempt);
-    }
-    bool written = sc_file_write_all(fd, file->content.bytes, file->content.length) && fsync(fd) == 0;
-    if (close(fd) != 0 || !written)
-        return sc_fail_errno(err, "%s", path);
-    *SC_PUSH(arena, backups) = path;
-    return SC_OK;
+    const char *path;
+    sc_status status = sc_backup_write(arena, file->path, file->content, info.st_mode & 0777, &path, err);
+    if (status == SC_OK)
+        *SC_PUSH(arena, backups) = path;
+    return status;
 }
 
 sc_status sc_rendering_apply(sc_sources *sources, const sc_rendering *rendering, sc_strings *backups, sc_error *err) {
