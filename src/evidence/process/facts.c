@@ -134,7 +134,7 @@ static const sc_field alert_fields[] = {
     {SC_FIELD(sc_alert_fact, threshold)},
     {0},
 };
-static const sc_field gpu_fields[] = {
+const sc_field sc_gpu_fact_fields[] = {
     {SC_FIELD(sc_gpu_fact, id)},
     {SC_FIELD(sc_gpu_fact, index)},
     {SC_FIELD(sc_gpu_fact, name)},
@@ -329,7 +329,7 @@ static const topic topics[] = {
     {LIST("unread_tensor", unread_tensors), unread_tensor_fields},
     {LIST("span", spans), span_fields, finish_span},
     {LIST("alert", alerts), alert_fields},
-    {LIST("gpu", gpus), gpu_fields},
+    {LIST("gpu", gpus), sc_gpu_fact_fields},
     {ONE(gpu_fault), gpu_fault_fields},
     {ONE(memory_setup), memory_setup_fields},
     {ONE(memory_latest), memory_latest_fields},

@@ -6,7 +6,7 @@
 #ifndef SC_EVIDENCE_PROCESS_FACTS_H
 #define SC_EVIDENCE_PROCESS_FACTS_H
 
-#include "base/json.h"
+#include "base/fields.h"
 
 typedef SC_VECTOR(int64_t) sc_integers;
 
@@ -198,6 +198,8 @@ typedef struct {
     double other_processes;
     int64_t shared_since_ns, shared_until_ns;
 } sc_gpu_fact;
+
+extern const sc_field sc_gpu_fact_fields[]; /* the launcher writes by it too */
 
 /* ---- `memory profile`. Figures are in bytes, and negative if the recorder could not read them. ---- */
 

@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/file.h"
-#include "base/json.h"
 #include "base/text.h"
+#include "evidence/process/facts.h"
 #include "platform/gpu/visible.h"
 #include "platform/process_tree.h"
 
@@ -27,15 +28,10 @@ enum {
 static const double ages_for_a_period = 200, longest_period_s = 10;
 
 typedef struct {
-    bool has_job_process, visible;
-    int other_processes;                      /* the most at once */
-    int64_t shared_since_ns, shared_until_ns; /* first, and last; 0 if never, or still */
-} standing;
-
-typedef struct {
     const sc_gpu *gpu;
-    standing now, sent;
-    bool is_introduced, is_lost;
+    sc_gpu_fact now;
+    sc_gpu_message sent; /* the fact as the launcher has it */
+    bool is_lost;
     pid_t job_pids[MOST_REMEMBERED]; /* of the last round: one that is exiting leaves the tree before the GPU */
     size_t job_pid_count;
     sc_gpu_users users; /* in this round's arena */
@@ -79,42 +75,34 @@ static void send_message(const reader *r, sc_gpu_message message) {
     alarm(READING_LIMIT_S);
 }
 
-static bool is_same(const standing *a, const standing *b) {
-    return a->has_job_process == b->has_job_process && a->visible == b->visible &&
-           a->other_processes == b->other_processes && a->shared_since_ns == b->shared_since_ns &&
-           a->shared_until_ns == b->shared_until_ns;
+static sc_gpu_fact describe(const sc_gpu_driver *driver, const sc_gpu *gpu) {
+    return (sc_gpu_fact){
+        .id = gpu->id,
+        .index = gpu->index,
+        .name = gpu->name,
+        .uuid = *gpu->uuid ? gpu->uuid : NULL,
+        .parent_uuid = gpu->parent_uuid,
+        .backend = driver->backend,
+        .driver = driver->version,
+        .total_mib = gpu->total_bytes / (1 << 20),
+        .power_limit_w = gpu->power_limit_w,
+        .max_clock_mhz = gpu->max_clock_mhz,
+        .in_container = sc_process_ids_are_private(),
+    };
 }
 
-static void send_standing(const reader *r, sc_arena *arena, watched_gpu *watched) {
-    if (watched->is_introduced && is_same(&watched->now, &watched->sent))
-        return;
-    const sc_gpu *gpu = watched->gpu;
+static void send_changes(const reader *r, sc_arena *arena, watched_gpu *watched) {
     sc_json fact = sc_json_new(arena);
     sc_json_add_string(fact, "topic", "gpu");
-    sc_json_add_int(fact, "id", gpu->id);
-    sc_json_add_string(fact, "backend", r->driver.backend);
-    sc_json_add_string(fact, "driver", r->driver.version);
-    sc_json_add_int(fact, "index", gpu->index);
-    sc_json_add_string(fact, "name", gpu->name);
-    sc_json_add_string(fact, "uuid", *gpu->uuid ? gpu->uuid : NULL);
-    sc_json_add_string(fact, "parent_uuid", gpu->parent_uuid);
-    sc_json_add_number(fact, "total_mib", gpu->total_bytes / (1 << 20));
-    sc_json_add_number(fact, "power_limit_w", gpu->power_limit_w);
-    sc_json_add_number(fact, "max_clock_mhz", gpu->max_clock_mhz);
-    sc_json_add_bool(fact, "in_container", sc_process_ids_are_private());
-    sc_json_add_bool(fact, "visible", watched->now.visible);
-    sc_json_add_bool(fact, "has_job_process", watched->now.has_job_process);
-    sc_json_add_int(fact, "other_processes", watched->now.other_processes);
-    sc_json_add_int(fact, "shared_since_ns", watched->now.shared_since_ns);
-    sc_json_add_int(fact, "shared_until_ns", watched->now.shared_until_ns);
-    send_message(r, fact_message(fact));
-    watched->sent = watched->now;
-    watched->is_introduced = true;
+    sc_fields_write(fact, sc_gpu_fact_fields, &watched->now);
+    sc_gpu_message message = fact_message(fact);
+    if (!sc_equal(message.fact.json, watched->sent.fact.json))
+        send_message(r, watched->sent = message);
 }
 
-static void note_sharing(standing *now, int others) {
+static void note_sharing(sc_gpu_fact *now, int others) {
     if (others) {
-        now->other_processes = others > now->other_processes ? others : now->other_processes;
+        now->other_processes = fmax(others, now->other_processes);
         now->shared_since_ns = now->shared_since_ns ? now->shared_since_ns : sc_clock_ns();
         now->shared_until_ns = 0;
     } else if (now->shared_since_ns && !now->shared_until_ns) {
@@ -167,7 +155,7 @@ static void read_gpu(const reader *r, sc_arena *arena, watched_gpu *watched) {
     sc_gpu_message message = {.header = {SC_RECORD_DEVICE, sizeof message.device}};
     sc_gpu_reading now;
     sc_error err;
-    send_standing(r, arena, watched);
+    send_changes(r, arena, watched);
     if (sc_gpu_read(&r->driver, watched->gpu, &now, &err) == SC_OK) {
         message.device =
             (sc_device_record){now.at_ns,         now.used_bytes,         watched->job_bytes, now.throttle_reasons,
@@ -211,7 +199,7 @@ void sc_gpu_reader_run(pid_t root, int socket) {
     else if (!r.driver.gpus.count)
         send_message(&r, sc_gpu_message_fault("the driver shows no GPU that may be opened"));
     SC_EACH (gpu, &r.driver.gpus)
-        *SC_PUSH(arena, &r.gpus) = (watched_gpu){.gpu = gpu};
+        *SC_PUSH(arena, &r.gpus) = (watched_gpu){gpu, describe(&r.driver, gpu)};
     int64_t began_ns = sc_clock_ns();
     for (unsigned round = 0; r.gpus.count; round++) {
         alarm(READING_LIMIT_S);
