@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "compare/judgement.h"
 #include "compare/pair.h"
-#include "platform/free_memory.h"
+#include "platform/machine.h"
 
 enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
@@ -301,7 +301,7 @@ static sc_status run_all(progress *run, sc_error *err) {
         status = warm_up(run, number, err);
     if (status == SC_OK && !comparison->ending)
         comparison->plan = sc_plan_choose(run->arena, run->scouts, settings->window, settings->protocol,
-                                          sc_free_memory_bytes(run->arena, ""));
+                                          sc_machine_free_bytes(run->arena, ""));
     while (status == SC_OK && (status = save(run, err)) == SC_OK && !comparison->ending)
         status = add_pair(run, err);
     return status;

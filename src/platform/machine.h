@@ -9,8 +9,12 @@ void sc_machine_add_json(sc_json to, const char *key);
 /* Processor time used by everything on the machine since it started. */
 int64_t sc_machine_busy_ns(void);
 
-/* The tightest processor quota, in cores, of a control group and its ancestors; infinite without one. `membership` is
- * the text of /proc/self/cgroup, and `root` is where control groups are mounted. Linux only. */
-double sc_machine_quota_cores(sc_arena *arena, const char *membership, const char *root);
+/* For these two, `root` holds proc and sys; it is "" outside tests. */
+
+/* What new processes can take: the least memory that the machine and our control groups leave. NaN if unknown. */
+double sc_machine_free_bytes(sc_arena *arena, const char *root);
+
+/* The tightest processor quota, in cores, of our control groups; infinite without one. Linux only. */
+double sc_machine_quota_cores(sc_arena *arena, const char *root);
 
 #endif

@@ -23,33 +23,68 @@ int64_t sc_machine_busy_ns(void) {
     return ticks * (1000000000 / sysconf(_SC_CLK_TCK));
 }
 
-static double quota_in(sc_arena *arena, const char *folder) {
-    const char *quota = sc_file_text(arena, sc_path_join(arena, folder, "cpu.max"));
-    const char *period = quota ? strchr(quota, ' ') : NULL;
-    if (!quota) {
-        quota = sc_file_text(arena, sc_path_join(arena, folder, "cpu.cfs_quota_us"));
-        period = sc_file_text(arena, sc_path_join(arena, folder, "cpu.cfs_period_us"));
+/* The folders of our control groups that may have this controller, and of those above them, whose limits count too. */
+static sc_strings control_groups(sc_arena *arena, const char *root, const char *controller) {
+    const char *membership = sc_file_text(arena, sc_format(arena, "%s/proc/self/cgroup", root));
+    sc_strings lines = sc_split(arena, membership ? membership : "", '\n'), folders = {0};
+    SC_EACH (line, &lines) {
+        const char *list = strchr(*line, ':'), *group = list ? strchr(++list, ':') : NULL; /* number:controllers:path */
+        if (!group)
+            continue;
+        sc_strings controllers = sc_split(arena, sc_copy_bytes(arena, list, (size_t)(group - list)), ',');
+        if (controllers.count && !sc_strings_have(&controllers, controller))
+            continue;
+        char *path = sc_copy(arena, group + 1);
+        for (char *cut = path + strlen(path); cut; cut = strrchr(path, '/')) {
+            *cut = '\0';
+            *SC_PUSH(arena, &folders) =
+                sc_format(arena, "%s/sys/fs/cgroup/%s%s", root, controllers.count ? controller : "", path);
+        }
     }
-    double cores = quota && period ? strtod(quota, NULL) / strtod(period, NULL) : 0;
-    return cores > 0 ? cores : INFINITY;
+    return folders;
 }
 
-double sc_machine_quota_cores(sc_arena *arena, const char *membership, const char *root) {
-    double cores = INFINITY;
-    sc_strings lines = sc_split(arena, membership, '\n');
-    SC_EACH (line, &lines) {
-        sc_strings parts = sc_split(arena, *line, ':'); /* number, controllers, path */
-        if (parts.count < 3)
-            continue;
-        sc_strings controllers = sc_split(arena, parts.items[1], ',');
-        if (controllers.count && !sc_strings_have(&controllers, "cpu"))
-            continue;
-        const char *mount = controllers.count ? sc_path_join(arena, root, "cpu") : root;
-        const char *folder = sc_format(arena, "%s%s", mount, parts.items[2]);
-        for (; strlen(folder) >= strlen(mount) && strlen(folder) > 1; folder = sc_path_parent(arena, folder))
-            cores = fmin(cores, quota_in(arena, folder));
+/* NaN if there is none, as for the limit "max". */
+static double number_after(sc_arena *arena, const char *folder, const char *name, const char *label) {
+    const char *text = sc_file_text(arena, sc_format(arena, "%s/%s", folder, name));
+    const char *at = text ? strstr(text, label) : NULL;
+    if (!at)
+        return NAN;
+    char *end;
+    double number = strtod(at + strlen(label), &end);
+    return end > at + strlen(label) ? number : NAN;
+}
+
+/* A group has the files of one version of cgroups, and fmin passes over the other's NaN. */
+double sc_machine_quota_cores(sc_arena *arena, const char *root) {
+    double least = INFINITY;
+    sc_strings groups = control_groups(arena, root, "cpu");
+    SC_EACH (group, &groups) {
+        double cores = fmin(number_after(arena, *group, "cpu.max", "") / number_after(arena, *group, "cpu.max", " "),
+                            number_after(arena, *group, "cpu.cfs_quota_us", "") /
+                                number_after(arena, *group, "cpu.cfs_period_us", ""));
+        least = cores > 0 ? fmin(least, cores) : least;
     }
-    return cores;
+    return least;
+}
+
+double sc_machine_free_bytes(sc_arena *arena, const char *root) {
+    static const struct {
+        const char *limit, *usage, *reclaimable;
+    } versions[] = {
+        {"memory.max", "memory.current", "\ninactive_file "},
+        {"memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_inactive_file "},
+    };
+    double least = 1024 * number_after(arena, root, "proc/meminfo", "MemAvailable:");
+    sc_strings groups = control_groups(arena, root, "memory");
+    SC_EACH (group, &groups) {
+        for (size_t i = 0; i < SC_COUNT(versions); i++) {
+            double used = number_after(arena, *group, versions[i].usage, "") -
+                          fmax(0, number_after(arena, *group, "memory.stat", versions[i].reclaimable));
+            least = fmin(least, number_after(arena, *group, versions[i].limit, "") - used);
+        }
+    }
+    return least;
 }
 
 /* The text after the colon on the first line that starts with `name`, or NULL. */
@@ -92,8 +127,7 @@ void sc_machine_add_json(sc_json to, const char *key) {
     long logical = sysconf(_SC_NPROCESSORS_ONLN);
     cpu_set_t allowed;
     double usable = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : (double)logical;
-    const char *membership = sc_file_text(arena, "/proc/self/cgroup");
-    usable = fmin(usable, sc_machine_quota_cores(arena, membership ? membership : "", "/sys/fs/cgroup"));
+    usable = fmin(usable, sc_machine_quota_cores(arena, ""));
 
     sc_json_add_string(machine, "os", system.sysname);
     sc_json_add_string(machine, "platform",

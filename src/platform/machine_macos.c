@@ -1,6 +1,7 @@
 #include "platform/machine.h"
 
 #include <mach/mach.h>
+#include <math.h>
 #include <sys/sysctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -18,6 +19,17 @@ int64_t sc_machine_busy_ns(void) {
     int64_t ticks =
         (int64_t)load.cpu_ticks[CPU_STATE_USER] + load.cpu_ticks[CPU_STATE_SYSTEM] + load.cpu_ticks[CPU_STATE_NICE];
     return ticks * (1000000000 / sysconf(_SC_CLK_TCK));
+}
+
+double sc_machine_free_bytes(sc_arena *arena, const char *root) {
+    (void)arena, (void)root;
+    vm_statistics64_data_t pages;
+    mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
+    mach_port_t host = mach_host_self();
+    kern_return_t result = host_statistics64(host, HOST_VM_INFO64, (host_info64_t)&pages, &count);
+    mach_port_deallocate(mach_task_self(), host);
+    return result == KERN_SUCCESS ? ((double)pages.free_count + pages.inactive_count) * (double)vm_kernel_page_size
+                                  : NAN;
 }
 
 /* 0 if unknown. A narrower value fills the low bytes. */

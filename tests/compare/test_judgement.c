@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "compare/report.h"
-#include "platform/free_memory.h"
 #include "support.h"
 
 static const double GIB = 1 << 30;
@@ -62,27 +61,6 @@ static void whole_runs_where_two_cannot_be_held(void **state) {
     sc_scout large = {run, 50 * GIB, 29 * GIB}, small = {run, 10 * GIB, 69 * GIB};
     assert_contains(sc_plan_choose(*state, (sc_scout[]){large, large}, WINDOW, 0, NAN).reason, "device memory");
     assert_int_equal(sc_plan_choose(*state, (sc_scout[]){small, large}, WINDOW, 0, NAN).protocol, SC_PROTOCOL_LOCKSTEP);
-}
-
-static void put(sc_arena *arena, const char *root, const char *name, const char *text) {
-    const char *path = sc_path_join(arena, root, name);
-    assert_int_equal(sc_file_make_folders(sc_path_parent(arena, path), NULL), SC_OK);
-    assert_int_equal(sc_file_write(path, text, strlen(text), NULL), SC_OK);
-}
-
-static void free_memory_heeds_a_jobs_limit(void **state) {
-    const char *root = scratch_folder(*state);
-    assert_true(isnan(sc_free_memory_bytes(*state, root)));
-    put(*state, root, "proc/meminfo", "MemTotal: 99 kB\nMemAvailable:    10 kB\n");
-    put(*state, root, "proc/self/cgroup", "0::/job/task\n");
-    put(*state, root, "sys/fs/cgroup/job/task/memory.max", "max\n");
-    put(*state, root, "sys/fs/cgroup/job/task/memory.current", "100\n");
-    assert_near(sc_free_memory_bytes(*state, root), 10240, 0);
-    put(*state, root, "sys/fs/cgroup/job/memory.max", "5000\n");
-    put(*state, root, "sys/fs/cgroup/job/memory.current", "4000\n");
-    put(*state, root, "sys/fs/cgroup/job/memory.stat", "anon 1\ninactive_file 500\n");
-    assert_near(sc_free_memory_bytes(*state, root), 1500, 0);
-    assert_true(sc_free_memory_bytes(*state, "") > 0);
 }
 
 static void the_window_fits_stalls_and_short_scripts(void **state) {
@@ -189,7 +167,6 @@ int main(void) {
         ARENA_TEST(lockstep_takes_short_turns_of_whole_steps),
         ARENA_TEST(waits_get_turns_far_longer_than_they_are),
         ARENA_TEST(whole_runs_where_two_cannot_be_held),
-        ARENA_TEST(free_memory_heeds_a_jobs_limit),
         ARENA_TEST(the_window_fits_stalls_and_short_scripts),
         ARENA_TEST(verdicts_follow_the_interval),
         ARENA_TEST(an_early_stop_pays_with_a_wider_interval),

@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "extension/bindings/allocations.h"
 #include "extension/stacks.h"
-#include "platform/free_memory.h"
 #include "platform/host_memory.h"
+#include "platform/machine.h"
 #include "recorder/allocations/sites.h"
 #include "recorder/allocations/tap.h"
 
@@ -209,7 +209,7 @@ static void write_census(int64_t step) {
     int64_t address_room = sc_host_address_room_bytes();
     sc_json_add_int(fact, "id", step);
     sc_json_add_number(fact, "host_room",
-                       fmin(sc_free_memory_bytes(fact.arena, ""), address_room < 0 ? NAN : (double)address_room));
+                       fmin(sc_machine_free_bytes(fact.arena, ""), address_room < 0 ? NAN : (double)address_room));
     if (!state.on_device)
         add_sites(fact, sc_allocation_copy_live);
     finish_fact(fact, 0);
