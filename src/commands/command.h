@@ -51,13 +51,7 @@ typedef struct {
 } sc_call;
 
 typedef struct {
-    union {
-        sc_result result; /* its JSON has `kind`, `schema` and `limits` */
-        struct {
-            sc_json json;
-            sc_document *document;
-        };
-    };
+    sc_result result; /* its JSON has `kind`, `schema` and `limits` */
     const char *text; /* printed in place of the document if set, as `report` does with its Markdown */
     int exit_code;
 } sc_answer;
@@ -69,7 +63,6 @@ struct sc_command {
     const char *example;
     /* Up to four lists, each ended by an option with no name. Lists can be shared between commands. */
     const sc_option *options[4];
-    bool is_tool;
     bool is_cli_only;   /* every other command that gives an answer is also a tool */
     bool runs_training; /* a tool that is not read-only */
     /* The keys that a tool's answer keeps, in order, separated by spaces; NULL keeps all. */

@@ -23,13 +23,6 @@
      .fallback = ".",                                                                                                  \
      .help = "The folder to run the command in."}
 
-#define SC_TOOL_CWD_OPTION                                                                                             \
-    {.name = "cwd",                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .traits = SC_OPTION_TOOL_ONLY,                                                                                    \
-     .fallback = ".",                                                                                                  \
-     .help = "The folder that relative paths start from."}
-
 #define SC_USUAL_OUT ".stepscope/runs"
 #define SC_OUT_OPTION                                                                                                  \
     {.name = "out_dir",                                                                                                \

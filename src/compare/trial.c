@@ -319,8 +319,7 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         .settings = trial->settings,
     };
     progress run = {arena, trial, *out, {(uint64_t)trial->settings.order_seed}, .began_ns = sc_clock_ns()};
-    SC_EACH (path, &trial->leftovers)
-        *SC_PUSH(arena, &run.leftovers) = *path;
+    sc_strings_append(arena, &run.leftovers, &trial->leftovers);
     if (trial->launch.observer)
         run.without_notices = *trial->launch.observer;
     run.without_notices.notice = NULL;

@@ -128,12 +128,10 @@ static const char *next_step(const outcome *all) {
 
 static sc_strings limits(const outcome *all) {
     sc_strings list = {0}, of_proof = all->patch_path ? sc_judgement_limits(all->arena, &all->proof) : (sc_strings){0};
-    SC_EACH (limit, &all->record.limits)
-        *SC_PUSH(all->arena, &list) = *limit;
+    sc_strings_append(all->arena, &list, &all->record.limits);
     if (all->profile.leftovers)
         *SC_PUSH(all->arena, &list) = all->profile.leftovers;
-    SC_EACH (limit, &of_proof)
-        *SC_PUSH(all->arena, &list) = *limit;
+    sc_strings_append(all->arena, &list, &of_proof);
     return list;
 }
 

@@ -168,7 +168,7 @@ void sc_manifest_join(sc_arena *arena, sc_manifest *manifest, const char *job_fo
     manifest->raw.nodes = sc_json_get(sc_json_freeze(json), "nodes");
 }
 
-sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err) {
+static sc_status load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err) {
     sc_node_search nodes = sc_run_find_nodes(arena, folder);
     const char *path = sc_path_join(arena, nodes.folders.count ? nodes.folders.items[0] : folder, "run.json");
     if (!sc_file_is_folder(folder))
@@ -197,7 +197,7 @@ sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out
 
 sc_status sc_manifest_read(sc_arena *arena, const char *folder, sc_manifest *out, sc_error *err) {
     yyjson_val *json = NULL;
-    sc_status status = sc_manifest_load(arena, folder, &json, err);
+    sc_status status = load(arena, folder, &json, err);
     *out = sc_manifest_from_json(arena, json);
     return status;
 }

@@ -6,7 +6,7 @@
 #include "run/kind.h"
 
 /* The version of the run directory's layout. */
-enum { SC_RUN_FORMAT = 1, SC_ANSWER_SCHEMA = 1 };
+enum { SC_RUN_FORMAT = 1 };
 
 typedef struct {
     const char *cpu, *platform;
@@ -118,7 +118,5 @@ SC_MUST_USE sc_status sc_manifest_read(sc_arena *arena, const char *folder, sc_m
 
 /* Makes one node's manifest stand for its whole job. */
 void sc_manifest_join(sc_arena *arena, sc_manifest *manifest, const char *job_folder, sc_run_nodes nodes);
-
-SC_MUST_USE sc_status sc_manifest_load(sc_arena *arena, const char *folder, yyjson_val **out, sc_error *err);
 
 #endif

@@ -22,9 +22,9 @@ static sc_status talk(const sc_call *call, sc_answer *answer, sc_error *err) {
     raise((int)sc_json_int(call->arguments, "signal", 0));
     if (sc_observer_cancelled(observer))
         return sc_fail(err, SC_ERR_CANCELLED, "stopped");
-    sc_json_add_string(answer->json, "kind", "talk");
-    answer->document = sc_document_new(call->arena, "", NULL);
-    sc_document_verdict(answer->document, SC_TONE_BAD, "Failed.");
+    sc_json_add_string(answer->result.json, "kind", "talk");
+    answer->result.document = sc_document_new(call->arena, "", NULL);
+    sc_document_verdict(answer->result.document, SC_TONE_BAD, "Failed.");
     answer->exit_code = SC_EXIT_COMMAND_FAILED;
     return SC_OK;
 }

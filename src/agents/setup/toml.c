@@ -126,8 +126,7 @@ static bool take_value(scanner *s, sc_strings *strings, int depth) {
 static bool take_statement(scanner *s, sc_strings *table, sc_toml_statement *out) {
     out->kind = take(s, "[[") ? SC_TOML_TABLE_ARRAY : take(s, "[") ? SC_TOML_TABLE : SC_TOML_VALUE;
     if (out->kind == SC_TOML_VALUE) {
-        SC_EACH (name, table)
-            *SC_PUSH(s->arena, &out->path) = *name;
+        sc_strings_append(s->arena, &out->path, table);
         if (!take_assignment(s, &out->path))
             return false;
         out->value_start = (size_t)(s->at - s->text);
