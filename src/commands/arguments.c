@@ -8,11 +8,11 @@
 #include "base/shell.h"
 #include "base/text.h"
 
-static const sc_option json_option = {
-    .name = "json", .type = SC_OPTION_FLAG, .help = "print one JSON object on stdout, and nothing else there"};
-static const sc_option quiet_option = {.name = "quiet", .type = SC_OPTION_FLAG, .help = "show no progress"};
-static const sc_option cwd_option = {
-    .name = "cwd", .type = SC_OPTION_STRING, .fallback = ".", .help = "The folder that relative paths start from."};
+static const sc_option json_option = {"json", SC_OPTION_FLAG,
+                                      "print one JSON object on stdout, and nothing else there"};
+static const sc_option quiet_option = {"quiet", SC_OPTION_FLAG, "show no progress"};
+static const sc_option cwd_option = {"cwd", SC_OPTION_STRING, "The folder that relative paths start from.",
+                                     .fallback = "."};
 
 static const sc_option *find_option(const sc_options *options, const char *name) {
     SC_EACH (option, options)

@@ -27,17 +27,18 @@ enum {
     SC_OPTION_PATH = 32,   /* a tool's arrives joined to its `cwd` argument, which every tool has */
 };
 
+/* A row of a table gives the first five in this order, and names any others that it needs. */
 typedef struct {
     const char *name; /* the tool's argument, and the key in sc_call.arguments: "warmup_steps" */
-    const char *flag; /* only where it is not `name` with dashes: "out" for "out_dir" */
     sc_option_type type;
-    unsigned traits;
+    const char *help;
     const char *value;    /* the placeholder in help: "N" */
     const char *fallback; /* the default, as it would be typed; NULL leaves the argument absent */
-    const char *choices;  /* "keep|no-regression"; NULL allows anything */
-    double minimum;       /* for numbers and sizes */
-    const char *help;
-    double maximum; /* 0 means 2^31 - 1 for an integer, and no limit for a number */
+    unsigned traits;
+    const char *flag;    /* only where it is not `name` with dashes: "out" for "out_dir" */
+    const char *choices; /* "keep|no-regression"; NULL allows anything */
+    double minimum;      /* for numbers and sizes */
+    double maximum;      /* 0 means 2^31 - 1 for an integer, and no limit for a number */
 } sc_option;
 
 typedef struct sc_command sc_command;

@@ -6,17 +6,13 @@
 /* The last four are train-doctor's, and are known so that they get an answer. */
 static const sc_option own_options[] = {
     SC_COMMAND_OPTION,
-    {.name = "budget", .type = SC_OPTION_INTEGER, .value = "N", .fallback = "4", .help = "Most candidates to try."},
-    {.name = "time_budget",
-     .type = SC_OPTION_NUMBER,
-     .value = "T",
-     .fallback = "300",
-     .help = "Seconds for the profile, the candidates and the proof together."},
-    {.name = "keep", .type = SC_OPTION_FLAG, .help = "Apply a proven patch, leaving a backup beside each file."},
-    {.name = "agent", .type = SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY, .value = "NAME"},
-    {.name = "install_missing", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
-    {.name = "no_card", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
-    {.name = "yes", .type = SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {"budget", SC_OPTION_INTEGER, "Most candidates to try.", "N", "4"},
+    {"time_budget", SC_OPTION_NUMBER, "Seconds for the profile, the candidates and the proof together.", "T", "300"},
+    {"keep", SC_OPTION_FLAG, "Apply a proven patch, leaving a backup beside each file."},
+    {"agent", SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY, .value = "NAME"},
+    {"install_missing", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {"no_card", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
+    {"yes", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
     {0},
 };
 

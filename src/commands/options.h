@@ -5,35 +5,20 @@
 #include "commands/command.h"
 
 #define SC_COMMAND_OPTION                                                                                              \
-    {.name = "command",                                                                                                \
-     .type = SC_OPTION_COMMAND,                                                                                        \
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,                                                              \
-     .value = "CMD",                                                                                                   \
-     .help = "The training command, unchanged."}
+    {"command", SC_OPTION_COMMAND, "The training command, unchanged.", "CMD",                                          \
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL}
 
-#define SC_ARM_OPTION(arm, text)                                                                                       \
-    {.name = (arm), .type = SC_OPTION_COMMAND, .traits = SC_OPTION_REQUIRED, .value = "CMD", .help = (text)}
+#define SC_ARM_OPTION(arm, text) {(arm), SC_OPTION_COMMAND, (text), "CMD", .traits = SC_OPTION_REQUIRED}
 #define SC_BASELINE_OPTION SC_ARM_OPTION("baseline", "The training command as it was.")
 #define SC_CANDIDATE_OPTION SC_ARM_OPTION("candidate", "The training command with the change.")
 
-#define SC_CWD_OPTION                                                                                                  \
-    {.name = "cwd",                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .value = "DIR",                                                                                                   \
-     .fallback = ".",                                                                                                  \
-     .help = "The folder to run the command in."}
+#define SC_CWD_OPTION {"cwd", SC_OPTION_STRING, "The folder to run the command in.", "DIR", "."}
 
 #define SC_USUAL_OUT ".stepscope/runs"
 #define SC_OUT_OPTION                                                                                                  \
-    {.name = "out_dir",                                                                                                \
-     .flag = "out",                                                                                                    \
-     .traits = SC_OPTION_PATH,                                                                                         \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .value = "DIR",                                                                                                   \
-     .fallback = SC_USUAL_OUT,                                                                                         \
-     .help = "The folder that holds the run directories."}
+    {"out_dir",     SC_OPTION_STRING,        "The folder that holds the run directories.", "DIR", SC_USUAL_OUT,        \
+     .flag = "out", .traits = SC_OPTION_PATH}
 
-#define SC_LABEL_OPTION                                                                                                \
-    {.name = "label", .type = SC_OPTION_STRING, .value = "TEXT", .help = "A name for the run's directory and report."}
+#define SC_LABEL_OPTION {"label", SC_OPTION_STRING, "A name for the run's directory and report.", "TEXT"}
 
 #endif

@@ -70,26 +70,17 @@ static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *er
 
 static const sc_option profile_options[] = {
     SC_COMMAND_OPTION,
-    {.name = "seed",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .maximum = 4294967295,
-     .help = "Seed random, NumPy and PyTorch as they are imported."},
-    {.name = "no_stacks", .type = SC_OPTION_FLAG, .help = "Do not sample stacks. Findings then name fewer lines."},
-    {.name = "py_spy",
-     .type = SC_OPTION_FLAG,
-     .help = "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
-    {.name = "profiler_steps",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "5",
-     .maximum = 1000,
-     .help = "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none."},
+    {"seed", SC_OPTION_INTEGER, "Seed random, NumPy and PyTorch as they are imported.", "N", .maximum = 4294967295},
+    {"no_stacks", SC_OPTION_FLAG, "Do not sample stacks. Findings then name fewer lines."},
+    {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
+    {"profiler_steps", SC_OPTION_INTEGER,
+     "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none.", "N", "5",
+     .maximum = 1000},
     {0},
 };
 
 static const sc_option report_options[] = {
-    {.name = "trace", .type = SC_OPTION_FLAG, .help = "Also write the steps and phases as trace.json, for Perfetto."},
+    {"trace", SC_OPTION_FLAG, "Also write the steps and phases as trace.json, for Perfetto."},
     {0},
 };
 

@@ -44,20 +44,15 @@ static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *er
 
 static const sc_option options[] = {
     SC_COMMAND_OPTION,
-    {.name = "max_disk",
-     .type = SC_OPTION_SIZE,
-     .value = "SIZE",
-     .fallback = "256MiB",
-     .minimum = SC_SMALLEST_DISK_CAP_BYTES,
-     .help = "The most that the run directory may take. Older detail is folded into summaries."},
-    {.name = "no_stacks",
-     .type = SC_OPTION_FLAG,
-     .help = "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
+    {"max_disk", SC_OPTION_SIZE, "The most that the run directory may take. Older detail is folded into summaries.",
+     "SIZE", "256MiB", .minimum = SC_SMALLEST_DISK_CAP_BYTES},
+    {"no_stacks", SC_OPTION_FLAG,
+     "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
-    {.name = "quiet", .type = SC_OPTION_FLAG, .help = "Print nothing when the command has ended."},
-    {.name = "json", .type = SC_OPTION_FLAG, .help = "Print the report as one JSON object, on stderr."},
+    {"quiet", SC_OPTION_FLAG, "Print nothing when the command has ended."},
+    {"json", SC_OPTION_FLAG, "Print the report as one JSON object, on stderr."},
     {0},
 };
 

@@ -8,59 +8,32 @@
 #include "run/job_folder.h"
 
 const sc_option sc_window_options[] = {
-    {.name = "warmup_steps",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "5",
-     .help = "Steps before the measured window; at least 1 is used."},
-    {.name = "steps",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "50",
-     .minimum = 1,
-     .help = "The fewest steps to measure."},
-    {.name = "seconds",
-     .type = SC_OPTION_NUMBER,
-     .value = "T",
-     .fallback = "2",
-     .help = "The shortest window, in seconds. Both minimums must be met."},
+    {"warmup_steps", SC_OPTION_INTEGER, "Steps before the measured window; at least 1 is used.", "N", "5"},
+    {"steps", SC_OPTION_INTEGER, "The fewest steps to measure.", "N", "50", .minimum = 1},
+    {"seconds", SC_OPTION_NUMBER, "The shortest window, in seconds. Both minimums must be met.", "T", "2"},
     {0},
 };
 
 const sc_option sc_launch_options[] = {
-    {.name = "timeout",
-     .type = SC_OPTION_NUMBER,
-     .value = "T",
-     .fallback = "600",
-     .minimum = 0.001,
-     .help = "Seconds after which one run of the command is stopped."},
+    {"timeout", SC_OPTION_NUMBER, "Seconds after which one run of the command is stopped.", "T", "600",
+     .minimum = 0.001},
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
-    {.name = "echo",
-     .type = SC_OPTION_FLAG,
-     .traits = SC_OPTION_CLI_ONLY,
-     .help = "Show the command's output on stderr."},
-    {.name = "allow_writes",
-     .type = SC_OPTION_FLAG,
-     .help = "Let the command change existing files. A short run may then overwrite a real checkpoint."},
+    {"echo", SC_OPTION_FLAG, "Show the command's output on stderr.", .traits = SC_OPTION_CLI_ONLY},
+    {"allow_writes", SC_OPTION_FLAG,
+     "Let the command change existing files. A short run may then overwrite a real checkpoint."},
     {0},
 };
 
 const sc_option sc_job_options[] = {
-    {.name = "run_id",
-     .type = SC_OPTION_STRING,
-     .value = "ID",
-     .help = "For a job on several machines: the same on each, and new for each launch. Their runs are merged."},
+    {"run_id", SC_OPTION_STRING,
+     "For a job on several machines: the same on each, and new for each launch. Their runs are merged.", "ID"},
     {0},
 };
 
 const sc_option sc_reading_options[] = {
-    {.name = "run_dir",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_POSITIONAL,
-     .value = "RUN",
-     .help = "A run directory; by default, the newest."},
+    {"run_dir", SC_OPTION_STRING, "A run directory; by default, the newest.", "RUN", .traits = SC_OPTION_POSITIONAL},
     SC_OUT_OPTION,
     {0},
 };

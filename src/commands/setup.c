@@ -162,20 +162,12 @@ static sc_status run_setup(const sc_call *call, sc_answer *answer, sc_error *err
 }
 
 static const sc_option options[] = {
-    {.name = "yes", .type = SC_OPTION_FLAG, .help = "make the changes without asking"},
-    {.name = "agent",
-     .type = SC_OPTION_STRINGS,
-     .choices = SC_AGENT_NAMES,
-     .help = "set up this agent, instead of all that are installed; may be repeated"},
-    {.name = "project",
-     .type = SC_OPTION_STRING,
-     .value = "DIR",
-     .help = "write DIR/.mcp.json, and no other file unless --agent asks for it"},
-    {.name = "command",
-     .type = SC_OPTION_COMMAND,
-     .value = "CMD",
-     .help = "what the agent should start, instead of this program with `mcp`"},
-    {.name = "remove", .type = SC_OPTION_FLAG, .help = "take the server and the skill out again"},
+    {"yes", SC_OPTION_FLAG, "make the changes without asking"},
+    {"agent", SC_OPTION_STRINGS, "set up this agent, instead of all that are installed; may be repeated",
+     .choices = SC_AGENT_NAMES},
+    {"project", SC_OPTION_STRING, "write DIR/.mcp.json, and no other file unless --agent asks for it", "DIR"},
+    {"command", SC_OPTION_COMMAND, "what the agent should start, instead of this program with `mcp`", "CMD"},
+    {"remove", SC_OPTION_FLAG, "take the server and the skill out again"},
     {0},
 };
 

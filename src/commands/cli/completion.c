@@ -83,13 +83,9 @@ static sc_status run_completion(const sc_call *call, sc_answer *answer, sc_error
 }
 
 static const sc_option completion_options[] = {
-    {.name = "shell",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .value = "SHELL",
-     .choices = "bash|zsh|fish",
-     .help = "bash, zsh or fish."},
-    {.name = "line", .type = SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN, .help = "The line up to the cursor."},
+    {"shell", SC_OPTION_STRING, "bash, zsh or fish.", "SHELL", .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
+     .choices = "bash|zsh|fish"},
+    {"line", SC_OPTION_STRING, "The line up to the cursor.", .traits = SC_OPTION_HIDDEN},
     {0},
 };
 

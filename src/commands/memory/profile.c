@@ -16,17 +16,10 @@ static sc_status run_memory_profile(const sc_call *call, sc_answer *answer, sc_e
 
 static const sc_option memory_options[] = {
     SC_COMMAND_OPTION,
-    {.name = "max_peak",
-     .type = SC_OPTION_SIZE,
-     .value = "SIZE",
-     .help = "Exit with 3 if any rank's peak is above this, such as 20GiB, or if it could not be measured."},
-    {.name = "steps",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "50",
-     .minimum = 2,
-     .maximum = 10000,
-     .help = "The steps to record, from the very first."},
+    {"max_peak", SC_OPTION_SIZE,
+     "Exit with 3 if any rank's peak is above this, such as 20GiB, or if it could not be measured.", "SIZE"},
+    {"steps", SC_OPTION_INTEGER, "The steps to record, from the very first.", "N", "50", .minimum = 2,
+     .maximum = 10000},
     {0},
 };
 

@@ -16,18 +16,10 @@ static sc_status run_diverge(const sc_call *call, sc_answer *answer, sc_error *e
 static const sc_option diverge_options[] = {
     SC_BASELINE_OPTION,
     SC_CANDIDATE_OPTION,
-    {.name = "steps",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "10",
-     .minimum = 1,
-     .maximum = 10000,
-     .help = "The steps to compare, from the very first."},
-    {.name = "seed",
-     .type = SC_OPTION_INTEGER,
-     .value = "N",
-     .fallback = "0",
-     .help = "Seeds Python, NumPy and PyTorch in both runs, unless the script seeds them itself."},
+    {"steps", SC_OPTION_INTEGER, "The steps to compare, from the very first.", "N", "10", .minimum = 1,
+     .maximum = 10000},
+    {"seed", SC_OPTION_INTEGER, "Seeds Python, NumPy and PyTorch in both runs, unless the script seeds them itself.",
+     "N", "0"},
     {0},
 };
 
