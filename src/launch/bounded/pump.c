@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "evidence/steps/log_line.h"
 

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "capture/reader.h"
 #include "evidence/outcome.h"
 #include "launch/bounded/overlay.h"
