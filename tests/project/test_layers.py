@@ -95,3 +95,20 @@ def test_no_type_name_is_used_twice():
 
 def test_only_the_extension_knows_python():
     assert {layer(name) for name, text in SOURCES.items() if "<Python.h>" in text} == {"extension"}
+
+
+def test_every_stored_record_asserts_its_size():
+    formats = [name for name in SOURCES if name.endswith("format.h")] + ["launch/bounded/overlay_layout.h"]
+    records = {
+        kind for name in formats for kind in re.findall(r"^typedef struct {.*?^} (\w+);", SOURCES[name], re.M | re.S)
+    }
+    asserted = re.findall(
+        r"(?:SC_ASSERT_BYTES|_Static_assert\(sizeof)\((\w+)", "".join(SOURCES[name] for name in formats)
+    )
+    assert {"sc_step_record", "sc_history", "sc_observed_record", "sc_overlay_filter"} <= records
+    assert records - set(asserted) == {"sc_overlay_made", "sc_overlay_key"}  # these two are stored as text
+
+
+@pytest.mark.parametrize("call", ["sc_control_create", "sc_environment_build"])
+def test_every_run_is_prepared_in_one_place(call):
+    assert [name for name, text in SOURCES.items() if f"= {call}(" in text] == ["launch/launch.c"]
