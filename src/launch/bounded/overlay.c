@@ -32,14 +32,6 @@ sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folde
     return status;
 }
 
-sc_status sc_overlay_read_filter(const sc_overlay *overlay, sc_overlay_filter **out, sc_error *err) {
-    sc_bytes stored;
-    sc_status status = sc_file_read(overlay->arena, inside(overlay, "filter"), SC_OVERLAY_FILTER_BYTES, &stored, err);
-    if (status == SC_OK)
-        *out = memcpy(SC_NEW(overlay->arena, sc_overlay_filter), stored.bytes, stored.length);
-    return status;
-}
-
 /* Tells the library that `key` stands for `real`, and that `name` and `inode` need a closer look. */
 static sc_status announce(sc_overlay *overlay, const char *key, const char *real, const char *name, ino_t inode,
                           bool relinked, sc_error *err) {
@@ -47,7 +39,7 @@ static sc_status announce(sc_overlay *overlay, const char *key, const char *real
     if (symlink(real, note) != 0 && errno != EEXIST)
         return sc_fail_errno(err, "cannot write %s", note);
     sc_overlay_filter *filter;
-    sc_status status = sc_overlay_read_filter(overlay, &filter, err);
+    sc_status status = read_filter(overlay, &filter, err);
     if (status)
         return status;
     sc_overlay_filter_add(filter, sc_overlay_name_hash(name, strlen(name)));

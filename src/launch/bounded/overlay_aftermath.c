@@ -4,6 +4,7 @@
  * found it there, and be about to use it. */
 #include <fcntl.h>
 
+#include "launch/bounded/overlay.h"
 #include "launch/bounded/overlay_parts.h"
 
 typedef SC_VECTOR(sc_overlay_made) made_list;
@@ -51,7 +52,7 @@ static int by_path(const void *a, const void *b) {
 
 static void add_segments(const sc_overlay *overlay, made_list *made) {
     sc_overlay_filter *filter;
-    if (sc_overlay_read_filter(overlay, &filter, NULL) != SC_OK)
+    if (read_filter(overlay, &filter, NULL) != SC_OK)
         return;
     for (sc_overlay_segment *slot = filter->segments; slot < filter->segments + SC_COUNT(filter->segments); slot++) {
         struct stat status;
@@ -160,7 +161,7 @@ sc_diverted sc_overlay_settle(sc_overlay *overlay) {
             *SC_PUSH(arena, &found.removed) = *path;
 
     sc_overlay_filter *filter;
-    found.copying_ns = sc_overlay_read_filter(overlay, &filter, NULL) == SC_OK ? filter->copying_ns : 0;
+    found.copying_ns = read_filter(overlay, &filter, NULL) == SC_OK ? filter->copying_ns : 0;
     return found;
 }
 

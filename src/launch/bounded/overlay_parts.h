@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "launch/bounded/overlay.h"
+#include "launch/bounded/overlay_layout.h"
 
 struct sc_overlay {
     sc_arena *arena;
@@ -16,11 +16,11 @@ struct sc_overlay {
     bool is_tidy;            /* the run's temporary files have been removed */
 };
 
-static inline const char *inside(const sc_overlay *overlay, const char *name) {
+static inline const char *inside(const struct sc_overlay *overlay, const char *name) {
     return sc_path_join(overlay->arena, overlay->folder, name);
 }
 
-static inline const char *keyed(const sc_overlay *overlay, const char *part, const char *key) {
+static inline const char *keyed(const struct sc_overlay *overlay, const char *part, const char *key) {
     return sc_format(overlay->arena, "%s/%s/%s", overlay->folder, part, key);
 }
 
@@ -32,6 +32,13 @@ static inline const char *link_text(sc_arena *arena, const char *path) {
 }
 
 /* A copy of the shared state as it is on disk. */
-SC_MUST_USE sc_status sc_overlay_read_filter(const sc_overlay *overlay, sc_overlay_filter **out, sc_error *err);
+SC_MUST_USE static inline sc_status read_filter(const struct sc_overlay *overlay, sc_overlay_filter **out,
+                                                sc_error *err) {
+    sc_bytes stored;
+    sc_status status = sc_file_read(overlay->arena, inside(overlay, "filter"), SC_OVERLAY_FILTER_BYTES, &stored, err);
+    if (status == SC_OK)
+        *out = memcpy(SC_NEW(overlay->arena, sc_overlay_filter), stored.bytes, stored.length);
+    return status;
+}
 
 #endif
