@@ -7,15 +7,9 @@
 #include "tensors/compare/analysis.h"
 
 const sc_option sc_analysis_options[] = {
-    {.name = "output",
-     .type = SC_OPTION_STRING,
-     .traits = SC_OPTION_CLI_ONLY,
-     .value = "DIR",
-     .help = "Also write report.txt, report.json, report.html and CSV files there."},
-    {.name = "overwrite",
-     .type = SC_OPTION_FLAG,
-     .traits = SC_OPTION_CLI_ONLY,
-     .help = "Replace an earlier report in DIR. Other files stay."},
+    {"output", SC_OPTION_STRING, "Also write report.txt, report.json, report.html and CSV files there.", "DIR",
+     .traits = SC_OPTION_CLI_ONLY},
+    {"overwrite", SC_OPTION_FLAG, "Replace an earlier report in DIR. Other files stay.", .traits = SC_OPTION_CLI_ONLY},
     {0},
 };
 

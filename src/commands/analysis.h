@@ -12,12 +12,7 @@ SC_MUST_USE sc_status sc_analysis_answer(const sc_call *call, sc_answer *answer,
 
 /* Their most common options: a path that is read, and the label of a point. `needs` are further traits. */
 #define SC_INPUT_OPTION(key, needs, placeholder, text)                                                                 \
-    {.name = (key),                                                                                                    \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .traits = (needs) | SC_OPTION_POSITIONAL | SC_OPTION_PATH,                                                        \
-     .value = (placeholder),                                                                                           \
-     .help = (text)}
-#define SC_LABEL_OPTION(key, needs, text)                                                                              \
-    {.name = (key), .type = SC_OPTION_STRING, .traits = (needs), .value = "LABEL", .help = (text)}
+    {(key), SC_OPTION_STRING, (text), (placeholder), .traits = (needs) | SC_OPTION_POSITIONAL | SC_OPTION_PATH}
+#define SC_LABEL_OPTION(key, needs, text) {(key), SC_OPTION_STRING, (text), "LABEL", .traits = (needs)}
 
 #endif

@@ -2,40 +2,22 @@
 #include "commands/analysis.h"
 
 #define STACK_DEPTH(frames)                                                                                            \
-    {.name = "stack_depth",                                                                                            \
-     .type = SC_OPTION_INTEGER,                                                                                        \
-     .value = "N",                                                                                                     \
-     .fallback = (frames),                                                                                             \
-     .minimum = 1,                                                                                                     \
-     .help = "Frames shown of each stack. JSON and CSV have them all."}
+    {"stack_depth", SC_OPTION_INTEGER, "Frames shown of each stack. JSON and CSV have them all.",                      \
+     "N",           (frames),          .minimum = 1}
 #define LIMIT(rows)                                                                                                    \
-    {.name = "limit",                                                                                                  \
-     .type = SC_OPTION_INTEGER,                                                                                        \
-     .value = "N",                                                                                                     \
-     .fallback = (rows),                                                                                               \
-     .minimum = 1,                                                                                                     \
-     .help = "Rows shown of each ranking. JSON and CSV have them all."}
+    {"limit", SC_OPTION_INTEGER, "Rows shown of each ranking. JSON and CSV have them all.", "N", (rows), .minimum = 1}
 #define DEPTH                                                                                                          \
-    {.name = "depth",                                                                                                  \
-     .type = SC_OPTION_STRING,                                                                                         \
-     .fallback = "stream",                                                                                             \
-     .choices = "device|pool|stream",                                                                                  \
-     .help = "The finest level shown."}
+    {"depth", SC_OPTION_STRING, "The finest level shown.", .fallback = "stream", .choices = "device|pool|stream"}
 #define MAPS(prefix)                                                                                                   \
-    {.name = "pool_map",                                                                                               \
-     .type = SC_OPTION_STRINGS,                                                                                        \
-     .value = prefix "DEV:A,B=DEV:A,B",                                                                                \
-     .help = "Pair a private pool of the first run with one of the second."},                                          \
-        {.name = "device_map",                                                                                         \
-         .type = SC_OPTION_STRINGS,                                                                                    \
-         .value = prefix "R=C",                                                                                        \
-         .help = "Pair a device of the first run with one of the second."}
+    {"pool_map", SC_OPTION_STRINGS, "Pair a private pool of the first run with one of the second.",                    \
+     prefix "DEV:A,B=DEV:A,B"},                                                                                        \
+        {"device_map", SC_OPTION_STRINGS, "Pair a device of the first run with one of the second.", prefix "R=C"}
 
 static const sc_option attribution_options[] = {
-    {.name = "stacks", .type = SC_OPTION_FLAG, .help = "Group live blocks by the stack that allocated them."},
-    {.name = "events", .type = SC_OPTION_FLAG, .help = "Group the events between the points by action and stack."},
-    {.name = "lifetimes", .type = SC_OPTION_FLAG, .help = "Follow each allocation between the points."},
-    {.name = "only_changed", .type = SC_OPTION_FLAG, .help = "Hide the rows that did not change."},
+    {"stacks", SC_OPTION_FLAG, "Group live blocks by the stack that allocated them."},
+    {"events", SC_OPTION_FLAG, "Group the events between the points by action and stack."},
+    {"lifetimes", SC_OPTION_FLAG, "Follow each allocation between the points."},
+    {"only_changed", SC_OPTION_FLAG, "Hide the rows that did not change."},
     STACK_DEPTH("2"),
     LIMIT("20"),
     {0},
@@ -68,10 +50,7 @@ static const sc_option lifetime_options[] = {
     SC_LABEL_OPTION("born_by", SC_OPTION_POSITIONAL | SC_OPTION_HIDDEN,
                     "Point B of born_between, which then names only point A."),
     SC_LABEL_OPTION("active_at", 0, "Follow only what is active at this point."),
-    {.name = "born_between",
-     .type = SC_OPTION_STRING,
-     .value = "A B",
-     .help = "Follow only what is allocated after point A, up to point B."},
+    {"born_between", SC_OPTION_STRING, "Follow only what is allocated after point A, up to point B.", "A B"},
     SC_LABEL_OPTION("through", 0, "Follow up to this point; by default the last."),
     STACK_DEPTH("4"),
     LIMIT("20"),

@@ -1,30 +1,26 @@
 /* The six commands that read tensor bundles and safetensors checkpoints. */
 #include "commands/analysis.h"
 
-#define POINT_MAP                                                                                                      \
-    {.name = "point_map", .type = SC_OPTION_STRINGS, .value = "R=C", .help = "Pair two points whose labels differ."}
+#define POINT_MAP {"point_map", SC_OPTION_STRINGS, "Pair two points whose labels differ.", "R=C"}
 
 #define LIMIT                                                                                                          \
-    {.name = "limit",                                                                                                  \
-     .type = SC_OPTION_INTEGER,                                                                                        \
+    {"limit",                                                                                                          \
+     SC_OPTION_INTEGER,                                                                                                \
+     "Rows shown of each table. JSON and CSV have them all.",                                                          \
+     "N",                                                                                                              \
+     "20",                                                                                                             \
      .traits = SC_OPTION_CLI_ONLY,                                                                                     \
-     .value = "N",                                                                                                     \
-     .fallback = "20",                                                                                                 \
-     .minimum = 1,                                                                                                     \
-     .help = "Rows shown of each table. JSON and CSV have them all."}
+     .minimum = 1}
 
 static const sc_option rule_options[] = {
-    {.name = "mode",
-     .type = SC_OPTION_STRING,
-     .fallback = "allclose",
-     .choices = "allclose|exact",
-     .help = "Within a tolerance, or bit for bit."},
-    {.name = "rtol", .type = SC_OPTION_NUMBER, .value = "X", .help = "Relative tolerance; by default the dtype's."},
-    {.name = "atol", .type = SC_OPTION_NUMBER, .value = "X", .help = "Absolute tolerance; by default the dtype's."},
-    {.name = "equal_nan", .type = SC_OPTION_FLAG, .help = "Let NaN match NaN."},
-    {.name = "promote_dtypes", .type = SC_OPTION_FLAG, .help = "Compare values even where the dtypes differ."},
-    {.name = "ignore_layout", .type = SC_OPTION_FLAG, .help = "Compare values even where the strides differ."},
-    {.name = "only_changed", .type = SC_OPTION_FLAG, .traits = SC_OPTION_CLI_ONLY, .help = "Hide the rows that match."},
+    {"mode", SC_OPTION_STRING, "Within a tolerance, or bit for bit.", .fallback = "allclose",
+     .choices = "allclose|exact"},
+    {"rtol", SC_OPTION_NUMBER, "Relative tolerance; by default the dtype's.", "X"},
+    {"atol", SC_OPTION_NUMBER, "Absolute tolerance; by default the dtype's.", "X"},
+    {"equal_nan", SC_OPTION_FLAG, "Let NaN match NaN."},
+    {"promote_dtypes", SC_OPTION_FLAG, "Compare values even where the dtypes differ."},
+    {"ignore_layout", SC_OPTION_FLAG, "Compare values even where the strides differ."},
+    {"only_changed", SC_OPTION_FLAG, "Hide the rows that match.", .traits = SC_OPTION_CLI_ONLY},
     LIMIT,
     {0},
 };
