@@ -37,6 +37,8 @@ static yyjson_mut_val *string_value(sc_json json, const char *string) {
 }
 
 static sc_json add(sc_json to, const char *key, yyjson_mut_val *value) {
+    if (!to.doc)
+        return to;
     if (!value)
         value = yyjson_mut_null(to.doc);
     if (key)

@@ -18,6 +18,11 @@ typedef struct {
 /* An empty object. */
 sc_json sc_json_new(sc_arena *arena);
 
+/* Takes whatever is added, and keeps nothing. */
+static inline sc_json sc_json_nowhere(sc_arena *arena) {
+    return (sc_json){arena};
+}
+
 /* Each adds a member to an object, or, with a NULL key, an item to an array. Keys and strings are copied. */
 sc_json sc_json_add_object(sc_json to, const char *key);
 sc_json sc_json_add_array(sc_json to, const char *key);

@@ -11,9 +11,11 @@ enum { MAX_ROWS_IN_FILES = 10000 };
 typedef SC_VECTOR(const sc_row *) row_list;
 
 void sc_table_start(sc_table *table) {
-    if (!table->list.value)
-        table->list = sc_json_add_array(table->lacks_json ? sc_json_new(table->parent.arena) : table->parent,
-                                        table->key ? table->key : "");
+    sc_arena *arena = table->parent.arena;
+    if (table->list.arena)
+        return;
+    sc_json home = !table->lacks_json ? table->parent : table->lacks_csv ? sc_json_nowhere(arena) : sc_json_new(arena);
+    table->list = sc_json_add_array(home, table->key ? table->key : "");
 }
 
 sc_row *sc_table_row(sc_table *table) {

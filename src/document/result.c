@@ -147,7 +147,7 @@ sc_result sc_result_if(sc_result to, bool is_shown) {
 }
 
 sc_result sc_result_again(sc_result to) {
-    to.json.value = yyjson_mut_obj(to.json.doc); /* which nothing holds */
+    to.json = sc_json_nowhere(to.json.arena);
     return to;
 }
 

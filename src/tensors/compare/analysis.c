@@ -20,6 +20,7 @@ static const sc_field request_fields[] = {
     {SC_FIELD_AS("promote_dtypes", sc_tensor_request, rules.promote_dtypes)},
     {SC_FIELD_AS("ignore_layout", sc_tensor_request, rules.ignore_layout)},
     {SC_FIELD(sc_tensor_request, only_changed)},
+    {SC_FIELD(sc_tensor_request, output)},
     {SC_FIELD(sc_tensor_request, limit), SC_OR(20)},
     {0},
 };
@@ -82,8 +83,10 @@ sc_status sc_tensor_analyse(sc_arena *arena, const char *name, yyjson_val *argum
     sc_fields_read(arena, request_fields, arguments, &a.request);
     if (a.request.limit < 1)
         return sc_fail(err, SC_ERR_USAGE, "limit must be at least 1");
-    SC_EACH (table, &out->tables)
+    SC_EACH (table, &out->tables) {
         table->limit = (size_t)a.request.limit;
+        table->lacks_csv |= !a.request.output && !memory; /* the Python API may be asked for it later */
+    }
     sc_status status = sc_starts_with(name, "compare") ? take_rules(&a) : SC_OK;
     if (status == SC_OK && (status = analyses[i].run(&a)) == SC_OK)
         sc_analysis_finish(out);

@@ -14,6 +14,7 @@ typedef struct {
     const char *reference_point, *candidate_point, *mode;
     yyjson_val *point_map;
     sc_tensor_rules rules;
+    const char *output; /* the folder for the report's files, if they are wanted */
     bool only_changed;
     int64_t limit;
 } sc_tensor_request;
