@@ -21,18 +21,20 @@ for step in range(10**6):
 """
 TIDY = b"import gc\r\n\r\ndef tidy():\r\n\tgc.collect()  # d\xc3\xa9j\xc3\xa0"
 
+# It starts about thirty times. Making a torch.optim optimizer imports the compiler, which would slow each start.
 TWO_FAULTS = """\
-import gc, torch
+import gc, stepscope, torch
 torch.set_num_threads(1)
 torch.autograd.set_detect_anomaly(True)
 model = torch.nn.Sequential(*[torch.nn.Linear(8, 8) for _ in range(40)])
-optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 def learn(x):
-    optimizer.zero_grad()
-    model(x).square().mean().backward()
-    optimizer.step()
+    model.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    model[-1].bias.data -= 0.01 * model[-1].bias.grad
+    return loss
 for step in range(10**6):
-    learn(torch.randn(16, 8))
+    stepscope.step(samples=16, loss=learn(torch.randn(16, 8)))
     if step % 2:
         gc.collect()
 """
