@@ -39,7 +39,12 @@ CHANGED: dict[str, dict[str, Any]] = {
 
 def released(name: str) -> dict[str, Any]:
     """The release's answer to each of some commands."""
-    return json.loads((SAMPLES / f"{name}.json").read_text())
+    answers = json.loads((SAMPLES / f"{name}.json").read_text())
+    if name == "memory-bundle-v1":
+        # It wrongly gave the private scope a second, empty row where the first private pool appeared.
+        compared = next(answer for command, answer in answers.items() if "compare-points" in command)
+        del compared["allocator_scopes"][2]
+    return answers
 
 
 def ids(findings: list[dict[str, Any]]) -> list[str]:
