@@ -28,7 +28,8 @@ static void look_in(search *s, const char *folder, sc_strings *below) {
     if (!dir)
         return;
     for (struct dirent *entry; (entry = readdir(dir));) {
-        if (++s->names_read > MOST_NAMES + NAMES_PER_NODE * nodes->count ||
+        s->names_read++;
+        if (s->names_read > MOST_NAMES + NAMES_PER_NODE * nodes->count ||
             s->names_read - names_before > MOST_NAMES_IN_FOLDER + NAMES_PER_NODE * (nodes->count - nodes_before)) {
             s->found.gave_up = true;
             below->count = below_before;

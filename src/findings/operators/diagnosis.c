@@ -25,12 +25,12 @@ static void add_totals(const sc_operator_log *log, sc_model_diagnosis *d) {
     sc_trace_names names = {.arena = d->arena};
     SC_EACH (op, &log->operators) {
         const char *name = *op->name ? op->name : "?";
-        uint32_t id = sc_trace_names_add(&names, name, strlen(name));
-        if (id > d->totals.count)
+        size_t index = sc_trace_names_add(&names, name, strlen(name)) - 1; /* id 0 is the empty name */
+        if (index >= d->totals.count)
             *SC_PUSH(d->arena, &d->totals) = (sc_operator_total){name};
         double share = log->total_ns > 0 ? op->ns / log->total_ns : 0;
-        d->totals.items[id - 1].count++;
-        d->totals.items[id - 1].share += share;
+        d->totals.items[index].count++;
+        d->totals.items[index].share += share;
         *(sc_operator_is_small(log, op) ? &d->overhead_share
           : is_compute(op)              ? &d->compute_share
                                         : &d->memory_share) += share;
