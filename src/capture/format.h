@@ -102,6 +102,22 @@ typedef struct {
 } sc_step_record;
 SC_ASSERT_BYTES(sc_step_record, 208);
 
+enum {
+    SC_WORK_GUESSED = 1, /* its samples are a first dimension, which might be time */
+    SC_WORK_PADDED = 2,  /* its tokens may include padding, which could not be read */
+};
+
+/* Follows a step in its record, unless it is all zeros: what the step trained on, and what it took to gather that. */
+typedef struct {
+    int64_t tokens;    /* 0 unless the input is token ids */
+    int64_t positions; /* batch times length for sequences, whichever comes first; else the rows */
+    int64_t values;    /* in the input's main tensor */
+    int64_t environment_steps;
+    int64_t environment_ns, acting_ns; /* parts of the data phase: in environments, and in choosing or generating */
+    uint32_t environment_calls, flags;
+} sc_step_work;
+SC_ASSERT_BYTES(sc_step_work, 56);
+
 typedef struct {
     int64_t after_step;
     uint32_t is_end, reserved;

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "evidence/load.h"
 
+const char *const sc_work_unit_names[] = {"samples", "tokens", "positions"};
+
 /* Each rank's loss is of its own share of the batch, so their mean is the one to set beside another arm's. */
 static sc_arm_step step_of_all_ranks(const sc_evidence *evidence, size_t index) {
     const sc_step *lead = &evidence->lead->steps.items[index];
@@ -16,7 +18,9 @@ static sc_arm_step step_of_all_ranks(const sc_evidence *evidence, size_t index) 
         if (index >= rank->process->steps.count)
             continue;
         const sc_step *step = &rank->process->steps.items[index];
-        merged.samples += (double)step->record.samples;
+        merged.amounts[SC_UNIT_OF_SAMPLES] += (double)step->record.samples;
+        merged.amounts[SC_UNIT_OF_TOKENS] += (double)step->work.tokens;
+        merged.amounts[SC_UNIT_OF_POSITIONS] += (double)step->work.positions;
         losses += step->has_loss;
         merged.loss += step->has_loss ? step->loss : 0;
         merged.second_loss += step->has_second_loss ? step->second_loss : 0;
@@ -34,6 +38,23 @@ static void copy_steps(sc_arena *arena, const sc_evidence *evidence, sc_arm_run 
                 fmax(run->longest_wait_s, sc_seconds(evidence->lead->steps.items[i].record.phase_ns[SC_PHASE_DATA]));
     }
     run->warmup = evidence->warmup < run->steps.count ? evidence->warmup : run->steps.count;
+}
+
+static sc_arm_sample_size size_of_sample(const sc_evidence *evidence) {
+    sc_arm_sample_size size = {0};
+    double samples = 0;
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++)
+        samples += (double)evidence->lead->steps.items[i].record.samples;
+    for (size_t i = evidence->warmup; samples > 0 && i < evidence->warmup + evidence->measured; i++) {
+        const sc_step *step = &evidence->lead->steps.items[i];
+        size.tokens += (double)step->work.tokens / samples;
+        size.positions += (double)step->work.positions / samples;
+        size.values += (double)step->work.values / samples;
+        size.is_marked |= step->record.samples_source == SC_SAMPLES_MARKER;
+        size.is_guessed |= step->work.flags & SC_WORK_GUESSED;
+        size.may_be_padded |= step->work.flags & SC_WORK_PADDED;
+    }
+    return size;
 }
 
 /* A pass over a loader ends inside the step that then takes the next pass's first batch. */
@@ -79,6 +100,8 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         *SC_PUSH(arena, &run->limits) = sc_copy(arena, *limit);
     copy_steps(arena, evidence, run);
     copy_samples(arena, evidence->lead, run);
+    run->sample = size_of_sample(evidence);
+    sc_arm_run_count_in(run, SC_UNIT_OF_SAMPLES);
 }
 
 sc_status sc_arm_run_load(sc_arena *arena, const char *folder, sc_arm_run *out, sc_error *err) {
@@ -97,6 +120,18 @@ bool sc_arm_run_is_usable(const sc_arm_run *run) {
 
 bool sc_arm_run_counts_samples(const sc_arm_run *run) {
     return sc_arm_run_stretch(run, true, INFINITY).work > 0;
+}
+
+void sc_arm_run_count_in(sc_arm_run *run, sc_work_unit unit) {
+    run->unit = unit;
+    SC_EACH (step, &run->steps)
+        step->work = step->amounts[unit];
+}
+
+double sc_arm_run_work_per_sample(const sc_arm_run *run) {
+    return run->unit == SC_UNIT_OF_TOKENS      ? run->sample.tokens
+           : run->unit == SC_UNIT_OF_POSITIONS ? run->sample.positions
+                                               : 1;
 }
 
 sc_arm_stretch sc_arm_run_stretch(const sc_arm_run *run, bool by_samples, double work) {

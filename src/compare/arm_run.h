@@ -4,12 +4,23 @@
 
 #include "diverge/arms.h"
 
+typedef enum { SC_UNIT_OF_SAMPLES, SC_UNIT_OF_TOKENS, SC_UNIT_OF_POSITIONS, SC_WORK_UNITS } sc_work_unit;
+
+extern const char *const sc_work_unit_names[];
+
 typedef struct {
     double seconds;
-    double samples; /* of all ranks; 0 if unknown */
+    double work; /* in the run's unit, of all ranks; 0 if unknown */
     bool has_loss;
     double loss, second_loss; /* the second is 0 if there is none */
+    double amounts[SC_WORK_UNITS];
 } sc_arm_step;
+
+/* What a sample held, on average over the window. 0 where unknown. */
+typedef struct {
+    double tokens, positions, values;
+    bool is_marked, is_guessed, may_be_padded;
+} sc_arm_sample_size;
 
 typedef struct {
     uint64_t hash;
@@ -28,6 +39,8 @@ typedef struct {
     SC_VECTOR(sc_arm_step) steps; /* the warm-up, and then the window */
     size_t warmup;
     SC_VECTOR(sc_arm_sample) samples; /* empty unless fingerprints were taken */
+    sc_arm_sample_size sample;
+    sc_work_unit unit;
 
     size_t ranks;
     bool on_accelerator;
@@ -42,9 +55,15 @@ bool sc_arm_run_is_usable(const sc_arm_run *run);
 
 bool sc_arm_run_counts_samples(const sc_arm_run *run);
 
-/* Work is counted in samples, or else in steps. */
+/* A run is loaded with its work in samples. */
+void sc_arm_run_count_in(sc_arm_run *run, sc_work_unit unit);
+
+/* How much of its work one sample is. A trainer follows its window in samples. */
+double sc_arm_run_work_per_sample(const sc_arm_run *run);
+
+/* Work is counted in the run's unit if its samples are known, or else in steps. */
 static inline double sc_arm_step_work(const sc_arm_step *step, bool by_samples) {
-    return by_samples ? step->samples : 1;
+    return by_samples ? step->work : 1;
 }
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "compare/comparison.h"
 
 #include "base/text.h"
+#include "compare/unit.h"
 
 const char *const sc_ending_names[] = {"interrupted", "decided", "repeats", "budget", "failure", NULL};
 
@@ -60,6 +61,22 @@ sc_look sc_comparison_look(const sc_comparison *comparison) {
     return comparison->ending == SC_ENDED_BUDGET ? SC_LOOK_LAST : SC_LOOK_INTERIM;
 }
 
+static void count_in(const sc_pairs *pairs, sc_work_unit unit) {
+    SC_EACH (pair, pairs)
+        for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+            if (pair->runs[arm])
+                sc_arm_run_count_in(pair->runs[arm], unit);
+}
+
+void sc_comparison_count_work(sc_comparison *comparison) {
+    const sc_pair *first = comparison->warmups.items;
+    if (!comparison->warmups.count || !first->runs[SC_BASELINE] || !first->runs[SC_CANDIDATE])
+        return;
+    comparison->unit = sc_unit_choose(first->runs[SC_BASELINE], first->runs[SC_CANDIDATE]);
+    count_in(&comparison->warmups, comparison->unit);
+    count_in(&comparison->pairs, comparison->unit);
+}
+
 sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err) {
     sc_arena *scratch = sc_arena_new();
     sc_json json = sc_manifest_json(scratch, &comparison->manifest);
@@ -98,5 +115,8 @@ sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison 
         return sc_fail(err, SC_ERR_INPUT, "%s/run.json: holds no comparison; the file is damaged", folder);
     sc_fields_read(arena, record_fields, record, comparison);
     status = load_runs(arena, comparison, true, err);
-    return status == SC_OK ? load_runs(arena, comparison, false, err) : status;
+    if (status == SC_OK)
+        status = load_runs(arena, comparison, false, err);
+    sc_comparison_count_work(comparison);
+    return status;
 }

@@ -50,6 +50,7 @@ typedef struct {
     sc_pairs warmups, pairs;
     sc_ending ending;
     double wall_s;
+    sc_work_unit unit; /* if the plan is `by_samples` */
 } sc_comparison;
 
 /* Where one of its runs is kept, relative to its folder. */
@@ -61,6 +62,9 @@ sc_look sc_comparison_look(const sc_comparison *comparison);
 /* Loads the run of one arm of a pair from its folder. */
 SC_MUST_USE sc_status sc_comparison_load_run(sc_arena *arena, const char *folder, sc_pair *pair, sc_arm arm,
                                              sc_error *err);
+
+/* Counts all its runs in the unit that its first warm-up runs call for. */
+void sc_comparison_count_work(sc_comparison *comparison);
 
 SC_MUST_USE sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err);
 SC_MUST_USE sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison **out, sc_error *err);

@@ -99,6 +99,8 @@ static bool hold_both(session *pair, int64_t blocked_ns) {
 
 static bool take_turn(session *pair, sc_arm arm, const sc_plan *plan, int64_t goal, double patience_s) {
     sc_run_progress done = sc_run_read_progress(pair->runs[arm]);
+    if (plan->by_samples)
+        goal = (int64_t)ceil((double)goal / plan->work_per_sample[arm]);
     if (pair->states[arm] != SC_RUN_HELD || (plan->by_samples ? done.samples : done.steps) >= goal)
         return true;
     sc_run_thaw(pair->runs[arm]);

@@ -98,6 +98,7 @@ sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_windo
     double step_work[SC_ARMS], seconds_per_work = 0, most_work = INFINITY;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         sc_arm_stretch all = sc_arm_run_stretch(scouts[arm].run, plan.by_samples, INFINITY);
+        plan.work_per_sample[arm] = sc_arm_run_work_per_sample(scouts[arm].run);
         step_work[arm] = all.work / (double)all.steps;
         seconds_per_work += all.seconds / all.work / SC_ARMS;
         if (scouts[arm].run->ended_early)

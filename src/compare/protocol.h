@@ -26,9 +26,10 @@ typedef struct {
 typedef struct {
     sc_protocol protocol; /* never SC_PROTOCOL_AUTO */
     const char *reason;   /* completes "..., because" */
-    bool by_samples;      /* work is counted in samples of all ranks, or else in steps */
+    bool by_samples;      /* work is counted in the runs' unit, over all ranks, or else in steps */
     double work;          /* what each arm does after its warm-up */
     double slice;         /* what it does in one turn */
+    double work_per_sample[SC_ARMS];
 } sc_plan;
 
 /* `host_free_bytes` is NaN if unknown. `wanted` is followed, unless the arms cannot be held at all. */

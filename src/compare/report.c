@@ -5,11 +5,12 @@
 #include "base/file.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "compare/unit.h"
 
 static const double NOTABLE_MEMORY_RATIO = 1.1, NOTABLE_DELAY_S = 1;
 
 static const char *unit(const sc_judgement *judgement) {
-    return judgement->comparison->plan.by_samples ? "samples" : "steps";
+    return judgement->comparison->plan.by_samples ? sc_work_unit_names[judgement->comparison->unit] : "steps";
 }
 
 /* Of the first warm-up run, when no cache had been filled. */
@@ -27,6 +28,12 @@ static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc
     if (!comparison->plan.by_samples)
         *SC_PUSH(arena, limits) =
             "Samples could not be counted, so steps were: this misleads if the batch size changed.";
+    sc_arm_run *const *scouts = comparison->warmups.count ? comparison->warmups.items[0].runs : first->pair->runs;
+    const char *of_unit = scouts[SC_BASELINE] && scouts[SC_CANDIDATE]
+                              ? sc_unit_limit(arena, scouts[SC_BASELINE], scouts[SC_CANDIDATE])
+                              : NULL;
+    if (of_unit)
+        *SC_PUSH(arena, limits) = of_unit;
     if (comparison->plan.protocol == SC_PROTOCOL_WHOLE_RUNS)
         *SC_PUSH(arena, limits) = "Whole runs do not cancel changes in the machine's speed, so the interval is wider.";
     bool waits = false;
@@ -157,7 +164,7 @@ void sc_judgement_report_measures(sc_result to, const sc_judgement *judgement) {
     sc_result check = sc_result_object(to, "loss_check");
     sc_result_text(check, "status", "loss check", statuses[work->status]);
     sc_result_text(check, "cause", NULL, causes[work->cause]);
-    sc_result_text(check, "axis", NULL, work->by_samples ? "samples" : "step");
+    sc_result_text(check, "axis", NULL, work->by_samples ? unit(judgement) : "step");
     sc_fields_write(check.json, loss_check_fields, work);
 }
 
@@ -199,7 +206,8 @@ void sc_judgement_report_pictures(sc_result to, const sc_judgement *judgement) {
     sc_document_estimates(to.document, "Candidate's throughput over the baseline's", 1, estimates, count + 1);
 
     const sc_same_work *work = &judgement->same_work;
-    sc_plot plot = {"Loss, averaged over the pairs", work->by_samples ? "samples seen" : "step", "loss"};
+    sc_plot plot = {"Loss, averaged over the pairs",
+                    work->by_samples ? sc_format(to.json.arena, "%s seen", unit(judgement)) : "step", "loss"};
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         *SC_PUSH(arena, &plot.series) = (sc_series){sc_arm_names[arm], work->x, work->curve[arm], work->points};
     if (work->points)

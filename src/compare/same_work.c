@@ -46,7 +46,7 @@ static bool all_identical(const sc_run_pairs *pairs, bool by_samples) {
         const sc_arm_run *baseline = pair->arms[SC_BASELINE], *candidate = pair->arms[SC_CANDIDATE];
         for (size_t i = 0; i < baseline->steps.count && i < candidate->steps.count; i++) {
             const sc_arm_step *b = &baseline->steps.items[i], *c = &candidate->steps.items[i];
-            if (b->loss != c->loss || b->second_loss != c->second_loss || (by_samples && b->samples != c->samples))
+            if (b->loss != c->loss || b->second_loss != c->second_loss || (by_samples && b->work != c->work))
                 return false;
         }
     }

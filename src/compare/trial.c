@@ -130,6 +130,7 @@ static sc_status warm_up(progress *run, size_t number, sc_error *err) {
     if (starts_hiding_leftovers(run, &pair))
         return SC_OK;
     *SC_PUSH(run->arena, &run->comparison->warmups) = pair;
+    sc_comparison_count_work(run->comparison);
     if (has_failed(&pair))
         run->comparison->ending = SC_ENDED_FAILURE;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
@@ -144,7 +145,8 @@ static sc_window window_of_plan(const progress *run, sc_arm arm) {
     const sc_plan *plan = &run->comparison->plan;
     sc_window window = {.warmup_steps = run->trial->settings.window.warmup_steps, .steps = 1};
     if (plan->by_samples)
-        window.samples = (int64_t)ceil(plan->work / fmax(1, (double)run->scouts[arm].run->ranks));
+        window.samples =
+            (int64_t)ceil(plan->work / plan->work_per_sample[arm] / fmax(1, (double)run->scouts[arm].run->ranks));
     else
         window.steps = (int64_t)plan->work;
     return window;
@@ -277,6 +279,7 @@ static sc_status add_pair(progress *run, sc_error *err) {
         return SC_OK;
     }
     *SC_PUSH(run->arena, &comparison->pairs) = pair;
+    sc_comparison_count_work(comparison);
     if (has_failed(&pair)) {
         comparison->ending = SC_ENDED_FAILURE;
         return SC_OK;

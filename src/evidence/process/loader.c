@@ -15,7 +15,8 @@ static bool is_time(int64_t ns) {
 static bool add_step(sc_loader *l, const sc_record *record) {
     sc_step step = {0};
     const sc_step_record *r = &step.record;
-    sc_record_take(record, &step.record, sizeof step.record);
+    sc_bytes rest = sc_record_take(record, &step.record, sizeof step.record);
+    sc_record_take(&(sc_record){record->type, rest.bytes, rest.length}, &step.work, sizeof step.work);
     if (!sc_step_is_sound(r))
         return false;
     sc_process *process = l->process;

@@ -14,6 +14,7 @@ typedef struct {
     double loss; /* what the step's first optimizer minimised; may be NaN */
     bool has_second_loss;
     double second_loss; /* the same for its later optimizers, as in a GAN */
+    sc_step_work work;
 } sc_step;
 
 typedef struct {
