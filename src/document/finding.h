@@ -51,6 +51,7 @@ typedef struct {
 
     const struct sc_rule *rule;   /* that found it; may be NULL */
     double claim[SC_MOST_CLAIMS]; /* its score by phase, so that no time is counted twice */
+    bool is_about_time;           /* time was claimed for it, however little */
     size_t rank;                  /* of a finding about traces: the index of the one that it speaks of */
     bool tells_rate;              /* its evidence says every how many steps */
 } sc_finding;

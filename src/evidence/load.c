@@ -201,6 +201,7 @@ static void sum_window(sc_evidence *evidence) {
     }
     double samples_per_s = 0;
     SC_EACH (rank, &evidence->ranks) {
+        sc_samples_fit_phases(rank);
         find_manual_input(rank);
         samples_per_s += rank->samples / rank->seconds;
         for (int phase = 0; phase < SC_PHASE_COUNT; phase++)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 enum { MOST_NAMED = 8 };
+static const double least_cost = 0.01;
 
 extern const sc_rule sc_input_rules[], sc_loop_rules[], sc_model_rules[], sc_setting_rules[], sc_rank_rules[],
     sc_line_rules[], sc_leak_rules[], sc_peak_rules[], sc_trace_rules[], sc_operator_rules[];
@@ -34,7 +35,10 @@ static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
         if (rule->check(c, &f) && (!worst->id || f.score > worst->score))
             *worst = f;
     }
-    return worst->id;
+    if (worst->basis != SC_BASIS_MEASURED || !worst->is_about_time || worst->score >= least_cost)
+        return worst->id;
+    sc_finding_prior(worst, worst->score, worst->expected_effect);
+    return rule->stays_as_prior;
 }
 
 double sc_engine_overlap(const sc_finding *specific, const sc_finding *general) {

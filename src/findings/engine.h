@@ -8,7 +8,7 @@
 extern const sc_rule *const sc_rule_families[];
 
 /* Measured findings come first, then larger before smaller, and a specific one before the general one that it explains.
- */
+ * What was measured to cost under 1% of the time is left out. */
 sc_findings sc_engine_find(sc_case *c);
 
 /* Names the rules that the case lacked the evidence for. */

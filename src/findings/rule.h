@@ -72,6 +72,7 @@ typedef struct sc_rule {
     const char *risk_note;
     const char *explains; /* the ids of more general findings that may cover the same time, separated by spaces */
     bool each_rank;       /* it is checked on each, and the highest score is reported */
+    bool stays_as_prior;  /* it matters even where it costs no time */
     bool is_leak;         /* what grows without end ranks before what is merely large */
 } sc_rule;
 

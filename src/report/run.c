@@ -51,14 +51,23 @@ static void pass_on(sc_json to, const char *key, const sc_fact *fact) {
             sc_json_add_read(json, yyjson_get_str(name), value);
 }
 
+/* "6.7M, 8,192 trained". */
+static const char *say_parameters(sc_arena *arena, double total, double trained) {
+    const char *all = total < 1e6        ? sc_say_number(arena, total)
+                      : total < 999.95e6 ? sc_format(arena, "%.1fM", total / 1e6)
+                                         : sc_format(arena, "%.1fB", total / 1e9);
+    return trained < total ? sc_format(arena, "%s, %s trained", all, sc_say_number(arena, trained)) : all;
+}
+
 static void add_model(sc_result config, const sc_facts *facts) {
     sc_arena *arena = config.json.arena;
     const sc_parameters_fact *parameters = &facts->parameters;
-    double count = parameters->noted.seen ? (double)parameters->count : NAN;
+    double count = parameters->noted.seen ? fmax((double)parameters->count, parameters->total) : NAN;
     sc_result_number(config, "params", NULL, count, SC_UNIT_COUNT);
+    sc_result_number(config, "trained_params", NULL, parameters->trained, SC_UNIT_COUNT);
     if (parameters->noted.seen) {
         sc_result_strings(config, "param_dtypes", NULL, &parameters->dtypes);
-        sc_result_say(config, "parameters", "%s (%s)", sc_say_number(arena, count),
+        sc_result_say(config, "parameters", "%s (%s)", say_parameters(arena, count, parameters->trained),
                       sc_strings_join(arena, &parameters->dtypes, ", "));
     } else {
         sc_result_raw(config, "param_dtypes", NULL);

@@ -15,12 +15,24 @@ RUN_NAMES = [name for name in NAMES if "-bundle-" not in name]
 # Answers that were corrected or reworded since the release, as {sample: {"findings[0].title": new value}}. Give each
 # its reason in a comment.
 CHANGED: dict[str, dict[str, Any]] = {
-    # A window's usual step is now the lower median, as a recording's always was.
-    "profile-v1": {"stalls.first[0].excess_ms": 144.187344, "stalls.first[1].excess_ms": 144.279646},
+    "profile-v1": {
+        # A window's usual step is now the lower median, as a recording's always was.
+        "stalls.first[0].excess_ms": 144.187344,
+        "stalls.first[1].excess_ms": 144.279646,
+        # The line has only a part of the finding's share.
+        "verdict": "Computing each sample holds training up: 56% of the time, mostly at train.py:19.",
+        # Samples are scaled to their phase's clock, so a line has one share in the list, the finding and the phases.
+        **{
+            f"lines[{index}].{key}": share
+            for index, share in enumerate([0.487939863, 0.395210693, 0.0729105543, 0.0220298444, 0.00637055088])
+            for key in ("share", "running_share")
+        },
+        "lines[3].inside": "torch.Module._wrapped_call_impl",
+    },
     # A folded recording is ranked as a window is: the drift explains the line, and their time is counted once.
     "record-v1": {
         "the order of findings": ["step_time_drift", "hot_line"],
-        "verdict": "Each step is slower than the last: 29% of the time, at train.py:8.",
+        "verdict": "Each step is slower than the last: 29% of the time, mostly at train.py:8.",
         "next_step": "Make the change under step_time_drift in a copy, and prove it with `stepscope compare`. "
         "`stepscope fix` tries the changes that are safe to automate.",
         "findings[0].numbers.own_share": 0.565062942,

@@ -15,12 +15,13 @@ from stepscope._recorder.tracer import Tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
 
-MOST_OPTIMIZERS = 1024
+MOST_OPTIMIZERS = MOST_MODULES = 1024
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
 COLLECTIVES = """
     allreduce allgather _allgather_base all_gather_single alltoall alltoall_base all_to_all_single barrier broadcast
@@ -34,6 +35,7 @@ class PyTorch:
         self._optimizers: list[tuple[weakref.ref[Any], int]] = []
         self._ddp: tuple[weakref.ref[Any], int] | None = None
         self._model_size = -1
+        self._modules_run: dict[int, weakref.ref[Any]] = {}
         self._anomaly_stack = 0
 
         core, eval_frame = torch._C, getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
@@ -59,7 +61,7 @@ class PyTorch:
     def _forked(self) -> None:
         """The parent's optimizers must not lead a child to the parent's device."""
         if self.devices.may_be_in_use():
-            self._optimizers, self._ddp = [], None
+            self._optimizers, self._ddp, self._modules_run = [], None, {}
         self.devices.forked()
 
     def _hook_step(self) -> None:
@@ -118,6 +120,8 @@ class PyTorch:
 
     def on_forward(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> None:
         """An outermost forward call, in one of the first steps."""
+        if module is not None and len(self._modules_run) < MOST_MODULES:
+            self._modules_run[id(module)] = weakref.ref(module)
         if not self._torch.is_grad_enabled():
             return
         inputs = [tensor for tensor in _native.batch_tensors((args, kwargs)) if type(tensor) is self._torch.Tensor]
@@ -156,9 +160,16 @@ class PyTorch:
             self.devices.use(parameter.device)
         if counted:
             dtypes = sorted({str(parameter.dtype).removeprefix("torch.") for parameter in counted.values()})
-            lazy = self._torch.nn.parameter.is_lazy
-            count = sum(parameter.numel() for parameter in counted.values() if not lazy(parameter))
-            self._notes.set("parameters", {"count": count, "dtypes": dtypes})
+            trained = [parameter for parameter in counted.values() if parameter.requires_grad]
+            sizes = {"count": self._size(counted.values()), "trained": self._size(trained)}
+            for reference in self._modules_run.values():  # an optimizer need not know of the frozen ones
+                if (module := reference()) is not None:
+                    held = (each for part in module.modules() for each in part._parameters.values())
+                    counted.update({id(each): each for each in held if each is not None and not each.requires_grad})
+            self._notes.set("parameters", {**sizes, "total": self._size(counted.values()), "dtypes": dtypes})
+
+    def _size(self, parameters: Iterable[Any]) -> int:
+        return sum(parameter.numel() for parameter in parameters if not self._torch.nn.parameter.is_lazy(parameter))
 
     def _note_job(self) -> None:
         distributed = self._torch.distributed

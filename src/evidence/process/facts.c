@@ -50,8 +50,11 @@ static const sc_field ddp_fields[] = {
     {SC_FIELD(sc_ddp_fact, parameters_without_gradient), SC_OR(1)},
     {0},
 };
-static const sc_field parameters_fields[] = {
-    {SC_FIELD(sc_parameters_fact, count)}, {SC_FIELD(sc_parameters_fact, dtypes)}, {0}};
+static const sc_field parameters_fields[] = {{SC_FIELD(sc_parameters_fact, count)},
+                                             {SC_FIELD(sc_parameters_fact, trained)},
+                                             {SC_FIELD(sc_parameters_fact, total)},
+                                             {SC_FIELD(sc_parameters_fact, dtypes)},
+                                             {0}};
 static const sc_field forward_fields[] = {{SC_FIELD(sc_forward_fact, conv_modules)}, {0}};
 static const sc_field grad_scaler_fields[] = {{SC_FIELD(sc_grad_scaler_fact, enabled)}, {0}};
 static const sc_field autocast_fields[] = {

@@ -56,7 +56,9 @@ typedef struct {
 
 typedef struct {
     sc_fact noted;
-    int64_t count;
+    int64_t count;  /* that the optimizers hold */
+    double trained; /* those of them that need gradients */
+    double total;   /* with the frozen ones of the modules that ran */
     sc_strings dtypes;
 } sc_parameters_fact;
 

@@ -61,6 +61,21 @@ double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, d
     return waiting_share;
 }
 
+/* A gap that sampling cannot explain is time that was moved to another phase after its samples were taken. */
+void sc_samples_fit_phases(const sc_rank *rank) {
+    static const double widest_gap = 0.1, largest_factor = 2;
+    double sampled[SC_PHASE_COUNT] = {0};
+    SC_EACH (sample, &rank->process->samples)
+        sampled[sample->record.phase] += (sample->running_s + sample->waiting_s) / rank->seconds;
+    SC_EACH (sample, &rank->process->samples) {
+        double seen = sampled[sample->record.phase], timed = rank->phase_share[sample->record.phase];
+        if (fabs(seen - timed) > widest_gap || fmax(seen, timed) >= largest_factor * fmin(seen, timed))
+            continue;
+        sample->running_s *= timed / seen;
+        sample->waiting_s *= timed / seen;
+    }
+}
+
 static uint16_t add_ticks(uint16_t a, uint16_t b) {
     return a + b < UINT16_MAX ? a + b : UINT16_MAX;
 }

@@ -8,6 +8,9 @@
 /* Gives each of a process's samples its seconds, and returns the share of the window that its thread spent waiting. */
 double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, double seconds);
 
+/* Scales each phase's weighed samples to the phase's own clock, so that its lines add up to it. */
+void sc_samples_fit_phases(const sc_rank *rank);
+
 /* Where there are very many, merges weighed samples that have the same stack and phase, lie in the same small part of
  * the window, and are alike in being within one of the lead's stalls or not. */
 void sc_samples_merge(const sc_evidence *evidence, sc_process *process);

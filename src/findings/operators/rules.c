@@ -64,6 +64,7 @@ static size_t claim(const sc_case *c, sc_finding *f, operation_test *test) {
         if (places[i].file)
             sc_finding_add_place(f, &places[i]);
     f->claim[SC_PHASE_FORWARD] = f->score;
+    f->is_about_time = true;
     sc_json_add_int(f->numbers, "operators", (int64_t)count);
     return count;
 }
@@ -154,13 +155,14 @@ static bool check_launches(const sc_case *c, sc_finding *f) {
 const sc_rule sc_operator_rules[] = {
     {"python_batch_loop", SC_HAS_LARGER_PASS, check_batch_loop, "compute", SC_RISK_LOW,
      "Rounding changes, and layers that use batch statistics then see the whole batch.",
-     .explains = "redundant_ops data_dependent_branch host_sync_in_loop launch_bound"},
+     .explains = "redundant_ops data_dependent_branch host_sync_in_loop launch_bound", .stays_as_prior = true},
     {"redundant_ops", SC_HAS_EAGER_MODEL, check_redundant, "compute", SC_RISK_LOW,
-     "The result is then the same tensor, not a copy: mind later in-place changes."},
+     "The result is then the same tensor, not a copy: mind later in-place changes.", .stays_as_prior = true},
     {"data_dependent_branch", SC_HAS_OPERATORS, check_branches, "sync", SC_RISK_LOW,
-     "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients."},
+     "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients.",
+     .stays_as_prior = true},
     {"host_sync_in_loop", SC_HAS_OPERATORS, check_syncs, "sync", SC_RISK_LOW,
-     "Masks in place of indexing compute more elements."},
+     "Masks in place of indexing compute more elements.", .stays_as_prior = true},
     {"tiny_ops", SC_HAS_EAGER_MODEL, check_tiny, "compute", SC_RISK_LOW,
      "The start is slower, and rounding and random streams change.", .explains = "launch_bound"},
     {"launch_bound", SC_HAS_OPERATORS, check_launches, "compute", SC_RISK_MEDIUM,

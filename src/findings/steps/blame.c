@@ -14,6 +14,7 @@ void sc_finding_claim(const sc_case *c, sc_finding *f, sc_phase phase, double sh
     share = fmax(0, fmin(share, c->share[phase] - f->claim[phase]));
     f->claim[phase] += share;
     f->score += share;
+    f->is_about_time = true;
 }
 
 void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter filter, const void *context) {

@@ -90,6 +90,10 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
     f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_place_say(c->arena, f->where.items),
                             sc_case_say_seen(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
                             place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
+    if (f->where.count > 1)
+        f->evidence = sc_format(c->arena, "%s With %s, that makes %s.", f->evidence,
+                                f->where.count > 2 ? "the other lines" : sc_place_say(c->arena, place + 1),
+                                sc_say_share(c->arena, f->score));
     if (!c->facts->survey.seen)
         f->evidence =
             sc_format(c->arena, "%s No step was followed line by line, so check that it is not the model's own work.",

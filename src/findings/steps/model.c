@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
-#include "findings/steps/blame.h"
+#include "findings/steps/real_work.h"
 #include "findings/trace/diagnosis.h"
 
 /* A loop that only shuffles data about is left to hot_line. */
@@ -147,7 +147,7 @@ static bool check_compile_not_running(const sc_case *c, sc_finding *f) {
 }
 
 static bool check_no_compile(const sc_case *c, sc_finding *f) {
-    double compute = c->share[SC_PHASE_FORWARD] + c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_OPTIMIZER];
+    double compute = sc_case_model_share(c, c->share);
     if (compute < 0.3 || c->facts->compile_calls.count ||
         sc_evidence_per_step(c->evidence, SC_TALLY_COMPILED_CALLS) > 0)
         return false;

@@ -3,6 +3,8 @@
  * sleeps, calls a library that has nothing to do with models, or is a long Python loop that builds no graph. */
 #include "findings/steps/real_work.h"
 
+#include <math.h>
+
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
 
@@ -77,9 +79,8 @@ static bool is_in_hook(const sc_process *process, uint32_t user) {
     return contains_any(caller, callers) && !is_own_method;
 }
 
-static bool is_side_work_in_model(const sc_case *c, const sc_sample *sample, const sc_frame *user,
-                                  const sc_frame *entry) {
-    const sc_process *process = c->lead;
+static bool is_side_work_in_model(const sc_case *c, const sc_process *process, const sc_sample *sample,
+                                  const sc_frame *user, const sc_frame *entry) {
     const char *file = user->function->file;
     if (entry && is_model_library(entry->function) && !is_housekeeping(entry->function))
         return false;
@@ -91,22 +92,40 @@ static bool is_side_work_in_model(const sc_case *c, const sc_sample *sample, con
            (sleeps || sc_survey_has(process, "loop", file, user->line, user->line));
 }
 
+static bool is_model_phase(sc_phase phase) {
+    return phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
+}
+
 bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, const void *context) {
     const sc_case *c = context;
     uint32_t frame = sample->record.frame;
     const sc_frame *user = &process->frames.items[process->frames.items[frame].user];
     const sc_frame *entry = sc_library_entry(process, frame);
     sc_phase phase = sample->record.phase;
-    bool in_model = phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
+    bool in_model = is_model_phase(phase);
     if (!user->function->is_user_code || (!in_model && phase != SC_PHASE_OTHER) ||
         sc_stack_is_in_framework_loop(process, frame))
         return false;
     if (sc_survey_has(process, "graph", user->function->file, user->line, user->line))
         return false;
     if (in_model)
-        return is_side_work_in_model(c, sample, user, entry);
+        return is_side_work_in_model(c, process, sample, user, entry);
     if (entry)
         return !is_model_library(entry->function) || is_housekeeping(entry->function);
     bool updates_by_hand = sc_contains(user->source, ".grad") && !c->facts->optimizers.count;
     return !updates_by_hand && (c->facts->survey.seen || !reads_like_training(user->source));
+}
+
+double sc_case_model_share(const sc_case *c, const double *share) {
+    double side = 0;
+    SC_EACH (rank, &c->evidence->ranks) {
+        SC_EACH (sample, &rank->process->samples) {
+            double seconds = sample->running_s + sample->waiting_s;
+            if (seconds > 0 && is_model_phase(sample->record.phase) && sc_sample_is_side_work(rank->process, sample, c))
+                side += seconds / rank->seconds / (double)c->evidence->ranks.count;
+        }
+    }
+    /* A few stray samples are no reason to give another figure than the phases do. */
+    double phases = share[SC_PHASE_FORWARD] + share[SC_PHASE_BACKWARD] + share[SC_PHASE_OPTIMIZER];
+    return side < 0.05 ? phases : fmax(0, phases - side);
 }

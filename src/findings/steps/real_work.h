@@ -8,4 +8,7 @@
  * nor in a phase that has its own rule. */
 bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, const void *c);
 
+/* Of the time, over all ranks: the phases forward, backward and optimizer in `share`, less the side work in them. */
+double sc_case_model_share(const sc_case *c, const double *share);
+
 #endif

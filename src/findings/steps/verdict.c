@@ -4,11 +4,24 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "findings/steps/real_work.h"
 
 enum { MOST_RANKS_IN_VERDICT = 4 };
 
 /* Below this, no measured finding makes a run unhealthy. */
 static const double healthy_share = 0.10;
+
+/* The finding's share must not pass for its first line's. */
+static const char *say_where(sc_arena *arena, const sc_finding *finding) {
+    if (!finding->where.count)
+        return "";
+    const sc_place *place = finding->where.items;
+    const char *part = "";
+    if (place->share < finding->score &&
+        !sc_equal(sc_say_share(arena, place->share), sc_say_share(arena, finding->score)))
+        part = place->share > finding->score / 2 ? "mostly " : "partly ";
+    return sc_format(arena, ", %sat %s", part, sc_place_say(arena, place));
+}
 
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
     const sc_evidence *evidence = c->evidence;
@@ -22,13 +35,11 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
         leaks = leaks || finding->rule->is_leak;
     }
     sc_steps_verdict verdict = {0};
-    const double *share = evidence->phase_share;
-    double model = share[SC_PHASE_FORWARD] + share[SC_PHASE_BACKWARD] + share[SC_PHASE_OPTIMIZER];
+    double model = sc_case_model_share(c, evidence->phase_share);
     if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
-        const sc_place *place = top->where.count ? top->where.items : NULL;
         verdict.tone = avoidable_share >= 0.3 ? SC_TONE_BAD : SC_TONE_WARNING;
         verdict.text = sc_format(arena, "%s: %s of the time%s.", top->title, sc_say_share(arena, top->score),
-                                 place ? sc_format(arena, ", at %s", sc_place_say(arena, place)) : "");
+                                 say_where(arena, top));
     } else if (c->traced->lead.busy_share >= 0.8) {
         verdict.tone = SC_TONE_GOOD;
         verdict.text = sc_format(arena, "Healthy: the device is busy %s of the time.",

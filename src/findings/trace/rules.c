@@ -19,6 +19,7 @@ static const char *say_time(const sc_case *c, const sc_trace *trace, double us) 
 
 static void claim(const sc_case *c, sc_finding *f, const sc_trace *trace, double us) {
     f->score = sc_trace_share(trace, us);
+    f->is_about_time = true;
     f->rank = (size_t)(trace - c->job->ranks.items);
     sc_json_add_int(f->numbers, "rank", trace->rank < 0 ? 0 : trace->rank);
     sc_json_add_number(f->numbers, "lost_us", us);
