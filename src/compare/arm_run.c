@@ -41,20 +41,18 @@ static void copy_steps(sc_arena *arena, const sc_evidence *evidence, sc_arm_run 
 }
 
 static sc_arm_sample_size size_of_sample(const sc_evidence *evidence) {
-    sc_arm_sample_size size = {0};
-    double samples = 0;
-    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++)
-        samples += (double)evidence->lead->steps.items[i].record.samples;
-    for (size_t i = evidence->warmup; samples > 0 && i < evidence->warmup + evidence->measured; i++) {
-        const sc_step *step = &evidence->lead->steps.items[i];
-        size.tokens += (double)step->work.tokens / samples;
-        size.positions += (double)step->work.positions / samples;
-        size.values += (double)step->work.values / samples;
-        size.is_marked |= step->record.samples_source == SC_SAMPLES_MARKER;
-        size.is_guessed |= step->work.flags & SC_WORK_GUESSED;
-        size.may_be_padded |= step->work.flags & SC_WORK_PADDED;
-    }
-    return size;
+    const sc_rank *lead = evidence->ranks.items;
+    if (!evidence->measured || lead->samples <= 0)
+        return (sc_arm_sample_size){0};
+    sc_work_totals work = sc_rank_work(evidence, lead);
+    return (sc_arm_sample_size){
+        .tokens = work.tokens / lead->samples,
+        .positions = work.positions / lead->samples,
+        .values = work.values / lead->samples,
+        .is_marked = evidence->lead->steps.items[evidence->warmup].record.samples_source == SC_SAMPLES_MARKER,
+        .is_guessed = work.flags & SC_WORK_GUESSED,
+        .may_be_padded = work.flags & SC_WORK_PADDED,
+    };
 }
 
 /* A pass over a loader ends inside the step that then takes the next pass's first batch. */

@@ -13,6 +13,22 @@ double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
     return evidence->measured ? evidence->ranks.items[0].tally[tally] / (double)evidence->measured : 0;
 }
 
+sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank) {
+    sc_work_totals sum = {0};
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
+        const sc_step_work *work = &rank->process->steps.items[i].work;
+        sum.tokens += (double)work->tokens;
+        sum.positions += (double)work->positions;
+        sum.values += (double)work->values;
+        sum.environment_steps += (double)work->environment_steps;
+        sum.environment_calls += work->environment_calls;
+        sum.environment_s += (double)work->environment_ns * 1e-9;
+        sum.acting_s += (double)work->acting_ns * 1e-9;
+        sum.flags |= work->flags;
+    }
+    return sum;
+}
+
 bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
     return evidence->device && !sc_equal(evidence->device, "cpu");
 }

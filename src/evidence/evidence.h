@@ -104,6 +104,15 @@ sc_process *sc_evidence_launcher(const sc_evidence *evidence);
 /* The lead's count of something, on average over the window's steps. */
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally);
 
+/* The sum of a rank's sc_step_work over the window. */
+typedef struct {
+    double tokens, positions, values;
+    double environment_steps, environment_calls, environment_s, acting_s;
+    uint32_t flags;
+} sc_work_totals;
+
+sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank);
+
 bool sc_evidence_on_accelerator(const sc_evidence *evidence);
 
 /* By a process's `node`. The host is NULL outside a job. */

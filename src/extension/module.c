@@ -89,9 +89,10 @@ SC_BINDING(fault) {
 }
 
 SC_BINDING(use_torch) {
-    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame, *disable_torch_function, *count_modes;
-    if (!PyArg_ParseTuple(args, "O!OOOOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame,
-                          &disable_torch_function, &count_modes))
+    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame, *disable_torch_function, *count_modes,
+        *count_nodes;
+    if (!PyArg_ParseTuple(args, "O!OOOOOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame,
+                          &disable_torch_function, &count_modes, &count_nodes))
         return NULL;
     sc_glue.tensor_type = Py_NewRef(tensor_type);
     sc_glue.bool_dtype = Py_NewRef(bool_dtype);
@@ -99,6 +100,7 @@ SC_BINDING(use_torch) {
     sc_glue.set_eval_frame = set_eval_frame == Py_None ? NULL : Py_NewRef(set_eval_frame);
     sc_glue.disable_torch_function = Py_NewRef(disable_torch_function);
     sc_glue.count_dispatch_modes = Py_NewRef(count_modes);
+    sc_glue.count_nodes = Py_NewRef(count_nodes);
     if (!sc_glue.partial_type && !(sc_glue.partial_type = attribute_of_module("functools", "partial")))
         return NULL;
     Py_RETURN_NONE;

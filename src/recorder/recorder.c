@@ -153,34 +153,38 @@ sc_span sc_recorder_begin_load(sc_span_kind kind, unsigned loader) {
     return enter(kind, ledger->totals.at_ns);
 }
 
-bool sc_recorder_end_load(const sc_span *span, unsigned loader, int64_t samples, bool is_first) {
+bool sc_recorder_end_load(const sc_span *span, unsigned loader, const sc_amount *batch, bool is_first) {
     bool timed = leave(span);
     bool fetched_ahead =
         sc_trainer_is_recording(&trainer) && !sc_recorder_is_timing() && ledger->phase != SC_PHASE_EVALUATION;
     if (!timed && !fetched_ahead)
         return false;
-    if (samples >= 0)
-        sc_feed_batch(feed, loader, samples, is_first);
+    if (batch)
+        sc_feed_batch(feed, loader, batch, is_first);
     if (timed && span->kind == SC_SPAN_LOADER_START)
         sc_feed_restarted(feed, ledger, loader);
-    else if (timed && samples < 0)
+    else if (timed && !batch)
         sc_feed_exhausted(feed, ledger, loader);
-    if (timed && (samples < 0 || is_first))
+    if (timed && (!batch || is_first))
         write_span(span, SC_SPAN_EPOCH_EDGE, loader);
     return !sc_feed_only_evaluates(feed, loader);
 }
 
-sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_rows) {
-    *wants_rows = false;
+sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_input) {
+    *wants_input = false;
     if (!sc_recorder_would_time(SC_SPAN_FORWARD))
         return (sc_span){0};
     sc_trainer_catch_up(&trainer);
-    *wants_rows = sc_feed_forward(feed, ledger, module, training_mode, gradients);
+    *wants_input = sc_feed_forward(feed, ledger, module, training_mode, gradients);
     return enter(SC_SPAN_FORWARD, ledger->totals.at_ns);
 }
 
-void sc_recorder_input(int64_t rows) {
-    sc_feed_input(feed, rows);
+sc_passes *sc_recorder_passes(void) {
+    return &feed->passes;
+}
+
+void sc_recorder_sequences(int64_t rows, int64_t length) {
+    sc_feed_sequences(feed, rows, length);
 }
 
 void sc_recorder_end_forward(const sc_span *span) {

@@ -39,15 +39,19 @@ void sc_recorder_cancel(const sc_span *span);
 
 void sc_recorder_tally(sc_tally tally, uint32_t count);
 
-/* Around starting a pass over a loader (SC_SPAN_LOADER_START) and taking a batch from it (SC_SPAN_BATCH). `samples` is
- * -1 if there was no batch. `is_first` marks the first batch of a pass. Returns whether it may be for training. */
+/* Around starting a pass over a loader (SC_SPAN_LOADER_START) and taking a batch from it (SC_SPAN_BATCH). `batch` is
+ * NULL if there was no batch. `is_first` marks the first batch of a pass. Returns whether it may be for training. */
 sc_span sc_recorder_begin_load(sc_span_kind kind, unsigned loader);
-bool sc_recorder_end_load(const sc_span *span, unsigned loader, int64_t samples, bool is_first);
+bool sc_recorder_end_load(const sc_span *span, unsigned loader, const sc_amount *batch, bool is_first);
 
-/* Sets *wants_rows if the caller should pass the number of rows in the model's input to sc_recorder_input. */
-sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_rows);
-void sc_recorder_input(int64_t rows);
+/* Sets *wants_input if the caller should add the pass to sc_recorder_passes. */
+sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_input);
 void sc_recorder_end_forward(const sc_span *span);
+
+sc_passes *sc_recorder_passes(void);
+
+/* A module that knows its layout was given this many sequences of this length. */
+void sc_recorder_sequences(int64_t rows, int64_t length);
 
 /* `trains` is false for autograd.grad(). `all_reduced` says that DDP synchronises this pass. */
 sc_span sc_recorder_begin_backward(bool trains, bool all_reduced);

@@ -88,7 +88,7 @@ static void at_boundary(void *context, const sc_step_record *step, bool is_tenta
     }
 }
 
-static void closed(void *context, const sc_step_record *step) {
+static void closed(void *context, const sc_step_record *step, const sc_step_work *work) {
     sc_trainer *trainer = context;
     sc_ledger *ledger = &trainer->loop.ledger;
     sc_control *control = sc_output_control;
@@ -98,7 +98,8 @@ static void closed(void *context, const sc_step_record *step) {
         trace_next_step(trainer, control);
         return;
     }
-    sc_output_write(SC_RECORD_STEP, step, sizeof *step, NULL, 0);
+    bool has_work = work->values || work->environment_ns || work->acting_ns;
+    sc_output_write(SC_RECORD_STEP, step, sizeof *step, work, has_work ? sizeof *work : 0);
     sc_window_count(&trainer->window, control, step);
     sc_trainer_tell_listener(trainer, SC_EVENT_STEP_ENDED, SC_SPAN_COUNT);
 

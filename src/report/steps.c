@@ -42,6 +42,23 @@ static void add_window(sc_result to, const sc_evidence *evidence, const sc_repor
     sc_result_number(to, "window.time_to_first_step_s", NULL, evidence->time_to_first_step_s, SC_UNIT_SECONDS);
 }
 
+/* Of all ranks, over the steps that have not been folded. */
+static double tokens_per_sample(const sc_evidence *evidence) {
+    double tokens = 0, samples = 0;
+    SC_EACH (rank, &evidence->ranks) {
+        tokens += sc_rank_work(evidence, rank).tokens;
+        samples += rank->samples;
+    }
+    if (tokens > 0)
+        return samples > 0 ? tokens / samples : NAN;
+    samples = 0;
+    SC_EACH (batch, &evidence->lead->facts.tokens) { /* the first release looked at only a few batches */
+        tokens += batch->tokens;
+        samples += batch->rows;
+    }
+    return samples > 0 ? tokens / samples : NAN;
+}
+
 static void add_speed(sc_result to, const sc_evidence *evidence, double measured) {
     sc_arena *arena = evidence->arena;
     const sc_summary *ms = &evidence->step_ms;
@@ -53,9 +70,13 @@ static void add_speed(sc_result to, const sc_evidence *evidence, double measured
     bool has_samples = !isnan(evidence->samples_per_s);
     sc_result_number(to, "throughput.steps_per_s", NULL, evidence->steps_per_s, SC_UNIT_NONE);
     sc_result_number(to, "throughput.samples_per_s", NULL, evidence->samples_per_s, SC_UNIT_NONE);
+    double tokens_per_s = evidence->samples_per_s * tokens_per_sample(evidence);
+    sc_result_number(to, "throughput.tokens_per_s", NULL, tokens_per_s, SC_UNIT_NONE);
     sc_result_text(to, "throughput.metric", NULL, has_samples ? "samples_per_s" : "steps_per_s");
     sc_result_number(to, "recorder_overhead_share", NULL, evidence->recorder_share, SC_UNIT_SHARE);
     sc_text rate = {.arena = arena};
+    if (!isnan(tokens_per_s))
+        sc_text_format(&rate, "%s tokens/s, ", sc_say_number(arena, tokens_per_s));
     if (has_samples)
         sc_text_format(&rate, "%s samples/s, ", sc_say_number(arena, evidence->samples_per_s));
     sc_text_format(&rate, "%s steps/s", sc_say_number(arena, evidence->steps_per_s));
@@ -98,16 +119,6 @@ static void add_phases(sc_result to, const sc_evidence *evidence) {
 
 static double samples_per_step(const sc_evidence *evidence, const sc_rank *rank) {
     return rank && rank->samples > 0 ? rank->samples / (double)evidence->measured : NAN;
-}
-
-/* From the few batches that were looked at. */
-static double tokens_per_sample(const sc_evidence *evidence) {
-    double tokens = 0, rows = 0;
-    SC_EACH (batch, &evidence->lead->facts.tokens) {
-        tokens += batch->tokens;
-        rows += batch->rows;
-    }
-    return rows > 0 ? tokens / rows : NAN;
 }
 
 static void add_per_step(sc_result to, const sc_evidence *evidence) {

@@ -27,6 +27,7 @@ typedef struct {
     sc_loop loop;
     sc_text played;
     SC_VECTOR(sc_step_record) steps;
+    sc_step_work work; /* of the last */
     unsigned loader, tentative;
     bool pass_is_new[THIRD + 1], all_reduces;
     int64_t sync_ns, marked_samples;
@@ -45,8 +46,9 @@ static void at_boundary(void *context, const sc_step_record *step, bool is_tenta
     spend(p, SC_PHASE_OTHER, p->sync_ns);
 }
 
-static void closed(void *context, const sc_step_record *step) {
+static void closed(void *context, const sc_step_record *step, const sc_step_work *work) {
     player *p = context;
+    p->work = *work;
     int64_t sum_ns = 0;
     for (int i = 0; i < SC_PHASE_COUNT; i++) {
         assert_true(step->phase_ns[i] >= 0);
@@ -77,14 +79,15 @@ static void load(player *p, char call) {
     else if (call >= 'a')
         sc_feed_restarted(&loop->feed, &loop->ledger, p->loader);
     else
-        sc_feed_batch(&loop->feed, p->loader, batch_sizes[p->loader], p->pass_is_new[p->loader]);
+        sc_feed_batch(&loop->feed, p->loader, &(sc_amount){batch_sizes[p->loader], .values = 1},
+                      p->pass_is_new[p->loader]);
     p->pass_is_new[p->loader] = call >= 'a';
 }
 
 static void forward(player *p, char call) {
     sc_loop *loop = &p->loop;
     if (sc_feed_forward(&loop->feed, &loop->ledger, call == 't' ? &teacher : &model, strchr("fn", call), call == 'f'))
-        sc_feed_input(&loop->feed, ROWS);
+        sc_passes_add(&loop->feed.passes, &(sc_pass){&model, {ROWS, .values = 1}});
     spend(p, SC_PHASE_FORWARD, FORWARD_NS);
     sc_feed_forward_done(&loop->feed, &loop->ledger);
 }

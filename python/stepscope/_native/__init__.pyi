@@ -15,6 +15,7 @@ def use_torch(
     set_eval_frame: object,
     disable_torch_function: object,
     count_dispatch_modes: object,
+    count_nodes: object,
     /,
 ) -> None: ...
 def hook(function: object, role: str, callback: object = None, insist: bool = True, /) -> bool:

@@ -8,7 +8,6 @@ import weakref
 from stepscope import _native
 from stepscope._origin import is_user_file
 from stepscope._recorder import padding
-from stepscope._recorder.patching import without_dispatch_modes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +35,6 @@ class Loaders:
         self._user_sites: dict[int, int] = {}  # by the id of its dataset
         self._numbers: dict[object, dict[int, weakref.ref[Any]]] = {}
         self._lengths: dict[int, int | None] = {}
-        self._unpadded: set[int] = set()
         self._sought_padding = False
 
         data, patch = torch.utils.data, patcher.patch
@@ -101,22 +99,20 @@ class Loaders:
         if pids := [worker.pid for worker in getattr(iterator, "_workers", ())]:
             self._notes.event("workers", {"loader": _native.loader_of(iterator), "pids": pids})
 
-    def _look_at(self, loader: int, batch: Any) -> None:
+    def _look_at(self, loader: int, batch: Any, rows: int, width: int, tokens: int, longest: int) -> None:
+        """`rows` is 0 unless the batch's tokens were counted."""
         tensors = [
             tensor for tensor in _native.batch_tensors(batch) if type(tensor) is self._torch.Tensor and tensor.dim()
         ]
         if not tensors or tensors[0].is_nested:
             return
         self.rows.add(len(tensors[0]))
-        with without_dispatch_modes():
-            lengths = None if loader in self._unpadded else padding.sequence_lengths(self._torch, batch, tensors[0])
-        if lengths is None:
-            self._unpadded.add(loader)
+        if not rows:
             return
-        real, width = lengths
-        figures = {"loader": loader, "rows": len(real), "width": width, "tokens": sum(real), "longest": max(real)}
-        self._notes.event("tokens", dict(figures))
-        if max(real) < width and not self._sought_padding:
+        self._notes.event(
+            "tokens", {"loader": loader, "rows": rows, "width": width, "tokens": tokens, "longest": longest}
+        )
+        if longest < width and not self._sought_padding:
             self._sought_padding = True
             for place in padding.padding_lines():
                 self._notes.event("padding_call", place)

@@ -47,6 +47,7 @@ class PyTorch:
             getattr(eval_frame, "set_eval_frame", None),
             core.DisableTorchFunction,
             core._len_torch_dispatch_stack,
+            getattr(torch.autograd, "_get_sequence_nr", int),
         )
         self.devices = Devices(torch, patcher)
         self.loaders = Loaders(torch, patcher, notes)

@@ -10,7 +10,8 @@ enum { MAX_DEPTH = 4, MAX_ITEMS = 16, MAX_VISITS = 48, MAX_FINGERPRINTS = 4096, 
 typedef struct walker {
     bool (*visit)(struct walker *walker, PyObject *item, bool is_sequence);
     unsigned visits;
-    bool in_sequence; /* within a sequence that was visited */
+    bool in_sequence;                                          /* within a sequence that was visited */
+    bool (*visit_dict)(struct walker *walker, PyObject *dict); /* may be NULL */
 } walker;
 
 static bool walk(walker *w, PyObject *item, int depth);
@@ -81,7 +82,7 @@ static bool walk(walker *w, PyObject *item, int depth) {
     if (PyList_Check(item) || PyTuple_Check(item))
         return walk_sequence(w, item, depth);
     if (PyDict_Check(item))
-        return walk_owned(w, PyDict_Values(item), depth);
+        return (w->visit_dict && w->visit_dict(w, item)) || walk_owned(w, PyDict_Values(item), depth);
     if (type_has(item, sc_names.num_graphs) || type_has(item, sc_names.shape))
         return w->visit(w, item, false);
     /* Another kind of mapping, such as a UserDict, keeps its items in a field. */
@@ -133,7 +134,8 @@ static bool visit_for_size(walker *w, PyObject *item, bool is_sequence) {
     return s->usual || (s->size && s->seen >= s->habit->size_at);
 }
 
-int64_t sc_batch_size(PyObject *batch, sc_batch_habit *habit) {
+/* 0 if that cannot be told. */
+static int64_t count_samples(PyObject *batch, sc_batch_habit *habit) {
     size_walker s = {.walker.visit = visit_for_size, .habit = habit};
     walk(&s.walker, batch, 0);
     if (s.usual || s.size)
@@ -143,27 +145,103 @@ int64_t sc_batch_size(PyObject *batch, sc_batch_habit *habit) {
     return habit->full_size && (guess > habit->full_size || guess <= 1) ? habit->full_size : guess;
 }
 
+/* Finds the main tensor, which is `input_ids` or else the first, and an attention mask. */
 typedef struct {
     walker walker;
     bool skip_weights;
-    int64_t rows;
-} rows_walker;
+    PyObject *main, *mask; /* owned */
+    int64_t rank, lengths[2], values;
+} main_walker;
 
-static bool visit_for_rows(walker *w, PyObject *item, bool is_sequence) {
-    rows_walker *r = (rows_walker *)w;
-    if (is_sequence || (r->skip_weights && Py_TYPE(item) != (PyTypeObject *)sc_glue.tensor_type))
-        return false;
-    int64_t lengths[2];
-    read_lengths(item, false, lengths);
-    r->rows = lengths[0] > 0 ? lengths[0] : 0;
-    return r->rows;
+int64_t sc_batch_shape(PyObject *item, int64_t lengths[2], int64_t *values) {
+    PyObject *shape = sc_py_attribute(item, sc_names.shape);
+    int64_t rank = shape && PyTuple_Check(shape) ? PyTuple_Size(shape) : 0;
+    lengths[0] = lengths[1] = 0;
+    *values = 1;
+    for (Py_ssize_t i = 0; i < rank; i++) {
+        int64_t length = sc_py_take_int(Py_NewRef(PyTuple_GetItem(shape, i)));
+        if (length <= 0 || __builtin_mul_overflow(*values, length, values) || *values > (int64_t)1 << 40)
+            rank = 0;
+        else if (i < 2)
+            lengths[i] = length;
+    }
+    Py_XDECREF(shape);
+    return rank;
 }
 
-int64_t sc_batch_input_rows(PyObject *args, PyObject *kwargs, bool skip_weights) {
-    rows_walker r = {.walker.visit = visit_for_rows, .skip_weights = skip_weights};
-    if (!walk(&r.walker, args, 0) && kwargs != Py_None)
-        walk(&r.walker, kwargs, 0);
-    return r.rows;
+static bool visit_for_main(walker *w, PyObject *item, bool is_sequence) {
+    main_walker *m = (main_walker *)w;
+    if (is_sequence || (m->skip_weights && Py_TYPE(item) != (PyTypeObject *)sc_glue.tensor_type))
+        return false;
+    m->rank = sc_batch_shape(item, m->lengths, &m->values);
+    if (!m->rank && !sc_py_is_tensor(item)) { /* a batch of graphs */
+        read_lengths(item, false, m->lengths);
+        m->rank = m->lengths[0] > 0;
+        m->values = m->lengths[0];
+    }
+    m->main = m->rank ? Py_NewRef(item) : NULL;
+    return m->main;
+}
+
+static bool visit_dict_for_main(walker *w, PyObject *dict) {
+    main_walker *m = (main_walker *)w;
+    PyObject *mask = PyDict_GetItem(dict, sc_names.attention_mask), *ids = PyDict_GetItem(dict, sc_names.input_ids);
+    if (mask && !m->mask && sc_py_is_tensor(mask))
+        m->mask = Py_NewRef(mask);
+    return ids && sc_py_is_tensor(ids) && visit_for_main(w, ids, false);
+}
+
+/* Lets go of what the walker holds. */
+static sc_amount measure_main(main_walker *m, sc_batch_habit *habit, sc_token_count *text) {
+    sc_amount amount = {0};
+    *text = (sc_token_count){0};
+    if (m->main) {
+        int64_t lengths[2], values;
+        if (m->mask &&
+            (sc_batch_shape(m->mask, lengths, &values) != 2 || lengths[0] != m->lengths[0] || values != m->values))
+            Py_CLEAR(m->mask);
+        bool is_text = m->rank == 2 && sc_tokens_count(m->main, m->mask, m->lengths, &habit->padding, text);
+        bool is_sequence = is_text || m->rank == 3;
+        amount = (sc_amount){m->lengths[0], is_sequence && !m->mask ? m->lengths[1] : 0, text->tokens,
+                             m->lengths[0] * (is_sequence ? m->lengths[1] : 1), m->values};
+        amount.flags = m->mask ? 0 : SC_WORK_GUESSED;
+        amount.flags |= is_text && !text->is_read && (m->mask || habit->full_size) ? SC_WORK_PADDED : 0;
+    }
+    Py_XDECREF(m->main);
+    Py_XDECREF(m->mask);
+    return amount;
+}
+
+sc_amount sc_batch_measure(PyObject *batch, sc_batch_habit *habit, sc_token_count *text) {
+    main_walker m = {.walker = {.visit = visit_for_main, .visit_dict = visit_dict_for_main}};
+    walk(&m.walker, batch, 0);
+    sc_amount amount = measure_main(&m, habit, text);
+    int64_t samples = count_samples(batch, habit);
+    if (habit->full_size || samples != amount.samples) {
+        amount.samples = samples;
+        amount.second_length = 0;
+        amount.flags &= ~(uint32_t)SC_WORK_GUESSED;
+    }
+    return amount;
+}
+
+static bool is_derived(PyObject *tensor) {
+    PyObject *node = sc_py_attribute(tensor, sc_names.grad_fn);
+    bool has_node = node && node != Py_None;
+    Py_XDECREF(node);
+    return has_node;
+}
+
+sc_amount sc_batch_measure_input(PyObject *args, PyObject *kwargs, bool skip_weights, bool skip_derived) {
+    static sc_batch_habit habit;
+    main_walker m = {{.visit = visit_for_main, .visit_dict = visit_dict_for_main}, skip_weights};
+    bool has_kwargs = kwargs != Py_None;
+    if (!(has_kwargs && visit_dict_for_main(&m.walker, kwargs)) && !walk(&m.walker, args, 0) && has_kwargs)
+        walk(&m.walker, kwargs, 0);
+    if (skip_derived && is_derived(m.main))
+        Py_CLEAR(m.main);
+    sc_token_count text;
+    return measure_main(&m, &habit, &text);
 }
 
 typedef struct {

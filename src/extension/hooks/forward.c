@@ -21,16 +21,38 @@ bool sc_hooks_last_forward_synchronises(void) {
     return last_forward_synchronises;
 }
 
-static void show_input(const sc_intercepted *call, PyObject *module, bool wants_rows, bool shows) {
+static void show_input(const sc_intercepted *call, PyObject *module, sc_pass *pass, bool shows) {
     PyObject *args = sc_intercepted_args(call, module != NULL), *kwargs = args ? sc_intercepted_kwargs(call) : NULL;
-    if (kwargs && wants_rows)
-        sc_recorder_input(sc_batch_input_rows(args, kwargs, !module));
+    if (kwargs && pass) {
+        pass->input = sc_batch_measure_input(args, kwargs, !module, sc_recorder_passes()->count);
+        pass->first_node = sc_py_take_int(PyObject_CallNoArgs(sc_glue.count_nodes));
+    }
     if (kwargs && shows) {
         calls_shown = 0;
         sc_glue_call_session("on_forward", PyTuple_Pack(3, module ? module : Py_None, args, kwargs));
     }
     Py_XDECREF(kwargs);
     Py_XDECREF(args);
+}
+
+/* A recurrent or attention module knows which of its input's dimensions is the batch. Its own dictionary is asked,
+ * since a missing attribute would run `__getattr__`. */
+static void show_layout(const sc_intercepted *call) {
+    PyObject *module = sc_intercepted_argument(call, 0), *input = sc_intercepted_argument(call, 1);
+    input = input ? input : sc_intercepted_keyword(call, sc_names.query);
+    if (!module || !input || !sc_py_is_tensor(input))
+        return;
+    PyObject *fields = PyObject_GenericGetDict(module, NULL);
+    PyObject *batch_first = fields ? PyDict_GetItem(fields, sc_names.batch_first) : NULL;
+    PyErr_Clear();
+    if (batch_first && PyBool_Check(batch_first)) {
+        sc_unseen unseen = sc_unseen_begin();
+        int64_t lengths[2], values;
+        if (sc_batch_shape(input, lengths, &values) == 3)
+            sc_recorder_sequences(lengths[batch_first != Py_True], lengths[batch_first == Py_True]);
+        sc_unseen_end(&unseen);
+    }
+    Py_XDECREF(fields);
 }
 
 /* `module` is NULL for a graph. */
@@ -43,12 +65,20 @@ static PyObject *time_forward(const sc_intercepted *call, PyObject *module) {
         last_forward_synchronises = sc_py_take_truth(sc_py_attribute(ddp, sc_names.require_backward_grad_sync));
         Py_XDECREF(ddp);
     }
-    bool wants_rows;
-    sc_span span = sc_recorder_begin_forward(module, training_mode, gradients, &wants_rows);
-    if (wants_rows || (showing_forwards && span.timed))
-        show_input(call, module, wants_rows, showing_forwards && span.timed);
+    bool wants_input;
+    sc_pass pass = {module};
+    sc_span span = sc_recorder_begin_forward(module, training_mode, gradients, &wants_input);
+    bool shows = showing_forwards && span.timed;
+    if (wants_input || shows)
+        show_input(call, module, wants_input ? &pass : NULL, shows);
     sc_unseen_end(&unseen);
+    if (pass.input.samples)
+        sc_passes_add(sc_recorder_passes(), &pass);
+    if (shows && module)
+        show_layout(call);
     PyObject *result = sc_intercepted_pass(call);
+    if (pass.input.samples && result)
+        sc_passes_end(sc_recorder_passes(), sc_py_take_int(PyObject_CallNoArgs(sc_glue.count_nodes)));
     sc_recorder_end_forward(&span);
     return result;
 }
@@ -56,10 +86,11 @@ static PyObject *time_forward(const sc_intercepted *call, PyObject *module) {
 static PyObject *call_module(const sc_intercepted *call) {
     if (sc_recorder_would_time(SC_SPAN_FORWARD))
         return time_forward(call, sc_intercepted_argument(call, 0));
-    /* Autocast is often switched on just inside the outermost call. */
-    if (showing_forwards && sc_recorder_phase() == SC_PHASE_FORWARD && sc_recorder_is_timing() &&
-        calls_shown++ < CALLS_SHOWN_PER_FORWARD)
-        sc_glue_call_session("on_inner_forward", PyTuple_New(0));
+    if (showing_forwards && sc_recorder_phase() == SC_PHASE_FORWARD && sc_recorder_is_timing()) {
+        show_layout(call);
+        if (calls_shown++ < CALLS_SHOWN_PER_FORWARD) /* autocast is often switched on just inside the outermost call */
+            sc_glue_call_session("on_inner_forward", PyTuple_New(0));
+    }
     return sc_intercepted_pass(call);
 }
 

@@ -56,18 +56,21 @@ static PyObject *start_pass(const sc_intercepted *call) {
     unsigned loader = checked(sc_py_take_int(sc_glue_ask(call->callback, sc_intercepted_args(call, 0), NULL)));
     sc_span span = sc_recorder_begin_load(SC_SPAN_LOADER_START, loader);
     PyObject *iterator = sc_intercepted_pass(call);
-    sc_recorder_end_load(&span, loader, -1, false);
+    sc_recorder_end_load(&span, loader, NULL, false);
     loaders[loader].pass_is_new = true;
     return iterator;
 }
 
-/* The glue measures padding, which takes tensor operations, on a few of the batches. */
-static void show_batch(const sc_intercepted *call, PyObject *batch, unsigned loader) {
+/* The glue notes the shape and the padding of a few of the batches. */
+static void show_batch(const sc_intercepted *call, PyObject *batch, unsigned loader, const sc_token_count *text) {
     loader_state *state = &loaders[loader];
     bool due = state->batches < BATCHES_SHOWN_AT_FIRST || state->batches % SHOWN_BATCH_PERIOD == 0;
     state->batches++;
     if (due && state->shown++ < MOST_BATCHES_SHOWN)
-        sc_glue_call(call->callback, Py_BuildValue("(IO)", loader, batch), NULL);
+        sc_glue_call(call->callback,
+                     Py_BuildValue("(IOLLLL)", loader, batch, (long long)(text->is_read ? text->rows : 0),
+                                   (long long)text->width, (long long)text->tokens, (long long)text->longest),
+                     NULL);
 }
 
 static PyObject *take_batch(const sc_intercepted *call) {
@@ -79,13 +82,14 @@ static PyObject *take_batch(const sc_intercepted *call) {
     sc_span span = sc_recorder_begin_load(SC_SPAN_BATCH, loader);
     PyObject *batch = sc_intercepted_pass(call);
     sc_unseen unseen = sc_unseen_begin();
-    int64_t samples = batch ? sc_batch_size(batch, &state->habit) : -1;
-    bool for_training = sc_recorder_end_load(&span, loader, samples, state->pass_is_new) && batch;
+    sc_token_count text = {0};
+    sc_amount amount = batch ? sc_batch_measure(batch, &state->habit, &text) : (sc_amount){0};
+    bool for_training = sc_recorder_end_load(&span, loader, batch ? &amount : NULL, state->pass_is_new) && batch;
     state->pass_is_new = false;
-    if (for_training && control->fingerprints && samples > 0)
-        sc_batch_write_fingerprints(batch, samples);
+    if (for_training && control->fingerprints && amount.samples > 0)
+        sc_batch_write_fingerprints(batch, amount.samples);
     if (for_training && control->sample_stacks)
-        show_batch(call, batch, loader);
+        show_batch(call, batch, loader, &text);
     sc_unseen_end(&unseen);
     return batch;
 }

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "extension/hooks/hooks.h"
 
+enum { NODES_FOR_LOSS = 64, NODES_PER_PASS = 32 };
+
 static PyObject *unscaled_loss; /* given to GradScaler.scale, for the backward pass that follows */
 static uint64_t optimizer_calls;
 
@@ -61,9 +63,49 @@ static void record_root(PyObject *roots) {
     sc_unseen_end(&unseen);
 }
 
+/* Adds the nodes that `node` leads to, and that have not been seen, to the queue. */
+static void queue_next(PyObject *node, PyObject *queue, PyObject *seen) {
+    PyObject *edges = sc_py_attribute(node, sc_names.next_functions);
+    for (Py_ssize_t i = 0; edges && PyTuple_Check(edges) && i < PyTuple_Size(edges); i++) {
+        PyObject *next = PyTuple_GetItem(PyTuple_GetItem(edges, i), 0);
+        if (next && next != Py_None && PySet_Contains(seen, next) == 0 && PySet_Add(seen, next) == 0)
+            PyList_Append(queue, next);
+        PyErr_Clear();
+    }
+    Py_XDECREF(edges);
+}
+
+/* Of several forward passes, some may have only chosen an action. The graph shows which lead to the loss. It is walked
+ * breadth first, and only so far, since a pass's last nodes lie near the loss however deep the model is. */
+static void find_used_passes(PyObject *roots) {
+    sc_passes *passes = sc_recorder_passes();
+    if (passes->count < 2 || !roots || !PyTuple_Check(roots))
+        return;
+    sc_unseen unseen = sc_unseen_begin();
+    PyObject *queue = PyList_New(0), *seen = PySet_New(NULL);
+    for (Py_ssize_t i = 0; queue && seen && i < PyTuple_Size(roots); i++) {
+        PyObject *node = sc_py_attribute(PyTuple_GetItem(roots, i), sc_names.grad_fn);
+        if (node)
+            PyList_Append(queue, node);
+        Py_XDECREF(node);
+    }
+    Py_ssize_t most = NODES_FOR_LOSS + NODES_PER_PASS * (Py_ssize_t)passes->count;
+    for (Py_ssize_t i = 0; queue && i < PyList_Size(queue) && i < most; i++) {
+        PyObject *node = PyList_GetItem(queue, i);
+        if (!sc_passes_reach(passes, sc_py_take_int(sc_py_call_method(node, sc_names._sequence_nr))))
+            break;
+        queue_next(node, queue, seen);
+    }
+    Py_XDECREF(seen);
+    Py_XDECREF(queue);
+    sc_unseen_end(&unseen);
+}
+
 /* A method of autograd's engine. */
 static PyObject *run_backward(const sc_intercepted *call) {
     bool trains = sc_intercepted_keyword(call, sc_names.accumulate_grad) != Py_False;
+    if (trains && sc_recorder_would_time(SC_SPAN_BACKWARD))
+        find_used_passes(sc_intercepted_argument(call, 1));
     sc_span span = sc_recorder_begin_backward(trains, sc_hooks_last_forward_synchronises());
     if (span.timed && trains)
         record_root(sc_intercepted_argument(call, 1));

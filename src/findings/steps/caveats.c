@@ -62,7 +62,11 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
         *SC_PUSH(arena, limits) =
             "The wait for DDP's all-reduce is estimated from stack samples; without them it counts as backward.";
     const sc_step_record *step = &c->lead->steps.items[evidence->warmup].record;
-    if (step->samples_source == SC_SAMPLES_MODEL_INPUT)
+    sc_work_totals work = sc_rank_work(evidence, evidence->ranks.items);
+    if (work.flags & SC_WORK_PADDED)
+        *SC_PUSH(arena, limits) =
+            "Tokens include any padding, since reading it would have meant waiting for the device.";
+    if (step->samples_source == SC_SAMPLES_MODEL_INPUT && ((work.flags & SC_WORK_GUESSED) || !work.values))
         *SC_PUSH(arena, limits) =
             "Samples are the first dimension of the model's input; `stepscope.step(samples=n)` overrides that.";
     if (step->boundary == SC_BOUNDARY_BACKWARD)

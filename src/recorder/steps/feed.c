@@ -17,18 +17,20 @@ static uint64_t bit(unsigned loader) {
     return (uint64_t)1 << loader;
 }
 
-/* Removes up to `most` of a loader's oldest batches, and returns their samples. */
-static int64_t dequeue(sc_feed *feed, unsigned loader, unsigned most) {
-    int64_t samples = 0;
+/* Removes up to `most` of a loader's oldest batches, and returns what they held. */
+static sc_amount dequeue(sc_feed *feed, unsigned loader, unsigned most) {
+    sc_amount sum = {0};
     unsigned kept = 0;
     for (unsigned i = 0; i < feed->queued; i++) {
-        if (feed->queue[i].loader == loader && i - kept < most)
-            samples += feed->queue[i].samples;
-        else
+        if (feed->queue[i].loader == loader && i - kept < most) {
+            sc_amount amount = sc_amount_in_layout(feed->queue[i].amount, feed->layout);
+            sc_amount_add(&sum, &amount);
+        } else {
             feed->queue[kept++] = feed->queue[i];
+        }
     }
     feed->queued = kept;
-    return samples;
+    return sum;
 }
 
 static void open_stretch(sc_feed *feed, const sc_ledger *ledger, unsigned loader) {
@@ -57,7 +59,7 @@ static void count_as_evaluation(sc_feed *feed, sc_ledger *ledger) {
     }
     ledger->totals.tally[SC_TALLY_EVALUATIONS] += !feed->in_pass;
     feed->in_pass = true;
-    feed->input_rows = 0;
+    feed->passes.count = 0;
     stretch->open = false;
 }
 
@@ -82,12 +84,12 @@ void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
     feed->evaluating = sc_feed_only_evaluates(feed, loader);
 }
 
-void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first) {
+void sc_feed_batch(sc_feed *feed, unsigned loader, const sc_amount *amount, bool is_first) {
     feed->under_way |= is_first ? 0 : bit(loader);
     if (feed->queued == SC_FEED_QUEUE)
         dequeue(feed, feed->queue[0].loader, SC_FEED_QUEUE / 2);
     feed->queue[feed->queued].loader = loader;
-    feed->queue[feed->queued++].samples = samples;
+    feed->queue[feed->queued++].amount = *amount;
     feed->stretch.has_batch |= feed->stretch.loader == loader;
 }
 
@@ -137,16 +139,15 @@ bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool 
     feed->evaluating = feed->evaluating && !training_mode;
     if (training_mode && feed->trained_count < SC_FEED_MODULES && !is_trained(feed, module))
         feed->trained_modules[feed->trained_count++] = module;
-    if (feed->queued || feed->loader || feed->input_rows)
-        return false;
-    if (!feed->first_module)
-        feed->first_module = module;
-    feed->input_rows = -1;
-    return module == feed->first_module;
+    /* A loader's batch says what it holds, unless it has no tensor, as when the loop tokenises it. */
+    return feed->queued ? !feed->queue[0].amount.values : !feed->from_loader.values;
 }
 
-void sc_feed_input(sc_feed *feed, int64_t rows) {
-    feed->input_rows = rows > 0 ? rows : -1;
+void sc_feed_sequences(sc_feed *feed, int64_t rows, int64_t length) {
+    for (unsigned i = 0; i < feed->queued && !feed->layout; i++)
+        feed->layout = sc_amount_layout(&feed->queue[i].amount, rows, length);
+    if (feed->passes.count && !feed->layout)
+        feed->layout = sc_amount_layout(&feed->passes.items[feed->passes.count - 1].input, rows, length);
 }
 
 void sc_feed_forward_done(sc_feed *feed, const sc_ledger *ledger) {
@@ -167,11 +168,11 @@ static bool use_batches(sc_feed *feed, sc_ledger *ledger, unsigned spare) {
             i++;
             continue;
         }
-        int64_t samples = dequeue(feed, loader, 1);
+        sc_amount amount = dequeue(feed, loader, 1);
         feed->training_loaders |= bit(loader);
         feed->loader = feed->loader ? feed->loader : loader;
         if (spare ? loader == feed->loader : !used) {
-            feed->loader_samples += samples;
+            sc_amount_add(&feed->from_loader, &amount);
             ledger->totals.tally[SC_TALLY_BATCHES]++;
         }
         used = true;
@@ -192,29 +193,50 @@ static void drop_strays(sc_feed *feed) {
             dequeue(feed, loader, SC_FEED_QUEUE);
 }
 
+/* Where a step's backward passes follow different modules, as a GAN's do, the first counts. */
+static void use_passes(sc_feed *feed) {
+    sc_pass pass = sc_passes_take(&feed->passes);
+    if (!pass.input.samples || (feed->from_input.samples && pass.module != feed->first_module))
+        return;
+    sc_amount amount = sc_amount_in_layout(pass.input, feed->layout);
+    sc_amount_add(&feed->from_input, &amount);
+    feed->first_module = pass.module;
+}
+
 void sc_feed_train(sc_feed *feed, sc_ledger *ledger) {
     drop_strays(feed);
     use_batches(feed, ledger, 0);
-    if (feed->input_rows > 0)
-        feed->input_samples += feed->input_rows;
-    feed->input_rows = 0;
+    use_passes(feed);
     feed->stretch.open = feed->in_pass = false;
     feed->evaluating = false;
 }
 
-void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step) {
+static void add_work(sc_step_work *work, const sc_amount *amount) {
+    work->tokens += amount->tokens;
+    work->positions += amount->positions;
+    work->values += amount->values;
+    work->flags |= amount->flags;
+}
+
+void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step, sc_step_work *work) {
     while (feed->queued > 1 && use_batches(feed, ledger, 1))
         continue;
     if (feed->loader) {
-        step->samples = (step->loader ? step->samples : 0) + feed->loader_samples; /* in place of a guess */
+        if (!step->loader) { /* in place of a guess */
+            step->samples = 0;
+            *work = (sc_step_work){0};
+        }
+        step->samples += feed->from_loader.samples;
         step->samples_source = SC_SAMPLES_LOADER;
         step->loader = step->loader ? step->loader : (uint16_t)feed->loader;
-    } else if (feed->input_samples && !step->samples) {
-        step->samples = feed->input_samples;
+        feed->from_input.flags &= SC_WORK_PADDED;
+        add_work(work, feed->from_loader.values ? &feed->from_loader : &feed->from_input);
+    } else if (feed->from_input.samples && !step->samples) {
+        step->samples = feed->from_input.samples;
         step->samples_source = SC_SAMPLES_MODEL_INPUT;
+        add_work(work, &feed->from_input);
     }
-    feed->loader_samples = feed->input_samples = 0;
+    feed->from_loader = feed->from_input = (sc_amount){0};
     feed->loader = 0;
-    feed->first_module = NULL;
     feed->stretch.open = false;
 }

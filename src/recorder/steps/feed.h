@@ -3,6 +3,7 @@
 #define SC_RECORDER_STEPS_FEED_H
 
 #include "recorder/steps/ledger.h"
+#include "recorder/steps/passes.h"
 
 enum { SC_MAX_LOADERS = 64, SC_FEED_QUEUE = 1024, SC_FEED_MODULES = 32 };
 
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
     struct {
         uint32_t loader;
-        int64_t samples;
+        sc_amount amount;
     } queue[SC_FEED_QUEUE]; /* fetched, and not yet trained on */
     unsigned queued;
     uint64_t training_loaders, evaluation_loaders; /* bit sets */
@@ -28,19 +29,20 @@ typedef struct {
     unsigned evaluated_loader;
     bool in_pass;           /* evaluation has been seen since the last training */
     atomic_bool evaluating; /* and seems to be going on now; the sampler reads it */
+    sc_passes passes;
+    sc_layout layout; /* of batches whose size is a guess */
 
     /* The open step's. */
-    int64_t loader_samples, input_samples;
+    sc_amount from_loader, from_input;
     unsigned loader;
     const void *first_module;
-    int64_t input_rows; /* of the forward pass that awaits its backward; -1 if that is not to be counted */
 } sc_feed;
 
 /* The training thread asks a loader for a batch, or to start a pass. The ledger must be up to date, here and below. */
 void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader);
 
 /* A loader gave a batch, to any thread. */
-void sc_feed_batch(sc_feed *feed, unsigned loader, int64_t samples, bool is_first);
+void sc_feed_batch(sc_feed *feed, unsigned loader, const sc_amount *amount, bool is_first);
 
 /* A loader had none left, or began a new pass. Either ends an epoch: Lightning counts batches, and never runs out. */
 void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger, unsigned loader);
@@ -49,16 +51,18 @@ void sc_feed_restarted(sc_feed *feed, sc_ledger *ledger, unsigned loader);
 /* Whether the loader has been seen to feed evaluation, and never training. */
 bool sc_feed_only_evaluates(const sc_feed *feed, unsigned loader);
 
-/* Around an outermost forward call. Returns whether to pass the number of rows in its input to sc_feed_input. */
+/* Around an outermost forward call. Returns whether to add it to `passes`. */
 bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients);
-void sc_feed_input(sc_feed *feed, int64_t rows);
 void sc_feed_forward_done(sc_feed *feed, const sc_ledger *ledger);
+
+/* A module that knows its layout was given this many sequences of this length. */
+void sc_feed_sequences(sc_feed *feed, int64_t rows, int64_t length);
 
 /* A backward pass uses up a batch. */
 void sc_feed_train(sc_feed *feed, sc_ledger *ledger);
 
 /* An optimizer has stepped, so what was fetched, beyond one batch of look-ahead, has been trained on. Adds the samples
- * since the last call to `step`. */
-void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step);
+ * since the last call to `step`, and what they held to `work`. */
+void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step, sc_step_work *work);
 
 #endif

@@ -33,14 +33,16 @@ static void set_boundary(sc_loop *loop, sc_boundary kind) {
 
 void sc_loop_close(sc_loop *loop) {
     sc_step_record step = loop->step;
+    sc_step_work work = loop->work;
     step.number = ++loop->closed_steps;
     measure(&step, &loop->base, &loop->boundary);
     loop->closed_samples += step.samples;
     loop->step.samples = loop->step.samples_source = loop->step.loader = 0;
+    loop->work = (sc_step_work){0};
     loop->base = loop->boundary;
     loop->has_boundary = false;
     sc_cadence_closed(&loop->cadence);
-    loop->closed(loop->context, &step);
+    loop->closed(loop->context, &step, &work);
 }
 
 void sc_loop_ask(sc_loop *loop, unsigned loader) {
@@ -73,7 +75,7 @@ void sc_loop_backward(sc_loop *loop, bool all_reduced) {
 void sc_loop_end_at_backward(sc_loop *loop) {
     if (loop->is_marked)
         return;
-    sc_feed_settle(&loop->feed, &loop->ledger, &loop->step);
+    sc_feed_settle(&loop->feed, &loop->ledger, &loop->step, &loop->work);
     set_boundary(loop, SC_BOUNDARY_BACKWARD);
     sc_loop_close(loop);
 }
@@ -85,7 +87,7 @@ bool sc_loop_is_repeat(const sc_loop *loop, const void *optimizer) {
 static void settle_samples(sc_loop *loop) {
     if (!sc_loop_backwards(loop)) /* gradients came from autograd.grad(), or from another framework */
         sc_feed_train(&loop->feed, &loop->ledger);
-    sc_feed_settle(&loop->feed, &loop->ledger, &loop->step);
+    sc_feed_settle(&loop->feed, &loop->ledger, &loop->step, &loop->work);
 }
 
 void sc_loop_stepped(sc_loop *loop, const void *optimizer) {

@@ -13,7 +13,7 @@ typedef struct {
      * a device, it brings the ledger up to date again, and the wait belongs to the step. */
     void (*at_boundary)(void *context, const sc_step_record *step, bool is_tentative);
     /* It did end at the last boundary. */
-    void (*closed)(void *context, const sc_step_record *step);
+    void (*closed)(void *context, const sc_step_record *step, const sc_step_work *work);
     void *context;
 
     sc_ledger ledger;
@@ -24,6 +24,7 @@ typedef struct {
     sc_totals boundary; /* at the last optimizer step, where the open step may have ended */
     bool has_boundary;
     sc_step_record step; /* the open step, as far as the boundary */
+    sc_step_work work;
     int64_t closed_steps, closed_samples;
 } sc_loop;
 
