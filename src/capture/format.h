@@ -185,6 +185,7 @@ typedef enum {
     SC_SPAN_EMPTY_CACHE,
     SC_SPAN_COMPILE,
     SC_SPAN_EPOCH_EDGE, /* starting a pass over a loader, its first batch, or its end */
+    SC_SPAN_ENVIRONMENT,
     SC_SPAN_COUNT
 } sc_span_kind;
 

@@ -116,12 +116,12 @@ void sc_recorder_end(const sc_span *span) {
     };
     if (!leave(span))
         return;
-    bool part_of_evaluation = span->kind == SC_SPAN_SYNC && feed->evaluating;
-    if (tallies[span->kind] && !part_of_evaluation)
+    bool is_moved = span->kind == SC_SPAN_SYNC && (feed->evaluating || feed->rollout.gathers || feed->rollout.scores);
+    if (tallies[span->kind] && !is_moved)
         ledger->totals.tally[tallies[span->kind]]++;
     if (span->kind == SC_SPAN_FETCH)
         ledger->totals.fetch_ns += feed->evaluating ? 0 : counted_ns() - span->start_ns;
-    else if (span->kind != SC_SPAN_CLOSURE && span->kind != SC_SPAN_OPTIMIZER && !part_of_evaluation)
+    else if (span->kind != SC_SPAN_CLOSURE && span->kind != SC_SPAN_OPTIMIZER && !is_moved)
         write_span(span, span->kind, 0);
 }
 
@@ -140,7 +140,9 @@ void sc_recorder_tally(sc_tally tally, uint32_t count) {
 sc_phase sc_recorder_phase(void) {
     sc_phase phase = ledger->phase;
     bool movable = phase == SC_PHASE_DATA || phase == SC_PHASE_FORWARD || phase == SC_PHASE_OTHER;
-    return feed->evaluating && movable ? SC_PHASE_EVALUATION : phase;
+    if (movable && feed->rollout.gathers)
+        return SC_PHASE_DATA;
+    return movable && (feed->evaluating || feed->rollout.scores) ? SC_PHASE_EVALUATION : phase;
 }
 
 /* ---- The training loop's calls ---- */
@@ -190,6 +192,31 @@ void sc_recorder_sequences(int64_t rows, int64_t length) {
 void sc_recorder_end_forward(const sc_span *span) {
     if (leave(span))
         sc_feed_forward_done(feed, ledger);
+}
+
+sc_span sc_recorder_begin_environment(bool is_scored) {
+    sc_trainer_catch_up(&trainer);
+    sc_feed_environment(feed, ledger, is_scored);
+    return enter(SC_SPAN_ENVIRONMENT, ledger->totals.at_ns);
+}
+
+void sc_recorder_end_environment(const sc_span *span, int64_t steps) {
+    if (leave(span))
+        sc_rollout_stepped(&feed->rollout, ledger, steps);
+}
+
+bool sc_recorder_begin_generation(void) {
+    if (!sc_recorder_would_time(SC_SPAN_FORWARD) || feed->rollout.gathers)
+        return false;
+    sc_trainer_catch_up(&trainer);
+    return sc_feed_generate(feed, ledger);
+}
+
+void sc_recorder_end_generation(void) {
+    if (!sc_recorder_is_timing())
+        return;
+    sc_trainer_catch_up(&trainer);
+    sc_feed_generated(feed, ledger);
 }
 
 uint32_t sc_recorder_backwards(void) {

@@ -53,6 +53,14 @@ sc_passes *sc_recorder_passes(void);
 /* A module that knows its layout was given this many sequences of this length. */
 void sc_recorder_sequences(int64_t rows, int64_t length);
 
+/* Around an environment's step or reset, which must be one that would be timed. `is_scored` says that it evaluates. */
+sc_span sc_recorder_begin_environment(bool is_scored);
+void sc_recorder_end_environment(const sc_span *span, int64_t steps);
+
+/* Around generating text. The second is called only if the first returned true. */
+bool sc_recorder_begin_generation(void);
+void sc_recorder_end_generation(void);
+
 /* `trains` is false for autograd.grad(). `all_reduced` says that DDP synchronises this pass. */
 sc_span sc_recorder_begin_backward(bool trains, bool all_reduced);
 void sc_recorder_end_backward(const sc_span *span, bool trains);

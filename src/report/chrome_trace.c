@@ -38,6 +38,7 @@ static const char *const span_names[SC_SPAN_COUNT] = {
     [SC_SPAN_COMPILE] = "compile",
     [SC_SPAN_EMPTY_CACHE] = "empty_cache",
     [SC_SPAN_EPOCH_EDGE] = "epoch edge",
+    [SC_SPAN_ENVIRONMENT] = "environment",
 };
 
 typedef struct {

@@ -59,6 +59,14 @@ static double tokens_per_sample(const sc_evidence *evidence) {
     return samples > 0 ? tokens / samples : NAN;
 }
 
+/* Of all ranks. */
+static double environment_steps_per_s(const sc_evidence *evidence) {
+    double steps = 0;
+    SC_EACH (rank, &evidence->ranks)
+        steps += sc_rank_work(evidence, rank).environment_steps;
+    return steps > 0 ? steps / (double)evidence->measured * evidence->steps_per_s : NAN;
+}
+
 static void add_speed(sc_result to, const sc_evidence *evidence, double measured) {
     sc_arena *arena = evidence->arena;
     const sc_summary *ms = &evidence->step_ms;
@@ -72,9 +80,13 @@ static void add_speed(sc_result to, const sc_evidence *evidence, double measured
     sc_result_number(to, "throughput.samples_per_s", NULL, evidence->samples_per_s, SC_UNIT_NONE);
     double tokens_per_s = evidence->samples_per_s * tokens_per_sample(evidence);
     sc_result_number(to, "throughput.tokens_per_s", NULL, tokens_per_s, SC_UNIT_NONE);
+    double environment_per_s = environment_steps_per_s(evidence);
+    sc_result_number(to, "throughput.environment_steps_per_s", NULL, environment_per_s, SC_UNIT_NONE);
     sc_result_text(to, "throughput.metric", NULL, has_samples ? "samples_per_s" : "steps_per_s");
     sc_result_number(to, "recorder_overhead_share", NULL, evidence->recorder_share, SC_UNIT_SHARE);
     sc_text rate = {.arena = arena};
+    if (!isnan(environment_per_s))
+        sc_text_format(&rate, "%s environment steps/s, ", sc_say_number(arena, environment_per_s));
     if (!isnan(tokens_per_s))
         sc_text_format(&rate, "%s tokens/s, ", sc_say_number(arena, tokens_per_s));
     if (has_samples)

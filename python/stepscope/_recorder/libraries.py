@@ -31,6 +31,8 @@ HOOKS: dict[str, dict[str, str]] = {
         "Trainer.evaluate": "evaluation",
         "Trainer.log": "log_entry",
     },
+    "transformers.generation.utils": {"GenerationMixin.generate": "generation"},
+    "stable_baselines3.common.evaluation": {"evaluate_policy": "evaluation"},
     "logging": {"Logger._log": "log_entry"},
     "loguru._logger": {"Logger._log": "log_entry"},
     "tqdm.std": {"tqdm.refresh": "log"},

@@ -13,6 +13,7 @@ import time
 import stepscope
 from stepscope import _native, _origin
 from stepscope._recorder import libraries, patching, signals
+from stepscope._recorder.environments import Environments
 from stepscope._recorder.notes import Notes
 
 TYPE_CHECKING = False
@@ -39,6 +40,8 @@ class Session:
         seed, self._sampling, self._warmup_steps, instrument = _native.start(control_path, about, self)
         self._notes = Notes()
         self._patcher = patching.Patcher()
+        self._environments = Environments(self._patcher, self._notes)
+        self._has_run_forward = False
         self._torch: PyTorch | None = None
         self._unread_losses: list[tuple[Any, int, int]] = []
         self._marked_device: object = None
@@ -131,6 +134,9 @@ class Session:
                     _native.write_loss(float(loss), at_ns, flags)
 
     def on_forward(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> None:
+        if not self._has_run_forward:
+            self._has_run_forward = True
+            self._environments.find()
         if self._torch is not None:
             self._torch.on_forward(module, args, kwargs)
 
@@ -143,6 +149,7 @@ class Session:
 
     def _begin_training(self) -> None:
         self._training = True
+        self._environments.find()
         if _native.on_collection not in gc.callbacks:
             gc.callbacks.append(_native.on_collection)
             streams = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__

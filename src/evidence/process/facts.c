@@ -75,6 +75,7 @@ static const sc_field loader_fields[] = {
 };
 static const sc_field workers_fields[] = {
     {SC_FIELD(sc_workers_fact, loader)}, {SC_LIST("pids", sc_workers_fact, pids, integer_fields)}, {0}};
+static const sc_field simulation_fields[] = {{SC_FIELD(sc_simulation_fact, functions)}, {0}};
 static const sc_field tokens_fields[] = {
     {SC_FIELD(sc_tokens_fact, loader)},           {SC_FIELD(sc_tokens_fact, rows), SC_OR(0)},
     {SC_FIELD(sc_tokens_fact, width), SC_OR(0)},  {SC_FIELD(sc_tokens_fact, longest), SC_OR(0)},
@@ -313,6 +314,7 @@ static const topic topics[] = {
     {LIST("workers", workers), workers_fields},
     {LIST("tokens", tokens), tokens_fields},
     {LIST("padding_call", padding_calls), no_fields},
+    {ONE(simulation), simulation_fields},
     {ONE(survey), no_fields},
     {LIST("surveyed_file", surveyed_files), surveyed_file_fields},
     {LIST("batch_loop", batch_loops), batch_loop_fields},

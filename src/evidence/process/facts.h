@@ -105,6 +105,12 @@ typedef struct {
     sc_integers pids;
 } sc_workers_fact;
 
+/* Reinforcement learning's environments, noted where Gymnasium made the first. */
+typedef struct {
+    sc_fact noted;
+    sc_strings functions; /* the names of their `step` and `reset` */
+} sc_simulation_fact;
+
 /* One padded batch. Its figures default to 0. */
 typedef struct {
     sc_fact noted;
@@ -320,6 +326,7 @@ typedef struct {
     SC_VECTOR(sc_workers_fact) workers;
     SC_VECTOR(sc_tokens_fact) tokens;
     SC_VECTOR(sc_fact) padding_calls;
+    sc_simulation_fact simulation;
 
     sc_fact survey; /* a step was followed line by line */
     SC_VECTOR(sc_surveyed_file_fact) surveyed_files;

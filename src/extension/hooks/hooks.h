@@ -6,7 +6,7 @@
 
 /* Each list ends with a role that has no name. */
 extern const sc_role sc_loader_roles[], sc_forward_roles[], sc_training_roles[], sc_device_roles[], sc_signal_roles[],
-    sc_general_roles[];
+    sc_rollout_roles[], sc_general_roles[];
 
 /* A number for a new loader. */
 unsigned sc_hooks_add_loader(int64_t batch_size);
@@ -23,6 +23,9 @@ void sc_hooks_show_forwards(bool on);
 /* `reference` is a weak reference to a DistributedDataParallel. */
 void sc_hooks_watch_ddp(PyObject *reference);
 bool sc_hooks_last_forward_synchronises(void);
+
+/* A backward pass begins, so the environment that was stepped last is one that training learns from. */
+void sc_hooks_rollout_is_used(void);
 
 /* Records a loss now if that needs no wait for a device, and otherwise hands it to the glue to read later. */
 void sc_hooks_record_loss(PyObject *loss, uint32_t flags);

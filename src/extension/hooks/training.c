@@ -107,8 +107,10 @@ static PyObject *run_backward(const sc_intercepted *call) {
     if (trains && sc_recorder_would_time(SC_SPAN_BACKWARD))
         find_used_passes(sc_intercepted_argument(call, 1));
     sc_span span = sc_recorder_begin_backward(trains, sc_hooks_last_forward_synchronises());
-    if (span.timed && trains)
+    if (span.timed && trains) {
         record_root(sc_intercepted_argument(call, 1));
+        sc_hooks_rollout_is_used();
+    }
     if (trains)
         Py_CLEAR(unscaled_loss);
     PyObject *result = sc_intercepted_pass(call);

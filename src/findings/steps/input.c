@@ -13,7 +13,7 @@ static const double starved_share = 0.15, leading_part = 0.35;
 /* Where the training loader's time goes. */
 typedef struct sc_input_costs {
     int workers;
-    double wait_share;    /* of the trainer's time, without restarts */
+    double wait_share;    /* of the trainer's time, without restarts and rollouts */
     double restart_share; /* the rest of its data phase */
     double restarts;
     sc_costs work; /* in the dataset and the collate function, wherever they run */
@@ -51,7 +51,9 @@ const input_costs *sc_input_measure(const sc_case *c) {
     const sc_evidence *evidence = c->evidence;
     input_costs input = {.workers = c->loader->num_workers};
     measure_restarts(c, &input);
-    input.wait_share = c->share[SC_PHASE_DATA] - input.restart_share;
+    sc_work_totals work = sc_rank_work(evidence, evidence->ranks.items);
+    double rollout_share = (work.environment_s + work.acting_s) / evidence->seconds;
+    input.wait_share = c->share[SC_PHASE_DATA] - input.restart_share - rollout_share;
     SC_EACH (process, &evidence->processes)
         if (input.workers ? sc_process_is_worker_of(*process, c->lead, c->loader->id) : *process == c->lead)
             sc_costs_add_samples(c->arena, &input.work, *process, is_fetching, NULL);

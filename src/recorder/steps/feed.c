@@ -4,14 +4,12 @@
  *
  * Forward passes that lead to no backward pass are evaluation if the same loader is then asked again, or if they ran a
  * model that is otherwise trained in eval() mode and without gradients. Their time is then moved to that phase. A
- * frozen teacher or a generator under no_grad meets neither test, and stays in `forward`. */
+ * frozen teacher or a generator under no_grad meets neither test, and stays in `forward`.
+ *
+ * A policy is run in just that way to gather its training data. So once there is an environment, rollout.h decides. */
 #include "recorder/steps/feed.h"
 
 #include <string.h>
-
-#include "base/error.h"
-
-static const sc_phase movable[] = {SC_PHASE_DATA, SC_PHASE_FORWARD, SC_PHASE_HOST_SYNC, SC_PHASE_OTHER};
 
 static uint64_t bit(unsigned loader) {
     return (uint64_t)1 << loader;
@@ -47,11 +45,8 @@ static void extend_stretch(sc_feed *feed, const sc_ledger *ledger) {
 
 static void count_as_evaluation(sc_feed *feed, sc_ledger *ledger) {
     sc_feed_stretch *stretch = &feed->stretch;
-    for (size_t i = 0; i < SC_COUNT(movable); i++) {
-        int64_t ns = stretch->end_ns[movable[i]] - stretch->start_ns[movable[i]];
-        ledger->totals.phase_ns[movable[i]] -= ns;
-        ledger->totals.phase_ns[SC_PHASE_EVALUATION] += ns;
-    }
+    sc_ledger_move(ledger, stretch->start_ns, stretch->end_ns, SC_PHASE_EVALUATION);
+    feed->rollout.is_open = false;
     if (stretch->loader) {
         dequeue(feed, stretch->loader, SC_FEED_QUEUE);
         feed->evaluation_loaders |= bit(stretch->loader);
@@ -67,7 +62,40 @@ bool sc_feed_only_evaluates(const sc_feed *feed, unsigned loader) {
     return feed->evaluation_loaders & ~feed->training_loaders & bit(loader);
 }
 
+/* Time is moved only once, so what a play has taken ends any stretch. */
+static void close_rollout(sc_feed *feed, sc_ledger *ledger) {
+    if (sc_rollout_close(&feed->rollout, ledger))
+        feed->stretch.open = false;
+}
+
+void sc_feed_environment(sc_feed *feed, sc_ledger *ledger, bool is_scored) {
+    sc_rollout_acted(&feed->rollout, ledger, is_scored);
+    ledger->totals.tally[SC_TALLY_EVALUATIONS] += is_scored && !feed->in_pass;
+    feed->in_pass = is_scored;
+    feed->has_environment = true;
+    feed->stretch.open = feed->evaluating = false;
+}
+
+bool sc_feed_generate(sc_feed *feed, sc_ledger *ledger) {
+    const sc_feed_stretch *stretch = &feed->stretch;
+    if (!stretch->open || stretch->has_gradients || !feed->queued || !(feed->training_loaders & bit(stretch->loader)))
+        return false;
+    close_rollout(feed, ledger);
+    sc_rollout_acted(&feed->rollout, ledger, false);
+    feed->evaluating = false;
+    return true;
+}
+
+void sc_feed_generated(sc_feed *feed, sc_ledger *ledger) {
+    unsigned loader = feed->stretch.loader;
+    sc_rollout_acted(&feed->rollout, ledger, false);
+    close_rollout(feed, ledger);
+    open_stretch(feed, ledger, loader);
+    feed->stretch.has_batch = true;
+}
+
 void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
+    close_rollout(feed, ledger);
     sc_feed_stretch *stretch = &feed->stretch;
     bool again = stretch->open && stretch->loader == loader;
     bool trains = feed->training_loaders & bit(loader);
@@ -100,6 +128,7 @@ static void end_pass(sc_feed *feed, sc_ledger *ledger, unsigned loader, bool ran
 }
 
 void sc_feed_exhausted(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
+    close_rollout(feed, ledger);
     end_pass(feed, ledger, loader, true);
     if (feed->evaluating && feed->in_pass && feed->stretch.open) {
         extend_stretch(feed, ledger);
@@ -125,16 +154,23 @@ static bool is_trained(const sc_feed *feed, const void *module) {
 
 bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool training_mode, bool gradients) {
     sc_feed_stretch *stretch = &feed->stretch;
+    bool plays = feed->rollout.gathers || feed->rollout.scores;
+    if (plays && !gradients)
+        return false;
+    if (plays)
+        close_rollout(feed, ledger);
     if (!gradients) {
+        sc_rollout_open(&feed->rollout, ledger);
         if (!stretch->open || (stretch->has_gradients && !stretch->has_batch))
             open_stretch(feed, ledger, 0);
         stretch->has_forward = true;
-        if (!training_mode && is_trained(feed, module))
+        if (!training_mode && is_trained(feed, module) && (stretch->loader || !feed->has_environment))
             feed->evaluating = stretch->has_eval_mode = true;
         return false;
     }
     if (stretch->open && stretch->has_eval_mode && !stretch->has_gradients && !stretch->has_batch)
         count_as_evaluation(feed, ledger);
+    sc_rollout_open(&feed->rollout, ledger);
     stretch->has_forward = stretch->has_gradients = true;
     feed->evaluating = feed->evaluating && !training_mode;
     if (training_mode && feed->trained_count < SC_FEED_MODULES && !is_trained(feed, module))
@@ -204,6 +240,7 @@ static void use_passes(sc_feed *feed) {
 }
 
 void sc_feed_train(sc_feed *feed, sc_ledger *ledger) {
+    close_rollout(feed, ledger);
     drop_strays(feed);
     use_batches(feed, ledger, 0);
     use_passes(feed);
@@ -219,6 +256,7 @@ static void add_work(sc_step_work *work, const sc_amount *amount) {
 }
 
 void sc_feed_settle(sc_feed *feed, sc_ledger *ledger, sc_step_record *step, sc_step_work *work) {
+    close_rollout(feed, ledger);
     while (feed->queued > 1 && use_batches(feed, ledger, 1))
         continue;
     if (feed->loader) {

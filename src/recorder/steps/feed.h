@@ -2,8 +2,8 @@
 #ifndef SC_RECORDER_STEPS_FEED_H
 #define SC_RECORDER_STEPS_FEED_H
 
-#include "recorder/steps/ledger.h"
 #include "recorder/steps/passes.h"
+#include "recorder/steps/rollout.h"
 
 enum { SC_MAX_LOADERS = 64, SC_FEED_QUEUE = 1024, SC_FEED_MODULES = 32 };
 
@@ -29,6 +29,8 @@ typedef struct {
     unsigned evaluated_loader;
     bool in_pass;           /* evaluation has been seen since the last training */
     atomic_bool evaluating; /* and seems to be going on now; the sampler reads it */
+    sc_rollout rollout;
+    bool has_environment;
     sc_passes passes;
     sc_layout layout; /* of batches whose size is a guess */
 
@@ -57,6 +59,13 @@ void sc_feed_forward_done(sc_feed *feed, const sc_ledger *ledger);
 
 /* A module that knows its layout was given this many sequences of this length. */
 void sc_feed_sequences(sc_feed *feed, int64_t rows, int64_t length);
+
+/* An environment is called; afterwards, `rollout` is told that it has stepped. */
+void sc_feed_environment(sc_feed *feed, sc_ledger *ledger, bool is_scored);
+
+/* Around generating text. If a training batch awaits its forward pass, that is training data, and the first is true. */
+bool sc_feed_generate(sc_feed *feed, sc_ledger *ledger);
+void sc_feed_generated(sc_feed *feed, sc_ledger *ledger);
 
 /* A backward pass uses up a batch. */
 void sc_feed_train(sc_feed *feed, sc_ledger *ledger);

@@ -5,6 +5,7 @@
 enum {
     IN_LOOP = IN(OTHER) | IN(DATA) | IN(EVALUATION) | IN(FORWARD) | IN(BACKWARD) | IN(OPTIMIZER),
     IN_ALL_BUT_COMPILE = IN_LOOP | IN(COMMUNICATION) | IN(HOST_SYNC) | IN(CHECKPOINT) | IN(LOGGING) | IN(GC),
+    MOVABLE = IN(DATA) | IN(FORWARD) | IN(HOST_SYNC) | IN(OTHER),
 };
 
 static const struct {
@@ -30,7 +31,19 @@ static const struct {
     [SC_SPAN_EMPTY_CACHE] = {SC_PHASE_GC, IN_LOOP},
     [SC_SPAN_COMPILE] = {SC_PHASE_COMPILE, IN_ALL_BUT_COMPILE},
     [SC_SPAN_EPOCH_EDGE] = {SC_PHASE_DATA, 0},
+    [SC_SPAN_ENVIRONMENT] = {SC_PHASE_DATA, IN(OTHER) | IN(DATA)},
 };
+
+int64_t sc_ledger_move(sc_ledger *ledger, const int64_t *start_ns, const int64_t *end_ns, sc_phase to) {
+    int64_t moved_ns = 0;
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
+        int64_t ns = phase != to && (MOVABLE & 1u << phase) ? end_ns[phase] - start_ns[phase] : 0;
+        ledger->totals.phase_ns[phase] -= ns;
+        moved_ns += ns;
+    }
+    ledger->totals.phase_ns[to] += moved_ns;
+    return moved_ns;
+}
 
 sc_phase sc_span_phase(sc_span_kind kind) {
     return kinds[kind].phase;

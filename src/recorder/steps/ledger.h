@@ -11,7 +11,7 @@
 typedef struct {
     int64_t at_ns; /* up to which they are counted */
     int64_t phase_ns[SC_PHASE_COUNT];
-    int64_t fetch_ns;
+    int64_t fetch_ns, environment_ns, acting_ns, environment_steps, environment_calls;
     int64_t left_out_ns; /* which belongs to no phase, since it was stepscope's */
     uint32_t tally[SC_TALLY_COUNT];
 } sc_totals;
@@ -34,6 +34,10 @@ static inline void sc_ledger_leave_out(sc_ledger *ledger, int64_t ns, int64_t no
     ledger->totals.at_ns += ns;
     ledger->totals.left_out_ns += ns;
 }
+
+/* Moves what loading, forward passes, device reads and the rest took between two copies of `phase_ns` to a phase that
+ * has since proved to be the right one. Returns how much that was. */
+int64_t sc_ledger_move(sc_ledger *ledger, const int64_t *start_ns, const int64_t *end_ns, sc_phase to);
 
 sc_phase sc_span_phase(sc_span_kind kind);
 

@@ -20,6 +20,13 @@ static void measure(sc_step_record *step, const sc_totals *start, const sc_total
     step->fetch_ns = end->fetch_ns - start->fetch_ns;
 }
 
+static void measure_rollouts(sc_step_work *work, const sc_totals *start, const sc_totals *end) {
+    work->environment_steps = end->environment_steps - start->environment_steps;
+    work->environment_calls = (uint32_t)(end->environment_calls - start->environment_calls);
+    work->environment_ns = end->environment_ns - start->environment_ns;
+    work->acting_ns = end->acting_ns - start->acting_ns;
+}
+
 static void set_boundary(sc_loop *loop, sc_boundary kind) {
     loop->step.boundary = kind;
     loop->step.start_ns = start_ns(loop);
@@ -36,6 +43,7 @@ void sc_loop_close(sc_loop *loop) {
     sc_step_work work = loop->work;
     step.number = ++loop->closed_steps;
     measure(&step, &loop->base, &loop->boundary);
+    measure_rollouts(&work, &loop->base, &loop->boundary);
     loop->closed_samples += step.samples;
     loop->step.samples = loop->step.samples_source = loop->step.loader = 0;
     loop->work = (sc_step_work){0};
