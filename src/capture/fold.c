@@ -10,6 +10,7 @@
 #include <yyjson.h>
 
 #include "capture/history.h"
+#include "capture/sums.h"
 
 enum { LARGEST_FILE_BYTES = 64 << 20, PIECE_BYTES = 32 << 10, MOST_FACTS_ON_TOPIC = 4096, PATH_BYTES = PATH_MAX + 32 };
 
@@ -27,8 +28,11 @@ typedef struct {
 typedef struct {
     int failure;
     sc_segment_header header;
-    buffer file, kept, fact_bytes, facts;
+    buffer file, kept, fact_bytes, facts, stacks;
     sc_history history;
+    sc_step_sums_record steps;
+    sc_non_finite_record losses;
+    sc_clocks_record first_clocks; /* after the warm-up; the stacks' ticks are weighed from there */
 } folding;
 
 static char *extend(folding *f, buffer *b, size_t bytes) {
@@ -110,6 +114,61 @@ static void keep_facts(folding *f) {
             append(f, &f->kept, f->fact_bytes.bytes + facts[i].offset, facts[i].length);
 }
 
+static void take_step(folding *f, const sc_record *record) {
+    struct {
+        sc_step_record record;
+        sc_step_work work;
+    } step;
+    sc_record_take(record, &step, sizeof step);
+    sc_sums_add_step(&f->steps, &step.record, &step.work);
+    if (step.record.number <= SC_HISTORY_WARMUP_STEPS) {
+        f->stacks.length = 0;
+        f->first_clocks.at_ns = 0;
+    }
+}
+
+static void take_sum(folding *f, const sc_record *record) {
+    sc_stack_sum_record stack;
+    sc_loss_record loss;
+    if (sc_sums_read_stack(record, &stack)) {
+        append(f, &f->stacks, &stack, sizeof stack);
+    } else if (record->type == SC_RECORD_LOSS) {
+        sc_record_take(record, &loss, sizeof loss);
+        sc_sums_add_next_loss(&f->losses, &f->history, &loss);
+    } else if (record->type == SC_RECORD_CLOCKS && !f->first_clocks.at_ns) {
+        sc_record_take(record, &f->first_clocks, sizeof f->first_clocks);
+    } else if (record->type == SC_RECORD_STEP_SUMS) {
+        sc_record_take(record, &f->steps, sizeof f->steps);
+    } else if (record->type == SC_RECORD_NON_FINITE) {
+        sc_record_take(record, &f->losses, sizeof f->losses);
+    }
+}
+
+static void take_detail(folding *f, const sc_record *record) {
+    int64_t steps = f->history.steps;
+    sc_history_add(&f->history, record);
+    if (f->history.steps != steps)
+        take_step(f, record);
+    if (f->history.steps < steps) /* a marker has taken over, and numbers the steps afresh */
+        f->losses = (sc_non_finite_record){0};
+}
+
+static void keep(folding *f, sc_record_type type, const void *payload, size_t bytes) {
+    append_record(f, &f->kept, &(sc_record){type, payload, bytes});
+}
+
+static void keep_sums(folding *f) {
+    sc_stack_sum_record *stacks = (sc_stack_sum_record *)f->stacks.bytes;
+    size_t count =
+        sc_sums_merge_stacks(stacks, f->stacks.length / sizeof *stacks, sc_history_latest(&f->history)->end_ns);
+    for (size_t i = 0; i < count; i++)
+        keep(f, SC_RECORD_STACK_SUM, &stacks[i], sizeof *stacks);
+    if (f->first_clocks.at_ns)
+        keep(f, SC_RECORD_CLOCKS, &f->first_clocks, sizeof f->first_clocks);
+    keep(f, SC_RECORD_STEP_SUMS, &f->steps, sizeof f->steps);
+    keep(f, SC_RECORD_NON_FINITE, &f->losses, sizeof f->losses);
+}
+
 static void keep_history(folding *f) {
     for (size_t offset = 0, bytes; offset < sizeof f->history; offset += bytes) {
         bytes = sizeof f->history - offset < PIECE_BYTES ? sizeof f->history - offset : PIECE_BYTES;
@@ -148,9 +207,10 @@ static int take_file(folding *f, const char *path, bool is_summary) {
         else if (record.type == SC_RECORD_FACT)
             take_fact(f, &record);
         else if (!is_summary)
-            sc_history_add(&f->history, &record);
+            take_detail(f, &record);
         else if (record.type == SC_RECORD_HISTORY && !sc_history_restore(&f->history, &record))
             return EIO;
+        take_sum(f, &record);
     }
     return is_summary && (reader.cut || !sc_history_is_sound(&f->history)) ? EIO : f->failure;
 }
@@ -184,6 +244,7 @@ static int fold(folding *f, const char *stem, uint32_t end) {
     if (failure)
         return failure;
     keep_facts(f);
+    keep_sums(f);
     keep_history(f);
     f->header.segment = end > first ? end : first;
     failure = f->failure ? f->failure : replace(f, summary);
@@ -205,6 +266,7 @@ int sc_fold(const char *stem, uint32_t end, int64_t *summary_bytes) {
     free(f->kept.bytes);
     free(f->fact_bytes.bytes);
     free(f->facts.bytes);
+    free(f->stacks.bytes);
     free(f);
     return failure;
 }

@@ -1,8 +1,8 @@
 /* Folds the oldest segments of a capture into its summary, "<stem>.summary", and deletes them.
  *
  * A summary is laid out as a segment, whose header gives the first segment that it does not cover. It holds every
- * function and frame, the latest version of each fact, and a history. The new one is renamed into place before anything
- * is deleted, so a crash at any point loses nothing and counts nothing twice. */
+ * function and frame, the latest version of each fact, the sums of capture/sums.h, and a history. The new one is
+ * renamed into place before anything is deleted, so a crash at any point loses nothing and counts nothing twice. */
 #ifndef SC_CAPTURE_FOLD_H
 #define SC_CAPTURE_FOLD_H
 

@@ -46,6 +46,9 @@ typedef enum {
     SC_RECORD_DEVICE = 14,
     SC_RECORD_TAIL = 15, /* as a step, for what a recorded process did after its last */
     SC_RECORD_HISTORY = 16,
+    SC_RECORD_STEP_SUMS = 17,
+    SC_RECORD_STACK_SUM = 18,
+    SC_RECORD_NON_FINITE = 19,
 } sc_record_type;
 
 typedef enum {
@@ -251,6 +254,44 @@ typedef struct {
     uint32_t version, offset;
 } sc_history_record;
 SC_ASSERT_BYTES(sc_history_record, 8);
+
+typedef struct {
+    double total;
+    double steps, first_step, last_step; /* of those in which it was not 0 */
+} sc_tally_sum;
+SC_ASSERT_BYTES(sc_tally_sum, 32);
+
+/* Only in a summary: what its history does not count of the steps after the warm-up. */
+typedef struct {
+    double steps, fetch_ns;
+    sc_tally_sum tallies[SC_TALLY_COUNT];
+    double tokens, positions, values, environment_steps, environment_ns, acting_ns, environment_calls; /* their work */
+    uint32_t work_flags, reserved;
+} sc_step_sums_record;
+SC_ASSERT_BYTES(sc_step_sums_record, 592);
+
+/* Only in a summary: the samples of one stack and phase, or the timed calls of one stack and kind, since the warm-up.
+ */
+typedef struct {
+    int64_t at_ns; /* of the latest */
+    uint32_t frame;
+    uint8_t is_call, kind; /* an sc_span_kind, or else an sc_phase */
+    uint16_t detail;
+    double ns; /* that the calls took, or that taking the samples cost */
+    double running_ticks, waiting_ticks;
+    double calls, longest_ns;
+} sc_stack_sum_record;
+SC_ASSERT_BYTES(sc_stack_sum_record, 56);
+
+/* Only in a summary. A step is bad if one of its losses is NaN or infinite. A step's number is 0 for none. */
+typedef struct {
+    double steps, latest_step;               /* with a loss */
+    double bad_steps, first_step, last_step; /* of the bad ones */
+    double since_step;                       /* from which no step was good, if `last_step` is the latest */
+    double first_loss;
+    uint32_t has_estimates, reserved; /* a loss came too late from its device for its step to be known exactly */
+} sc_non_finite_record;
+SC_ASSERT_BYTES(sc_non_finite_record, 64);
 
 const char *sc_phase_name(sc_phase phase);
 

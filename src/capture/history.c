@@ -204,6 +204,10 @@ void sc_history_add(sc_history *history, const sc_record *record) {
         add_device(history, record);
 }
 
+const sc_step_record *sc_history_latest(const sc_history *history) {
+    return &history->recent[history->steps % SC_HISTORY_RECENT].record;
+}
+
 void sc_history_settle(sc_history *history) {
     sc_history_judge(history);
 }

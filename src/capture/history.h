@@ -11,6 +11,9 @@
 /* A history begins zeroed. Records that it has no use for, or that cannot be right, are skipped. */
 void sc_history_add(sc_history *history, const sc_record *record);
 
+/* The latest step; zeros without one. */
+const sc_step_record *sc_history_latest(const sc_history *history);
+
 /* Looks for stalls among the latest steps too, without waiting for their neighbours. For when the reading is over. */
 void sc_history_settle(sc_history *history);
 

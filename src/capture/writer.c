@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "capture/fold.h"
+#include "platform/threads.h"
 
 #if defined(__linux__) && !defined(MADV_POPULATE_WRITE)
 #define MADV_POPULATE_WRITE 23 /* since Linux 5.14; older kernels refuse it, which does no harm */
@@ -125,6 +126,18 @@ static int open_segment(sc_writer *writer) {
     return 0;
 }
 
+static int roll_over(sc_writer *writer) {
+    int64_t began_ns = sc_clock_ns();
+    writer->is_rolling = true;
+    int64_t cpu_ns = sc_thread_cpu_ns(sc_thread_own_clock()), queued_ns = sc_thread_run_queue_ns(sc_thread_own_id());
+    int failure = open_segment(writer);
+    writer->rolling_cpu_ns += sc_thread_cpu_ns(sc_thread_own_clock()) - cpu_ns;
+    writer->rolling_run_queue_ns += sc_thread_run_queue_ns(sc_thread_own_id()) - queued_ns;
+    writer->rolling_ns += sc_clock_ns() - began_ns;
+    writer->is_rolling = false;
+    return failure;
+}
+
 static void store(sc_writer *writer, const struct iovec parts[4]) {
     const sc_record_header *header = parts[0].iov_base;
     char *at = writer->mapping + writer->used_bytes;
@@ -138,7 +151,7 @@ static void store(sc_writer *writer, const struct iovec parts[4]) {
 static int put(sc_writer *writer, const struct iovec parts[4], size_t total_bytes) {
     if (!writer->mapping && writer->fd >= 0 && !still_ours(writer))
         sc_writer_close(writer);
-    int failure = writer->used_bytes + total_bytes > writer->segment_bytes ? open_segment(writer) : 0;
+    int failure = writer->used_bytes + total_bytes > writer->segment_bytes ? roll_over(writer) : 0;
     if (failure)
         return failure;
     if (writer->mapping) {

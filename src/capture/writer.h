@@ -43,6 +43,9 @@ typedef struct {
     atomic_bool is_essential; /* it may take the last of the budget */
     uint32_t folded_segments;
     int64_t summary_bytes;
+
+    atomic_bool is_rolling; /* over to its next segment, which may mean folding */
+    _Atomic int64_t rolling_ns, rolling_cpu_ns, rolling_run_queue_ns; /* in all */
 } sc_writer;
 
 /* Segments are named "<folder>/<name>.<number>.capture". The first is made by the first append. */

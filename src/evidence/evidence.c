@@ -1,5 +1,7 @@
 #include "evidence/evidence.h"
 
+#include <math.h>
+
 #include "base/text.h"
 
 sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
@@ -10,10 +12,22 @@ sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
 }
 
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
-    return evidence->measured ? evidence->ranks.items[0].tally[tally] / (double)evidence->measured : 0;
+    return evidence->measured ? evidence->ranks.items[0].tally[tally] / evidence->counted_steps : 0;
 }
 
 sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank) {
+    if (evidence->lead->folded_steps) {
+        const sc_step_sums_record *all = &rank->process->step_sums;
+        double scale = evidence->counted_steps / fmax(all->steps, 1);
+        return (sc_work_totals){scale * all->tokens,
+                                scale * all->positions,
+                                scale * all->values,
+                                scale * all->environment_steps,
+                                scale * all->environment_calls,
+                                scale * all->environment_ns * 1e-9,
+                                scale * all->acting_ns * 1e-9,
+                                all->work_flags};
+    }
     sc_work_totals sum = {0};
     for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
         const sc_step_work *work = &rank->process->steps.items[i].work;

@@ -69,15 +69,18 @@ typedef struct {
     SC_VECTOR(sc_rank) ranks; /* in rank order; empty without steps */
     const sc_process *lead;   /* the first rank; without steps, the likeliest trainer or an empty process */
 
-    /* The window is lead->steps.items[warmup .. warmup + measured), and the same range of every rank. */
+    /* The window is lead->steps.items[warmup .. warmup + measured), and the same range of every rank. In a folded
+     * recording it also reaches back over the folded steps, so divide totals by `counted_steps`, not by `measured`. */
     size_t warmup, measured;
+    double counted_steps;
     int64_t window_start_ns, window_end_ns;
     double seconds; /* the sum of the lead's step times */
     sc_summary step_ms;
     double steps_per_s;
-    double samples_per_s;               /* of all ranks; NaN if unknown */
-    double phase_share[SC_PHASE_COUNT]; /* the mean over ranks */
-    double time_to_first_step_s;        /* from the launch to the first step's end; NaN without one */
+    double samples_per_s;                 /* of all ranks; NaN if unknown */
+    double phase_share[SC_PHASE_COUNT];   /* the mean over ranks */
+    double sampled_share[SC_PHASE_COUNT]; /* the most of that which samples and calls show; 1 unless `lacks_sums` */
+    double time_to_first_step_s;          /* from the launch to the first step's end; NaN without one */
 
     /* The share of the window in which the lead neither ran nor stood ready to, outside waits for its device: it slept,
      * or waited for a disk, a network or another process. NaN if unknown. */
@@ -94,7 +97,7 @@ typedef struct {
     sc_strings limits;
     sc_strings run_limits; /* those of `limits` that hold whatever was measured, since they are not about timing */
     const char *leftovers; /* the one of those that names what the run left among the user's files; may be NULL */
-    bool is_recording;     /* made by `record`: the window is all the detail that has not been folded */
+    bool is_recording;     /* made by `record`: the window is everything after the warm-up */
     bool is_live;          /* and its command is still running */
 } sc_evidence;
 

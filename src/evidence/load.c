@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "capture/sums.h"
+#include "evidence/history/folded.h"
 #include "evidence/history/positions.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
@@ -27,7 +29,7 @@ static void shift_histories(const sc_evidence *evidence) {
         sc_history *history = p->history;
         if (p->steps.count)
             sc_history_shift(history, (double)p->steps.items[p->steps.count - 1].record.end_ns -
-                                          (double)history->recent[history->steps % SC_HISTORY_RECENT].record.end_ns);
+                                          (double)sc_history_latest(history)->end_ns);
         else if (p->resources.count && history->level_count)
             sc_history_shift(history, (double)p->resources.items[p->resources.count - 1].at_ns -
                                           history->levels[history->level_count - 1].at_ns);
@@ -98,6 +100,7 @@ static void make_steps_from_log(sc_evidence *evidence, sc_process *process) {
             *SC_PUSH(evidence->arena, &process->steps) = step;
             at_ns += step_ns;
         }
+        sc_sums_add_loss(&process->non_finite, (double)loss->step, false, loss->value);
     }
     process->window_start_step = launcher->window_start_step;
     process->window_end_step = launcher->window_end_step;
@@ -154,10 +157,12 @@ static void choose_window(sc_evidence *evidence) {
     evidence->window_complete |= evidence->is_recording && evidence->run.outcome.end_reason != SC_END_UNSEEN;
     evidence->warmup = evidence->lead->folded_steps ? 0 : started && first < end ? first : end > 1;
     evidence->measured = end - evidence->warmup;
+    evidence->counted_steps = (double)evidence->measured;
     evidence->window_start_ns = evidence->lead->steps.items[evidence->warmup].record.start_ns;
     evidence->window_end_ns = evidence->lead->steps.items[end - 1].record.end_ns;
 }
 
+/* Its phases are left in seconds. */
 static void sum_rank(const sc_evidence *evidence, sc_rank *rank) {
     for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
         const sc_step *step = &rank->process->steps.items[i];
@@ -169,9 +174,6 @@ static void sum_rank(const sc_evidence *evidence, sc_rank *rank) {
         for (int tally = 0; tally < SC_TALLY_COUNT; tally++)
             rank->tally[tally] += step->record.tally[tally];
     }
-    rank->seconds = fmax(rank->seconds, 1e-9);
-    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
-        rank->phase_share[phase] /= rank->seconds;
 }
 
 /* Input that bypasses DataLoader has no call to time, so its share comes from the stack samples. */
@@ -189,16 +191,44 @@ static void find_manual_input(sc_rank *rank) {
     rank->phase_share[SC_PHASE_DATA] += rank->manual_input_share;
 }
 
-static void sum_window(sc_evidence *evidence) {
+static void sum_steps(sc_evidence *evidence) {
     SC_EACH (rank, &evidence->ranks)
         sum_rank(evidence, rank);
+    double *times = SC_NEW_ARRAY(evidence->arena, double, evidence->measured);
+    for (size_t i = 0; i < evidence->measured; i++)
+        times[i] = 1e3 * sc_step_seconds(&evidence->lead->steps.items[evidence->warmup + i]);
+    evidence->step_ms = sc_summary_of(evidence->arena, times, evidence->measured);
+    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+        evidence->sampled_share[phase] = 1;
+    if (evidence->lead->folded_steps)
+        sc_folded_widen(evidence);
+    SC_EACH (rank, &evidence->ranks) {
+        rank->seconds = fmax(rank->seconds, 1e-9);
+        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+            rank->phase_share[phase] /= rank->seconds;
+    }
     evidence->seconds = evidence->ranks.items[0].seconds;
+}
+
+static void weigh_samples(sc_evidence *evidence) {
+    const sc_step_record *first = &evidence->lead->steps.items[evidence->warmup].record;
+    double detail_s = 0;
+    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++)
+        detail_s += sc_step_seconds(&evidence->lead->steps.items[i]);
     SC_EACH (process, &evidence->processes) {
-        double waiting =
-            sc_samples_weigh(*process, evidence->window_start_ns, evidence->window_end_ns, evidence->seconds);
+        bool lacks = (*process)->lacks_sums;
+        double waiting = sc_samples_weigh(*process, lacks ? first->start_ns : evidence->window_start_ns,
+                                          evidence->window_end_ns, lacks ? detail_s : evidence->seconds);
         if (*process == evidence->lead && !isnan(waiting))
             evidence->waiting_share = fmax(0, waiting - evidence->ranks.items[0].phase_share[SC_PHASE_HOST_SYNC]);
     }
+    if (evidence->is_recording)
+        sc_folded_stretch_workers(evidence);
+}
+
+static void sum_window(sc_evidence *evidence) {
+    sum_steps(evidence);
+    weigh_samples(evidence);
     double samples_per_s = 0;
     SC_EACH (rank, &evidence->ranks) {
         sc_samples_fit_phases(rank);
@@ -208,11 +238,7 @@ static void sum_window(sc_evidence *evidence) {
             evidence->phase_share[phase] += rank->phase_share[phase] / (double)evidence->ranks.count;
     }
     evidence->samples_per_s = samples_per_s > 0 ? samples_per_s : NAN;
-    evidence->steps_per_s = (double)evidence->measured / evidence->seconds;
-    double *times = SC_NEW_ARRAY(evidence->arena, double, evidence->measured);
-    for (size_t i = 0; i < evidence->measured; i++)
-        times[i] = 1e3 * sc_step_seconds(&evidence->lead->steps.items[evidence->warmup + i]);
-    evidence->step_ms = sc_summary_of(evidence->arena, times, evidence->measured);
+    evidence->steps_per_s = evidence->counted_steps / evidence->seconds;
     const sc_process *lead = evidence->lead;
     double first_end_ns = lead->folded_steps ? lead->history->first.end_ns : (double)lead->steps.items[0].record.end_ns;
     double launched_ns = evidence->run.launched_ns ? (double)evidence->run.launched_ns : NAN;
@@ -235,6 +261,10 @@ static void sum_resources(sc_evidence *evidence) {
         if (evidence->measured && reading->at_ns >= evidence->window_end_ns)
             break;
     }
+    const sc_history *history = launcher->history;
+    for (size_t i = 0; first && i < history->level_count && history->levels[i].at_ns < (double)first->at_ns; i++)
+        if (history->levels[i].at_ns >= (double)evidence->window_start_ns) /* its readings were folded */
+            sum->tree_rss_peak_bytes = fmax(sum->tree_rss_peak_bytes, history->levels[i].tree_rss_bytes);
     if (!first || !last || last->at_ns - first->at_ns < 200000000) /* the kernel counts in ticks of 10 ms */
         return;
     double span_ns = (double)(last->at_ns - first->at_ns);
@@ -259,7 +289,12 @@ static void estimate_own_cost(sc_evidence *evidence) {
     double cost_ns = evidence->lead->facts.hook_cost.ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
     SC_EACH (sample, &evidence->lead->samples)
         cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
-    evidence->recorder_share = cost_ns * 1e-9 / evidence->seconds;
+    /* What a recording leaves out of its steps is the time of its own writing and folding. */
+    double left_out_s =
+        evidence->is_recording
+            ? fmax(0, sc_seconds(evidence->window_end_ns - evidence->window_start_ns) - evidence->seconds)
+            : 0;
+    evidence->recorder_share = (cost_ns * 1e-9 + left_out_s) / (evidence->seconds + left_out_s);
 }
 
 static void find_device(sc_evidence *evidence) {

@@ -97,6 +97,7 @@ static void shift_process(sc_process *process, int64_t by_ns) {
     sc_facts_shift(&process->facts, by_ns);
     SHIFT_ALL(samples, record.at_ns);
     SHIFT_ALL(spans, end_ns);
+    SHIFT_ALL(folded_calls, at_ns);
     SHIFT_ALL(clocks, at_ns);
     SHIFT_ALL(fingerprints, at_ns);
     SHIFT_ALL(resources, at_ns);

@@ -109,7 +109,7 @@ void sc_sampler_spare_wakeup_fd(void) {
 
 static void on_tick(int signal_number, siginfo_t *info, void *context) {
     (void)signal_number, (void)context;
-    if (info->si_code != SI_TIMER || sampler.stopping || sc_output_overlay_is_copying())
+    if (info->si_code != SI_TIMER || sampler.stopping || sc_output_is_busy())
         return;
     if (++sampler.kernel_ticks % sampler.keep_one_in)
         return;
@@ -289,7 +289,7 @@ static void *watch(void *unused) {
             /* A look that came late was held up by the GIL, and so by running code: taking it now would be biased. */
             bool on_time = now_ns - watcher.next_look_ns < WAITING_PERIOD_NS;
             watcher.next_look_ns = (on_time ? watcher.next_look_ns : now_ns) + WAITING_PERIOD_NS;
-            if (on_time && !sc_output_overlay_is_copying())
+            if (on_time && !sc_output_is_busy())
                 look_for_waiting(&watcher);
         }
         sc_semaphore_wait(&sampler.wake, sampler.active ? watcher.next_look_ns : watcher.next_chores_ns);

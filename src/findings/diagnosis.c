@@ -62,7 +62,7 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
         .cores = usable_cores(evidence),
     };
     for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
-        c.seen_share[phase] = folded ? fmin(c.share[phase], folded->evidence->phase_share[phase]) : c.share[phase];
+        c.seen_share[phase] = fmin(c.share[phase], evidence->sampled_share[phase]);
     c.input = c.loader ? sc_input_measure(&c) : NULL;
     note_what_is_known(&c);
     return c;
@@ -103,8 +103,6 @@ static double state_effect(const sc_case *c, const sc_findings *found, sc_findin
 
 static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
-    if (folded)
-        diagnosis->evidence = sc_whole_run_evidence(folded);
     diagnosis->traced = sc_traced_load(diagnosis->evidence);
     sc_case c = open_case(diagnosis, folded);
     diagnosis->findings = sc_engine_find(&c);
@@ -113,7 +111,7 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     SC_EACH (f, &diagnosis->findings) {
         if (stalls.period && f->claim[stalls.phase] > 0.5 * f->score && !f->tells_rate)
             f->evidence = sc_format(c.arena, "%s It comes as a stall every %.0f steps.", f->evidence, stalls.period);
-        if (f->basis == SC_BASIS_MEASURED)
+        if (f->basis == SC_BASIS_MEASURED && !f->rule->is_fault)
             diagnosis->avoidable_share += state_effect(&c, &diagnosis->findings, f, counted);
     }
     sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->traced.limits);

@@ -8,9 +8,9 @@
 #include "evidence/steps/traced.h"
 
 typedef struct {
-    const sc_evidence *evidence; /* whose step time, throughput and phases are those of the whole run */
-    const sc_whole_run *run;     /* NULL unless it is a recording */
-    bool is_unfinished;          /* the recording goes on, or did not end well, so the answer says where each rank is */
+    const sc_evidence *evidence;
+    const sc_whole_run *run; /* NULL unless it is a recording */
+    bool is_unfinished;      /* the recording goes on, or did not end well, so the answer says where each rank is */
     sc_traced traced;
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */

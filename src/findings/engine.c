@@ -8,11 +8,12 @@ enum { MOST_NAMED = 8 };
 static const double least_cost = 0.01;
 
 extern const sc_rule sc_input_rules[], sc_rollout_rules[], sc_loop_rules[], sc_model_rules[], sc_setting_rules[],
-    sc_rank_rules[], sc_line_rules[], sc_leak_rules[], sc_peak_rules[], sc_trace_rules[], sc_operator_rules[];
+    sc_rank_rules[], sc_line_rules[], sc_loss_rules[], sc_leak_rules[], sc_peak_rules[], sc_trace_rules[],
+    sc_operator_rules[];
 
-const sc_rule *const sc_rule_families[] = {sc_input_rules,   sc_rollout_rules, sc_loop_rules,     sc_model_rules,
-                                           sc_setting_rules, sc_rank_rules,    sc_line_rules,     sc_leak_rules,
-                                           sc_peak_rules,    sc_trace_rules,   sc_operator_rules, NULL};
+const sc_rule *const sc_rule_families[] = {
+    sc_input_rules, sc_rollout_rules, sc_loop_rules, sc_model_rules, sc_setting_rules,  sc_rank_rules, sc_line_rules,
+    sc_loss_rules,  sc_leak_rules,    sc_peak_rules, sc_trace_rules, sc_operator_rules, NULL};
 
 typedef struct {
     sc_finding finding;
@@ -54,6 +55,7 @@ static int by_rank(const void *a, const void *b) {
     const entry *left = a, *right = b;
     const int orders[] = {
         SC_ORDER(left->finding.basis, right->finding.basis),
+        SC_ORDER(right->finding.rule->is_fault, left->finding.rule->is_fault),
         SC_ORDER(right->finding.rule->is_leak, left->finding.rule->is_leak),
         SC_ORDER(right->rank_by, left->rank_by),
         SC_ORDER(right->depth, left->depth),

@@ -43,11 +43,11 @@ typedef struct {
     size_t ranks, rank; /* how many there are, and the index of the one that an `each_rank` rule is looking at */
     double claimed[SC_PHASE_COUNT]; /* by the rules that came earlier */
 
-    /* With steps. Step time, throughput and phases are the whole run's, even where old detail has been folded. */
+    /* With steps. Totals, samples and calls are the whole run's, even where old detail has been folded. */
     const sc_evidence *evidence;
     const sc_process *lead;
     const sc_facts *facts;      /* the lead's */
-    const sc_whole_run *folded; /* NULL if the steps, samples and calls are all there */
+    const sc_whole_run *folded; /* NULL if every step is there by itself */
     const sc_traced *traced;
     const double *share;                /* by phase, without what a busy device hid */
     double seen_share[SC_PHASE_COUNT];  /* the part of that which the samples and calls can explain */
@@ -74,6 +74,7 @@ typedef struct sc_rule {
     bool each_rank;       /* it is checked on each, and the highest score is reported */
     bool stays_as_prior;  /* it matters even where it costs no time */
     bool is_leak;         /* what grows without end ranks before what is merely large */
+    bool is_fault;        /* the run computes something wrong: it claims no time and, if measured, ranks first */
 } sc_rule;
 
 /* Notes that the case has these `needs` or, unless `is_there`, the `reason` why not: "there are no stack samples". */

@@ -10,12 +10,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "capture/writer.h"
 
 sc_control *_Atomic sc_output_control;
 const sc_overlay_link *sc_output_overlay;
+sc_writer sc_output_writer;
 
-static sc_writer writer;
 static char *about_json;
 static uint32_t generation;
 static atomic_bool introduced;
@@ -23,9 +22,9 @@ static atomic_bool introduced;
 static void begin_capture(sc_control *control) {
     char name[64]; /* with the time, because a process id can come round again, and exec keeps it */
     snprintf(name, sizeof name, "%ld-%llx", (long)getpid(), (unsigned long long)sc_clock_ns());
-    sc_writer_init(&writer, control->captures, name, SC_WRITE_BEST);
-    writer.budget = control->recording ? &control->budget : NULL;
-    writer.is_essential = !generation;
+    sc_writer_init(&sc_output_writer, control->captures, name, SC_WRITE_BEST);
+    sc_output_writer.budget = control->recording ? &control->budget : NULL;
+    sc_output_writer.is_essential = !generation;
     introduced = false;
     generation++;
 }
@@ -50,12 +49,12 @@ sc_status sc_output_open(const char *control_path, const char *about, sc_error *
 void sc_output_forked(void) {
     if (!sc_output_control)
         return;
-    sc_writer_close(&writer);
+    sc_writer_close(&sc_output_writer);
     begin_capture(sc_output_control);
 }
 
 void sc_output_begin_training(void) {
-    writer.is_essential = true;
+    sc_output_writer.is_essential = true;
 }
 
 uint32_t sc_output_generation(void) {
@@ -67,10 +66,11 @@ void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes,
         return;
     if (!introduced && !atomic_exchange(&introduced, true)) {
         sc_fact_record fact = {.at_ns = sc_clock_ns()};
-        sc_writer_append(&writer, SC_RECORD_FACT, &fact, sizeof fact, about_json, strlen(about_json));
+        sc_writer_append(&sc_output_writer, SC_RECORD_FACT, &fact, sizeof fact, about_json, strlen(about_json));
     }
-    int failure = sc_writer_append(&writer, type, fixed, fixed_bytes, tail, tail_bytes);
-    bool is_left_out = failure == EDQUOT && writer.budget && !writer.is_essential; /* the report says so */
+    int failure = sc_writer_append(&sc_output_writer, type, fixed, fixed_bytes, tail, tail_bytes);
+    bool is_left_out =
+        failure == EDQUOT && sc_output_writer.budget && !sc_output_writer.is_essential; /* the report says so */
     if (failure && failure != EMSGSIZE && !is_left_out) {
         char why[128];
         snprintf(why, sizeof why, "cannot write its capture: %s", strerror(failure));
@@ -93,10 +93,13 @@ void sc_output_fact(sc_json fact, uint32_t frame, int64_t at_ns) {
 
 void sc_output_clocks(sc_thread_id thread, sc_thread_clock cpu_clock) {
     sc_clocks_record clocks = {sc_clock_ns(), sc_thread_cpu_ns(cpu_clock), sc_thread_run_queue_ns(thread)};
-    if (!clocks.cpu_ns || sc_output_overlay_is_copying())
+    if (!clocks.cpu_ns || sc_output_is_busy())
         return;
-    int64_t lost_ns = sc_output_overlay ? sc_output_overlay->lost_cpu_ns(thread) : 0;
-    clocks.cpu_ns -= lost_ns < clocks.cpu_ns ? lost_ns : 0;
+    int64_t lost_ns =
+        sc_output_writer.rolling_cpu_ns + (sc_output_overlay ? sc_output_overlay->lost_cpu_ns(thread) : 0);
+    int64_t queued_ns = sc_output_writer.rolling_run_queue_ns;
+    clocks.cpu_ns -= lost_ns < clocks.cpu_ns ? lost_ns : clocks.cpu_ns;
+    clocks.run_queue_ns -= queued_ns < clocks.run_queue_ns ? queued_ns : clocks.run_queue_ns;
     sc_output_write(SC_RECORD_CLOCKS, &clocks, sizeof clocks, NULL, 0);
 }
 

@@ -9,6 +9,7 @@
 #include "capture/control.h"
 #include "capture/format.h"
 #include "capture/overlay_link.h"
+#include "capture/writer.h"
 #include "platform/threads.h"
 
 /* NULL until opened, and after a fault. The block itself stays mapped. */
@@ -17,9 +18,17 @@ extern sc_control *_Atomic sc_output_control;
 /* NULL unless this process runs under the overlay. */
 extern const sc_overlay_link *sc_output_overlay;
 
-/* Safe in a signal handler. */
-static inline bool sc_output_overlay_is_copying(void) {
-    return sc_output_overlay && sc_output_overlay->is_copying();
+/* Only output.c writes through it. */
+extern sc_writer sc_output_writer;
+
+/* Whether the time that is passing is stepscope's own, and will be left out. Safe in a signal handler. */
+static inline bool sc_output_is_busy(void) {
+    return sc_output_writer.is_rolling || (sc_output_overlay && sc_output_overlay->is_copying());
+}
+
+/* How much of that there has been for a thread: the overlay's copying, and the changes of segment. */
+static inline int64_t sc_output_own_ns(sc_thread_id thread) {
+    return sc_output_writer.rolling_ns + (sc_output_overlay ? sc_output_overlay->lost_ns(thread) : 0);
 }
 
 /* `about` is the JSON of the fact that opens the capture of this process and of each forked child; it is copied. */

@@ -7,7 +7,7 @@ enum { EARLY_STEPS = 3, CLOCKS_PERIOD_NS = 250000000, UPKEEP_PERIOD_NS = 2000000
 void sc_trainer_take_thread(sc_trainer *trainer) {
     trainer->thread = pthread_self();
     trainer->thread_id = sc_thread_own_id();
-    trainer->lost_to_overlay_ns = -1; /* asking may wait, which a child must not do in the middle of its fork */
+    trainer->own_ns = -1; /* asking may wait, which a child must not do in the middle of its fork */
 }
 
 void sc_trainer_tell_language(sc_trainer *trainer, sc_moment moment) {

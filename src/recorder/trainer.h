@@ -20,8 +20,8 @@ typedef struct {
 
     pthread_t thread; /* from here on, all is cleared by a reset */
     sc_thread_id thread_id;
-    int64_t lost_to_overlay_ns; /* as far as it has been left out */
-    unsigned depth;             /* of open spans */
+    int64_t own_ns; /* as far as it has been left out */
+    unsigned depth; /* of open spans */
     bool in_moment, has_begun, has_other_ranks, boundary_is_edge;
     sc_loop loop;
     sc_window_state window;
@@ -52,12 +52,12 @@ static inline void sc_trainer_tell_listener(sc_trainer *trainer, sc_event event,
     trainer->in_moment = false;
 }
 
-/* The time now, once the ledger has left out what the overlay has cost since the last reading. */
+/* The time now, once the ledger has left out what stepscope has cost since the last reading. */
 static inline int64_t sc_trainer_read_clock(sc_trainer *trainer) {
-    int64_t lost_ns = sc_output_overlay ? sc_output_overlay->lost_ns(trainer->thread_id) : 0, now_ns = sc_clock_ns();
-    if (trainer->lost_to_overlay_ns >= 0 && lost_ns > trainer->lost_to_overlay_ns)
-        sc_ledger_leave_out(&trainer->loop.ledger, lost_ns - trainer->lost_to_overlay_ns, now_ns);
-    trainer->lost_to_overlay_ns = lost_ns;
+    int64_t lost_ns = sc_output_own_ns(trainer->thread_id), now_ns = sc_clock_ns();
+    if (trainer->own_ns >= 0 && lost_ns > trainer->own_ns)
+        sc_ledger_leave_out(&trainer->loop.ledger, lost_ns - trainer->own_ns, now_ns);
+    trainer->own_ns = lost_ns;
     return now_ns;
 }
 

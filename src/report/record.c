@@ -18,8 +18,6 @@ static sc_report_totals whole_totals(const sc_whole_run *run) {
     if (!evidence->lead->folded_steps)
         return totals;
     totals.warmup = run->history->warmup.steps;
-    totals.measured = run->measured.steps;
-    totals.seconds = run->measured.total_ns * 1e-9;
     totals.first_loss = evidence->lead->first_loss;
     if (totals.steps)
         totals.steps =

@@ -8,7 +8,7 @@
 enum { RANKS_IN_TERMINAL = 8 };
 
 sc_report_totals sc_report_window_totals(const sc_evidence *evidence) {
-    sc_report_totals totals = {(double)evidence->warmup, (double)evidence->measured, evidence->seconds, NAN,
+    sc_report_totals totals = {(double)evidence->warmup, evidence->counted_steps, evidence->seconds, NAN,
                                evidence->resources.tree_rss_peak_bytes};
     SC_EACH (step, &evidence->lead->steps) {
         if (step->has_loss) {
@@ -42,7 +42,7 @@ static void add_window(sc_result to, const sc_evidence *evidence, const sc_repor
     sc_result_number(to, "window.time_to_first_step_s", NULL, evidence->time_to_first_step_s, SC_UNIT_SECONDS);
 }
 
-/* Of all ranks, over the steps that have not been folded. */
+/* Of all ranks. */
 static double tokens_per_sample(const sc_evidence *evidence) {
     double tokens = 0, samples = 0;
     SC_EACH (rank, &evidence->ranks) {
@@ -64,7 +64,7 @@ static double environment_steps_per_s(const sc_evidence *evidence) {
     double steps = 0;
     SC_EACH (rank, &evidence->ranks)
         steps += sc_rank_work(evidence, rank).environment_steps;
-    return steps > 0 ? steps / (double)evidence->measured * evidence->steps_per_s : NAN;
+    return steps > 0 ? steps / evidence->seconds : NAN;
 }
 
 static void add_speed(sc_result to, const sc_evidence *evidence, double measured) {
@@ -130,7 +130,7 @@ static void add_phases(sc_result to, const sc_evidence *evidence) {
 }
 
 static double samples_per_step(const sc_evidence *evidence, const sc_rank *rank) {
-    return rank && rank->samples > 0 ? rank->samples / (double)evidence->measured : NAN;
+    return rank && rank->samples > 0 ? rank->samples / evidence->counted_steps : NAN;
 }
 
 static void add_per_step(sc_result to, const sc_evidence *evidence) {
@@ -205,8 +205,7 @@ static void add_rank(sc_result row, const sc_evidence *evidence, const sc_rank *
     sc_result_number(row, "rank", "Rank", rank->rank, SC_UNIT_INDEX);
     sc_result_number(row, "pid", NULL, rank->process->pid, SC_UNIT_INDEX);
     sc_result_number(row, "steps", NULL, (double)sc_process_total_steps(rank->process), SC_UNIT_COUNT);
-    sc_result_number(row, "step_time_ms", "Step", 1e3 * rank->seconds / (double)evidence->measured,
-                     SC_UNIT_MILLISECONDS);
+    sc_result_number(row, "step_time_ms", "Step", 1e3 * rank->seconds / evidence->counted_steps, SC_UNIT_MILLISECONDS);
     sc_result_number(row, "samples_per_step", NULL, samples_per_step(evidence, rank), SC_UNIT_NONE);
     sc_result_number(row, "samples_per_s", NULL, rank->samples > 0 ? rank->samples / rank->seconds : NAN, SC_UNIT_NONE);
     sc_result phases = sc_result_object(row, "phases");

@@ -1,6 +1,7 @@
 /* A recording gets the same findings whether or not its old detail has been folded. */
 #include "support.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -11,10 +12,43 @@
 
 enum { STEPS = 12000, MS = 1000000, MIB = 1 << 20, SMALL_CAP = 4 * MIB, LARGE_CAP = 1 << 30 };
 
+enum { MODEL_LINE = 1, OTHER_LINE, COLLECTING_LINE, LINES = COLLECTING_LINE };
+
 /* Adds to a step that takes 10 ms. */
 typedef void fault(sc_step_record *step);
 
-static void write_process(sc_writer *trainer, sc_writer *launcher, fault *add_fault, int64_t leak_bytes) {
+typedef struct {
+    fault *add_fault;
+    int64_t leak_bytes;
+    double (*loss)(int64_t number); /* may be NULL */
+    int64_t loss_delay;             /* in steps, as a device's losses have */
+} long_run;
+
+static void write_lines(sc_writer *trainer) {
+    static const char names[] = "main\0/home/me/train.py";
+    sc_writer_append(trainer, SC_RECORD_FUNCTION, &(sc_function_record){1}, sizeof(sc_function_record), names,
+                     sizeof names);
+    for (uint32_t line = 1; line <= LINES; line++)
+        sc_writer_append(trainer, SC_RECORD_FRAME, &(sc_frame_record){line, 0, 1, line}, sizeof(sc_frame_record), NULL,
+                         0);
+}
+
+/* A tick for each millisecond in the model and on the other line, and a timed call for a collection. */
+static void write_stacks(sc_writer *trainer, const sc_step_record *step) {
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
+        sc_sample_record sample = {step->end_ns, phase == SC_PHASE_OTHER ? OTHER_LINE : MODEL_LINE,
+                                   (uint16_t)(step->phase_ns[phase] / MS), 0, phase};
+        if (sample.running_ticks)
+            sc_writer_append(trainer, SC_RECORD_SAMPLE, &sample, sizeof sample, NULL, 0);
+    }
+    sc_span_record call = {step->end_ns, step->phase_ns[SC_PHASE_GC], COLLECTING_LINE, SC_SPAN_FORCED_GC};
+    if (call.duration_ns)
+        sc_writer_append(trainer, SC_RECORD_SPAN, &call, sizeof call, NULL, 0);
+}
+
+static void write_process(sc_writer *trainer, sc_writer *launcher, const long_run *run) {
+    static int64_t ends_ns[STEPS + 1];
+    write_lines(trainer);
     static const char *const facts[] = {"{\"topic\": \"torch\", \"device\": \"cpu\"}",
                                         "{\"topic\": \"loader\", \"id\": 1}"};
     for (size_t i = 0; i < SC_COUNT(facts); i++)
@@ -23,21 +57,26 @@ static void write_process(sc_writer *trainer, sc_writer *launcher, fault *add_fa
     for (int64_t number = 1, at_ns = 1; number <= STEPS; number++) {
         sc_step_record step = {number, at_ns, at_ns, 8, .loader = 1};
         step.phase_ns[SC_PHASE_FORWARD] = step.phase_ns[SC_PHASE_BACKWARD] = 5 * (int64_t)MS;
-        if (add_fault)
-            add_fault(&step);
+        if (run->add_fault)
+            run->add_fault(&step);
         for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
             step.end_ns += step.phase_ns[phase];
-        at_ns = step.end_ns;
+        at_ns = ends_ns[number] = step.end_ns;
+        write_stacks(trainer, &step);
+        int64_t due = number - run->loss_delay;
+        if (run->loss && due > 0)
+            sc_writer_append(trainer, SC_RECORD_LOSS, &(sc_loss_record){ends_ns[due] - MS, run->loss(due)},
+                             sizeof(sc_loss_record), NULL, 0);
         assert_int_equal(sc_writer_append(trainer, SC_RECORD_STEP, &step, sizeof step, NULL, 0), 0);
         if (number == SC_HISTORY_WARMUP_STEPS)
             sc_writer_append(trainer, SC_RECORD_WINDOW, &(sc_window_record){number}, sizeof(sc_window_record), NULL, 0);
-        sc_resources_record reading = {at_ns, .tree_rss_bytes = number * leak_bytes + (int64_t)500 * MIB};
+        sc_resources_record reading = {at_ns, .tree_rss_bytes = number * run->leak_bytes + (int64_t)500 * MIB};
         if (number % 50 == 0)
             sc_writer_append(launcher, SC_RECORD_RESOURCES, &reading, sizeof reading, NULL, 0);
     }
 }
 
-static const sc_diagnosis *diagnose(sc_arena *arena, int64_t cap_bytes, fault *add_fault, int64_t leak_bytes) {
+static const sc_diagnosis *diagnose(sc_arena *arena, int64_t cap_bytes, long_run run) {
     static const char manifest[] =
         "{\"format\": 1, \"kind\": \"record\", \"outcome\": {\"end_reason\": \"process_exit\", \"exit_code\": 0}}";
     const char *folder = scratch_folder(arena), *captures = sc_path_join(arena, folder, "captures");
@@ -48,7 +87,7 @@ static const sc_diagnosis *diagnose(sc_arena *arena, int64_t cap_bytes, fault *a
     sc_writer_init(&trainer, captures, "1", SC_WRITE_BEST);
     sc_writer_init(&launcher, captures, "launcher", SC_WRITE_BEST);
     trainer.budget = &budget;
-    write_process(&trainer, &launcher, add_fault, leak_bytes);
+    write_process(&trainer, &launcher, &run);
     sc_writer_close(&trainer);
     sc_writer_close(&launcher);
     sc_evidence *evidence;
@@ -80,7 +119,20 @@ static void slow_down(sc_step_record *step) {
 }
 
 static void stall_rarely(sc_step_record *step) {
-    step->phase_ns[SC_PHASE_OTHER] = step->number % 2500 ? 0 : 5000 * (int64_t)MS;
+    step->phase_ns[SC_PHASE_BACKWARD] += step->number % 2500 ? 0 : 5000 * (int64_t)MS;
+}
+
+static void work_aside_at_first(sc_step_record *step) {
+    step->phase_ns[SC_PHASE_OTHER] = step->number <= 2000 ? 500 * MS : 0;
+}
+
+static void work_aside_at_the_end(sc_step_record *step) {
+    step->phase_ns[SC_PHASE_OTHER] = step->number > STEPS - 200 ? 15 * MS : 0;
+}
+
+static void collect_at_first(sc_step_record *step) {
+    step->tally[SC_TALLY_FORCED_COLLECTIONS] = step->number % 10 == 0 && step->number <= 2000;
+    step->phase_ns[SC_PHASE_GC] = step->tally[SC_TALLY_FORCED_COLLECTIONS] * 300 * (int64_t)MS;
 }
 
 static void folding_changes_no_finding(void **state) {
@@ -97,11 +149,16 @@ static void folding_changes_no_finding(void **state) {
         {log_a_lot_at_the_end, 0, "no_torch_compile", 0.059, 0.001},
         {slow_down, 0, "step_time_drift", 0.29, 0.011}, /* fifths see a little more of a slope than quarters */
         {stall_rarely, 0, "periodic_stall", 20 / 139.95, 1e-6},
+        {work_aside_at_first, 0, "hot_line", 997.5 / 1117.45, 1e-6},
+        {work_aside_at_the_end, 0, "no_torch_compile", 0.059, 0.001},
+        {collect_at_first, 0, "gc_pauses", 60 / 179.95, 1e-6},
+        {NULL, MIB / 32, "memory_leak", 0.9, 0},
         {NULL, MIB, "memory_leak", 0.9, 0},
     };
     for (size_t i = 0; i < SC_COUNT(cases); i++) {
-        const sc_diagnosis *whole = diagnose(*state, LARGE_CAP, cases[i].add_fault, cases[i].leak_bytes);
-        const sc_diagnosis *folded = diagnose(*state, SMALL_CAP, cases[i].add_fault, cases[i].leak_bytes);
+        long_run run = {cases[i].add_fault, cases[i].leak_bytes};
+        const sc_diagnosis *whole = diagnose(*state, LARGE_CAP, run);
+        const sc_diagnosis *folded = diagnose(*state, SMALL_CAP, run);
         assert_string_equal(whole->findings.items[0].id, cases[i].first);
         assert_int_equal(folded->findings.count, whole->findings.count);
         for (size_t k = 0; k < whole->findings.count; k++)
@@ -109,22 +166,61 @@ static void folding_changes_no_finding(void **state) {
         assert_near(whole->findings.items[0].score, cases[i].score, cases[i].tolerance);
         assert_near(folded->findings.items[0].score, cases[i].score, cases[i].tolerance);
         assert_string_equal(folded->next_step, whole->next_step);
-        if (cases[i].add_fault != slow_down)
-            assert_string_equal(folded->verdict, whole->verdict);
+        if (cases[i].add_fault == slow_down || cases[i].leak_bytes)
+            continue;
+        assert_string_equal(folded->verdict, whole->verdict);
+        assert_string_equal(folded->findings.items[0].evidence, whole->findings.items[0].evidence);
     }
 }
 
 static void a_leak_is_remembered_beside_a_folded_checkpoint(void **state) {
-    const sc_diagnosis *folded = diagnose(*state, SMALL_CAP, save_rarely, MIB);
+    const sc_diagnosis *folded = diagnose(*state, SMALL_CAP, (long_run){save_rarely, MIB});
     assert_contains(folded->verdict, "Memory grows from step to step.");
-    assert_contains(finding_named(folded, "checkpoint_in_hot_loop")->evidence,
-                    "20.0 s each time, about every 3998.3 steps");
+    assert_contains(finding_named(folded, "checkpoint_in_hot_loop")->evidence, "20.0 s each time, every 4000 steps");
     assert_contains(finding_named(folded, "memory_leak")->evidence, "over 11995 steps");
+}
+
+static double nan_from_3000(int64_t number) {
+    return number >= 3000 ? NAN : 1;
+}
+
+static double one_bad_batch(int64_t number) {
+    return number == 700 ? INFINITY : 1;
+}
+
+static double bad_batch_and_then_nan(int64_t number) {
+    return one_bad_batch(number) * nan_from_3000(number);
+}
+
+static double bad_every_fifth(int64_t number) {
+    return number % 5 == 2 ? NAN : 1;
+}
+
+static void a_loss_that_is_not_finite_keeps_its_step(void **state) {
+    static const struct {
+        long_run run;
+        const char *title;
+        size_t place;
+    } cases[] = {
+        {{save_rarely, 0, nan_from_3000}, "The loss turned NaN at step 3,000", 0},
+        {{save_rarely, 0, nan_from_3000, 20}, "The loss turned NaN at step 3,000", 0},
+        {{save_rarely, 0, one_bad_batch}, "The loss was infinite at step 700, and recovered", 1},
+        {{save_rarely, 0, bad_batch_and_then_nan}, "The loss turned NaN or infinite at step 3,000", 0},
+        {{save_rarely, 0, bad_every_fifth}, "The loss is now and then NaN, from step 2", 0},
+    };
+    for (size_t i = 0; i < 2 * SC_COUNT(cases); i++) {
+        const sc_diagnosis *diagnosis = diagnose(*state, i % 2 ? SMALL_CAP : LARGE_CAP, cases[i / 2].run);
+        assert_string_equal(diagnosis->findings.items[cases[i / 2].place].title, cases[i / 2].title);
+        assert_contains(diagnosis->verdict, cases[i / 2].title);
+    }
+    const sc_diagnosis *late = diagnose(*state, SMALL_CAP, (long_run){NULL, 0, nan_from_3000, 200});
+    assert_string_equal(late->verdict, "The loss turned NaN at about step 3,000.");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(folding_changes_no_finding),
+        ARENA_TEST(a_loss_that_is_not_finite_keeps_its_step),
         ARENA_TEST(a_leak_is_remembered_beside_a_folded_checkpoint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

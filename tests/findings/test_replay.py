@@ -19,7 +19,7 @@ ON_THE_H100 = {
     "small_batch",
     "tf32_off",
 }
-MADE_UP_ONLY = {"cpu_with_accelerator_available", "launch_bound"}
+MADE_UP_ONLY = {"cpu_with_accelerator_available", "launch_bound", "non_finite"}
 
 
 @pytest.mark.parametrize("name", run_names())

@@ -146,6 +146,48 @@ def test_folding_keeps_the_count_the_facts_and_an_early_stall_with_its_line():
     assert disk_use() <= CAP
 
 
+def test_a_folded_line_has_its_share_of_the_whole_run_and_folding_is_no_stall():
+    body = """
+        import time, stepscope
+        began = time.perf_counter()
+        for number in range(1, 200_001):
+            if number <= 200:
+                time.sleep(0.005)
+                slept_s = time.perf_counter() - began
+            stepscope.step(samples=1, loss=1.0 if number < 50_000 else float("nan"))
+        open("slept_s", "w").write(str(slept_s * 195 / 200))
+    """
+    answer = record(script(body), *SMALL)
+    assert answer["steps"]["detailed"] < 50_000
+    wrong, slow, *rest = answer["findings"]
+    assert wrong["id"] == "non_finite" and wrong["numbers"]["step"] == 50_000
+    assert sources(slow)[0] == answer["lines"][0]["source"] == "time.sleep(0.005)"
+    share = float(Path("slept_s").read_text()) / answer["window"]["duration_s"]
+    assert slow["where"][0]["share"] == pytest.approx(share, rel=0.3)
+    assert answer["stalls"]["period_steps"] is None and not rest
+
+
+@pytest.mark.parametrize("command", ["record", "profile"])
+def test_steps_that_a_scaler_skips_are_no_finding_but_a_nan_is(command):
+    body = """
+        import sys, torch
+        model = torch.nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(model.parameters())
+        scaler = torch.amp.GradScaler("cpu", init_scale=2.0**127)
+        for number in range(1, 41):
+            batch = torch.full((8, 4), float("nan") if number == 30 else 100.0)
+            optimizer.zero_grad()
+            scaler.scale(model(batch).sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    """
+    assert run(command, "--", *script(body)).returncode == 0
+    answer = ask("diagnose")
+    numbers = finding(answer, "non_finite")["numbers"]
+    assert answer["per_step"]["skipped_steps"] > 0.1
+    assert (numbers["step"], numbers["steps"], numbers["recovered"]) == (30, 1, True)
+
+
 def test_two_machines_of_one_job_are_ranks_of_one_report():
     body = """
         import glob, os, time, stepscope

@@ -29,22 +29,34 @@ CHANGED: dict[str, dict[str, Any]] = {
         },
         "lines[3].inside": "torch.Module._wrapped_call_impl",
     },
-    # A folded recording is ranked as a window is: the drift explains the line, and their time is counted once.
+    # A folded recording is judged whole. The release gave the last 0.1 s's shares of lines, ranks and the processor.
     "record-v1": {
-        "the order of findings": ["step_time_drift", "hot_line"],
         "verdict": "Each step is slower than the last: 29% of the time, mostly at train.py:8.",
         "next_step": "Make the change under step_time_drift in a copy, and prove it with `stepscope compare`. "
         "`stepscope fix` tries the changes that are safe to automate.",
-        "findings[0].numbers.own_share": 0.565062942,
-        "findings[0].expected_effect": "Up to 7.00x if all of this time went away. 34% of it is the time of "
-        "step_time_drift, so the gains do not add up.",
-        "findings[1].evidence": "The median step climbs from 20.8 us to 133 us within 8996 steps, mostly in the phase "
+        "findings[0].evidence": "The median step climbs from 20.8 us to 133 us within 8996 steps, mostly in the phase "
         "`other`.",
-        "findings[1].where[0].share": 0.250354213,
-        "findings[1].expected_effect": "Up to 1.41x if all of this time went away. If it keeps climbing, a long run "
+        "findings[0].where[0].share": 0.250354213,
+        "findings[0].expected_effect": "Up to 1.41x if all of this time went away. If it keeps climbing, a long run "
         "gains far more than this window shows.",
-        "limits[1]": "Older detail was folded to stay within --max-disk. Totals, phases, epochs, stalls, drift and "
-        "memory growth are of the whole run; lines and ranks' figures are of its latest 410 steps (105 ms).",
+        "expected_gain.share": 0.292079915,
+        "expected_gain.speedup_bound": 1.41258882,
+        "limits": [
+            "Other programs kept 1.7 cores busy during the window, which disturbs the timings.",
+            "Not checked, because PyTorch's training loop was not seen: the 28 rules that need it.",
+            "An earlier stepscope folded this run, and kept stacks and losses only for its latest 410 steps. So a "
+            "line's share counts only its time there, and a costly line or a NaN from before is missed.",
+        ],
+        "lines[0].share": 0.043570741,
+        "lines[0].running_share": 0.043570741,
+        "lines[1].share": 0.00726179016,
+        "lines[1].running_share": 0.00726179016,
+        "ranks[0].step_time_ms": 0.171387484,
+        "ranks[0].samples_per_s": 46677.8543,
+        "recorder_overhead_share": 0.00353085816,
+        "resources.n_samples": 5,
+        "resources.proc_cpu_pct_mean": 32.3032705,
+        "resources.sys_cpu_pct_mean": 99.6473769,
     },
 }
 
@@ -56,6 +68,9 @@ def released(name: str) -> dict[str, Any]:
         # It wrongly gave the private scope a second, empty row where the first private pool appeared.
         compared = next(answer for command, answer in answers.items() if "compare-points" in command)
         del compared["allocator_scopes"][2]
+    if name == "record-v1":
+        # Its `hot_line` had 86% of the last 0.1 s, which is 4% of the run.
+        del answers["diagnose RUN"]["findings"][0]
     return answers
 
 

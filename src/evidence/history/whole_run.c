@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "evidence/stacks/samples.h"
-#include "evidence/steps/collectives.h"
 #include "evidence/steps/trend.h"
 
 enum { MOST_STARTUP_LINES = 5 };
@@ -150,35 +149,6 @@ static void explain_startup(sc_whole_run *run) {
     run->startup.count = run->startup.count < MOST_STARTUP_LINES ? run->startup.count : MOST_STARTUP_LINES;
 }
 
-static void sum_steps(sc_whole_run *run) {
-    const sc_evidence *evidence = run->evidence;
-    const sc_history *h = run->history;
-    const sc_period *sum = &run->measured;
-    double n = fmin(fmax(sum->steps, 1), 0x1p53), mean_ns = sum->total_ns / n;
-    run->step_ms = (sc_summary){(size_t)n, mean_ns * 1e-6,
-                                1e-6 * sqrt(fmax(0, h->squares_ns2 - n * mean_ns * mean_ns) / fmax(1, n - 1)),
-                                h->shortest_ns * 1e-6, .max = sum->longest_ns * 1e-6};
-    double *const quantiles[] = {&run->step_ms.p10, &run->step_ms.p25, &run->step_ms.median, &run->step_ms.p75,
-                                 &run->step_ms.p90};
-    static const double levels[] = {0.1, 0.25, 0.5, 0.75, 0.9};
-    for (size_t i = 0; i < SC_COUNT(levels); i++)
-        *quantiles[i] = fmin(fmax(1e-6 * sc_history_quantile_ns(h, levels[i]), run->step_ms.min), run->step_ms.max);
-    run->steps_per_s = 1e9 / mean_ns;
-    SC_EACH (rank, &evidence->ranks) {
-        sc_period own = sc_history_measured(rank->process->history);
-        own.total_ns = fmax(own.total_ns, 1);
-        run->samples_per_s += 1e9 * own.samples / own.total_ns;
-        /* Only the stack samples that are left can tell DDP's wait from backward. */
-        double waited_ns =
-            fmin(own.phase_ns[SC_PHASE_BACKWARD], own.total_ns * sc_collectives_engine_share(evidence, rank));
-        own.phase_ns[SC_PHASE_BACKWARD] -= waited_ns;
-        own.phase_ns[SC_PHASE_COMMUNICATION] += waited_ns;
-        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
-            run->phase_share[phase] += own.phase_ns[phase] / own.total_ns / (double)evidence->ranks.count;
-    }
-    run->samples_per_s = run->samples_per_s > 0 ? run->samples_per_s : NAN;
-}
-
 static void sum_all(sc_whole_run *run) {
     const sc_history *h = run->history;
     run->measured = sc_history_measured(h);
@@ -221,7 +191,6 @@ sc_whole_run *sc_whole_run_of(sc_evidence *evidence) {
                       ? since_launch_s(evidence, (double)sc_evidence_latest_ns(evidence, 0))
                       : evidence->run.outcome.wall_s;
     sum_all(run);
-    sum_steps(run);
     sum_memory(run);
     sc_trend trend = sc_trend_of_history(run->history);
     for (size_t i = 0; i < SC_QUARTERS; i++)
@@ -233,13 +202,4 @@ sc_whole_run *sc_whole_run_of(sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
         sc_samples_merge(evidence, *process);
     return run;
-}
-
-const sc_evidence *sc_whole_run_evidence(const sc_whole_run *run) {
-    sc_evidence *whole = memcpy(SC_NEW(run->evidence->arena, sc_evidence), run->evidence, sizeof *whole);
-    whole->step_ms = run->step_ms;
-    whole->steps_per_s = run->steps_per_s;
-    whole->samples_per_s = run->samples_per_s;
-    memcpy(whole->phase_share, run->phase_share, sizeof whole->phase_share);
-    return whole;
 }

@@ -1,5 +1,4 @@
-/* A recording from its launch to its end, whatever has been folded. The evidence's own window is only the detail that
- * is left. */
+/* A recording from its launch to its end, whatever has been folded. */
 #ifndef SC_EVIDENCE_HISTORY_WHOLE_RUN_H
 #define SC_EVIDENCE_HISTORY_WHOLE_RUN_H
 
@@ -37,17 +36,10 @@ typedef struct {
     sc_quarters quarters;
     double first_memory_bytes, last_memory_bytes, peak_memory_bytes; /* resident, of the whole tree; NaN if unknown */
     sc_positions positions;
-
-    /* As in sc_evidence, over `measured`. */
-    sc_summary step_ms;
-    double steps_per_s, samples_per_s, phase_share[SC_PHASE_COUNT];
 } sc_whole_run;
 
 /* Also merges the evidence's samples where there are very many, so that rules need not walk them all. */
 sc_whole_run *sc_whole_run_of(sc_evidence *evidence);
-
-/* A copy of its evidence, whose step time, throughput and phases are those of the whole run. */
-const sc_evidence *sc_whole_run_evidence(const sc_whole_run *run);
 
 /* The user's line at which the lead once spent longest in a phase. */
 bool sc_whole_run_place(const sc_whole_run *run, sc_phase phase, sc_place *out);

@@ -29,6 +29,7 @@ static sc_status open_file(sc_arena *scratch, sc_process *process, sc_reader *re
 static sc_status take_summary(sc_loader *l, sc_reader *reader, const char *path, sc_error *err) {
     sc_process *process = l->process;
     bool sound = true, has_history = false;
+    process->lacks_sums = true;
     for (sc_record record; sound && sc_reader_next(reader, &record);) {
         sc_history_record piece = {0};
         if (record.type == SC_RECORD_HISTORY)

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "capture/sums.h"
 
-enum { LARGEST_ID = 1 << 20 };
+enum { LARGEST_ID = 1 << 20, MOST_FOLDED_SAMPLES = 1 << 19 };
 static const int64_t largest_ns = (int64_t)1 << 60; /* sums and differences of a few cannot overflow */
 
 static bool is_time(int64_t ns) {
@@ -20,11 +21,14 @@ static bool add_step(sc_loader *l, const sc_record *record) {
     if (!sc_step_is_sound(r))
         return false;
     sc_process *process = l->process;
-    if (r->number == 1) /* a marker has taken over */
+    if (r->number == 1) { /* a marker has taken over */
         process->steps.count = process->folded_steps = process->window_start_step = process->window_end_step = 0;
+        process->non_finite = (sc_non_finite_record){0};
+    }
     if (r->number != sc_process_total_steps(process) + 1)
         return false;
     *SC_PUSH(l->arena, &process->steps) = step;
+    sc_sums_add_step(&process->step_sums, r, &step.work);
     return true;
 }
 
@@ -96,6 +100,39 @@ static bool add_span(sc_loader *l, const sc_record *record) {
     return true;
 }
 
+/* Samples come back as the fewest that can hold their ticks. */
+static bool add_stack_sum(sc_loader *l, const sc_record *record) {
+    sc_process *process = l->process;
+    sc_stack_sum_record r;
+    if (!sc_sums_read_stack(record, &r) || r.frame >= process->frames.count)
+        return false;
+    if (r.is_call)
+        *SC_PUSH(l->arena, &process->folded_calls) = r;
+    while (!r.is_call && r.running_ticks + r.waiting_ticks > 0) {
+        double running = fmin(r.running_ticks, UINT16_MAX), waiting = fmin(r.waiting_ticks, UINT16_MAX);
+        double cost_ns = fmin(r.ns, UINT32_MAX);
+        if (process->samples.count >= MOST_FOLDED_SAMPLES)
+            return false;
+        *SC_PUSH(l->arena, &process->samples) =
+            (sc_sample){{r.at_ns, r.frame, (uint16_t)running, (uint16_t)waiting, r.kind, (uint32_t)cost_ns}};
+        r.running_ticks -= running;
+        r.waiting_ticks -= waiting;
+        r.ns -= cost_ns;
+    }
+    return true;
+}
+
+static bool add_step_sums(sc_loader *l, const sc_record *record) {
+    sc_record_take(record, &l->process->step_sums, sizeof l->process->step_sums);
+    l->process->lacks_sums = false;
+    return true;
+}
+
+static bool add_non_finite(sc_loader *l, const sc_record *record) {
+    sc_record_take(record, &l->process->non_finite, sizeof l->process->non_finite);
+    return true;
+}
+
 static bool add_clocks(sc_loader *l, const sc_record *record) {
     sc_clocks_record r;
     sc_record_take(record, &r, sizeof r);
@@ -157,13 +194,23 @@ static bool add_loss(sc_loader *l, const sc_record *record) {
 
 bool sc_loader_add(sc_loader *l, const sc_record *record) {
     static bool (*const adders[])(sc_loader *, const sc_record *) = {
-        [SC_RECORD_STEP] = add_step,           [SC_RECORD_WINDOW] = add_window,
-        [SC_RECORD_LOSS] = add_loss,           [SC_RECORD_FACT] = add_fact,
-        [SC_RECORD_FUNCTION] = add_function,   [SC_RECORD_FRAME] = add_frame,
-        [SC_RECORD_SAMPLE] = add_sample,       [SC_RECORD_SPAN] = add_span,
-        [SC_RECORD_CLOCKS] = add_clocks,       [SC_RECORD_FINGERPRINTS] = add_fingerprints,
-        [SC_RECORD_RESOURCES] = add_resources, [SC_RECORD_LOGGED_LOSS] = add_logged_loss,
-        [SC_RECORD_USER_SPAN] = add_user_span, [SC_RECORD_DEVICE] = add_device,
+        [SC_RECORD_STEP] = add_step,
+        [SC_RECORD_WINDOW] = add_window,
+        [SC_RECORD_LOSS] = add_loss,
+        [SC_RECORD_FACT] = add_fact,
+        [SC_RECORD_FUNCTION] = add_function,
+        [SC_RECORD_FRAME] = add_frame,
+        [SC_RECORD_SAMPLE] = add_sample,
+        [SC_RECORD_SPAN] = add_span,
+        [SC_RECORD_CLOCKS] = add_clocks,
+        [SC_RECORD_FINGERPRINTS] = add_fingerprints,
+        [SC_RECORD_RESOURCES] = add_resources,
+        [SC_RECORD_LOGGED_LOSS] = add_logged_loss,
+        [SC_RECORD_USER_SPAN] = add_user_span,
+        [SC_RECORD_DEVICE] = add_device,
+        [SC_RECORD_STEP_SUMS] = add_step_sums,
+        [SC_RECORD_STACK_SUM] = add_stack_sum,
+        [SC_RECORD_NON_FINITE] = add_non_finite,
     };
     return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }
@@ -185,15 +232,17 @@ static double combined(const loss_total *total) {
 
 void sc_loader_assign_losses(sc_loader *l, size_t first_step) {
     SC_SORT(&l->losses, by_time);
+    sc_non_finite_record *non_finite = &l->process->non_finite;
     size_t next = 0;
     for (size_t i = first_step; i < l->process->steps.count; i++) {
         sc_step *step = &l->process->steps.items[i];
         while (i == first_step && step->record.number > 1 && next < l->losses.count &&
                l->losses.items[next].at_ns < step->record.start_ns)
-            next++;
+            sc_sums_add_late_loss(non_finite, &step->record, &l->losses.items[next++]);
         loss_total first = {0}, second = {0}, marked = {0};
         for (; next < l->losses.count && l->losses.items[next].at_ns <= step->record.end_ns; next++) {
             const sc_loss_record *loss = &l->losses.items[next];
+            sc_sums_add_loss(non_finite, (double)step->record.number, false, loss->value);
             loss_total *total = loss->flags & SC_LOSS_MARKER      ? &marked
                                 : loss->flags & SC_LOSS_SECONDARY ? &second
                                                                   : &first;
@@ -206,6 +255,9 @@ void sc_loader_assign_losses(sc_loader *l, size_t first_step) {
         step->has_second_loss = chosen == &first && second.count;
         step->second_loss = step->has_second_loss ? combined(&second) : NAN;
     }
+    for (; next < l->losses.count && !l->process->window_end_step; next++) /* of a step that a crash cut short */
+        sc_sums_add_loss(non_finite, (double)sc_process_total_steps(l->process) + 1, false,
+                         l->losses.items[next].value);
 }
 
 double sc_loader_first_loss(sc_arena *arena, const sc_history *history) {

@@ -63,10 +63,14 @@ typedef struct {
     double run_queue_share; /* of its running time in the window: ready, but without a processor */
     bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
 
-    int64_t folded_steps; /* in a long recording, those before the first of `steps` */
-    double first_loss;    /* of its very first step, folded or not; NaN if that has none */
-    sc_history *history;  /* of all its steps; never NULL */
-    const char *stem;     /* its files' path, and how far they have been read */
+    int64_t folded_steps;                        /* in a long recording, those before the first of `steps` */
+    double first_loss;                           /* of its very first step, folded or not; NaN if that has none */
+    sc_history *history;                         /* of all its steps; never NULL */
+    sc_step_sums_record step_sums;               /* likewise */
+    sc_non_finite_record non_finite;             /* likewise */
+    SC_VECTOR(sc_stack_sum_record) folded_calls; /* folded samples are among `samples` */
+    bool lacks_sums;  /* its summary is of the first release, so those three and its samples are of the detail only */
+    const char *stem; /* its files' path, and how far they have been read */
     size_t segment, offset;
 } sc_process;
 

@@ -207,6 +207,12 @@ sc_costs sc_costs_of_spans(const sc_evidence *evidence, sc_span_kind kind) {
         stacks[span->frame].running_s += sc_seconds(span->duration_ns);
         stacks[span->frame].count++;
     }
+    SC_EACH (calls, &process->folded_calls) {
+        if (calls->kind != kind || calls->at_ns > evidence->window_end_ns)
+            continue;
+        stacks[calls->frame].running_s += calls->ns * 1e-9;
+        stacks[calls->frame].count += (size_t)calls->calls;
+    }
     sc_costs costs = {0};
     charge_all(evidence->arena, &costs, process, stacks);
     return costs;

@@ -50,9 +50,12 @@ static double usual_of_steps(const sc_step *steps, size_t count, sc_phase phase)
 }
 
 sc_trend sc_trend_of(const sc_evidence *evidence) {
-    if (evidence->lead->folded_steps)
-        return sc_trend_of_history(evidence->lead->history);
     const sc_step *steps = evidence->lead->steps.items + evidence->warmup;
+    if (evidence->lead->folded_steps) {
+        sc_trend trend = sc_trend_of_history(evidence->lead->history);
+        trend.last_part_ns = steps->record.start_ns; /* folded samples no longer say when they were taken */
+        return trend;
+    }
     size_t each = evidence->measured / FIFTHS;
     if (each < FEWEST_STEPS_IN_PART)
         return (sc_trend){0};
@@ -68,9 +71,10 @@ sc_trend sc_trend_of(const sc_evidence *evidence) {
  * stretch must not look as if it had levelled off. */
 static double window_growth(const sc_evidence *evidence) {
     SC_VECTOR(sc_resources_record) readings = {0};
+    int64_t start_ns = evidence->lead->steps.items[evidence->warmup].record.start_ns;
     SC_EACH (process, &evidence->processes)
         SC_EACH (reading, &(*process)->resources)
-            if (reading->at_ns >= evidence->window_start_ns && reading->at_ns <= evidence->window_end_ns)
+            if (reading->at_ns >= start_ns && reading->at_ns <= evidence->window_end_ns)
                 *SC_PUSH(evidence->arena, &readings) = *reading;
     if (readings.count < FEWEST_READINGS)
         return 0;
@@ -99,8 +103,20 @@ static double folded_growth(const sc_evidence *evidence) {
     return at - first < FEWEST_READINGS ? 0 : sc_climb_of(levels, own->period_count) * own->period_count;
 }
 
+/* Where the pace changed much, most of those periods fall within a few readings, and only the clock shows a slope. */
+static double growth_over_time(const sc_evidence *evidence) {
+    const sc_history *launcher = sc_evidence_launcher(evidence)->history;
+    double levels[SC_HISTORY_LEVELS];
+    size_t count = 0;
+    for (const sc_level *level = launcher->levels; level < launcher->levels + launcher->level_count; level++)
+        if (level->at_ns >= (double)evidence->window_start_ns && level->at_ns <= (double)evidence->window_end_ns)
+            levels[count++] = level->tree_rss_bytes;
+    return count < FEWEST_READINGS ? 0 : sc_climb_of(levels, count) * (double)count;
+}
+
 sc_growth sc_trend_resident_growth(const sc_evidence *evidence, bool whole_run) {
-    if (whole_run && evidence->lead->folded_steps)
-        return (sc_growth){folded_growth(evidence), sc_history_measured(evidence->lead->history).steps};
-    return (sc_growth){window_growth(evidence), (double)evidence->measured};
+    if (!whole_run || !evidence->lead->folded_steps)
+        return (sc_growth){window_growth(evidence), (double)evidence->measured};
+    double bytes = folded_growth(evidence);
+    return (sc_growth){bytes > 0 ? bytes : growth_over_time(evidence), evidence->counted_steps};
 }

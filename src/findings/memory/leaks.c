@@ -12,6 +12,7 @@ static const double smallest_tensor_leak = 16 * KIB, smallest_host_leak = 256 * 
 static const double smallest_worker_total = 8 * MIB;
 /* For the counters of `profile` and `record`. */
 static const double smallest_growth = 32 * MIB, smallest_growth_per_step = 64 * KIB;
+static const double ample_growth = 256 * MIB; /* however many steps it took */
 static const double smallest_device_growth = 128 * MIB, smallest_device_share = 0.25;
 
 typedef enum { TENSORS, FORWARD_INCREASE, HEAP, WORKERS } measure;
@@ -206,13 +207,13 @@ static double device_growth(const sc_process *lead) {
 
 static bool is_large(sc_growth grown) {
     return grown.steps >= FEWEST_WINDOW_STEPS &&
-           grown.bytes >= fmax(smallest_growth, grown.steps * smallest_growth_per_step);
+           grown.bytes >= fmax(smallest_growth, fmin(grown.steps * smallest_growth_per_step, ample_growth));
 }
 
 /* Cheap counters cannot tell a leak from a cache that is still filling, so this is a prior, and the advice is to
  * measure. */
 static bool check_counters(const sc_case *c, sc_finding *f) {
-    sc_growth grown = {device_growth(c->lead), c->folded ? c->folded->measured.steps : (double)c->evidence->measured};
+    sc_growth grown = {device_growth(c->lead), c->evidence->counted_steps};
     bool is_device = grown.bytes >= smallest_device_growth;
     if (!is_device)
         grown = sc_trend_resident_growth(c->evidence, true);

@@ -119,35 +119,29 @@ sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase) {
     return costs;
 }
 
-static const char *say_share(sc_arena *arena, double share, double step_s) {
-    return sc_format(arena, "%s of the time (%s a step)", sc_say_share(arena, share),
-                     sc_say_seconds(arena, share * step_s));
-}
-
 const char *sc_case_say_share(const sc_case *c, double share) {
-    return say_share(c->arena, share, 1 / c->evidence->steps_per_s);
+    return sc_format(c->arena, "%s of the time (%s a step)", sc_say_share(c->arena, share),
+                     sc_say_seconds(c->arena, share / c->evidence->steps_per_s));
 }
 
 const char *sc_case_say_seen(const sc_case *c, double share) {
-    return say_share(c->arena, share, c->evidence->seconds / (double)c->evidence->measured);
+    return sc_case_say_share(c, share);
 }
 
 sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally) {
     const sc_evidence *evidence = c->evidence;
-    if (c->folded && (tally == SC_TALLY_SAVES || tally == SC_TALLY_EVALUATIONS)) {
-        const sc_period *all = &c->folded->measured;
-        double count = tally == SC_TALLY_SAVES ? all->saves : all->evaluations;
-        return (sc_frequency){count, count / all->steps, count > 1 ? all->steps / count : NAN, all->total_ns * 1e-9};
-    }
-    double first = 0, last = 0, steps = 0;
-    for (size_t i = evidence->warmup; i < evidence->warmup + evidence->measured; i++) {
+    sc_tally_sum seen = c->lead->folded_steps ? c->lead->step_sums.tallies[tally] : (sc_tally_sum){0};
+    for (size_t i = evidence->warmup; !c->lead->folded_steps && i < evidence->warmup + evidence->measured; i++) {
         if (!c->lead->steps.items[i].record.tally[tally])
             continue;
-        last = (double)i;
-        first = steps++ ? first : last;
+        seen.last_step = (double)i;
+        seen.first_step = seen.steps++ ? seen.first_step : seen.last_step;
     }
-    return (sc_frequency){evidence->ranks.items[0].tally[tally], sc_evidence_per_step(evidence, tally),
-                          steps > 1 ? (last - first) / (steps - 1) : NAN, evidence->seconds};
+    double count = evidence->ranks.items[0].tally[tally];
+    double gap = seen.steps > 1                     ? (seen.last_step - seen.first_step) / (seen.steps - 1)
+                 : c->lead->lacks_sums && count > 1 ? evidence->counted_steps / count
+                                                    : NAN;
+    return (sc_frequency){count, sc_evidence_per_step(evidence, tally), gap, evidence->seconds};
 }
 
 const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally) {

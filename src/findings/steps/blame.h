@@ -45,7 +45,7 @@ const char *sc_case_say_share(const sc_case *c, double share);
 /* The same for a share that comes from samples or calls, and so from the steps that have not been folded. */
 const char *sc_case_say_seen(const sc_case *c, double share);
 
-/* How often something was done. The history counts saves and evaluations, which may be too rare for the detail. */
+/* How often something was done. */
 typedef struct {
     double count, per_step;
     double gap;     /* in steps; NaN unless it was done in several */

@@ -78,14 +78,16 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
 }
 
 void sc_caveats_add_recording(const sc_evidence *evidence, sc_strings *limits) {
+    const char *steps_left = sc_say_number(evidence->arena, (double)evidence->measured);
     if (evidence->lead->folded_steps && evidence->measured)
-        *SC_PUSH(evidence->arena, limits) =
-            sc_format(evidence->arena,
-                      "Older detail was folded to stay within --max-disk. Totals, phases, epochs, stalls, drift and "
-                      "memory growth are of the whole run; "
-                      "lines and ranks' figures are of its latest %s steps (%s).",
-                      sc_say_number(evidence->arena, (double)evidence->measured),
-                      sc_say_seconds(evidence->arena, evidence->seconds));
+        *SC_PUSH(evidence->arena, limits) = sc_format(
+            evidence->arena,
+            evidence->lead->lacks_sums
+                ? "An earlier stepscope folded this run, and kept stacks and losses only for its latest %s steps. So a "
+                  "line's share counts only its time there, and a costly line or a NaN from before is missed."
+                : "Older detail was folded to stay within --max-disk. Findings, lines and totals are of the whole run; "
+                  "the plot of single steps and the timeline are of its latest %s.",
+            steps_left);
     double trainers = -(double)evidence->ranks.count, steps = 0;
     SC_EACH (process, &evidence->processes) {
         trainers += (*process)->steps.count > 0;

@@ -35,11 +35,13 @@ static bool is_fetching(const sc_process *process, const sc_sample *sample, cons
 static void measure_restarts(const sc_case *c, input_costs *input) {
     SC_EACH (workers, &c->facts->workers)
         input->restarts += in_window(c, workers->noted.at_ns) && workers->loader == c->loader->id;
-    double edges_s = 0,
-           data_s = (c->folded ? c->folded->evidence : c->evidence)->phase_share[SC_PHASE_DATA] * c->evidence->seconds;
+    double edges_s = 0, data_s = c->evidence->phase_share[SC_PHASE_DATA] * c->evidence->seconds;
     SC_EACH (span, &c->lead->spans)
         if (span->kind == SC_SPAN_EPOCH_EDGE && span->detail == c->loader->id && in_window(c, span->end_ns))
             edges_s += sc_seconds(span->duration_ns);
+    SC_EACH (calls, &c->lead->folded_calls)
+        if (calls->kind == SC_SPAN_EPOCH_EDGE && calls->detail == c->loader->id && in_window(c, calls->at_ns))
+            edges_s += calls->ns * 1e-9;
     double batches = c->evidence->ranks.items[0].tally[SC_TALLY_BATCHES];
     double usual_s = batches > input->restarts ? fmax(0, data_s - edges_s) / (batches - input->restarts) : 0;
     if (input->restarts)
@@ -225,9 +227,10 @@ static bool check_worker_restart(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "num_workers", input->workers);
     f->facts.loader.workers = input->workers;
     f->title = "The loader's workers are started again for each epoch";
-    f->evidence = sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %zu steps.",
-                            sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s),
-                            input->restarts, c->evidence->measured);
+    f->evidence =
+        sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %.0f steps.",
+                  sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
+                  c->evidence->counted_steps);
     f->suggestion = c->loader->persistent_workers ? "Build the DataLoader once, outside the loop over epochs."
                                                   : "Give the DataLoader `persistent_workers=True`.";
     return true;

@@ -83,7 +83,7 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
     const sc_place *place = f->where.items;
     double waiting_part = top->waiting_s / sc_line_seconds(top);
     sc_finding_number(f, "line_share", place->share);
-    sc_finding_number(f, "line_ms_per_step", 1e3 * place->share * seconds / (double)c->evidence->measured);
+    sc_finding_number(f, "line_ms_per_step", 1e3 * place->share * seconds / c->evidence->counted_steps);
     sc_finding_number(f, "waiting_share_of_line", waiting_part);
     f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take a large share"
                                          : "One line outside the model takes a large share";

@@ -13,7 +13,7 @@ static double total(const sc_case *c, sc_tally tally) {
 static void blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
     sc_finding_claim(c, f, phase, c->share[phase]);
     sc_place longest;
-    if (!sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
+    if (c->folded && !sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
         sc_finding_add_place(f, &longest);
     sc_costs costs = sc_costs_of_spans(c->evidence, kind);
     /* Many short calls are not all recorded one by one. If they are most of the phase, the samples know better. */
@@ -105,6 +105,9 @@ static double longest_span_s(const sc_case *c, sc_span_kind kind) {
     SC_EACH (span, &c->lead->spans)
         if (span->kind == kind && span->end_ns > c->evidence->window_start_ns && span->duration_ns > longest_ns)
             longest_ns = span->duration_ns;
+    SC_EACH (calls, &c->lead->folded_calls)
+        if (calls->kind == kind && calls->longest_ns > (double)longest_ns)
+            longest_ns = (int64_t)calls->longest_ns;
     return sc_seconds(longest_ns);
 }
 
@@ -124,7 +127,7 @@ static bool check_gc(const sc_case *c, sc_finding *f) {
     sc_json_add_bool(f->numbers, "forced", is_forced);
     f->facts.is_forced_collection = is_forced;
     sc_finding_number(f, "gc_share", f->score);
-    sc_finding_number(f, "forced_collections_per_step", collections / (double)c->evidence->measured);
+    sc_finding_number(f, "forced_collections_per_step", collections / c->evidence->counted_steps);
     if (is_forced) {
         f->title = "The loop forces garbage collections";
         f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_seen(c, f->score),
@@ -142,7 +145,7 @@ static bool check_gc(const sc_case *c, sc_finding *f) {
 }
 
 static bool check_empty_cache(const sc_case *c, sc_finding *f) {
-    double calls = total(c, SC_TALLY_EMPTY_CACHES), per_step = calls / (double)c->evidence->measured;
+    double calls = total(c, SC_TALLY_EMPTY_CACHES), per_step = calls / c->evidence->counted_steps;
     sc_costs costs = sc_costs_of_spans(c->evidence, SC_SPAN_EMPTY_CACHE);
     double share = costs.running_s / c->evidence->seconds;
     if (share < 0.01 && (per_step < 0.1 || calls < 2))

@@ -136,8 +136,8 @@ static bool check_compile_not_running(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "compilations", (double)compilations);
     sc_finding_number(f, "graphs_per_step", 0);
     f->title = "The model is compiled, but the compiled model never runs";
-    f->evidence = sc_format(c->arena, "`torch.compile` was called, yet no compiled graph ran in %zu steps.",
-                            c->evidence->measured);
+    f->evidence = sc_format(c->arena, "`torch.compile` was called, yet no compiled graph ran in %.0f steps.",
+                            c->evidence->counted_steps);
     f->suggestion = disabled       ? "Compiling is disabled, by `disable=True` or TORCHDYNAMO_DISABLE=1. Remove that."
                     : compilations ? "Dynamo fell back to eager, or the compiled function is not the one "
                                      "that trains. Run with TORCH_LOGS=recompiles,graph_breaks to see why."

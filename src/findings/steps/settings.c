@@ -32,7 +32,7 @@ static const char *say_memory(const sc_case *c) {
 
 static double micro_batch(const sc_case *c) {
     const sc_rank *rank = c->evidence->ranks.items;
-    return rank->samples / fmax(rank->tally[SC_TALLY_BATCHES], (double)c->evidence->measured);
+    return rank->samples / fmax(rank->tally[SC_TALLY_BATCHES], c->evidence->counted_steps);
 }
 
 /* Several backward passes on one batch, as in a GAN, are not accumulation. */
@@ -50,7 +50,7 @@ static bool all_in_float32(const sc_case *c) {
 }
 
 static bool check_small_batch(const sc_case *c, sc_finding *f) {
-    double batch = c->evidence->ranks.items[0].samples / (double)c->evidence->measured;
+    double batch = c->evidence->ranks.items[0].samples / c->evidence->counted_steps;
     if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || memory_fraction(c) >= 0.5)
         return false;
     double busy = sc_gpus_utilisation(c->evidence);
@@ -180,7 +180,7 @@ static bool check_no_sync(const sc_case *c, sc_finding *f) {
     sc_finding_blame_fact(c, f, &c->facts->ddp.noted);
     sc_finding_number(f, "backward_per_step", accumulation(c));
     sc_json_add_bool(f->numbers, "ddp", true);
-    sc_finding_number(f, "no_sync_calls", rint((accumulation(c) - synced) * (double)c->evidence->measured));
+    sc_finding_number(f, "no_sync_calls", rint((accumulation(c) - synced) * c->evidence->counted_steps));
     f->title = "DDP all-reduces after every micro-batch";
     f->evidence = sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
                             sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));

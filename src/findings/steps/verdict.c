@@ -27,10 +27,14 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = evidence->arena;
     const sc_finding *top = findings->count ? findings->items : NULL, *safe = NULL;
+    if (top && top->rule->is_fault && top->basis == SC_BASIS_MEASURED)
+        return (sc_steps_verdict){sc_format(arena, "%s.", top->title),
+                                  sc_format(arena, "Mend %s first: until then, speed is of no use.", top->id),
+                                  SC_TONE_BAD};
     double worst = 0;
     bool leaks = false;
     SC_EACH (finding, findings) {
-        safe = safe || finding->risk == SC_RISK_HIGH ? safe : finding;
+        safe = safe || finding->risk == SC_RISK_HIGH || finding->rule->is_fault ? safe : finding;
         worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
         leaks = leaks || finding->rule->is_leak;
     }
@@ -71,6 +75,9 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
                                       "Make the change under %s in a copy, and prove it with `stepscope compare`. "
                                       "`stepscope fix` tries the changes that are safe to automate.",
                                       safe->id);
+    SC_EACH (finding, findings)
+        if (finding->rule->is_fault)
+            verdict.text = sc_format(arena, "%s %s.", verdict.text, finding->title);
     return verdict;
 }
 
