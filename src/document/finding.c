@@ -20,6 +20,13 @@ const char *sc_place_say(sc_arena *arena, const sc_place *place) {
     return sc_format(arena, "%s:%d", sc_path_name(place->file), place->line);
 }
 
+const char *sc_place_say_where(sc_arena *arena, const sc_place *place) {
+    if (!place->part)
+        return sc_format(arena, "at %s", sc_place_say(arena, place));
+    return sc_format(arena, "in `%s`, %s %s", place->part, place->builds_part ? "built at" : "by way of",
+                     sc_place_say(arena, place));
+}
+
 sc_json sc_place_add_json(sc_json list, const sc_place *place) {
     sc_json json = sc_json_add_object(list, NULL);
     sc_json_add_string(json, "file", place->file);
@@ -28,6 +35,7 @@ sc_json sc_place_add_json(sc_json list, const sc_place *place) {
     sc_json_add_string(json, "source", place->source);
     sc_json_add_number(json, "share", place->share);
     sc_json_add_string(json, "inside", place->inside);
+    sc_json_add_string(json, "builds", place->builds_part ? place->part : NULL);
     return json;
 }
 

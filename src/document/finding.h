@@ -15,6 +15,8 @@ typedef struct {
     const char *source; /* trimmed; NULL if the file could not be read */
     double share;       /* of wall time; NaN for a setting, or for a caller that is given as context */
     const char *inside; /* the library function that the time was mostly spent in, or NULL */
+    const char *part;   /* "ColorJitter", if a library handed the work to that; else NULL */
+    bool builds_part;   /* the line built it */
 } sc_place;
 
 typedef SC_VECTOR(sc_place) sc_places;
@@ -65,6 +67,9 @@ bool sc_place_is_same(const sc_place *a, const sc_place *b);
 
 /* "train.py:12". */
 const char *sc_place_say(sc_arena *arena, const sc_place *place);
+
+/* "at train.py:12", or "in `ColorJitter`, built at train.py:12". */
+const char *sc_place_say_where(sc_arena *arena, const sc_place *place);
 
 /* Returns the object that it added to the array. */
 sc_json sc_place_add_json(sc_json list, const sc_place *place);

@@ -8,6 +8,7 @@
 #include "evidence/history/positions.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
+#include "evidence/stacks/owners.h"
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
 #include "evidence/stacks/survey.h"
@@ -327,6 +328,7 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
         shift_histories(evidence);
     choose_source(evidence);
     sc_sources_attach(evidence);
+    sc_owners_attach(evidence);
     find_device(evidence);
     if (evidence->ranks.count) {
         align_ranks(evidence);

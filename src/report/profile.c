@@ -50,9 +50,7 @@ static void add_lines(sc_result to, const sc_evidence *evidence) {
     sc_result list = sc_result_list(to, "lines", "Your lines, by time");
     for (size_t i = 0; i < costs.lines.count && i < MOST_LINES; i++) {
         const sc_line_cost *line = &costs.lines.items[i];
-        sc_place place;
-        if (!sc_place_of(evidence, line->process, line->frame, &place))
-            continue;
+        sc_place place = sc_place_of_cost(evidence, line);
         place.share = sc_line_seconds(line) / evidence->seconds;
         sc_result row = sc_result_place_row(list, &place, i < LINES_SHOWN && place.share >= 0.005);
         sc_result_number(row, "running_share", "Running", line->running_s / evidence->seconds, SC_UNIT_SHARE);

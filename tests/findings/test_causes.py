@@ -32,8 +32,11 @@ CASES = {
     "emptied_cache": "empty_cache_in_loop",
     "lightning_anomaly": "debug_mode_on",
     "lightning_callback": "hot_line",
+    "lightning_averaging": "hot_line",
+    "lightning_metric": "hot_line",
     "lightning_validation": "evaluation_in_hot_loop",
     "trainer_gc_callback": "gc_pauses",
+    "trainer_evaluation": "evaluation_in_hot_loop",
     "trainer_saves": "checkpoint_in_hot_loop",
 }
 # A stored run cannot show a fault of the recorder, so these, which need its more fragile hooks, always run live.

@@ -27,7 +27,19 @@ CHANGED: dict[str, dict[str, Any]] = {
             for index, share in enumerate([0.487939863, 0.395210693, 0.0729105543, 0.0220298444, 0.00637055088])
             for key in ("share", "running_share")
         },
+        "findings[0].where[0].share": 0.487939863,
+        "findings[0].where[1].share": 0.0729105543,
         "lines[3].inside": "torch.Module._wrapped_call_impl",
+        # A cause of nearly all of the wait for batches has the wait's own figure.
+        "findings[0].score": 0.560850418,
+        "findings[0].evidence": "Training waits for batches for 56% of the time (20.3 ms a step). The dataset and "
+        "collate function take 316 us a sample. 49% of the time is lost at train.py:19.",
+        "findings[0].numbers.own_share": 0.560850418,
+        "findings[0].numbers.speedup_bound": 2.27712843,
+        "findings[0].expected_effect": "Up to 2.28x if all of this time went away.",
+        "findings[1].numbers.own_share": 0,
+        "findings[1].expected_effect": "Up to 2.28x if all of this time went away. 100% of it is the time of "
+        "cpu_bound_preprocessing, so the gains do not add up.",
     },
     # A folded recording is judged whole. The release gave the last 0.1 s's shares of lines, ranks and the processor.
     "record-v1": {

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import sys
 
 from stepscope import _native
+from stepscope._origin import is_user_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import FrameType
     from typing import Any
 
     from stepscope._recorder.notes import Notes
@@ -47,10 +52,45 @@ HOOKS: dict[str, dict[str, str]] = {
 # Calls that hold the settings which a framework then applies from inside its own code.
 CONFIGURATIONS = {"transformers.training_args": "TrainingArguments.__post_init__"}
 
+# The arguments of those calls that say how often a phase comes, the most telling first.
+INTERVALS = {
+    "evaluation": ("eval_steps", "val_check_interval", "check_val_every_n_epoch", "eval_strategy"),
+    "checkpoint": ("save_steps", "save_strategy"),
+    "logging": ("logging_steps", "log_every_n_steps", "logging_strategy"),
+}
+CELL_LINES_IN_A_FACT = 40
+LONGEST_CELL_LINE = 250
+
 for _lightning in ("lightning.pytorch", "pytorch_lightning"):
     HOOKS[f"{_lightning}.trainer.trainer"] = {"Trainer.save_checkpoint": "save"}
     HOOKS[f"{_lightning}.loops.evaluation_loop"] = {"_EvaluationLoop.run": "evaluation"}
     CONFIGURATIONS[f"{_lightning}.trainer.connectors.accelerator_connector"] = "_AcceleratorConnector.__init__"
+
+
+def _interval_lines() -> Iterator[dict[str, object]]:
+    """A stack gives only the first line of the user's call, which may have one for each argument."""
+    import linecache
+
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_user_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    if frame is None:
+        return
+    file = frame.f_code.co_filename
+    first, last, *_ = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None), (0, 0))
+    lines = {at: linecache.getline(file, at).partition("#")[0] for at in range(first or 1, (last or 0) + 1)}
+    for phase, names in INTERVALS.items():
+        if found := [at for name in names for at, line in lines.items() if name in line]:
+            yield {"id": phase, "file": file, "line": found[0]}
+
+
+def _note_cell(notes: Notes, file: str, args: tuple[Any, ...], kwargs: Any) -> None:
+    """IPython keeps a cell's source only in memory."""
+    number = args[2] if len(args) > 2 else (kwargs or {}).get("number")
+    lines = [line.strip()[:LONGEST_CELL_LINE] for line in args[1].split("\n")] if number and len(args) > 1 else []
+    for at in range(0, len(lines), CELL_LINES_IN_A_FACT):
+        piece = lines[at : at + CELL_LINES_IN_A_FACT]
+        notes.event("cell", {"file": file, "number": number, "first_line": at + 1, "lines": piece})
 
 
 def install(patcher: Patcher, notes: Notes) -> None:
@@ -61,9 +101,15 @@ def install(patcher: Patcher, notes: Notes) -> None:
     def watch_configuration(path: str, module: Any) -> None:
         def note(*_: object) -> None:
             notes.set("framework", {"name": module.__name__.partition(".")[0]}, _native.stack())
+            for interval in _interval_lines():
+                notes.set("interval", interval)
 
         patcher.patch(module, path, "observe", note)
 
+    def watch_cells(module: Any) -> None:
+        patcher.patch(module, "CachingCompiler.cache", "observe", functools.partial(_note_cell, notes))
+
+    patcher.when_imported("IPython.core.compilerop", watch_cells)
     for name, roles in HOOKS.items():
         patcher.when_imported(name, functools.partial(hook, roles))
     for name, path in CONFIGURATIONS.items():

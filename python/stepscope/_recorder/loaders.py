@@ -11,6 +11,7 @@ from stepscope._recorder import padding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
@@ -30,6 +31,7 @@ def _constructed_by_user() -> bool:
 class Loaders:
     def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
         self.rows: set[int] = set()
+        self.on_new: Callable[[int, object], None] = lambda _number, _loader: None
         self._torch, self._notes = torch, notes
         self._sites: dict[int, int] = {}  # stacks, by the id of a loader that may be gone
         self._user_sites: dict[int, int] = {}  # by the id of its dataset
@@ -70,6 +72,7 @@ class Loaders:
         iterable = isinstance(loader.dataset, self._torch.utils.data.IterableDataset)
         if id(loader) not in holders:
             self._lengths[number] = None if iterable else self._length(loader)
+            self.on_new(number, loader)
         settings = {
             "id": number,
             "dataset": type(loader.dataset).__name__,

@@ -30,6 +30,7 @@ def without_dispatch_modes() -> AbstractContextManager[object]:
 class Patcher:
     def __init__(self) -> None:
         self.missing: list[str] = []
+        self.on_each_import: Callable[[object, str], None] | None = None
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
         self.patch(sys.modules["_frozen_importlib"], "_load_unlocked", "observe", self._loaded, needed_for="imports")
 
@@ -40,6 +41,9 @@ class Patcher:
 
     def _loaded(self, module: object, args: tuple[Any, ...], _kwargs: object) -> None:
         self._imported(module, args[0].name)
+        if self.on_each_import is not None:
+            with contextlib.suppress(Exception):  # an odd module must not cost the run
+                self.on_each_import(module, args[0].name)
 
     def _imported(self, module: object, name: str) -> None:
         for callback in self._waiting.pop(name, ()):

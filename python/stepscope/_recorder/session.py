@@ -15,6 +15,7 @@ from stepscope import _native, _origin
 from stepscope._recorder import libraries, patching, signals
 from stepscope._recorder.environments import Environments
 from stepscope._recorder.notes import Notes
+from stepscope._recorder.parts import Parts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Session:
         self._patcher = patching.Patcher()
         self._environments = Environments(self._patcher, self._notes)
         self._has_run_forward = False
+        self._parts = Parts(self._patcher, self._notes)
         self._torch: PyTorch | None = None
         self._unread_losses: list[tuple[Any, int, int]] = []
         self._marked_device: object = None
@@ -86,6 +88,7 @@ class Session:
 
         _origin.use_torch(torch.__file__)
         self._torch = PyTorch(torch, self._patcher, self._notes)
+        self._torch.loaders.on_new = self._parts.look_into
 
     def _forked(self) -> None:
         _native.never_free(self._unread_losses)  # they may be on a device
@@ -150,6 +153,7 @@ class Session:
     def _begin_training(self) -> None:
         self._training = True
         self._environments.find()
+        self._parts.note()
         if _native.on_collection not in gc.callbacks:
             gc.callbacks.append(_native.on_collection)
             streams = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__

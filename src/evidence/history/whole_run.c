@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/stacks/owners.h"
 #include "evidence/stacks/samples.h"
 #include "evidence/steps/trend.h"
 
@@ -12,12 +13,14 @@ static double since_launch_s(const sc_evidence *evidence, double at_ns) {
     return (at_ns - (double)evidence->run.launched_ns) * 1e-9;
 }
 
-static bool place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out) {
-    return frame < process->frames.count && sc_place_of(evidence, process, frame, out);
+static bool place_of(const sc_evidence *evidence, const sc_process *process, sc_phase phase, uint32_t frame,
+                     sc_place *out) {
+    return frame < process->frames.count &&
+           sc_place_of(evidence, process, sc_stack_charged(process, frame, phase), out);
 }
 
 bool sc_whole_run_place(const sc_whole_run *run, sc_phase phase, sc_place *out) {
-    return place_of(run->evidence, run->evidence->lead, run->history->longest[phase].blame.frame, out);
+    return place_of(run->evidence, run->evidence->lead, phase, run->history->longest[phase].blame.frame, out);
 }
 
 static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blame blame) {
@@ -57,7 +60,7 @@ static sc_explained_stall explain(const sc_evidence *evidence, const sc_rank *ra
                                 rank->rank,
                                 phase,
                                 cause_of(evidence, phase, past->blame)};
-    stall.has_place = place_of(evidence, rank->process, past->blame.frame, &stall.place);
+    stall.has_place = place_of(evidence, rank->process, past->phase, past->blame.frame, &stall.place);
     return stall;
 }
 
@@ -134,7 +137,7 @@ static void explain_startup(sc_whole_run *run) {
         seen_s += (stacks->items[i].running_ns + stacks->items[i].waiting_ns) * 1e-9;
     for (size_t i = 0; i < stacks->count; i++) {
         sc_place place, *known = NULL;
-        if (!place_of(run->evidence, run->evidence->lead, stacks->items[i].frame, &place))
+        if (!place_of(run->evidence, run->evidence->lead, SC_PHASE_OTHER, stacks->items[i].frame, &place))
             continue;
         place.share = (stacks->items[i].running_ns + stacks->items[i].waiting_ns) * 1e-9 / fmax(seen_s, run->startup_s);
         place.inside = NULL;

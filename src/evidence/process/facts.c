@@ -76,6 +76,16 @@ static const sc_field loader_fields[] = {
 static const sc_field workers_fields[] = {
     {SC_FIELD(sc_workers_fact, loader)}, {SC_LIST("pids", sc_workers_fact, pids, integer_fields)}, {0}};
 static const sc_field simulation_fields[] = {{SC_FIELD(sc_simulation_fact, functions)}, {0}};
+static const sc_field part_fields[] = {
+    {SC_FIELD(sc_part_fact, classes)}, {SC_LIST("loaders", sc_part_fact, loaders, integer_fields)}, {0}};
+static const sc_field interval_fields[] = {{SC_FIELD_AS("id", sc_interval_fact, phase)}, {0}};
+static const sc_field cell_fields[] = {
+    {SC_FIELD(sc_cell_fact, file)},
+    {SC_FIELD(sc_cell_fact, number)},
+    {SC_FIELD(sc_cell_fact, first_line)},
+    {SC_FIELD(sc_cell_fact, lines)},
+    {0},
+};
 static const sc_field tokens_fields[] = {
     {SC_FIELD(sc_tokens_fact, loader)},           {SC_FIELD(sc_tokens_fact, rows), SC_OR(0)},
     {SC_FIELD(sc_tokens_fact, width), SC_OR(0)},  {SC_FIELD(sc_tokens_fact, longest), SC_OR(0)},
@@ -315,6 +325,9 @@ static const topic topics[] = {
     {LIST("tokens", tokens), tokens_fields},
     {LIST("padding_call", padding_calls), no_fields},
     {ONE(simulation), simulation_fields},
+    {LIST("part", parts), part_fields},
+    {LIST("interval", intervals), interval_fields},
+    {LIST("cell", cells), cell_fields},
     {ONE(survey), no_fields},
     {LIST("surveyed_file", surveyed_files), surveyed_file_fields},
     {LIST("batch_loop", batch_loops), batch_loop_fields},

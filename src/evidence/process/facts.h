@@ -110,6 +110,26 @@ typedef struct {
     sc_fact noted;
     sc_strings functions; /* the names of their `step` and `reset` */
 } sc_simulation_fact;
+/* Objects of one class of a library's, built at one stack before training began. */
+typedef struct {
+    sc_fact noted;
+    sc_strings classes;  /* its own, then its bases */
+    sc_integers loaders; /* that hold one of them */
+} sc_part_fact;
+
+/* The line of a framework's settings that says how often a phase comes. */
+typedef struct {
+    sc_fact noted;
+    const char *phase;
+} sc_interval_fact;
+
+/* Some lines of a notebook's cell. */
+typedef struct {
+    sc_fact noted;
+    const char *file; /* the name that Python knows it by */
+    int number, first_line;
+    sc_strings lines;
+} sc_cell_fact;
 
 /* One padded batch. Its figures default to 0. */
 typedef struct {
@@ -327,6 +347,9 @@ typedef struct {
     SC_VECTOR(sc_tokens_fact) tokens;
     SC_VECTOR(sc_fact) padding_calls;
     sc_simulation_fact simulation;
+    SC_VECTOR(sc_part_fact) parts;
+    SC_VECTOR(sc_interval_fact) intervals;
+    SC_VECTOR(sc_cell_fact) cells;
 
     sc_fact survey; /* a step was followed line by line */
     SC_VECTOR(sc_surveyed_file_fact) surveyed_files;

@@ -23,12 +23,22 @@ typedef struct {
     bool is_user_code; /* short for its origin's owner being the user */
 } sc_function;
 
+/* An object or function of a library's, that a loader, a framework or a Compose handed work to. */
 typedef struct {
+    const char *name; /* "ColorJitter" */
+    const sc_function *function;
+    const struct sc_frame *owner; /* the lead's line that answers for it; NULL for the stack's own */
+    bool is_built_there;
+} sc_library_part;
+
+typedef struct sc_frame {
     uint32_t caller; /* always a smaller id */
     const sc_function *function;
     int line;
-    const char *source; /* of a line of user code; may be NULL */
-    uint32_t user;      /* the innermost frame of user code, this one included; 0 if there is none */
+    const char *source;          /* of a line of user code; may be NULL */
+    uint32_t user;               /* the innermost frame of user code, this one included; 0 if there is none */
+    uint32_t errand;             /* the outermost call on its stack that leads to no training; 0 if there is none */
+    const sc_library_part *part; /* the innermost one below `user`; may be NULL */
 } sc_frame;
 
 /* A stack, and the part of the window that it stands for. */

@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "evidence/stacks/owners.h"
+#include "evidence/stacks/sources.h"
 
 /* A thread's clocks at a moment, between the readings on either side of it. */
 static sc_clocks_record clocks_at(const sc_process *process, int64_t at_ns) {
@@ -113,24 +114,24 @@ void sc_samples_merge(const sc_evidence *evidence, sc_process *process) {
     process->samples.count = (size_t)(kept - process->samples.items);
 }
 
-static const sc_frame *user_frame(const sc_process *process, uint32_t frame) {
-    return &process->frames.items[process->frames.items[frame].user];
+static const char *part_name(const sc_line_cost *line) {
+    const sc_library_part *part = line->process->frames.items[line->frame].part;
+    return part ? part->name : "";
 }
 
 sc_line_cost *sc_costs_find(const sc_costs *costs, const sc_line_cost *line) {
-    const sc_frame *user = user_frame(line->process, line->frame);
-    SC_EACH (known, &costs->lines) {
-        const sc_frame *other = user_frame(known->process, known->frame);
-        if (other->line == user->line && sc_equal(other->function->file, user->function->file))
+    const sc_frame *owner = sc_stack_owner(line->process, line->frame);
+    SC_EACH (known, &costs->lines)
+        if (sc_frames_share_line(sc_stack_owner(known->process, known->frame), owner) &&
+            sc_equal(part_name(known), part_name(line)))
             return known;
-    }
     return NULL;
 }
 
 static void charge(sc_arena *arena, sc_costs *costs, const sc_line_cost *stack) {
     costs->running_s += stack->running_s;
     costs->waiting_s += stack->waiting_s;
-    if (!user_frame(stack->process, stack->frame)->function->is_user_code)
+    if (!sc_stack_owner(stack->process, stack->frame)->function->is_user_code)
         return;
     sc_line_cost *line = sc_costs_find(costs, stack);
     if (!line)
@@ -172,7 +173,7 @@ void sc_costs_add_samples(sc_arena *arena, sc_costs *costs, const sc_process *pr
     SC_EACH (sample, &process->samples) {
         if (sample->running_s + sample->waiting_s <= 0 || !filter(process, sample, context))
             continue;
-        sc_line_cost *stack = &stacks[sample->record.frame];
+        sc_line_cost *stack = &stacks[sc_stack_charged(process, sample->record.frame, sample->record.phase)];
         stack->running_s += sample->running_s;
         stack->waiting_s += sample->waiting_s;
         stack->count += sample->record.running_ticks + sample->record.waiting_ticks;
@@ -218,53 +219,33 @@ sc_costs sc_costs_of_spans(const sc_evidence *evidence, sc_span_kind kind) {
     return costs;
 }
 
-static bool is_recorders(const sc_function *function) {
-    return sc_origin_is_in(function->origin, "stepscope/_recorder");
-}
-
-bool sc_function_is_plumbing(const sc_function *function) {
-    return is_recorders(function) || sc_ends_with(function->name, "_call_impl") ||
-           sc_contains(function->name, ".<locals>.") || sc_starts_with(function->file, "<frozen importlib._bootstrap");
-}
-
-const sc_frame *sc_library_entry(const sc_process *process, uint32_t frame) {
-    const sc_frame *frames = process->frames.items, *entry = NULL, *plumbing = NULL;
-    for (uint32_t at = frame; at != frames[frame].user; at = frames[at].caller) {
-        if (!sc_function_is_plumbing(frames[at].function))
-            entry = &frames[at];
-        else if (!is_recorders(frames[at].function))
-            plumbing = &frames[at];
-    }
-    return entry ? entry : plumbing;
-}
-
-/* "json.loads", from ".../lib/python3.11/json/__init__.py". */
-static const char *dotted_name(sc_arena *arena, const sc_function *function) {
-    const char *module = function->origin.module;
-    if (!module)
-        return function->name;
-    return sc_format(arena, "%.*s.%s", (int)strcspn(module, "/."), module, function->name);
-}
-
-bool sc_place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out) {
-    const sc_frame *user = user_frame(process, frame), *entry = sc_library_entry(process, frame);
-    if (!user->function->is_user_code)
-        return false;
-    const char *file = user->function->file;
-    *out = (sc_place){
-        .file = file[0] == '<' ? file : sc_path_join(evidence->arena, evidence->run.cwd, file),
+static sc_place place_at(const sc_evidence *evidence, const sc_frame *user, const sc_function *inside) {
+    return (sc_place){
+        .file = sc_sources_path(evidence, user->function->file),
         .line = user->line,
         .function = user->function->name,
         .source = user->source,
         .share = NAN,
-        .inside = entry ? dotted_name(evidence->arena, entry->function) : NULL,
+        .inside = inside ? sc_function_say(evidence->arena, inside) : NULL,
     };
-    return true;
 }
 
-bool sc_stack_is_in(const sc_process *process, uint32_t frame, const char *path) {
-    for (; frame; frame = process->frames.items[frame].caller)
-        if (sc_origin_is_in(process->frames.items[frame].function->origin, path))
-            return true;
-    return false;
+bool sc_place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out) {
+    const sc_frame *frames = process->frames.items, *user = &frames[frames[frame].user],
+                   *entry = sc_library_entry(process, frame);
+    if (user->function->is_user_code)
+        *out = place_at(evidence, user, entry ? entry->function : NULL);
+    return user->function->is_user_code;
+}
+
+sc_place sc_place_of_cost(const sc_evidence *evidence, const sc_line_cost *line) {
+    const sc_library_part *part = line->process->frames.items[line->frame].part;
+    const sc_frame *entry = sc_library_entry(line->process, line->frame);
+    sc_place place = place_at(evidence, sc_stack_owner(line->process, line->frame),
+                              part    ? part->function
+                              : entry ? entry->function
+                                      : NULL);
+    place.part = part ? part->name : NULL;
+    place.builds_part = part && part->is_built_there;
+    return place;
 }

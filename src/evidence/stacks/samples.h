@@ -4,6 +4,7 @@
 
 #include "document/finding.h"
 #include "evidence/evidence.h"
+#include "evidence/stacks/calls.h"
 
 /* Gives each of a process's samples its seconds, and returns the share of the window that its thread spent waiting. */
 double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, double seconds);
@@ -15,7 +16,7 @@ void sc_samples_fit_phases(const sc_rank *rank);
  * the window, and are alike in being within one of the lead's stalls or not. */
 void sc_samples_merge(const sc_evidence *evidence, sc_process *process);
 
-/* The time charged to one line of user code. */
+/* The time charged to one line of user code, or to one of the library's parts that it answers for (owners.h). */
 typedef struct {
     const sc_process *process;
     uint32_t frame;  /* its heaviest stack, which may end in a library */
@@ -41,7 +42,7 @@ void sc_costs_sort(sc_costs *costs);
 /* A filter whose context is an sc_phase. */
 bool sc_sample_in_phase(const sc_process *process, const sc_sample *sample, const void *phase);
 
-/* The entry for the same line of source as `line`, which may be from another process; or NULL. */
+/* The entry for the same line of source, and the same part, as `line`, which may be from another process; or NULL. */
 sc_line_cost *sc_costs_find(const sc_costs *costs, const sc_line_cost *line);
 
 /* All of a process's samples. */
@@ -57,13 +58,7 @@ static inline double sc_line_seconds(const sc_line_cost *line) {
 /* The innermost user line of a stack, with the library function that it had called. False if it has no user code. */
 bool sc_place_of(const sc_evidence *evidence, const sc_process *process, uint32_t frame, sc_place *out);
 
-/* The recorder's own frames, decorators and call machinery, which say nothing of what a line asked for. */
-bool sc_function_is_plumbing(const sc_function *function);
-
-/* The first frame below a stack's innermost user line, which is in a library; NULL if the stack ends in user code. */
-const sc_frame *sc_library_entry(const sc_process *process, uint32_t frame);
-
-/* Whether any frame of the stack, from `frame` outwards, is in `path`, as sc_origin_is_in takes it. */
-bool sc_stack_is_in(const sc_process *process, uint32_t frame, const char *path);
+/* The line that answers for a cost, with its part. Every line of an sc_costs has one. */
+sc_place sc_place_of_cost(const sc_evidence *evidence, const sc_line_cost *line);
 
 #endif

@@ -1,5 +1,6 @@
 #include "evidence/stacks/sources.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 static sc_quoted_file *quoted_file(const sc_evidence *evidence, const char *file) {
@@ -25,7 +26,27 @@ void sc_sources_add(sc_evidence *evidence, yyjson_val *sources) {
     evidence->has_sources |= sources != NULL;
 }
 
+/* The piece of a cell that has the line. A cell that was run again keeps its file, and takes the later number. */
+static const sc_cell_fact *cell_with(const sc_evidence *evidence, const char *file, int line) {
+    const sc_cell_fact *found = NULL;
+    SC_EACH (cell, &evidence->lead->facts.cells)
+        if (line >= cell->first_line && (int64_t)line - cell->first_line < (int64_t)cell->lines.count &&
+            sc_equal(cell->file, file))
+            found = cell;
+    return found;
+}
+
+const char *sc_sources_path(const sc_evidence *evidence, const char *file) {
+    const sc_cell_fact *cell = cell_with(evidence, file, 1);
+    if (cell)
+        return sc_format(evidence->arena, "In[%d]", cell->number);
+    return file[0] == '<' ? file : sc_path_join(evidence->arena, evidence->run.cwd, file);
+}
+
 const char *sc_sources_line(const sc_evidence *evidence, const char *file, int line) {
+    const sc_cell_fact *cell = cell_with(evidence, file, line);
+    if (cell)
+        return cell->lines.items[line - cell->first_line];
     const sc_quoted_file *quoted = quoted_file(evidence, sc_utf8_repair(evidence->arena, file));
     for (size_t i = 0; quoted && i < quoted->lines.count; i++)
         if (quoted->lines.items[i].number == line)

@@ -21,6 +21,9 @@ void sc_sources_attach(sc_evidence *evidence);
 /* The lines of user code that a report could quote. */
 sc_wanted_files sc_sources_wanted(const sc_evidence *evidence);
 
+/* How a place names a frame's file: by its whole path or, for a notebook's cell, as "In[3]". */
+const char *sc_sources_path(const sc_evidence *evidence, const char *file);
+
 /* The line as it was when the run ended, or NULL. */
 const char *sc_sources_line(const sc_evidence *evidence, const char *file, int line);
 

@@ -10,6 +10,17 @@ static PyObject *observe(const sc_intercepted *call) {
     return result;
 }
 
+/* The same, with the callback in a list, for as long as the glue leaves it there. */
+static PyObject *observe_while(const sc_intercepted *call) {
+    if (!PyList_Size(call->callback))
+        return sc_intercepted_pass(call);
+    sc_intercepted observed = *call;
+    observed.callback = Py_NewRef(PyList_GetItem(call->callback, 0));
+    PyObject *result = observe(&observed);
+    Py_DECREF(observed.callback);
+    return result;
+}
+
 /* The callback is told when dynamo starts on a frame, and when it is done. */
 static PyObject *compile_frame(const sc_intercepted *call) {
     PyObject *code = sc_intercepted_argument(call, 0);
@@ -76,6 +87,7 @@ void sc_hooks_on_collection(bool starting) {
 
 const sc_role sc_general_roles[] = {
     {"observe", observe, SC_SPAN_COUNT},
+    {"observe_while", observe_while, SC_SPAN_COUNT},
     {"compile", compile_frame, SC_SPAN_COMPILE},
     {"evaluator", switch_evaluator, SC_SPAN_COUNT},
     {"temporary", make_temporary, SC_SPAN_COUNT},

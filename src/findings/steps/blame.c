@@ -27,19 +27,6 @@ void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter 
     }
 }
 
-bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame) {
-    static const char *const loops[] = {"transformers/trainer*",
-                                        "lightning/pytorch/trainer/trainer.py",
-                                        "pytorch_lightning/trainer/trainer.py",
-                                        "composer/trainer/trainer.py",
-                                        "trl/trainer",
-                                        "ignite/engine",
-                                        "fastai/learner.py",
-                                        NULL};
-    const sc_frame *entry = sc_library_entry(process, frame);
-    return entry && sc_origin_is_in_any(entry->function->origin, loops);
-}
-
 static bool framework_place(const sc_case *c, uint32_t frame, sc_place *out) {
     const sc_fact *framework = &c->facts->framework;
     return framework->seen && sc_stack_is_in_framework_loop(c->lead, frame) &&
@@ -72,13 +59,11 @@ void sc_finding_blame_optimizer(const sc_case *c, sc_finding *f) {
 void sc_finding_blame(const sc_case *c, sc_finding *f, const sc_costs *costs, double share) {
     double total_s = costs->running_s + costs->waiting_s;
     SC_EACH (line, &costs->lines) {
-        sc_place place;
         if (line != costs->lines.items && sc_line_seconds(line) < smallest_part * total_s)
             break;
-        if (line->process == c->lead && framework_place(c, line->frame, &place))
+        sc_place place = sc_place_of_cost(c->evidence, line);
+        if (!place.part && line->process == c->lead && framework_place(c, line->frame, &place))
             place.inside = NULL;
-        else if (!sc_place_of(c->evidence, line->process, line->frame, &place))
-            continue;
         place.share = share * sc_line_seconds(line) / total_s;
         sc_finding_add_place(f, &place);
     }
@@ -100,11 +85,29 @@ void sc_finding_blame_callers(const sc_case *c, sc_finding *f, const sc_costs *c
     }
 }
 
+void sc_finding_blame_interval(const sc_case *c, sc_finding *f, const sc_costs *costs, sc_phase phase) {
+    sc_place settings;
+    if (!costs->lines.count || !framework_place(c, costs->lines.items[0].frame, &settings))
+        return;
+    settings.inside = NULL;
+    sc_finding_add_place(f, &settings);
+    SC_EACH (interval, &c->facts->intervals) {
+        SC_EACH (place, &f->where) {
+            if (!sc_equal(interval->phase, sc_phase_name(phase)) || !interval->noted.file ||
+                !sc_place_is_same(place, &settings))
+                continue;
+            place->line = interval->noted.line;
+            place->source = sc_sources_line(c->evidence, interval->noted.file, place->line);
+        }
+    }
+}
+
 void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact, double share) {
     sc_place place = {fact->file, fact->line, fact->function};
     if (!place.file || !place.line || sc_origin_of(&c->lead->libraries, place.file, NULL).owner != SC_OWNER_USER)
         return;
     place.source = sc_sources_line(c->evidence, place.file, place.line);
+    place.file = sc_sources_path(c->evidence, place.file);
     place.share = share;
     sc_finding_add_place(f, &place);
 }

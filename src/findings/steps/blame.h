@@ -18,6 +18,10 @@ void sc_finding_blame(const sc_case *c, sc_finding *f, const sc_costs *costs, do
 /* Adds the user's lines that led to the most costly one, since how often it runs is decided there. */
 void sc_finding_blame_callers(const sc_case *c, sc_finding *f, const sc_costs *costs);
 
+/* If a framework made the lead's most costly call, names its settings, by the line that says how often `phase` comes.
+ */
+void sc_finding_blame_interval(const sc_case *c, sc_finding *f, const sc_costs *costs, sc_phase phase);
+
 /* Names the line at which a fact was noted, if it was. */
 void sc_finding_blame_fact(const sc_case *c, sc_finding *f, const sc_fact *fact);
 
@@ -35,9 +39,6 @@ bool sc_case_place_of_fact(const sc_case *c, const sc_fact *fact, sc_place *out)
 bool sc_case_can_explain(const sc_case *c, sc_phase phase);
 
 sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase);
-
-/* Whether the stack entered a training framework's own loop from the user's innermost line. */
-bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame);
 
 /* "45% of the time (3.1 ms a step)". */
 const char *sc_case_say_share(const sc_case *c, double share);

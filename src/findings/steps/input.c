@@ -150,11 +150,35 @@ static bool check_dataloader_bound(const sc_case *c, sc_finding *f) {
     return true;
 }
 
+/* Claims the part of the wait in which the dataset computes, or in which it waits, and names its lines. Nearly all of
+ * the wait counts as all of it, which the reader would take for the same quantity. */
+static void claim_side(const sc_case *c, sc_finding *f, bool waiting) {
+    const input_costs *input = c->input;
+    double part = input->explained_part * (waiting ? input->waiting_part : 1 - input->waiting_part);
+    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share * (part < 0.85 ? part : 1));
+    sc_costs side = part < 0.85 ? one_side_of(c, &input->work, waiting) : input->work;
+    double sampled = (side.running_s + side.waiting_s) / c->evidence->seconds;
+    sc_finding_blame(c, f, &side, input->workers ? f->score : fmin(f->score, sampled));
+}
+
+static const char *say_wait(const sc_case *c, const sc_finding *f) {
+    return sc_format(c->arena, "Training waits for %s for %s.",
+                     f->score < c->input->wait_share ? "this part of loading" : "batches",
+                     sc_case_say_share(c, f->score));
+}
+
+static const char *say_costliest(const sc_case *c, const sc_finding *f) {
+    if (!f->where.count)
+        return "";
+    return sc_format(c->arena, " %s of the time is lost %s.", sc_say_share(c->arena, f->where.items[0].share),
+                     sc_place_say_where(c->arena, f->where.items));
+}
+
 static bool check_preprocessing(const sc_case *c, sc_finding *f) {
     const input_costs *input = c->input;
     if (input->wait_share < starved_share || input->explained_part < 0.5 || 1 - input->waiting_part < leading_part)
         return false;
-    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share * input->explained_part * (1 - input->waiting_part));
+    claim_side(c, f, false);
     const char *workers = describe_input(c, f, input);
     double sample_s = seconds_per_sample(c, input);
     sc_finding_number(f, "getitem_share_of_data_wait", input->workers ? NAN : input->explained_part);
@@ -162,36 +186,35 @@ static bool check_preprocessing(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "proc_cpu_pct_mean", 100 * c->evidence->resources.tree_cores);
     double busy = input->workers ? input->work_s / input->workers / c->evidence->seconds : 1;
     if (input->work_s > 0 && busy < leading_part) {
+        f->where.count = 0;
         sc_finding_blame_loader(c, f);
         f->title = "Passing batches from the workers costs more than making them";
-        f->evidence = sc_format(
-            c->arena, "Training waits for batches for %s, yet its workers spend only %s of theirs in the dataset.",
-            sc_case_say_share(c, input->wait_share), sc_say_share(c->arena, busy));
+        f->evidence = sc_format(c->arena, "%s Yet its workers spend only %s of their time in the dataset.",
+                                say_wait(c, f), sc_say_share(c->arena, busy));
         f->suggestion = "Return fewer, larger tensors from the collate function, or try `num_workers=0`.";
         return true;
     }
-    sc_costs running = one_side_of(c, &input->work, false);
-    sc_finding_blame(c, f, &running, f->score);
     f->title = "Computing each sample holds training up";
-    f->evidence = sc_format(c->arena, "Training waits for batches for %s.", sc_case_say_share(c, input->wait_share));
-    if (!isnan(sample_s))
-        f->evidence = sc_format(c->arena, "%s The dataset and collate function take %s a sample%s", f->evidence,
-                                sc_say_seconds(c->arena, sample_s), input->workers ? " in the workers" : "");
+    f->evidence = say_wait(c, f);
     if (!isnan(sample_s))
         f->evidence =
-            f->where.count
-                ? sc_format(c->arena, "%s, %s of it at %s.", f->evidence,
-                            sc_say_share(c->arena, f->where.items[0].share / f->score * (1 - input->waiting_part)),
-                            sc_place_say(c->arena, f->where.items))
-                : sc_format(c->arena, "%s.", f->evidence);
-    f->suggestion =
-        sample_s < 30e-6
-            ? "Each sample is cheap, and there are many: index the tensors once for the whole batch (`x[rows]`, or "
-              "`__getitems__`)."
-            : sc_format(
-                  c->arena,
-                  "Compute this once and keep the result, or do it for the whole batch with tensor operations. %s",
-                  workers);
+            sc_format(c->arena, "%s The dataset and collate function take %s a sample%s.%s", f->evidence,
+                      sc_say_seconds(c->arena, sample_s), input->workers ? " in the workers" : "", say_costliest(c, f));
+    const char *part = f->where.count ? f->where.items[0].part : NULL;
+    if (sample_s < 30e-6)
+        f->suggestion =
+            "Each sample is cheap, and there are many: index the tensors once for the whole batch (`x[rows]`, or "
+            "`__getitems__`).";
+    else if (part)
+        f->suggestion =
+            sc_format(c->arena,
+                      "If `%s` gives the same result each time, compute it once and keep that. If not, give it "
+                      "less to work on, or run it on whole batches. %s",
+                      part, workers);
+    else
+        f->suggestion = sc_format(
+            c->arena, "Compute this once and keep the result, or do it for the whole batch with tensor operations. %s",
+            workers);
     return true;
 }
 
@@ -200,17 +223,13 @@ static bool check_storage(const sc_case *c, sc_finding *f) {
     if (input->wait_share < starved_share || input->waiting_part < leading_part ||
         !sc_case_can_explain(c, SC_PHASE_DATA))
         return false;
-    sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share * input->explained_part * input->waiting_part);
-    sc_costs waiting = one_side_of(c, &input->work, true);
-    sc_finding_blame(c, f, &waiting, f->score);
+    claim_side(c, f, true);
     const char *workers = describe_input(c, f, input);
     sc_finding_number(f, "waiting_share_of_fetch", input->waiting_part);
     sc_finding_number(f, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, input));
     f->title = "The dataset waits for storage";
-    f->evidence = sc_format(c->arena,
-                            "Training waits for batches for %s, and the dataset spends %s of its time off the "
-                            "processor: on a disk, a network or a sleep.",
-                            sc_case_say_share(c, input->wait_share), sc_say_share(c->arena, input->waiting_part));
+    f->evidence = sc_format(c->arena, "%s The dataset is off the processor then: on a disk, a network or a sleep.%s",
+                            say_wait(c, f), say_costliest(c, f));
     f->suggestion = sc_format(c->arena, "%s Or copy the data to a local disk, or read it in larger pieces.", workers);
     return true;
 }

@@ -26,12 +26,16 @@ static const char *advice_for(const sc_case *c, const sc_line_cost *line, const 
         {"torch.cat(", "If this grows a tensor, append to a list instead and join it once."},
         {"torch.tensor(", "Do not go through Python numbers: index or stack the tensors directly."},
         {".tolist()", "Keep the values in a tensor, and use tensor operations on it."},
+        {"torchmetrics.", "Only update the metric in each step, and compute it once an epoch."},
+        {"Logger", "Log less often, or log fewer values."},
     };
     const char *text =
         sc_format(c->arena, "%s %s", place->source ? place->source : "", place->inside ? place->inside : "");
     for (size_t i = 0; i < SC_COUNT(advice); i++)
         if (sc_contains(text, advice[i].sign))
             return advice[i].advice;
+    if (place->part && sc_stack_is_in_framework_loop(line->process, line->frame))
+        return sc_format(c->arena, "Have `%s` run less often, or do without it.", place->part);
     if (line->waiting_s > line->running_s)
         return "The line mostly waits: do it less often, or in another thread, so that training goes on meanwhile.";
     if (sc_stack_makes_batch(line->process, line->frame))
@@ -90,11 +94,16 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
     f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_place_say(c->arena, f->where.items),
                             sc_case_say_seen(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
                             place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
+    if (place->part) {
+        f->title = "What a library runs for the script takes a large share";
+        f->evidence = sc_format(c->arena, "Training spends %s %s%s.", sc_case_say_share(c, place->share),
+                                sc_place_say_where(c->arena, place), waiting_part > 0.5 ? ", mostly waiting" : "");
+    }
     if (f->where.count > 1)
         f->evidence = sc_format(c->arena, "%s With %s, that makes %s.", f->evidence,
                                 f->where.count > 2 ? "the other lines" : sc_place_say(c->arena, place + 1),
                                 sc_say_share(c->arena, f->score));
-    if (!c->facts->survey.seen)
+    if (!c->facts->survey.seen && !place->part)
         f->evidence =
             sc_format(c->arena, "%s No step was followed line by line, so check that it is not the model's own work.",
                       f->evidence);

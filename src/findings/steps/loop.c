@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "findings/steps/blame.h"
+#include "findings/steps/real_work.h"
 
 static double total(const sc_case *c, sc_tally tally) {
     return c->evidence->ranks.items[0].tally[tally];
@@ -22,8 +22,9 @@ static void blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span
         sampled.lines.items[0].count >= 8)
         costs = sampled;
     sc_finding_blame(c, f, &costs, c->share[phase]);
-    if (phase == SC_PHASE_EVALUATION || phase == SC_PHASE_CHECKPOINT)
+    if (phase == SC_PHASE_CHECKPOINT)
         sc_finding_blame_callers(c, f, &costs);
+    sc_finding_blame_interval(c, f, &costs, phase);
 }
 
 static bool check_host_sync(const sc_case *c, sc_finding *f) {
@@ -252,7 +253,7 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
         if (can_improve && (!chosen || optimizer->tensors > chosen->tensors))
             chosen = optimizer;
     }
-    double share = c->share[SC_PHASE_OPTIMIZER] - c->claimed[SC_PHASE_OPTIMIZER];
+    double share = sc_case_real_share(c, c->share, SC_PHASE_OPTIMIZER) - c->claimed[SC_PHASE_OPTIMIZER];
     if (!chosen || share < 0.30)
         return false;
     const char *name = chosen->name, *suggested = chosen->fused == SC_SWITCH_ABSENT ? "foreach" : "fused";

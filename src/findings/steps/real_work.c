@@ -1,6 +1,7 @@
 /* Between phases, a line is side work unless it builds the autograd graph or calls the library's training machinery.
  * Within forward, backward and the optimizer it is the other way round: a line is real work unless it is in a hook,
- * sleeps, calls a library that has nothing to do with models, or is a long Python loop that builds no graph. */
+ * sleeps, calls a library that has nothing to do with models, or is a long Python loop that builds no graph. In a
+ * framework's loop, only its callbacks, loggers and metrics are side work. */
 #include "findings/steps/real_work.h"
 
 #include <math.h>
@@ -79,6 +80,16 @@ static bool is_in_hook(const sc_process *process, uint32_t user) {
     return contains_any(caller, callers) && !is_own_method;
 }
 
+/* Whatever library the line called, such as Lightning's `manual_backward`, it has got to the training itself. */
+static bool leads_to_training(const sc_process *process, uint32_t frame) {
+    const sc_frame *frames = process->frames.items;
+    for (uint32_t at = frame; at != frames[frame].user; at = frames[at].caller)
+        if (sc_equal(frames[at].function->name, "_engine_run_backward") ||
+            sc_contains(frames[at].function->name, "profile_hook_step"))
+            return true;
+    return false;
+}
+
 static bool is_side_work_in_model(const sc_case *c, const sc_process *process, const sc_sample *sample,
                                   const sc_frame *user, const sc_frame *entry) {
     const char *file = user->function->file;
@@ -92,21 +103,21 @@ static bool is_side_work_in_model(const sc_case *c, const sc_process *process, c
            (sleeps || sc_survey_has(process, "loop", file, user->line, user->line));
 }
 
-static bool is_model_phase(sc_phase phase) {
-    return phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
-}
-
 bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, const void *context) {
     const sc_case *c = context;
     uint32_t frame = sample->record.frame;
     const sc_frame *user = &process->frames.items[process->frames.items[frame].user];
     const sc_frame *entry = sc_library_entry(process, frame);
     sc_phase phase = sample->record.phase;
-    bool in_model = is_model_phase(phase);
-    if (!user->function->is_user_code || (!in_model && phase != SC_PHASE_OTHER) ||
-        sc_stack_is_in_framework_loop(process, frame))
+    bool in_model = phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
+    if (!user->function->is_user_code || (!in_model && phase != SC_PHASE_OTHER))
         return false;
-    if (sc_survey_has(process, "graph", user->function->file, user->line, user->line))
+    if (sc_stack_is_in_framework_loop(process, frame))
+        return !in_model && process->frames.items[frame].part;
+    if (entry && sc_stack_is_in(process, frame, "torchmetrics/classification"))
+        return true; /* it may build a graph, but no loss can use that */
+    if (leads_to_training(process, frame) ||
+        sc_survey_has(process, "graph", user->function->file, user->line, user->line))
         return false;
     if (in_model)
         return is_side_work_in_model(c, process, sample, user, entry);
@@ -116,16 +127,20 @@ bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, 
     return !updates_by_hand && (c->facts->survey.seen || !reads_like_training(user->source));
 }
 
-double sc_case_model_share(const sc_case *c, const double *share) {
+double sc_case_real_share(const sc_case *c, const double *share, sc_phase phase) {
     double side = 0;
     SC_EACH (rank, &c->evidence->ranks) {
         SC_EACH (sample, &rank->process->samples) {
             double seconds = sample->running_s + sample->waiting_s;
-            if (seconds > 0 && is_model_phase(sample->record.phase) && sc_sample_is_side_work(rank->process, sample, c))
+            if (seconds > 0 && sample->record.phase == phase && sc_sample_is_side_work(rank->process, sample, c))
                 side += seconds / rank->seconds / (double)c->evidence->ranks.count;
         }
     }
     /* A few stray samples are no reason to give another figure than the phases do. */
-    double phases = share[SC_PHASE_FORWARD] + share[SC_PHASE_BACKWARD] + share[SC_PHASE_OPTIMIZER];
-    return side < 0.05 ? phases : fmax(0, phases - side);
+    return side < 0.05 ? share[phase] : fmax(0, share[phase] - side);
+}
+
+double sc_case_model_share(const sc_case *c, const double *share) {
+    return sc_case_real_share(c, share, SC_PHASE_FORWARD) + sc_case_real_share(c, share, SC_PHASE_BACKWARD) +
+           sc_case_real_share(c, share, SC_PHASE_OPTIMIZER);
 }

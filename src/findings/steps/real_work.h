@@ -8,7 +8,10 @@
  * nor in a phase that has its own rule. */
 bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, const void *c);
 
-/* Of the time, over all ranks: the phases forward, backward and optimizer in `share`, less the side work in them. */
+/* A phase's entry in `share`, less the side work that all ranks did in it. */
+double sc_case_real_share(const sc_case *c, const double *share, sc_phase phase);
+
+/* The sum of that for forward, backward and the optimizer. */
 double sc_case_model_share(const sc_case *c, const double *share);
 
 #endif

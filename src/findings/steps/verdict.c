@@ -20,7 +20,7 @@ static const char *say_where(sc_arena *arena, const sc_finding *finding) {
     if (place->share < finding->score &&
         !sc_equal(sc_say_share(arena, place->share), sc_say_share(arena, finding->score)))
         part = place->share > finding->score / 2 ? "mostly " : "partly ";
-    return sc_format(arena, ", %sat %s", part, sc_place_say(arena, place));
+    return sc_format(arena, ", %s%s", part, sc_place_say_where(arena, place));
 }
 
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
