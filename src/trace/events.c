@@ -67,21 +67,56 @@ static sc_event_kind kind_of(yyjson_val *cat) {
                                         : SC_EVENT_OTHER;
 }
 
-static bool read_time(yyjson_val *value, double most_us, int64_t *out_ns) {
-    double us = yyjson_get_num(value);
-    if (!yyjson_is_num(value) || !(us >= -longest_us && us <= most_us))
+/* Tools that rewrite a trace turn 12 into 12.0 or "12". NaN if it is no number in any of these ways. */
+static double number_of(yyjson_val *value) {
+    if (!yyjson_is_str(value))
+        return yyjson_is_num(value) ? yyjson_get_num(value) : NAN;
+    char *end;
+    double number = sc_read_number(yyjson_get_str(value), &end);
+    return end == yyjson_get_str(value) || end[strspn(end, " ")] ? NAN : number;
+}
+
+static bool read_integer(yyjson_val *value, int64_t *out) {
+    double number = number_of(value);
+    if (!yyjson_is_int(value) && (!(fabs(number) < 9e18) || number != rint(number)))
         return false;
+    *out = yyjson_is_int(value) ? yyjson_get_sint(value) : (int64_t)number;
+    return true;
+}
+
+/* Keeps the first as an example. */
+static void note_bad_number(loader *l, const char *key, yyjson_val *value) {
+    if (l->events->bad_number || !value || yyjson_is_null(value) || isfinite(number_of(value)))
+        return;
+    const char *text = yyjson_is_str(value) ? sc_utf8_repair(l->arena, yyjson_get_str(value)) : NULL;
+    l->events->bad_number = text ? sc_format(l->arena, "`\"%s\": \"%s\"`", key, sc_shorten(l->arena, text, 40))
+                                 : sc_format(l->arena, "a `%s`", key);
+}
+
+static int64_t integer_at(loader *l, yyjson_val *object, const char *key, int64_t fallback) {
+    yyjson_val *value = yyjson_obj_get(object, key);
+    if (!read_integer(value, &fallback))
+        note_bad_number(l, key, value);
+    return fallback;
+}
+
+static bool read_time(loader *l, const char *key, yyjson_val *value, double most_us, int64_t *out_ns) {
+    double us = number_of(value);
+    if (!(us >= -longest_us && us <= most_us)) {
+        note_bad_number(l, key, value);
+        return false;
+    }
     int64_t whole = (int64_t)us;
     *out_ns = whole * 1000 + llrint((us - (double)whole) * 1000);
     return true;
 }
 
+/* An id may also be a name, such as "stream 7". */
 static uint64_t number_of_id(loader *l, yyjson_val *id) {
-    if (!yyjson_is_str(id))
-        return yyjson_get_uint(id);
-    char *end;
-    uint64_t number = strtoull(yyjson_get_str(id), &end, 10);
-    return *end ? ~(uint64_t)sc_trace_names_add(&l->events->names, yyjson_get_str(id), yyjson_get_len(id)) : number;
+    int64_t number = 0;
+    if (read_integer(id, &number) || !yyjson_is_str(id))
+        return (uint64_t)number;
+    return ~(uint64_t)sc_trace_names_add(&l->events->names, yyjson_get_str(id), yyjson_get_len(id));
 }
 
 static uint32_t thread_of(loader *l, const fields *f) {
@@ -102,8 +137,9 @@ static uint32_t frame_in_stack(loader *l, const char *stack) {
 }
 
 static void keep_device_event(loader *l, const fields *f, sc_trace_event event) {
-    yyjson_val *named = yyjson_obj_get(f->args, "device");
-    int64_t device = yyjson_get_sint(named ? named : f->pid);
+    int64_t device = 0;
+    if (!read_integer(yyjson_obj_get(f->args, "device"), &device))
+        read_integer(f->pid, &device);
     if (!l->has_device)
         l->device = device;
     l->has_device = true;
@@ -157,15 +193,15 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
         return SC_OK;
     sc_trace_event event = {.kind = (uint8_t)kind};
     int64_t duration_ns;
-    if (!read_time(f.ts, latest_us, &event.start_ns) || !read_time(f.dur, longest_us, &duration_ns) ||
-        duration_ns < 0) {
+    if (!read_time(l, "ts", f.ts, latest_us, &event.start_ns) ||
+        !read_time(l, "dur", f.dur, longest_us, &duration_ns) || duration_ns < 0) {
         events->untimed++;
         return SC_OK;
     }
     event.end_ns = event.start_ns + duration_ns;
     event.name = sc_trace_names_add(&events->names, name, length);
     if (kind >= SC_EVENT_RUNTIME)
-        event.correlation = (uint32_t)yyjson_get_uint(yyjson_obj_get(f.args, "correlation"));
+        event.correlation = (uint32_t)integer_at(l, f.args, "correlation", 0);
     (kind >= SC_EVENT_KERNEL ? keep_device_event : keep_host_event)(l, &f, event);
     return check_size(l, err);
 }
@@ -173,11 +209,11 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
 static void on_member(void *context, const char *key, yyjson_val *value) {
     loader *l = context;
     if (sc_equal(key, "distributedInfo")) {
-        l->events->rank = sc_json_int(value, "rank", -1);
-        l->events->world_size = sc_json_int(value, "world_size", -1);
+        l->events->rank = integer_at(l, value, "rank", -1);
+        l->events->world_size = integer_at(l, value, "world_size", -1);
     }
     for (size_t i = 0; sc_equal(key, "deviceProperties") && i < MOST_DEVICES && i < yyjson_arr_size(value); i++) {
-        int64_t id = sc_json_int(yyjson_arr_get(value, i), "id", (int64_t)i);
+        int64_t id = integer_at(l, yyjson_arr_get(value, i), "id", (int64_t)i);
         const char *name = sc_json_string(yyjson_arr_get(value, i), "name", "");
         if (id >= 0 && id < MOST_DEVICES && *name && !l->device_names[id])
             l->device_names[id] = sc_copy(l->arena, name);
@@ -248,6 +284,9 @@ sc_status sc_trace_events_load(sc_arena *arena, const char *path, sc_trace_event
         out->reading.is_foreign = true;
         return sc_fail(err, SC_ERR_INPUT, "%s is not a torch.profiler trace: its items are not trace events", path);
     }
+    if (out->bad_number && !out->host.count && !out->device.count)
+        return sc_fail(err, SC_ERR_INPUT, "%s: no event has a usable time, as %s is no number; write it as 1234.5",
+                       path, out->bad_number);
     if ((l.has_device || out->has_runtime_calls) && l.device >= 0 && l.device < MOST_DEVICES)
         out->device_name = l.device_names[l.device];
     SC_SORT(&out->host, by_thread_and_time);

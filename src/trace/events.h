@@ -42,6 +42,7 @@ typedef struct {
     sc_trace_event_list device; /* by start */
     bool *drives;               /* by thread: it marks steps or launches device work */
     sc_trace_reading reading;
+    const char *bad_number;   /* the first that should have been one, for a message; or NULL */
     size_t untimed;           /* events skipped because their time makes no sense */
     int64_t rank, world_size; /* -1 if the file does not say */
     const char *device_name;  /* may be NULL */

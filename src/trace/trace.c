@@ -191,6 +191,10 @@ static void add_limits(sc_arena *arena, const sc_trace_events *events, sc_trace 
     if (skipped)
         *SC_PUSH(arena, &trace->limits) = sc_format(
             arena, "%zu of its events were skipped: they are not JSON objects, or have no usable time.", skipped);
+    if (events->bad_number)
+        *SC_PUSH(arena, &trace->limits) =
+            sc_format(arena, "Not every number in it can be read, so findings may be missing. The first such is %s.",
+                      events->bad_number);
     if (events->has_several_devices)
         *SC_PUSH(arena, &trace->limits) = "It covers several GPUs, which count as one: idle means that all were idle.";
     if (!trace->device_events)

@@ -12,6 +12,13 @@ static void training_losses_are_found(void **state) {
         int64_t step;
     } lines[] = {
         {"loss=0.5", 0.5, -1},
+        {"step\u00a07\u00a0loss:\u00a00.5", 0.5, 7},
+        {"\ufeffstep\u20097 loss\u3000=\u2003\u200b\u22120.5", -0.5, 7},
+        {"step 1\u202f200\u202f000 loss\uff1a0.5\u00a0100 tok/s", 0.5, 1200000},
+        {"step\xa0"
+         "7 d\xc3\xa9j\xc3\xa0 loss\xa0"
+         "0.5",
+         0.5, 7},
         {"train_loss 0.5", 0.5, -1},
         {"step 3, loss: 0,25, lr: 0,001", 0.25, 3},
         {"loss -1,5e-01", -0.15, -1},

@@ -12,9 +12,51 @@
 
 enum { LARGEST_STRIDE = 100000, NUMBER_BYTES = 64 };
 
+/* The UTF-8 of the characters that look like one of ASCII's, or like nothing, with the range of their last byte. */
+static const struct {
+    const char *lead;
+    unsigned char first, last;
+    const char *plain;
+} lookalikes[] = {
+    {"\xC2", 0xA0, 0xA0, " "},     {"\xE1\x9A", 0x80, 0x80, " "}, {"\xE2\x80", 0x80, 0x8A, " "},
+    {"\xE2\x80", 0xAF, 0xAF, " "}, {"\xE2\x81", 0x9F, 0x9F, " "}, {"\xE3\x80", 0x80, 0x80, " "},
+    {"\xE2\x80", 0x8B, 0x8F, ""},  {"\xE2\x81", 0xA0, 0xA0, ""},  {"\xEF\xBB", 0xBF, 0xBF, ""},
+    {"\xE2\x88", 0x92, 0x92, "-"}, {"\xEF\xBC", 0x9A, 0x9A, ":"},
+};
+
+/* How many bytes at `at` stand for *plain; 0 for any other character. */
+static size_t read_lookalike(const char *at, const char **plain) {
+    for (size_t i = 0; (unsigned char)*at >= 0xC2 && i < sizeof lookalikes / sizeof *lookalikes; i++) {
+        size_t lead = strlen(lookalikes[i].lead);
+        if (strncmp(at, lookalikes[i].lead, lead) == 0 && (unsigned char)at[lead] >= lookalikes[i].first &&
+            (unsigned char)at[lead] <= lookalikes[i].last) {
+            *plain = lookalikes[i].plain;
+            return lead + 1;
+        }
+    }
+    return 0;
+}
+
+/* Many locales write "step 12 000" with such a space. The line so far is [start, end). */
+static bool separates_thousands(const char *start, const char *end, const char *rest) {
+    const char *number = end;
+    while (number > start && isdigit((unsigned char)number[-1]))
+        number--;
+    bool is_whole = number == start || !strchr(".,/", number[-1]);
+    return number < end && is_whole && strspn(rest, DIGITS) == 3 && rest[3] != '.';
+}
+
 void sc_log_strip_escapes(char *text) {
-    char *to = text;
+    char *start = text, *to = text;
     while (*text) {
+        const char *plain = " ";
+        bool is_latin1_space = *text == '\xA0' && (to == start || (unsigned char)to[-1] < 0x80);
+        size_t length = is_latin1_space ? 1 : read_lookalike(text, &plain);
+        text += length;
+        if (length && *plain && !(*plain == ' ' && separates_thousands(start, to, text)))
+            *to++ = *plain;
+        if (length)
+            continue;
         if (text[0] != '\x1b' || text[1] != '[') {
             *to++ = *text++;
             continue;

@@ -15,7 +15,7 @@ typedef struct {
     int64_t step; /* -1 if the line has none */
 } sc_log_line;
 
-/* Removes a terminal's escape sequences, in place. */
+/* Removes a terminal's escape sequences and invisible characters, and makes Unicode's spaces plain ones, in place. */
 void sc_log_strip_escapes(char *text);
 
 /* False if the line has no training loss. Of several, the total is preferred. */
