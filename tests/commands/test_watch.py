@@ -126,3 +126,33 @@ def test_only_a_recording_can_be_watched():
     assert done.returncode == 2 and "not a recording" in done.stderr
     done = run("watch")
     assert done.returncode == 2 and "stepscope record" in done.stderr
+
+
+@pytest.mark.full
+def test_a_pause_is_named_after_what_fills_it():
+    body = """
+        import os, time, torch
+        def pause(name):
+            while not os.path.exists(name):
+                time.sleep(0.01)
+        class Slow:
+            def __reduce__(self):
+                pause("saved")
+                return int, ()
+        model = torch.nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(model.parameters())
+        for _ in range(20):
+            model(torch.ones(8, 4)).sum().backward()
+            optimizer.step()
+        model.eval()
+        with torch.no_grad():
+            while not os.path.exists("evaluated"):
+                model(torch.ones(8, 4))
+                time.sleep(0.01)
+        torch.save(Slow(), "model.pt")
+    """
+    with recording(script(body)):
+        for activity, end in ("evaluating", "evaluated"), ("saving", "saved"):
+            view = wait_until(lambda word=activity: (text := run("watch", "--once").stdout).startswith(word) and text)
+            assert re.search(rf"rank 0 +step 20 +{activity}", view) and "no step for" not in view
+            Path(end).touch()

@@ -55,14 +55,23 @@ static void end_line(painter *p) {
     p->width = 0;
 }
 
+static bool is_silent(const sc_position *position) {
+    double step_s, data_share;
+    sc_lately_pace(position->process, &step_s, &data_share);
+    return !(position->silent_s < 3 * step_s + 1);
+}
+
 static const char *say_state(const sc_whole_run *run, const char **style) {
     const sc_evidence *evidence = run->evidence;
     bool is_stuck = false;
-    SC_EACH (position, &run->positions)
+    const char *activity = NULL;
+    SC_EACH (position, &run->positions) {
         is_stuck = is_stuck || position->is_stuck;
+        activity = !activity && is_silent(position) ? position->activity : activity;
+    }
     *style = is_stuck || evidence->failure ? RED : GREEN;
     if (evidence->is_live)
-        return is_stuck ? "stuck" : evidence->lead->steps.count ? "running" : "starting";
+        return is_stuck ? "stuck" : activity ? activity : evidence->lead->steps.count ? "running" : "starting";
     if (evidence->failure)
         return evidence->run.outcome.signal ? "killed" : "failed";
     bool was_seen_out = evidence->run.outcome.end_reason != SC_END_UNSEEN;
@@ -198,16 +207,18 @@ static void paint_rank(painter *p, const sc_position *position, bool is_unfinish
                                   : sc_format(arena, "rank %d", position->rank),
                LABEL_COLUMNS);
     put_column(p, NULL, sc_format(arena, "step %s", sc_say_number(arena, (double)position->steps)), VALUE_COLUMNS);
-    bool is_live = p->run->evidence->is_live, is_silent = !(position->silent_s < 3 * step_s + 1);
+    bool is_live = p->run->evidence->is_live, is_held = is_live && is_silent(position);
     if (position->is_stuck)
         put(p, RED, sc_format(arena, "stuck for %s  ", sc_say_seconds(arena, position->silent_s)));
-    else if (is_live && is_silent && position->steps)
+    else if (is_held && position->activity)
+        put(p, NULL, sc_format(arena, "%s  ", position->activity));
+    else if (is_held && position->steps)
         put(p, YELLOW, sc_format(arena, "no step for %s  ", sc_say_seconds(arena, position->silent_s)));
     else if (!isnan(step_s))
         put(p, NULL,
             sc_format(arena, "%s a step, data %s  ", sc_say_seconds(arena, step_s), sc_say_share(arena, data_share)));
     bool ended_abruptly = !is_live && is_unfinished && !position->has_finished;
-    if (position->has_place && (position->is_stuck || (is_live && is_silent) || ended_abruptly)) {
+    if (position->has_place && (position->is_stuck || is_held || ended_abruptly)) {
         put(p, BOLD, sc_place_say(arena, &position->place));
         put(p, NULL, sc_format(arena, "  %s", position->place.source ? position->place.source : ""));
     }

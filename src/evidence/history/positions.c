@@ -85,6 +85,17 @@ static double find_line(const sc_evidence *evidence, sc_position *position) {
     return ticks > 0 && last_ns > last_step_ns(process) ? best->ticks / ticks : 0;
 }
 
+/* Such work passes through other phases too, so it is the latest of these within the last second that counts. */
+static const char *find_activity(const sc_process *process) {
+    static const char *const activities[SC_PHASE_COUNT] = {
+        [SC_PHASE_EVALUATION] = "evaluating", [SC_PHASE_CHECKPOINT] = "saving", [SC_PHASE_COMPILE] = "compiling"};
+    int64_t from_ns = later(last_step_ns(process), last_sample_ns(process) - sc_nanoseconds(1));
+    for (size_t i = process->samples.count; i-- && process->samples.items[i].record.at_ns > from_ns;)
+        if (activities[process->samples.items[i].record.phase])
+            return activities[process->samples.items[i].record.phase];
+    return NULL;
+}
+
 /* A silence that the run has come through before, as for each validation, is not a hang. */
 static double patience_s(const sc_position *position) {
     const sc_history *history = position->process->history;
@@ -95,9 +106,7 @@ static double patience_s(const sc_position *position) {
         longest_ns = fmax(longest_ns, history->periods[i].longest_ns);
     const sc_process *process = position->process;
     double latest_s = position->steps > 1 ? sc_step_seconds(&process->steps.items[process->steps.count - 1]) : 0;
-    bool is_slow_by_nature = position->phase == SC_PHASE_EVALUATION || position->phase == SC_PHASE_CHECKPOINT ||
-                             position->phase == SC_PHASE_COMPILE;
-    return fmax(fmax(is_slow_by_nature ? 10 * longest_start_s : last_moments_s, steps_of_silence * latest_s),
+    return fmax(fmax(position->activity ? 10 * longest_start_s : last_moments_s, steps_of_silence * latest_s),
                 2e-9 * longest_ns);
 }
 
@@ -109,6 +118,7 @@ static sc_position position_of(const sc_evidence *evidence, const sc_process *pr
                                            : NAN;
     position.silent_s = fmax(0, ((double)sc_evidence_latest_ns(evidence, process->node) - since_ns) * 1e-9);
     position.has_finished = process->history->tail.end_ns > 0;
+    position.activity = position.has_finished ? NULL : find_activity(process);
     double share = find_line(evidence, &position);
     double seen_silent_s = ((double)last_sample_ns(process) - since_ns) * 1e-9;
     bool may_be_there = evidence->is_live && !position.has_finished; /* a wait that holds the GIL gives no samples */

@@ -14,6 +14,7 @@ typedef struct {
     bool has_finished; /* its script came to an end */
     sc_phase phase;
     sc_place place;
+    const char *activity; /* "evaluating", "saving" or "compiling", if that keeps it from its next step; else NULL */
 } sc_position;
 
 typedef SC_VECTOR(sc_position) sc_positions;
