@@ -1,5 +1,7 @@
 #include "findings/rule.h"
 
+#include "base/text.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -26,6 +28,21 @@ void sc_finding_number(sc_finding *f, const char *key, double value) {
         sc_json_add_int(f->numbers, key, (int64_t)value);
     else
         sc_json_add_number(f->numbers, key, value);
+}
+
+const char *sc_finding_ranks(sc_finding *f, const sc_doubles *ranks) {
+    enum { MOST_SAID = 6 };
+    sc_json list = sc_json_add_array(f->numbers, "ranks");
+    sc_text text = {.arena = list.arena};
+    sc_text_add(&text, ranks->count > 1 ? "ranks" : "rank");
+    for (size_t i = 0; i < ranks->count; i++) {
+        sc_json_add_int(list, NULL, (int64_t)ranks->items[i]);
+        if (i < MOST_SAID)
+            sc_text_format(&text, "%s %.0f", !i ? "" : i + 1 == ranks->count ? " and" : ",", ranks->items[i]);
+    }
+    if (ranks->count > MOST_SAID)
+        sc_text_format(&text, " and %zu more", ranks->count - MOST_SAID);
+    return sc_text_string(&text);
 }
 
 void sc_finding_add_place(sc_finding *f, const sc_place *place) {

@@ -85,6 +85,9 @@ void sc_finding_prior(sc_finding *f, double weight, const char *expected_effect)
 
 void sc_finding_number(sc_finding *f, const char *key, double value);
 
+/* Lists them as `numbers.ranks`, and returns "rank 1" or "ranks 1, 2 and 5". */
+const char *sc_finding_ranks(sc_finding *f, const sc_doubles *ranks);
+
 /* Adds a place, unless it is there or there are enough. */
 void sc_finding_add_place(sc_finding *f, const sc_place *place);
 

@@ -3,6 +3,11 @@
  * Collectives are matched by their step and their order in it. */
 #include "trace/ranks.h"
 
+#include <math.h>
+
+/* Ranks whose lateness differs by less than this part of it share the blame, each in full. */
+static const double near_part = 0.25;
+
 typedef struct {
     const sc_trace_collective *next, *end;
     size_t count; /* from `next` on, in the step being compared */
@@ -26,6 +31,7 @@ static bool line_up(cursor *cursors, size_t ranks, int64_t step) {
 }
 
 static void compare_step(cursor *cursors, size_t ranks, size_t first, sc_trace_waiting *waiting) {
+    double step_us = 0;
     for (size_t i = first; i < cursors->count; i++) {
         cursor *last = cursors;
         double sum_us = 0;
@@ -33,16 +39,19 @@ static void compare_step(cursor *cursors, size_t ranks, size_t first, sc_trace_w
             sum_us += c->next[i].us;
             last = c->next[i].us < last->next[i].us ? c : last;
         }
-        last->step_us += (sum_us - (double)ranks * last->next[i].us) / (double)(ranks - 1);
+        double waited_us = (sum_us - (double)ranks * last->next[i].us) / (double)(ranks - 1);
+        for (cursor *c = cursors; c < cursors + ranks; c++)
+            c->step_us += c->next[i].us <= last->next[i].us + near_part * waited_us ? waited_us : 0;
+        step_us += waited_us;
         waiting->collectives++;
     }
-    cursor *worst = cursors;
+    waiting->all_waits_us += step_us;
+    double worst_us = 0;
     for (cursor *c = cursors; c < cursors + ranks; c++)
-        worst = c->step_us > worst->step_us ? c : worst;
-    worst->steps_last += worst->step_us > 0;
+        worst_us = fmax(worst_us, c->step_us);
     for (cursor *c = cursors; c < cursors + ranks; c++) {
         c->caused_us += c->step_us;
-        waiting->all_waits_us += c->step_us;
+        c->steps_last += worst_us > 0 && c->step_us == worst_us;
         c->step_us = 0;
     }
     waiting->steps++;
@@ -87,5 +96,11 @@ sc_trace_waiting sc_trace_waiting_of(sc_arena *arena, const sc_trace_job *job) {
         waiting.waited_us = cursors[i].caused_us;
         waiting.steps_last = cursors[i].steps_last;
     }
+    bool *is_late = SC_NEW_ARRAY(arena, bool, job->ranks.count);
+    for (size_t i = 0; i < job->ranks.count; i++) {
+        is_late[i] = cursors[i].caused_us >= (1 - near_part) * waiting.waited_us;
+        waiting.late_ranks += is_late[i];
+    }
+    waiting.is_late = is_late;
     return waiting;
 }

@@ -7,6 +7,8 @@
 typedef struct {
     const char *not_checked; /* why the ranks could not be compared; NULL if they were */
     const sc_trace *last;    /* the rank that caused the most waiting; NULL if nobody waited */
+    const bool *is_late;     /* by file: `last`, and those that are about as late */
+    size_t late_ranks;
     size_t collectives, steps;
     size_t steps_last;   /* the steps in which `last` caused the most waiting */
     double waited_us;    /* for `last`, by each of the others on average */

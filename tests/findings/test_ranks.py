@@ -50,6 +50,14 @@ def test_equally_slow_ranks_have_no_straggler(live):
     assert finding(answer, "straggler_rank") is None and answer["findings"][0]["id"] == "hot_line"
 
 
+@pytest.mark.full
+def test_two_slow_ranks_of_three_are_both_named():
+    command = two_ranks(torch_script(LOOP.replace("== {rank}", "!= 1").format(where=FORWARD_HOOK)))
+    found = finding(profile([str(word).replace("node=2", "node=3") for word in command]), "straggler_rank")
+    assert found["numbers"]["ranks"] == [0, 2] and found["numbers"]["rank"] in (0, 2)
+    assert found["title"].endswith("ranks 0 and 2") and found["where"][0]["function"] == "dawdle"
+
+
 SHARDED = """
 from torch.distributed.fsdp import fully_shard
 torch.distributed.init_process_group("gloo")

@@ -135,6 +135,60 @@ def test_a_straggler_is_late_again_and_again_whatever_the_clocks(late, straggler
     assert not any("not checked" in limit for limit in answer["limits"])
 
 
+def test_two_equally_late_ranks_are_both_named():
+    Path("job").mkdir()
+    for rank in range(4):
+        jitter = iter([0, 40, -40] * 2)
+
+        def step(t, rank=rank, jitter=jitter):
+            extra = {1: 3000, 3: 3000 + next(jitter)}.get(rank, 0)
+            t.launch("gemm", 5000 + extra)
+            t.launch(ALL_REDUCE, 3100 - extra)
+            t.item()
+
+        Timeline().steps(step, 6).save(f"job/{rank}.json", distributedInfo={"rank": rank})
+    found = finding(ask("trace", "job"), "straggler_rank")
+    assert found["numbers"]["ranks"] == [1, 3] and found["numbers"]["rank"] in (1, 3)
+    assert "ranks 1 and 3" in found["title"] and found["score"] == pytest.approx(3000 / 8100, abs=0.02)
+
+
+def respelt(value, spell):
+    if isinstance(value, dict):
+        return {key: respelt(item, spell) for key, item in value.items()}
+    if isinstance(value, list):
+        return [respelt(item, spell) for item in value]
+    return spell(value) if isinstance(value, int) else value
+
+
+def reading_trace():
+    def step(t):
+        for _ in range(4):
+            t.launch("gemm", 300)
+            t.item()
+            t.host("cpu_op", "aten::add", 200)
+
+    members = {"distributedInfo": {"rank": 1, "world_size": 2}, "deviceProperties": [{"id": 1, "name": "second"}]}
+    return Path(Timeline().steps(step).save(**members))
+
+
+@pytest.mark.parametrize("spell", [float, str, lambda number: f"{number}.0"], ids=["12.0", "quoted", "both"])
+def test_numbers_are_read_however_they_are_spelt(spell):
+    path = reading_trace()
+    clean = ask("trace", path)
+    path.write_text(json.dumps(respelt(json.loads(path.read_text()), spell)))
+    assert clean["findings"] and clean["ranks"][0]["device"] == "second" and ask("trace", path) == clean
+
+
+def test_what_is_no_number_is_quoted():
+    path = reading_trace()
+    text = path.read_text()
+    path.write_text(text.replace('"dur": 300', '"dur": "300,0"'))
+    assert any('"dur": "300,0"' in limit for limit in ask("trace", path)["limits"])
+    path.write_text(json.dumps(respelt(json.loads(text), lambda number: f"{number} us")))
+    done = run("trace", path)
+    assert done.returncode == 2 and ' us"` is no number' in done.stderr
+
+
 def test_files_of_one_rank_are_not_compared_as_ranks():
     paths = [Timeline().steps(healthy).save(name) for name in ("a.json", "b.json")]
     assert any(
@@ -183,7 +237,7 @@ def test_odd_traces_are_read(content):
 
 
 def test_events_that_make_no_sense_are_counted():
-    bad = [PLAIN.replace(b'"dur": 2', b'"dur": ' + dur) for dur in (b"-1", b"NaN", b"1e300", b'"2"', b"2 2")]
+    bad = [PLAIN.replace(b'"dur": 2', b'"dur": ' + dur) for dur in (b"-1", b"NaN", b"1e300", b'"two"', b"2 2")]
     Path("t.json").write_bytes(b"[%s]" % b",".join([*bad, b"null", PLAIN]))
     answer = ask("trace", "t.json")
     assert answer["ranks"][0]["kernel_count"] == 1 and "6 of its events were skipped" in answer["limits"][0]

@@ -6,9 +6,13 @@
 #include "evidence/steps/collectives.h"
 #include "findings/steps/blame.h"
 
+enum { MOST_BLAMED_RANKS = 4 };
+
 typedef struct {
-    const sc_rank *least; /* the rank that waits least */
-    double least_share, others_share;
+    const sc_rank *least;            /* the rank that waits least */
+    double slow_below;               /* the ranks that wait no more than this are about as slow */
+    double slow_ranks;               /* how many they are */
+    double slow_share, others_share; /* the mean waits of those, and of the rest */
 } waits;
 
 /* A device waits in a collective's kernel, while its host runs on or blocks somewhere else. */
@@ -19,15 +23,29 @@ static double waiting_share(const sc_case *c, const sc_rank *rank) {
     return rank->phase_share[SC_PHASE_COMMUNICATION] + rank->phase_share[SC_PHASE_HOST_SYNC];
 }
 
+static bool is_slow(const sc_case *c, const waits *found, const sc_rank *rank) {
+    return waiting_share(c, rank) <= found->slow_below;
+}
+
+static double fast_ranks(const sc_case *c, const waits *found) {
+    return fmax(1, (double)c->evidence->ranks.count - found->slow_ranks);
+}
+
 static waits measure_waits(const sc_case *c) {
-    waits found = {.least_share = INFINITY};
+    waits found = {c->evidence->ranks.items};
+    double total = 0;
     SC_EACH (rank, &c->evidence->ranks) {
-        double share = waiting_share(c, rank);
-        found.others_share += share;
-        found.least = share < found.least_share ? rank : found.least;
-        found.least_share = fmin(share, found.least_share);
+        found.least = waiting_share(c, rank) < waiting_share(c, found.least) ? rank : found.least;
+        total += waiting_share(c, rank);
     }
-    found.others_share = (found.others_share - found.least_share) / (double)(c->evidence->ranks.count - 1);
+    double least = waiting_share(c, found.least);
+    found.slow_below = least + 0.25 * ((total - least) / (double)(c->evidence->ranks.count - 1) - least);
+    SC_EACH (rank, &c->evidence->ranks) {
+        found.slow_ranks += is_slow(c, &found, rank);
+        found.slow_share += is_slow(c, &found, rank) ? waiting_share(c, rank) : 0;
+    }
+    found.others_share = (total - found.slow_share) / fast_ranks(c, &found);
+    found.slow_share /= fmax(1, found.slow_ranks);
     return found;
 }
 
@@ -35,14 +53,14 @@ static bool is_one_job(const sc_case *c) {
     return c->evidence->ranks.count > 1 && c->facts->job.noted.seen;
 }
 
-/* The slow rank's lines, by how much longer each takes there than on the other ranks. */
-static sc_costs excess_lines(const sc_case *c, const sc_rank *slow) {
+/* A slow rank's lines, by how much longer each takes there than on the ranks that wait. */
+static sc_costs excess_lines(const sc_case *c, const waits *found, const sc_rank *slow) {
     sc_costs own = sc_costs_of_process(c->evidence, slow->process), excess = {0};
     SC_EACH (rank, &c->evidence->ranks) {
-        sc_costs theirs = rank == slow ? (sc_costs){0} : sc_costs_of_process(c->evidence, rank->process);
+        sc_costs theirs = is_slow(c, found, rank) ? (sc_costs){0} : sc_costs_of_process(c->evidence, rank->process);
         SC_EACH (line, &own.lines) {
             const sc_line_cost *same = sc_costs_find(&theirs, line);
-            line->running_s -= same ? sc_line_seconds(same) / (double)(c->evidence->ranks.count - 1) : 0;
+            line->running_s -= same ? sc_line_seconds(same) / fast_ranks(c, found) : 0;
         }
     }
     SC_EACH (line, &own.lines) {
@@ -55,31 +73,40 @@ static sc_costs excess_lines(const sc_case *c, const sc_rank *slow) {
     return excess;
 }
 
-/* Phases are means over the ranks. The lost time is the others' waiting, and the slow rank's extra work. */
-static void claim_lateness(const sc_case *c, sc_finding *f, const sc_rank *slow, double share) {
+/* Phases are means over the ranks. The lost time is the others' waiting, and the slow ranks' extra work. */
+static void claim_lateness(const sc_case *c, sc_finding *f, const waits *found, double share) {
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
-        double mean = c->evidence->phase_share[phase], ranks = (double)c->evidence->ranks.count;
-        double others = (mean * ranks - slow->phase_share[phase]) / (ranks - 1);
-        sc_finding_claim(c, f, phase, fmin(share - f->score, mean - fmin(others, slow->phase_share[phase])));
+        double slow = 0, others = 0;
+        SC_EACH (rank, &c->evidence->ranks)
+            *(is_slow(c, found, rank) ? &slow : &others) += rank->phase_share[phase];
+        double least = fmin(others / fast_ranks(c, found), slow / found->slow_ranks);
+        sc_finding_claim(c, f, phase, fmin(share - f->score, c->evidence->phase_share[phase] - least));
     }
-    sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share - f->score); /* only its device was slow */
+    sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share - f->score); /* only their devices were slow */
 }
 
 static bool check_straggler(const sc_case *c, sc_finding *f) {
     waits found = is_one_job(c) ? measure_waits(c) : (waits){0};
-    double share = found.others_share - found.least_share;
-    if (!found.least || share < 0.15)
+    double share = found.others_share - found.slow_share;
+    /* Where most ranks count as slow, it is rather that a few have less to do. */
+    if (!found.slow_ranks || share * fmin(1, fast_ranks(c, &found) / found.slow_ranks) < 0.15)
         return false;
-    claim_lateness(c, f, found.least, share);
-    sc_costs lines = excess_lines(c, found.least);
-    sc_finding_blame(c, f, &lines, share);
+    claim_lateness(c, f, &found, share);
+    sc_doubles slow = {0};
+    SC_EACH (rank, &c->evidence->ranks) {
+        if (!is_slow(c, &found, rank))
+            continue;
+        *SC_PUSH(c->arena, &slow) = rank->rank;
+        sc_costs lines = slow.count <= MOST_BLAMED_RANKS ? excess_lines(c, &found, rank) : (sc_costs){0};
+        sc_finding_blame(c, f, &lines, share);
+    }
     sc_finding_number(f, "rank", found.least->rank);
-    sc_finding_number(f, "own_wait_share", found.least_share);
+    const char *who = sc_finding_ranks(f, &slow);
+    sc_finding_number(f, "own_wait_share", found.slow_share);
     sc_finding_number(f, "others_wait_share", found.others_share);
-    f->title = sc_format(c->arena, "The other ranks wait for rank %d", found.least->rank);
-    f->evidence = sc_format(c->arena, "The others wait for %s, and rank %d for only %s.",
-                            sc_case_say_share(c, found.others_share), found.least->rank,
-                            sc_say_share(c->arena, found.least_share));
+    f->title = sc_format(c->arena, "The other ranks wait for %s", who);
+    f->evidence = sc_format(c->arena, "The others wait for %s, and %s for only %s.",
+                            sc_case_say_share(c, found.others_share), who, sc_say_share(c->arena, found.slow_share));
     f->suggestion = "Give every rank the same work: balance the batches by size, and move what one rank "
                     "does alone into the background.";
     return true;

@@ -162,20 +162,22 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
 
 /* Waiting that compute hides costs nothing. */
 static double straggler_share(const sc_case *c) {
-    double share = fmin(1, c->waiting.waited_us / c->waiting.compared_us), exposed = 0;
+    double ranks = (double)c->job->ranks.count, late = (double)c->waiting.late_ranks, exposed = 0;
+    /* `waited_us` is a mean over all but one rank, though the late ones do not wait. */
+    double share = fmin(1, c->waiting.waited_us / c->waiting.compared_us * (ranks - 1) / fmax(late, ranks - late));
     if (!c->waiting.last->device_events)
         return share;
     SC_EACH (trace, &c->job->ranks)
-        exposed += trace == c->waiting.last ? 0 : sc_trace_share(trace, exposed_us(trace));
-    return fmin(share, exposed / (double)(c->job->ranks.count - 1));
+        exposed += c->waiting.is_late[trace - c->job->ranks.items] ? 0 : sc_trace_share(trace, exposed_us(trace));
+    return fmin(share, exposed / fmax(1, ranks - late));
 }
 
 static bool check_straggler(const sc_case *c, sc_finding *f) {
     const sc_trace_waiting *w = &c->waiting;
     /* Halfway from a fair part of all the waiting to the whole of it, and in most steps. */
     double fair = 1 / (double)c->job->ranks.count;
-    if (!w->last || w->waited_us < (1 + fair) / 2 * w->all_waits_us || 2 * w->steps_last <= w->steps ||
-        straggler_share(c) < 0.05)
+    if (!w->last || w->late_ranks == c->job->ranks.count || w->waited_us < (1 + fair) / 2 * w->all_waits_us ||
+        2 * w->steps_last <= w->steps || straggler_share(c) < 0.05)
         return false;
     sc_idle_cause cause = SC_IDLE_INPUT;
     for (sc_idle_cause other = SC_IDLE_HOST_SYNC; other <= SC_IDLE_HOST_WORK; other++)
@@ -185,12 +187,18 @@ static bool check_straggler(const sc_case *c, sc_finding *f) {
     if (sc_trace_share(w->last, w->last->idle.parts[cause].us) >= f->score / 2)
         blame(c, f, w->last, cause);
     sc_json_add_int(f->numbers, "rank", w->last->rank);
+    sc_doubles late = {0};
+    SC_EACH (trace, &c->job->ranks)
+        if (w->is_late[trace - c->job->ranks.items])
+            *SC_PUSH(c->arena, &late) = (double)trace->rank;
+    const char *who = sc_finding_ranks(f, &late);
     sc_json_add_number(f->numbers, "waited_us", w->waited_us);
     sc_json_add_int(f->numbers, "collectives", (int64_t)w->collectives);
-    f->title = sc_format(c->arena, "The other ranks wait for rank %lld", (long long)w->last->rank);
+    f->title = sc_format(c->arena, "The other ranks wait for %s", who);
     f->evidence = sc_format(
-        c->arena, "Over %zu matched collectives, it causes %s of all waiting, which costs the others %s of the time.",
-        w->collectives, sc_say_share(c->arena, w->waited_us / w->all_waits_us), sc_say_share(c->arena, f->score));
+        c->arena, "Over %zu matched collectives, %s %s of all waiting, which costs the others %s of the time.",
+        w->collectives, late.count > 1 ? "they cause" : "it causes",
+        sc_say_share(c->arena, w->waited_us / w->all_waits_us), sc_say_share(c->arena, f->score));
     f->suggestion = "Look for work that only this rank does, such as logging or longer samples, and for a slower "
                     "GPU or disk. `--baseline` compares its trace with another rank's.";
     return true;
