@@ -29,6 +29,7 @@ enum {
 
     SC_HAS_MEMORY = 1 << 11,
     SC_HAS_MEMORY_TREND = 1 << 12, /* over enough steps to show growth */
+    SC_HAS_TOUCHES = 1 << 13,      /* it is known which large tensors the steps use */
 };
 
 typedef struct {

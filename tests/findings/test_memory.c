@@ -125,6 +125,21 @@ static void graphs_in_eval_mode_must_be_shown_to_be_unused(void **state) {
     assert_string_equal(ids(run), "grad_in_evaluation");
 }
 
+static void evaluation_must_raise_the_peak_by_much(void **state) {
+    sc_memory_profile *run = run_of(*state, (shape){.forward = 200});
+    sc_memory_evaluation_peak *seen = &run->ranks.items[0].evaluation_peak;
+    *seen = (sc_memory_evaluation_peak){.makes_peak = true, .bytes = 200 * mib, .other_peak = 1150 * mib};
+    assert_string_equal(ids(run), "");
+    seen->other_peak = 1020 * mib;
+    assert_contains(diagnose(run).findings.items[0].suggestion, "smaller batches");
+    seen->gathered_bytes = 90 * mib;
+    assert_contains(diagnose(run).findings.items[0].suggestion, "before keeping them");
+    seen->has_gradients = true;
+    run->ranks.items[0].evaluation = (sc_memory_evaluation){.passes = 2, .bytes = mib, .module = "Net", .proven = true};
+    assert_string_equal(ids(run), "grad_in_evaluation");
+    assert_near(diagnose(run).findings.items[0].score, 200.0 / 1200, 1e-9);
+}
+
 static void only_a_rank_well_above_the_others_is_uneven(void **state) {
     sc_memory_profile *run = run_of(*state, (shape){0});
     add_rank(run, (shape){.forward = 100});
@@ -182,6 +197,7 @@ int main(void) {
         ARENA_TEST(a_graph_is_not_also_a_leak_unless_there_are_both),
         ARENA_TEST(fragmentation_needs_a_caching_allocator),
         ARENA_TEST(graphs_in_eval_mode_must_be_shown_to_be_unused),
+        ARENA_TEST(evaluation_must_raise_the_peak_by_much),
         ARENA_TEST(only_a_rank_well_above_the_others_is_uneven),
         ARENA_TEST(plain_profile_mentions_only_a_clear_leak),
     };

@@ -155,8 +155,159 @@ def test_a_summed_loss_and_a_list_of_arrays_are_two_findings():
     """)
     answer = memory(command)
     assert finding(answer, "retained_graph")["numbers"]["holder"] == "total"
+    assert finding(answer, "retained_graph")["where"][0]["source"].startswith("total = total +")
+    assert finding(answer, "memory_leak")["where"][0]["source"].startswith("raw.append")
     leak = finding(answer, "memory_leak")
     assert leak["numbers"]["holder"] == "raw" and leak["numbers"]["growth_mib_per_step"] == pytest.approx(1, rel=0.1)
+
+
+def test_a_holder_is_found_through_a_view():
+    command = torch_script("""
+        optimizer, firsts, slices = sgd(), {}, []
+        for step in itertools.count():
+            tokens = torch.zeros(64, 4096)
+            firsts[step] = tokens[0]
+            slices.append(X[: 600 + step])
+            learn(optimizer, X, Y)
+    """)
+    leak = memory(command)["findings"][0]
+    assert (
+        leak["numbers"]["holder"] == "firsts" and "only 16.0 KiB, but a view keeps its whole base" in leak["evidence"]
+    )
+    assert [at["source"] for at in leak["where"]] == ["firsts[step] = tokens[0]", "tokens = torch.zeros(64, 4096)"]
+
+
+def test_only_tensors_that_no_step_touches_are_unused():
+    command = torch_script("""
+        import copy
+        torch.save({"layer.weight": torch.ones(2**21), "layer.bias": torch.ones(2**20)}, "old.pt")
+        checkpoint = torch.load("old.pt")
+        spare = nn.Sequential(nn.Linear(1024, 1024, bias=False), nn.Linear(1024, 512, bias=False))
+        teacher = nn.Linear(16, 2**16).requires_grad_(False)
+        average, anchor = copy.deepcopy(teacher), copy.deepcopy(teacher.state_dict())
+        samples = [torch.ones(2**12) for _ in range(256)]
+        held_out, table, rare = TensorDataset(torch.ones(2**20)), torch.ones(2**20).numpy(), torch.ones(2**20)
+        optimizer = sgd()
+        for step in itertools.count():
+            learn(optimizer, X + samples[step][0] + teacher(X[0]).mean() + anchor["weight"].mean() + table[0], Y)
+            if step % 4 == 0:
+                torch._foreach_lerp_(list(average.parameters()), list(teacher.parameters()), 0.1)
+            if step == 9:
+                rare.sum()
+                if not os.fork():
+                    sys.exit(7)
+                assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+    """)
+    answer = memory(command)
+    [found] = answer["findings"]
+    assert found["id"] == "unused_tensors" and found["evidence"].startswith("`checkpoint`, `spare` hold 18.0 MiB")
+    assert found["where"][0]["source"] == 'checkpoint = torch.load("old.pt")'
+    assert output_of(answer, "stderr") == ""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "setup, within, unused, reason",
+    [
+        ("", "", ["checkpoint", "table"], None),
+        ("batches = forever(DataLoader(data, 8, num_workers=1)); next(batches)", "", ["checkpoint"], None),
+        ("", "torch.profiler.record_function('step')", [], "end inside a `record_function`"),
+        ("", "torch.profiler.profile() if step == 5 else contextlib.nullcontext()", [], "a profiler of its own"),
+    ],
+)
+def test_what_cannot_be_watched_is_not_called_unused(setup, within, unused, reason):
+    command = torch_script(f"""
+        import contextlib
+        checkpoint, table, optimizer = {{"layer.weight": torch.ones(2**22)}}, torch.ones(2**21), sgd()
+        {setup}
+        for step in range(12):
+            with {within or "contextlib.nullcontext()"}:
+                learn(optimizer, X, Y)
+    """)
+    answer = memory(command)
+    found = finding(answer, "unused_tensors")
+    assert (found["evidence"].split("`")[1::2] if found else []) == unused
+    assert not reason or any(reason in limit for limit in answer["limits"])
+
+
+EVALUATES = """
+model = nn.Sequential(nn.Linear(16, 4096), nn.ReLU(), nn.Linear(4096, 4))
+train = DataLoader(data, 16)
+held_out = DataLoader(data, {batch})
+"""
+
+
+@pytest.mark.parametrize("when", ["step == 0", pytest.param("step % 5 == 4", marks=pytest.mark.full)])
+def test_evaluation_that_makes_the_peak_is_blamed_on_its_batch_size_and_its_call(when):
+    body = f"""
+@torch.no_grad()
+def validate():
+    model.eval()
+    loss = sum(nn.functional.cross_entropy(model(x), y) for x, y in held_out)
+    model.train()
+optimizer, batches = sgd(), forever(train)
+for step in itertools.count():
+    if {when}:
+        validate()
+    learn(optimizer, *next(batches))
+"""
+    answer = memory(torch_script(EVALUATES.format(batch=320) + body))
+    [found] = answer["findings"]
+    assert found["id"] == "evaluation_peak" and found["numbers"]["batch_size"] == 320
+    assert [at["source"] for at in found["where"][:2]] == ["held_out = DataLoader(data, 320)", "validate()"]
+    layers_mib = 2 * 320 * 4096 * 4 / MIB
+    assert answer["peak"]["parts_mib"]["evaluation"] == pytest.approx(layers_mib, rel=0.01)
+    assert found["numbers"]["peak_without_evaluation_mib"] < 2
+
+
+@pytest.mark.full
+def test_a_teacher_that_makes_the_peak_is_not_evaluation():
+    command = torch_script("""
+        teacher, optimizer = nn.Sequential(nn.Linear(16, 4096), nn.Linear(4096, 4)).eval(), sgd()
+        for x, _ in forever(DataLoader(data, 320)):
+            with torch.no_grad():
+                labels = teacher(x).argmax(1)
+            learn(optimizer, x, labels)
+    """)
+    answer = memory(command)
+    assert "evaluation_peak" not in ids(answer) and answer["peak"]["parts_mib"]["evaluation"] == 0
+
+
+@pytest.mark.full
+def test_lightning_validation_that_makes_the_peak():
+    body = """
+import lightning
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layers, self.checkpoint = model, {"layer.weight": torch.ones(2**20)}
+    def training_step(self, batch):
+        return nn.functional.cross_entropy(self.layers(batch[0]), batch[1])
+    validation_step = training_step
+    def configure_optimizers(self):
+        return sgd()
+lightning.Trainer(logger=False, accelerator="cpu").fit(Task(), train, held_out)
+"""
+    evaluation, unused = memory(torch_script(EVALUATES.format(batch=640) + body))["findings"]
+    assert evaluation["id"] == "evaluation_peak" and evaluation["where"][0]["source"].startswith("held_out =")
+    assert unused["numbers"]["holder"] == "Task.checkpoint"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("batch, metrics, advice", [(64, None, "smaller batches"), (2, "lambda _: {}", "preprocess_")])
+def test_a_hugging_face_evaluation_that_makes_the_peak(batch, metrics, advice):
+    command = torch_script(f"""
+        from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+        model = GPT2LMHeadModel(GPT2Config(vocab_size=4096, n_positions=32, n_embd=16, n_layer=1, n_head=2))
+        rows = [{{"input_ids": row, "labels": row}} for row in torch.randint(64, (64, 32))]
+        arguments = TrainingArguments("out", per_device_train_batch_size=2, per_device_eval_batch_size={batch},
+                                      use_cpu=True, eval_strategy="steps", eval_steps=8, report_to=[])
+        Trainer(model, arguments, train_dataset=rows, eval_dataset=rows, compute_metrics={metrics}).train()
+    """)
+    answer = memory(command)
+    [found] = answer["findings"]
+    assert found["id"] == "evaluation_peak" and advice in found["suggestion"] and found["score"] > 0.9
+    assert "TrainingArguments" in found["where"][0]["source"]
 
 
 def test_what_only_looks_like_a_fault_is_left_alone():
@@ -242,7 +393,7 @@ model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 extra = torch.empty(2**23 * torch.distributed.get_rank())
 optimizer = sgd()
 while True:
-    learn(optimizer, X[:8], Y[:8])
+    learn(optimizer, X[:8] + len(extra[:0]), Y[:8])
 """
     )
     answer = memory(two_ranks(command), steps=10)

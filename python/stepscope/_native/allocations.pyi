@@ -14,3 +14,12 @@ def profile(glue: object, /) -> None:
 
 def label(part: str, addresses: list[int], /) -> None:
     """Says that these allocations are "parameters", "gradients" or "optimizer_state"."""
+
+def origin(address: int, /) -> tuple[int, int]:
+    """The stack that made an allocation, and its bytes; zeros if it is not known."""
+
+def batch(loader: int, /) -> None:
+    """Tells `profile` that a loader gave a batch."""
+
+def exit_without_destructors() -> None:
+    """When this process exits, the destructors of the libraries that are loaded by now do not run."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import os
 import time
 import weakref
+from collections import Counter
 
 from stepscope import _native
 from stepscope._native import allocations
 from stepscope._recorder import memory_holders
 from stepscope._recorder.memory_device import Device
 from stepscope._recorder.memory_evaluation import Evaluation
+from stepscope._recorder.memory_touches import Touches
 from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
+
+SMALLEST_FOLLOWED_BYTES, SMALLEST_FOLLOWED_PART = 1 << 20, 1 / 50
+MOST_SEARCHES = 20  # of the source
+MOST_SITES = 10  # of one holder
 
 
 def install(patcher: Patcher, _notes: Notes) -> None:
@@ -43,11 +48,16 @@ class Memory:
         self._device: Device | None = None
         self._is_forked_from_device = False
         self._evaluation = Evaluation(torch, self._allocated, write)
+        self._touches = Touches(torch, patcher)
+        self._holders: dict[str, dict[str, int]] | None = None  # at the last census
+        self._followed: dict[str, dict[str, object]] = {}
+        self._searched: set[str] = set()
         self._inexact = allocations.start(True, 0)
         self._surveyed_step = -1
         self._describe()
         patcher.patch(torch, "optim.Optimizer.__init__", "observe", self._optimizer_built)
         patcher.patch(torch, "utils.data.DataLoader._get_iterator", "observe", self._iterator_made)
+        patcher.patch(torch, "utils.data.dataloader._BaseDataLoaderIter.__next__", "observe", self._batch_made)
         after_fork(self._forked)
 
     def _describe(self) -> None:
@@ -68,6 +78,10 @@ class Memory:
     def _iterator_made(self, iterator: object, _args: object, _kwargs: object) -> None:
         self._iterators[id(iterator)] = iterator
 
+    def _batch_made(self, _batch: object, args: tuple[Any, ...], _kwargs: object) -> None:
+        self._touches.end_round(ends_step=False)
+        allocations.batch(_native.loader_of(args[0]))
+
     def worker_pids(self) -> list[int]:
         return [worker.pid for iterator in self._iterators.values() for worker in getattr(iterator, "_workers", ())]
 
@@ -84,23 +98,23 @@ class Memory:
             allocations.start(False, 0)
             self._describe()
 
+    def _is_measured(self, storage: Any) -> bool:
+        return storage is not None and storage.device.type == (self._device.type if self._device else "cpu")
+
     def _storages(self, tensors: Iterable[Any]) -> dict[int, int]:
-        """Bytes by address, on the device that is being measured. A sharded tensor counts as this rank's shard."""
-        storages = {}
-        wanted = self._device.type if self._device else "cpu"
-        for tensor in tensors:
-            with contextlib.suppress(RuntimeError, ValueError, NotImplementedError):  # sparse, lazy or fake
-                local = getattr(tensor, "_local_tensor", tensor)
-                if local.device.type == wanted:
-                    storage = local.untyped_storage()
-                    storages[storage.data_ptr()] = storage.nbytes()
-        return storages
+        """Bytes by address."""
+        storages = filter(self._is_measured, map(memory_holders.storage_of, tensors))
+        return {storage.data_ptr(): storage.nbytes() for storage in storages}
+
+    def _trained(self) -> list[Any]:
+        groups = [group for optimizer in self._optimizers.values() for group in optimizer.param_groups]
+        return [parameter for group in groups for parameter in group["params"]]
 
     def weigh(self) -> tuple[int, int, int, int]:
         """The bytes of parameters, gradients and optimizer state, and of the gradients that clearing would free."""
         optimizers = list(self._optimizers.values())
         parameters = [parameter for module in self._modules.values() for parameter in module.parameters()]
-        parameters += [p for optimizer in optimizers for group in optimizer.param_groups for p in group["params"]]
+        parameters += self._trained()
         parameters = list({id(parameter): parameter for parameter in parameters}.values())
         if not self._device and not self._is_forked_from_device:
             self._find_device(parameters)
@@ -116,17 +130,20 @@ class Memory:
         own = self._storages(gradient for gradient in gradients if gradient._base is None)
         return weights[0], weights[1], weights[2], sum(own.values())
 
-    def before_forward(self, frame: FrameType | None) -> bool:
-        """`frame` is that of the outermost module call, or of a compiled graph's caller. Says if gradients are on."""
+    def before_forward(self, frame: FrameType | None) -> tuple[bool, bool, bool, bool]:
+        """`frame` is that of the outermost module call, or of a compiled graph's caller."""
         is_module_call = frame is not None and frame.f_code.co_name == "_wrapped_call_impl"
         module = memory_holders.variables_of(frame).get("self") if frame and is_module_call else None
         if module is not None:
             self._modules[id(module)] = module
-        self._evaluation.before_forward(module)
-        return bool(self._torch.is_grad_enabled())
+        return self._evaluation.before_forward(module)
+
+    def has_left_eval_mode(self) -> bool:
+        return self._evaluation.has_ended()
 
     def after_forward(self) -> None:
         self._evaluation.after_forward()
+        self._touches.end_round(ends_step=False)
 
     def before_backward(self, steps: int) -> None:
         self._evaluation.before_backward()
@@ -134,9 +151,59 @@ class Memory:
             self._surveyed_step = steps
             write("memory_forward_lines", {"sites": self._device.sites(write)})
 
+    def after_step(self) -> None:
+        touches = self._touches
+        if not self._followed:
+            return
+        touches.end_round(ends_step=True)
+        self._followed = {name: self._followed[name] for name in touches.untouched}
+        facts = {"steps": touches.steps, "failure": touches.failure, "holders": list(self._followed.values())}
+        write("memory_untouched", {**facts, "sees_every_reader": touches.sees_every_reader()})
+
     def take_census(self, step: int) -> None:
-        facts: dict[str, object] = {"id": step, "collects": gc.isenabled()}
-        facts["holders"] = memory_holders.find(self._torch)
+        census = memory_holders.Census(self._torch, self._trained()).walk_script()
+        holders = census.largest()
+        facts: dict[str, object] = {"id": step, "collects": gc.isenabled(), "holders": holders}
         if self._device:
             facts.update(sites=self._device.sites(write), room=self._device.room())
         write("memory_holders", facts)
+        if self._holders is None:
+            self._follow_large_holders(census)
+        else:
+            self._note_storing_lines(self._holders, holders)
+        self._holders = holders
+
+    def _note_storing_lines(self, before: dict[str, dict[str, int]], after: dict[str, dict[str, int]]) -> None:
+        for name in sorted(before.keys() & after.keys() - self._searched):
+            has_grown = any(after[name][measure] > before[name][measure] for measure in ("count", "nodes"))
+            if has_grown and len(self._searched) < MOST_SEARCHES:
+                self._searched.add(name)
+                for file, line in memory_holders.storing_lines(name):
+                    write("memory_store", {"id": f"{name}:{file}:{line}", "holder": name, "file": file, "line": line})
+
+    def _follow_large_holders(self, census: memory_holders.Census) -> None:
+        """A dataset is read a part at a time, and perhaps by other processes, so it is in use in any case."""
+        in_use = [*census.datasets, *self._optimizers.values()]
+        if not self._touches.sees_every_reader():
+            in_use += [[*module.parameters(), *module.buffers()] for module in self._modules.values()]
+        used = memory_holders.Census(self._torch).walk(("", each) for each in in_use).storages.values()
+        skipped = census.shared_with_numpy | {storage.data_ptr() for held in used for storage in held}
+        skipped |= self._storages(p.grad for p in self._trained() if p.is_leaf and p.grad is not None).keys()
+        smallest = max(SMALLEST_FOLLOWED_BYTES, SMALLEST_FOLLOWED_PART * self._allocated())
+        followed = {}
+        for name, held in census.storages.items():
+            own = [storage for storage in held if self._is_measured(storage) and storage.data_ptr() not in skipped]
+            size = sum(storage.nbytes() for storage in own)
+            if size >= smallest:
+                followed[name] = own
+                self._followed[name] = {"name": name, "bytes": size, "is_checkpoint": name in census.checkpoints}
+                self._followed[name]["sites"] = self._sites({storage.data_ptr() for storage in own})
+        self._touches.follow(followed)
+
+    def _sites(self, addresses: set[int]) -> list[dict[str, object]]:
+        if self._device:
+            return self._device.sites(write, addresses)
+        sizes: Counter[int] = Counter()
+        for frame, size in map(allocations.origin, addresses):
+            sizes[frame] += size
+        return [{"frame": frame, "bytes": size} for frame, size in sizes.most_common(MOST_SITES)]

@@ -10,7 +10,7 @@ from stepscope._recorder.devices import BACKENDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
     from typing import Any
 
 MOST_SITES = 100
@@ -73,12 +73,14 @@ class Device:
         segments = [part for part in self._backend.memory_snapshot() if part["device"] == self._device.index]
         return [block for part in segments for block in part["blocks"] if block["state"] == "active_allocated"]
 
-    def sites(self, write: Callable[[str, dict[str, object]], None]) -> list[dict[str, object]]:
+    def sites(
+        self, write: Callable[[str, dict[str, object]], None], addresses: Container[int] | None = None
+    ) -> list[dict[str, object]]:
         """The live blocks, by the user's innermost line. Each line also becomes a fact, so that its text is kept."""
         lines: dict[tuple[str, int, str], list[int]] = {}
         for block in self._blocks():
             frame = next((frame for frame in block.get("frames", ()) if is_user_file(frame["filename"])), None)
-            if frame is not None:
+            if frame is not None and (addresses is None or block.get("address") in addresses):
                 lines.setdefault((frame["filename"], frame["line"], frame["name"]), []).append(block["size"])
         sites: list[dict[str, object]] = []
         for (file, line, function), sizes in sorted(lines.items(), key=lambda item: -sum(item[1]))[:MOST_SITES]:

@@ -25,14 +25,26 @@ class Evaluation:
         self._module: Callable[[], Any] | None = None
         self._passes = self._bytes = self._stack = 0
         self._proven = False
+        self._resting: Callable[[], Any] = type(None)
 
-    def before_forward(self, module: Any) -> None:
-        if module is None or self._proven or not self._torch.is_grad_enabled():
-            return
-        if module.training:
+    def before_forward(self, module: Any) -> tuple[bool, bool, bool, bool]:
+        """Whether gradients are on, it is a model and not just a loss, it is in training mode, and it ever trained."""
+        gradients = self._torch.is_grad_enabled()
+        if module is None:  # a compiled graph
+            return gradients, True, gradients, False
+        is_model = next(module.parameters(), None) is not None
+        if gradients and module.training:
             self._trained[id(module)] = module
-        else:
+        elif gradients and not self._proven:
             self._began = module, self._nodes_built(), self._allocated()
+        if is_model and not module.training:
+            self._resting = weakref.ref(module)
+        return gradients, is_model, module.training, id(module) in self._trained
+
+    def has_ended(self) -> bool:
+        """Whether the last model that ran in eval mode has left it since."""
+        module, self._resting = self._resting(), type(None)
+        return bool(getattr(module, "training", False))
 
     def after_forward(self) -> None:
         if self._began is None:

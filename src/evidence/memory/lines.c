@@ -7,6 +7,8 @@
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
 
+enum { FEWEST_WATCHED_STEPS = 3 };
+
 static bool place_of_site(const sc_evidence *evidence, const sc_process *process, const sc_memory_site *site,
                           sc_place *out) {
     if (!site->file)
@@ -103,9 +105,9 @@ static void find_growing_holders(sc_arena *arena, sc_memory_rank *rank, const ce
         if (!has_grown(&first, &middle) || !has_grown(&middle, last))
             continue;
         bool graph_grew_before = first.name && middle.nodes > first.nodes;
-        *SC_PUSH(arena, &rank->growing_holders) =
-            (sc_memory_holder){last->name, (last->count - middle.count) / steps, (last->bytes - middle.bytes) / steps,
-                               graph_grew_before ? (last->nodes - middle.nodes) / steps : 0};
+        *SC_PUSH(arena, &rank->growing_holders) = (sc_memory_holder){
+            last->name, (last->count - middle.count) / steps, (last->bytes - middle.bytes) / steps,
+            graph_grew_before ? (last->nodes - middle.nodes) / steps : 0, (last->viewed - middle.viewed) / steps};
     }
     SC_SORT(&rank->growing_holders, fastest_first);
 }
@@ -132,4 +134,45 @@ void sc_memory_compare_censuses(const sc_evidence *evidence, sc_memory_rank *ran
         line->count /= steps;
     }
     find_growing_holders(evidence->arena, rank, taken, steps);
+}
+
+sc_places sc_memory_storing_lines(const sc_evidence *evidence, const sc_process *process, const char *holder) {
+    sc_places places = {0};
+    SC_EACH (store, &process->facts.memory_stores) {
+        sc_memory_site site = {.file = store->noted.file, .line = store->noted.line, .function = store->noted.function};
+        sc_place place;
+        if (sc_equal(store->holder, holder) && place_of_site(evidence, process, &site, &place))
+            *SC_PUSH(evidence->arena, &places) = place;
+    }
+    return places;
+}
+
+static int most_unused_first(const void *a, const void *b) {
+    const sc_memory_unused *left = a, *right = b;
+    return left->bytes != right->bytes ? SC_ORDER(right->bytes, left->bytes) : strcmp(left->name, right->name);
+}
+
+/* What is still growing is a leak. Threads, workers and compiled kernels read data and weights, but no checkpoint. */
+void sc_memory_find_unused(const sc_evidence *evidence, sc_memory_rank *rank) {
+    const sc_memory_untouched_fact *seen = &rank->process->facts.memory_untouched;
+    rank->unused_steps = seen->steps;
+    SC_EACH (holder, &seen->holders) {
+        bool grows = false;
+        SC_EACH (growing, &rank->growing_holders)
+            grows |= sc_equal(growing->name, holder->name);
+        if (grows)
+            continue;
+        const char *unknown =
+            seen->failure ? seen->failure
+            : !seen->sees_every_reader && !holder->is_checkpoint
+                ? sc_format(evidence->arena, "workers, threads or compiled code may read `%s`", holder->name)
+            : seen->steps < FEWEST_WATCHED_STEPS ? "too few steps were watched"
+                                                 : NULL;
+        if (unknown)
+            rank->unused_unknown = unknown;
+        else
+            *SC_PUSH(evidence->arena, &rank->unused) = (sc_memory_unused){
+                holder->name, holder->bytes, sc_memory_lines_of(evidence, rank->process, &holder->sites)};
+    }
+    SC_SORT(&rank->unused, most_unused_first);
 }

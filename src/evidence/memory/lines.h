@@ -15,4 +15,10 @@ sc_memory_lines sc_memory_lines_beyond(sc_arena *arena, const sc_memory_lines *m
 /* Compares the rank's last census with an earlier one, to set its growing lines and holders, and its room. */
 void sc_memory_compare_censuses(const sc_evidence *evidence, sc_memory_rank *rank);
 
+/* Sets the rank's unused holders, once its growing ones are known. */
+void sc_memory_find_unused(const sc_evidence *evidence, sc_memory_rank *rank);
+
+/* The lines that add to a growing holder. */
+sc_places sc_memory_storing_lines(const sc_evidence *evidence, const sc_process *process, const char *holder);
+
 #endif

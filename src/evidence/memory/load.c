@@ -45,10 +45,47 @@ static void load_steps(const sc_memory_profile *run, sc_memory_rank *rank) {
     }
 }
 
+static bool is_called_from(const sc_process *process, uint32_t frame, uint32_t caller) {
+    while (frame && frame != caller)
+        frame = process->frames.items[frame].caller;
+    return frame;
+}
+
+/* The outermost line of the user's that training does not also run under. */
+static uint32_t starting_call(const sc_process *process, uint32_t evaluation, uint32_t training) {
+    const sc_frame *frames = process->frames.items;
+    if (evaluation >= process->frames.count || training >= process->frames.count)
+        return 0;
+    uint32_t call = evaluation;
+    for (uint32_t at = frames[evaluation].user; at && !is_called_from(process, training, at);
+         at = frames[frames[at].caller].user)
+        call = at;
+    return call;
+}
+
+static void load_evaluation_peak(const sc_memory_profile *run, sc_memory_rank *rank) {
+    const sc_facts *facts = &rank->process->facts;
+    const sc_memory_evaluation_peak_fact *seen = &facts->memory_evaluation_peak;
+    if (!seen->noted.seen)
+        return;
+    rank->evaluation_peak = (sc_memory_evaluation_peak){
+        .makes_peak = (seen->has_failed && run->ran_out) ||
+                      seen->high_bytes >= fmax(rank->indicators[SC_MAXIMUM_PEAK], facts->memory_peak.bytes),
+        .bytes = seen->high_bytes - seen->start_bytes,
+        .gathered_bytes = seen->gathered_bytes,
+        .other_peak = seen->other_high_bytes,
+        .has_gradients = seen->has_gradients,
+        .frame = starting_call(rank->process, seen->noted.frame, seen->training_frame),
+    };
+    SC_EACH (loader, &facts->loaders)
+        if (loader->id == seen->loader)
+            rank->evaluation_peak.loader = loader;
+}
+
 /* Counters do not say what was alive at the peak. Each part is given its own size, as far as the peak has room. */
 static void estimate_parts(sc_memory_rank *rank, const sc_memory_latest_fact *latest) {
     static const sc_memory_part surest_first[] = {SC_MEMORY_PARAMETERS, SC_MEMORY_OPTIMIZER_STATE, SC_MEMORY_HELD_OVER,
-                                                  SC_MEMORY_ACTIVATIONS, SC_MEMORY_GRADIENTS};
+                                                  SC_MEMORY_EVALUATION, SC_MEMORY_ACTIVATIONS,     SC_MEMORY_GRADIENTS};
     double *parts = rank->parts, left = fmax(0, rank->indicators[SC_MAXIMUM_PEAK]);
     parts[SC_MEMORY_PARAMETERS] = known(latest->parameters);
     parts[SC_MEMORY_OPTIMIZER_STATE] = known(latest->optimizer_state);
@@ -56,6 +93,10 @@ static void estimate_parts(sc_memory_rank *rank, const sc_memory_latest_fact *la
     parts[SC_MEMORY_ACTIVATIONS] = rank->indicators[SC_LARGEST_FORWARD_INCREASE];
     if (!rank->steps.count && sc_equal(rank->latest_boundary, "after_forward"))
         parts[SC_MEMORY_ACTIVATIONS] = rank->latest.peak - rank->after_input.allocated;
+    if (rank->evaluation_peak.makes_peak) {
+        parts[SC_MEMORY_EVALUATION] = rank->evaluation_peak.bytes;
+        parts[SC_MEMORY_ACTIVATIONS] = 0;
+    }
     for (size_t i = 0; i < SC_COUNT(surest_first); i++) {
         parts[surest_first[i]] = fmin(left, fmax(0, parts[surest_first[i]]));
         left -= parts[surest_first[i]];
@@ -114,9 +155,11 @@ static void load_rank(const sc_evidence *evidence, const sc_memory_profile *run,
         rank->recorder_growth = SMALLEST_DEVICE_BLOCK_BYTES * sc_evidence_per_step(evidence, SC_TALLY_BACKWARDS);
     load_steps(run, rank);
     sc_memory_rank_indicate(rank);
+    load_evaluation_peak(run, rank);
     load_peak(evidence, run, rank);
     load_settings(evidence, rank);
     sc_memory_compare_censuses(evidence, rank);
+    sc_memory_find_unused(evidence, rank);
 }
 
 static int by_rank(const void *a, const void *b) {

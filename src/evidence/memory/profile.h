@@ -49,6 +49,24 @@ typedef struct {
     sc_places where;
 } sc_memory_evaluation;
 
+/* The evaluation in which memory rose highest. */
+typedef struct {
+    bool makes_peak;       /* or is what the run died in */
+    double bytes;          /* that it added */
+    double gathered_bytes; /* of those, left by its earlier batches */
+    double other_peak;     /* outside evaluation */
+    bool has_gradients;
+    const sc_loader_fact *loader; /* may be NULL */
+    uint32_t frame;               /* the call that starts it */
+} sc_memory_evaluation_peak;
+
+/* A holder of tensors that no operator was given. */
+typedef struct {
+    const char *name;
+    double bytes;
+    sc_memory_lines lines;
+} sc_memory_unused;
+
 typedef struct {
     int rank;
     const sc_process *process;
@@ -72,6 +90,10 @@ typedef struct {
     sc_places optimizer_at, loader_at, refused_at;
     double refused_bytes; /* an allocation that failed */
     sc_memory_evaluation evaluation;
+    sc_memory_evaluation_peak evaluation_peak;
+    SC_VECTOR(sc_memory_unused) unused; /* largest first */
+    int64_t unused_steps;               /* for which they were watched */
+    const char *unused_unknown;         /* why a large holder could not be judged; may be NULL */
 } sc_memory_rank;
 
 typedef struct {

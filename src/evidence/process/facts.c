@@ -173,8 +173,8 @@ static const sc_field bad_marker_fields[] = {{SC_FIELD_AS("samples", sc_text_fac
 static const sc_field unread_tensor_fields[] = {{SC_FIELD_AS("name", sc_text_fact, text), .text = ""}, {0}};
 static const sc_field gpu_fault_fields[] = {{SC_FIELD_AS("why", sc_text_fact, text)}, {0}};
 
-const char *const sc_memory_part_names[] = {"parameters",  "gradients", "optimizer_state", "activations",
-                                            "temporaries", "held_over", "other",           NULL};
+const char *const sc_memory_part_names[] = {"parameters", "gradients",  "optimizer_state", "activations", "temporaries",
+                                            "held_over",  "evaluation", "other",           NULL};
 
 static const sc_field reading_fields[] = {
     {SC_FIELD(sc_memory_reading, allocated)},
@@ -197,6 +197,7 @@ static const sc_field holder_fields[] = {
     {SC_FIELD(sc_memory_holder, count), SC_OR(0)},
     {SC_FIELD(sc_memory_holder, bytes), SC_OR(0)},
     {SC_FIELD(sc_memory_holder, nodes), SC_OR(0)},
+    {SC_FIELD(sc_memory_holder, viewed)},
     {0},
 };
 static const sc_field memory_setup_fields[] = {
@@ -246,6 +247,32 @@ static const sc_field memory_evaluation_fields[] = {
     {SC_FIELD(sc_memory_evaluation_fact, module), .text = "?"},
     {SC_FIELD(sc_memory_evaluation_fact, proven)},
     {SC_FIELD(sc_memory_evaluation_fact, was_trained)},
+    {0},
+};
+static const sc_field memory_evaluation_peak_fields[] = {
+    {SC_FIELD(sc_memory_evaluation_peak_fact, start_bytes)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, high_bytes)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, gathered_bytes)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, other_high_bytes)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, has_gradients)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, has_failed)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, loader)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, training_frame)},
+    {0},
+};
+static const sc_field memory_store_fields[] = {{SC_FIELD(sc_memory_store_fact, holder)}, {0}};
+static const sc_field untouched_fields[] = {
+    {SC_FIELD(sc_memory_untouched, name), .text = "?"},
+    {SC_FIELD(sc_memory_untouched, bytes), SC_OR(0)},
+    {SC_FIELD(sc_memory_untouched, is_checkpoint)},
+    {SC_LIST("sites", sc_memory_untouched, sites, site_fields)},
+    {0},
+};
+static const sc_field memory_untouched_fields[] = {
+    {SC_FIELD(sc_memory_untouched_fact, steps)},
+    {SC_FIELD(sc_memory_untouched_fact, failure)},
+    {SC_FIELD(sc_memory_untouched_fact, sees_every_reader)},
+    {SC_LIST("holders", sc_memory_untouched_fact, holders, untouched_fields)},
     {0},
 };
 
@@ -358,6 +385,9 @@ static const topic topics[] = {
     {LIST("memory_holders", memory_holders), memory_holders_fields, finish_holders},
     {ONE(memory_refused), memory_refused_fields},
     {ONE(memory_evaluation), memory_evaluation_fields},
+    {ONE(memory_evaluation_peak), memory_evaluation_peak_fields},
+    {LIST("memory_store", memory_stores), memory_store_fields},
+    {ONE(memory_untouched), memory_untouched_fields},
 };
 
 void sc_facts_init(sc_facts *facts) {

@@ -238,6 +238,7 @@ typedef enum {
     SC_MEMORY_ACTIVATIONS,
     SC_MEMORY_TEMPORARIES,
     SC_MEMORY_HELD_OVER,
+    SC_MEMORY_EVALUATION,
     SC_MEMORY_OTHER,
     SC_MEMORY_PART_COUNT
 } sc_memory_part;
@@ -263,6 +264,7 @@ typedef SC_VECTOR(sc_memory_site) sc_memory_sites;
 typedef struct {
     const char *name;
     double count, bytes, nodes; /* or 0 */
+    double viewed;              /* the part of the bytes that its views show */
 } sc_memory_holder;
 
 typedef SC_VECTOR(sc_memory_holder) sc_memory_holders;
@@ -326,6 +328,39 @@ typedef struct {
     bool proven, was_trained;
 } sc_memory_evaluation_fact;
 
+/* The evaluation in which memory rose highest. It was noted at its first pass. */
+typedef struct {
+    sc_fact noted;
+    double start_bytes, high_bytes;
+    double gathered_bytes;   /* left by its batches */
+    double other_high_bytes; /* the most at any other time */
+    bool has_gradients, has_failed;
+    int64_t loader;
+    unsigned training_frame;
+} sc_memory_evaluation_peak_fact;
+
+/* A line that adds to a holder. */
+typedef struct {
+    sc_fact noted;
+    const char *holder;
+} sc_memory_store_fact;
+
+typedef struct {
+    const char *name; /* or "?" */
+    double bytes;     /* or 0 */
+    bool is_checkpoint;
+    sc_memory_sites sites;
+} sc_memory_untouched;
+
+/* The large holders that no operator was seen to touch. */
+typedef struct {
+    sc_fact noted;
+    int64_t steps;
+    const char *failure; /* why they could not be watched to the end */
+    bool sees_every_reader;
+    SC_VECTOR(sc_memory_untouched) holders;
+} sc_memory_untouched_fact;
+
 /* ---- All of a process's facts ---- */
 
 /* A later fact replaces an earlier one on its topic or, in a list, the one with the same "id". */
@@ -383,6 +418,9 @@ typedef struct {
     SC_VECTOR(sc_memory_holders_fact) memory_holders;
     sc_memory_refused_fact memory_refused;
     sc_memory_evaluation_fact memory_evaluation;
+    sc_memory_evaluation_peak_fact memory_evaluation_peak;
+    SC_VECTOR(sc_memory_store_fact) memory_stores;
+    sc_memory_untouched_fact memory_untouched;
 
     SC_VECTOR(sc_fact) with_lines; /* every fact that named a file and a line, whatever its topic */
 } sc_facts;

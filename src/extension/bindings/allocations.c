@@ -107,7 +107,41 @@ SC_BINDING(label) {
     Py_RETURN_NONE;
 }
 
+SC_BINDING(origin) {
+    uintptr_t address = (uintptr_t)sc_py_take_int(Py_NewRef(args));
+    const sc_allocation *found = sc_allocation_find(sc_tap_lock(), address);
+    sc_allocation made = found ? *found : (sc_allocation){0};
+    sc_tap_unlock();
+    return Py_BuildValue("(IL)", sc_stacks_write(made.stack), (long long)made.bytes);
+}
+
+SC_BINDING(batch) {
+    sc_allocations_batch((unsigned)sc_py_take_int(Py_NewRef(args)));
+    Py_RETURN_NONE;
+}
+
+#ifdef __GLIBC__
+static void exit_now(int status, void *unused) {
+    fflush(NULL);
+    _exit(status);
+}
+#endif
+
+SC_BINDING(exit_without_destructors) {
+#ifdef __GLIBC__
+    on_exit(exit_now, NULL);
+#endif
+    Py_RETURN_NONE;
+}
+
 PyMethodDef sc_allocations_methods[] = {
-    SC_METHOD(start, METH_VARARGS), SC_METHOD(snapshot, METH_NOARGS), SC_METHOD(counters, METH_NOARGS),
-    SC_METHOD(profile, METH_O),     SC_METHOD(label, METH_VARARGS),   {0},
+    SC_METHOD(start, METH_VARARGS),
+    SC_METHOD(snapshot, METH_NOARGS),
+    SC_METHOD(counters, METH_NOARGS),
+    SC_METHOD(profile, METH_O),
+    SC_METHOD(label, METH_VARARGS),
+    SC_METHOD(origin, METH_O),
+    SC_METHOD(batch, METH_O),
+    SC_METHOD(exit_without_destructors, METH_NOARGS),
+    {0},
 };

@@ -5,6 +5,7 @@
  *   memory_peak    what was alive at the peak, by part and by stack
  *   memory_census  everything alive at the end of a few steps, and who holds it; a leak is the difference of two
  *   memory_refused an allocation that failed
+ *   memory_evaluation_peak  the evaluation in which memory rose highest
  *
  * The first step is closed only in hindsight, when the second may be under way. So readings gather in `open`, move to
  * `ended` when an optimizer has stepped, and only `ended` is written when the recorder closes a step. */
@@ -15,6 +16,7 @@
 #include "extension/stacks.h"
 #include "platform/host_memory.h"
 #include "platform/machine.h"
+#include "recorder/allocations/evaluations.h"
 #include "recorder/allocations/sites.h"
 #include "recorder/allocations/tap.h"
 
@@ -44,11 +46,16 @@ static struct {
     weights weighed;
     step_readings open, ended;
     uint64_t step_began; /* the last serial of the last closed step */
+    sc_evaluations evaluations;
+    bool in_framework_evaluation, in_rollout;
+    long long device_peak;
+    unsigned loader, trained_loader; /* that gave the latest batch, and the latest before a backward pass */
+    uint32_t training_stack;
 } state;
 
 /* Whether the glue answered with four numbers. */
-static bool ask_four(const char *method, long long *a, long long *b, long long *c, long long *d) {
-    PyObject *answer = sc_glue_ask_method(state.glue, method, PyTuple_New(0));
+static bool ask_four(const char *method, PyObject *args, long long *a, long long *b, long long *c, long long *d) {
+    PyObject *answer = sc_glue_ask_method(state.glue, method, args);
     bool answered = answer && PyTuple_Check(answer) && PyArg_ParseTuple(answer, "LLLL", a, b, c, d);
     Py_XDECREF(answer);
     PyErr_Clear();
@@ -63,7 +70,7 @@ static sc_allocation_table read_table(void) {
 
 static reading take_reading(void) {
     reading now = {true};
-    if (ask_four("read_device", &now.allocated, &now.reserved, &now.peak, &now.used)) {
+    if (ask_four("read_device", PyTuple_New(0), &now.allocated, &now.reserved, &now.peak, &now.used)) {
         state.on_device = true;
         return now;
     }
@@ -74,9 +81,22 @@ static reading take_reading(void) {
                : (reading){true, resident, resident, sc_host_peak_resident_bytes(), sc_host_used_bytes()};
 }
 
+/* A device's counter shows a high only if it is a new peak. */
+static sc_memory_level level_of(reading now) {
+    sc_allocation_table *table = sc_tap_lock();
+    sc_memory_level level = {table->live_bytes, table->recent_peak_bytes, table->serial};
+    table->recent_peak_bytes = table->live_bytes;
+    sc_tap_unlock();
+    if (state.on_device || !sc_allocations_are_exact()) {
+        level = (sc_memory_level){now.allocated, now.peak > state.device_peak ? now.peak : now.allocated};
+        state.device_peak = now.peak;
+    }
+    return level;
+}
+
 static void weigh(void) {
     weights *w = &state.weighed;
-    ask_four("weigh", &w->parameters, &w->gradients, &w->optimizer_state, &w->releasable);
+    ask_four("weigh", PyTuple_New(0), &w->parameters, &w->gradients, &w->optimizer_state, &w->releasable);
 }
 
 static void tag_new_tensors(sc_part part) {
@@ -128,17 +148,42 @@ static void add_site_list(sc_json fact, const sc_allocation_site *sites, size_t 
         sc_json_add_int(parts, sc_part_name(part), totals[part]);
 }
 
+static void tag_evaluation(sc_allocation *allocations, size_t count) {
+    const sc_memory_stretch *worst = sc_evaluations_worst(&state.evaluations);
+    for (sc_allocation *one = allocations; worst && one < allocations + count; one++)
+        if (one->serial > worst->start_serial && one->serial <= worst->last_serial &&
+            (one->tag == SC_PART_ACTIVATIONS || one->tag == SC_PART_OTHER))
+            one->tag = SC_PART_EVALUATION;
+}
+
 static void add_sites(sc_json fact, size_t (*copy)(const sc_allocation_table *, sc_allocation *)) {
     const sc_allocation_table *table = sc_tap_lock();
     size_t room = table->count + table->departed_count + 1;
     sc_allocation *allocations = malloc(room * sizeof *allocations);
     size_t count = allocations ? copy(table, allocations) : 0;
     sc_tap_unlock();
+    tag_evaluation(allocations, count);
     sc_allocation_site *sites = count ? malloc(count * sizeof *sites) : NULL;
     if (sites)
         add_site_list(fact, sites, sc_sites_sum(allocations, count, state.step_began, sites));
     free(sites);
     free(allocations);
+}
+
+static void write_evaluation(void) {
+    const sc_memory_stretch *worst = sc_evaluations_worst(&state.evaluations);
+    if (!worst)
+        return;
+    sc_json fact = sc_output_new_fact("memory_evaluation_peak");
+    sc_json_add_int(fact, "start_bytes", worst->start_bytes);
+    sc_json_add_int(fact, "high_bytes", worst->high_bytes);
+    sc_json_add_int(fact, "gathered_bytes", worst->gathered_bytes);
+    sc_json_add_int(fact, "other_high_bytes", state.evaluations.other_high_bytes);
+    sc_json_add_bool(fact, "has_gradients", worst->has_gradients);
+    sc_json_add_bool(fact, "has_failed", worst->has_failed);
+    sc_json_add_int(fact, "loader", worst->loader == state.trained_loader ? 0 : worst->loader);
+    sc_json_add_int(fact, "training_frame", sc_stacks_write(state.training_stack));
+    finish_fact(fact, worst->stack);
 }
 
 static void on_alarm(int64_t bytes, uint32_t stack, bool failed);
@@ -162,6 +207,10 @@ static void on_alarm(int64_t bytes, uint32_t stack, bool failed) {
     PyGILState_STATE gil = PyGILState_Ensure();
     sc_py_raised raised = sc_py_put_aside();
     sc_tap_set_alarm(on_alarm, INT64_MAX);
+    if (!state.on_device && (state.in_forward || state.in_framework_evaluation)) {
+        sc_evaluations_pass(&state.evaluations, level_of((reading){0}));
+        write_evaluation();
+    }
     write_peak();
     if (failed) {
         sc_json fact = sc_output_new_fact("memory_refused");
@@ -216,13 +265,77 @@ static void write_census(int64_t step) {
     Py_XDECREF(sc_glue_ask_method(state.glue, "take_census", Py_BuildValue("(L)", (long long)step)));
 }
 
+/* ---- Evaluation ---- */
+
+static void end_stretch(void) {
+    sc_evaluations *seen = &state.evaluations;
+    if (!seen->is_open)
+        return;
+    seen->open.is_evaluation |= sc_py_take_truth(sc_glue_ask_method(state.glue, "has_left_eval_mode", PyTuple_New(0)));
+    seen->open.is_evaluation &= !state.in_rollout;
+    state.in_rollout = false;
+    sc_evaluations_close(seen, level_of(take_reading()));
+    write_evaluation();
+    write_peak();
+}
+
+typedef struct {
+    long long has_gradients, is_model, in_training_mode, was_trained;
+} forward_pass;
+
+/* A pass from the same line as the stretch's first begins another batch. */
+static void follow_pass(forward_pass pass) {
+    sc_evaluations *seen = &state.evaluations;
+    if (pass.has_gradients && (pass.in_training_mode || !seen->open.has_gradients))
+        end_stretch();
+    if (pass.has_gradients && pass.in_training_mode)
+        return;
+    uint32_t stack = sc_stacks_current(false);
+    if (!seen->is_open)
+        sc_evaluations_open(seen, level_of(take_reading()), stack, pass.has_gradients);
+    if (stack == seen->open.stack) {
+        sc_evaluations_batch(seen, level_of(take_reading()));
+        seen->open.loader = state.loader;
+    }
+    seen->open.is_evaluation |=
+        sc_recorder_phase() == SC_PHASE_EVALUATION || (pass.was_trained && !pass.in_training_mode);
+    state.in_rollout |= sc_recorder_phase() == SC_PHASE_DATA;
+    seen->open.is_evaluation &= !state.in_rollout;
+}
+
+static void before_framework_evaluation(void) {
+    end_stretch();
+    sc_evaluations_open(&state.evaluations, level_of(take_reading()), sc_stacks_current(false), false);
+    state.evaluations.open.is_evaluation = state.in_framework_evaluation = true;
+}
+
+static void after_framework_evaluation(bool has_raised) {
+    reading now = take_reading();
+    state.in_framework_evaluation = false;
+    state.evaluations.open.has_failed = has_raised;
+    sc_evaluations_pass(&state.evaluations, level_of(now));
+    write_latest("after_evaluation", &now);
+    end_stretch();
+}
+
+void sc_allocations_batch(unsigned loader) {
+    state.loader = loader;
+    if (!state.in_framework_evaluation || !sc_recorder_is_timing())
+        return;
+    sc_evaluations_batch(&state.evaluations, level_of(take_reading()));
+    state.evaluations.open.loader = loader;
+}
+
 /* ---- Boundaries ---- */
 
 static void before_forward(void) {
     PyObject *frame = (PyObject *)PyEval_GetFrame();
-    bool trains = sc_py_take_truth(
-        sc_glue_ask_method(state.glue, "before_forward", Py_BuildValue("(O)", frame ? frame : Py_None)));
-    if (trains && !state.after_input.taken && !state.step_began) {
+    forward_pass pass = {0};
+    ask_four("before_forward", Py_BuildValue("(O)", frame ? frame : Py_None), &pass.has_gradients, &pass.is_model,
+             &pass.in_training_mode, &pass.was_trained);
+    if (pass.is_model)
+        follow_pass(pass);
+    if (pass.has_gradients && !state.after_input.taken && !state.step_began) {
         weigh();
         state.after_input = take_reading();
         write_latest("after_input", &state.after_input);
@@ -231,17 +344,25 @@ static void before_forward(void) {
     tag_new_tensors(SC_PART_ACTIVATIONS); /* until the backward pass, so that the loss is one */
 }
 
-static void after_forward(void) {
+static void after_forward(bool has_raised) {
     state.in_forward = false;
     reading now = take_reading();
     Py_XDECREF(sc_glue_ask_method(state.glue, "after_forward", PyTuple_New(0)));
     write_latest("after_forward", &now);
+    sc_evaluations_pass(&state.evaluations, level_of(now));
+    if (state.evaluations.is_open) {
+        state.evaluations.open.has_failed = has_raised;
+        write_evaluation();
+    }
     write_peak();
 }
 
 /* With accumulation, a step has several. The largest is kept. */
 static void before_backward(int64_t steps) {
     reading now = take_reading();
+    state.training_stack = sc_stacks_current(false);
+    state.trained_loader = state.loader;
+    end_stretch();
     Py_XDECREF(sc_glue_ask_method(state.glue, "before_backward", Py_BuildValue("(L)", (long long)steps)));
     if (!state.open.after_forward.taken) {
         weigh();
@@ -272,6 +393,8 @@ static void after_optimizer(void) {
     *open = (step_readings){0};
     weigh();
     ended->after_optimizer = take_reading();
+    sc_evaluations_pass(&state.evaluations, level_of(ended->after_optimizer));
+    write_evaluation();
     ended->gradients = state.weighed.releasable;
     ended->heap = sc_host_heap_bytes();
     ended->last_serial = read_table().serial;
@@ -284,6 +407,7 @@ static void after_step(int64_t steps) {
     if (!state.ended.after_optimizer.taken) /* a marker or a backward pass has ended it */
         after_optimizer();
     write_step(steps - 1, &state.ended);
+    Py_XDECREF(sc_glue_ask_method(state.glue, "after_step", PyTuple_New(0)));
     if (is_census_due(steps))
         write_census(steps - 1);
     state.step_began = state.ended.last_serial;
@@ -291,12 +415,16 @@ static void after_step(int64_t steps) {
 }
 
 static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
-    bool begins = event == SC_EVENT_SPAN_BEGINS;
+    bool begins = event == SC_EVENT_SPAN_BEGINS, has_raised = PyErr_Occurred();
     sc_py_raised raised = sc_py_put_aside();
     if (event == SC_EVENT_STEP_ENDED)
         after_step(steps);
     else if (kind == SC_SPAN_FORWARD)
-        begins ? before_forward() : after_forward();
+        begins ? before_forward() : after_forward(has_raised);
+    else if (kind == SC_SPAN_EVALUATION)
+        begins ? before_framework_evaluation() : after_framework_evaluation(has_raised);
+    else if (kind == SC_SPAN_SAVE && begins && !state.in_framework_evaluation)
+        end_stretch();
     else if (kind == SC_SPAN_BACKWARD)
         begins ? before_backward(steps) : after_backward();
     else if (kind == SC_SPAN_OPTIMIZER)

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { MOST_PLACES = 5, FEWEST_STEPS = 7, FEWEST_STEPS_AFTER_RUNNING_OUT = 4 };
+enum { FEWEST_STEPS = 7, FEWEST_STEPS_AFTER_RUNNING_OUT = 4 };
 static const double smallest_line_part = 0.05;
 
 bool sc_memory_can_show_growth(const sc_memory_profile *run, const sc_memory_rank *rank) {
@@ -26,7 +26,7 @@ void sc_memory_blame(const sc_case *c, sc_finding *f, const sc_memory_lines *lin
         if (part != SC_MEMORY_PART_COUNT && line->part != SC_MEMORY_PART_COUNT && line->part != part)
             continue;
         largest = fmax(largest, line->bytes);
-        if (f->where.count < MOST_PLACES && line->bytes >= smallest_line_part * largest)
-            *SC_PUSH(c->arena, &f->where) = line->place;
+        if (line->bytes >= smallest_line_part * largest)
+            sc_finding_add_place(f, &line->place);
     }
 }

@@ -62,10 +62,16 @@ static void conclude(sc_memory_diagnosis *d, bool growth_was_checked) {
 static bool find(sc_memory_diagnosis *d) {
     const sc_memory_profile *run = d->run;
     bool shows_growth = false;
-    SC_EACH (rank, &run->ranks)
+    bool has_unused = false;
+    const char *unused_unknown = NULL;
+    SC_EACH (rank, &run->ranks) {
         shows_growth |= sc_memory_can_show_growth(run, rank);
-    sc_case c = {run->arena, SC_HAS_MEMORY, .ranks = run->ranks.count, .memory = run};
+        has_unused |= rank->unused.count > 0;
+        unused_unknown = unused_unknown ? unused_unknown : rank->unused_unknown;
+    }
+    sc_case c = {run->arena, SC_HAS_MEMORY, .ranks = run->ranks.count, .evidence = d->evidence, .memory = run};
     sc_case_expect(&c, SC_HAS_MEMORY_TREND, shows_growth, "there were too few steps");
+    sc_case_expect(&c, SC_HAS_TOUCHES, has_unused || !unused_unknown, unused_unknown);
     d->findings = sc_engine_find(&c);
     sc_engine_add_unchecked(&c, &d->limits);
     if (shows_growth && !run->ran_out)

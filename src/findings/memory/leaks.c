@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/memory/lines.h"
 #include "evidence/steps/trend.h"
 #include "findings/memory/blame.h"
 #include "stats/climb.h"
@@ -104,10 +105,22 @@ static bool claim(const sc_case *c, sc_finding *f, leak lost) {
 }
 
 static const char *say_origin(const sc_case *c, sc_finding *f, leak lost) {
-    if (lost.in_tensors)
-        sc_memory_blame(c, f, &sc_case_memory(c)->growing_lines, SC_MEMORY_PART_COUNT);
-    const sc_place *place = f->where.items;
-    return place ? sc_format(c->arena, ", most of it allocated at %s", sc_place_say(c->arena, place)) : "";
+    const sc_memory_lines *lines = &sc_case_memory(c)->growing_lines;
+    if (!lost.in_tensors || !lines->count)
+        return "";
+    sc_memory_blame(c, f, lines, SC_MEMORY_PART_COUNT);
+    return sc_format(c->arena, ", most of it allocated at %s", sc_place_say(c->arena, &lines->items[0].place));
+}
+
+static void blame_stores(const sc_case *c, sc_finding *f, const sc_memory_holder *holder) {
+    const sc_process *process = sc_case_memory(c)->process;
+    sc_places stores = holder && process ? sc_memory_storing_lines(c->evidence, process, holder->name) : (sc_places){0};
+    SC_EACH (place, &stores)
+        sc_finding_add_place(f, place);
+}
+
+static bool holds_views(const sc_memory_holder *holder) {
+    return holder && holder->viewed <= holder->bytes / 2;
 }
 
 static const char *say_growth(const sc_case *c, leak lost) {
@@ -130,6 +143,7 @@ static bool check_retained_graph(const sc_case *c, sc_finding *f) {
     const sc_memory_holder *other = data_holder(c, lost.bytes, 0.5);
     if (other)
         lost.bytes = fmax(0, lost.bytes - other->bytes);
+    blame_stores(c, f, holder);
     const char *origin = say_origin(c, f, (leak){.in_tensors = !other}), *end = project(c, f, lost);
     f->title = "The autograd graphs of past steps are kept";
     f->evidence = sc_format(c->arena, "`%s` holds on to %s more autograd nodes with every step. %s%s.%s", holder->name,
@@ -148,6 +162,11 @@ static bool check_retained_graph(const sc_case *c, sc_finding *f) {
 }
 
 static const char *leak_remedy(const sc_case *c, const sc_memory_holder *holder, leak lost) {
+    if (holds_views(holder))
+        return sc_format(c->arena,
+                         "Give `%s` a copy (`.clone()`, or `.copy()` of an array), so that the base is freed. Bound it "
+                         "too, if it grows for the whole run.",
+                         holder->name);
     if (holder)
         return sc_format(c->arena, "Empty or bound `%s`, or keep a running sum in place of every value.", holder->name);
     if (sc_case_memory(c)->collector_is_off)
@@ -164,15 +183,23 @@ static bool check_memory_leak(const sc_case *c, sc_finding *f) {
     const sc_memory_holder *holder = data_holder(c, lost.bytes, graph_holder(c) ? 0.5 : 0.2);
     if ((!lost.in_tensors && lost.bytes < smallest_host_leak) || (graph_holder(c) && !holder))
         return false;
+    if (holds_views(holder))
+        blame_stores(c, f, holder);
     const char *origin = say_origin(c, f, lost), *end = project(c, f, lost);
+    blame_stores(c, f, holder);
     const char *held = holder ? sc_format(c->arena, "`%s` holds on to %s more each step.", holder->name,
                                           sc_say_bytes(c->arena, holder->bytes))
                               : "No variable or attribute of yours was seen to hold it.";
+    if (holds_views(holder))
+        held = sc_format(c->arena, "%s It is given views of only %s, but a view keeps its whole base alive.", held,
+                         sc_say_bytes(c->arena, holder->viewed));
     f->title = "Memory grows with every step";
     f->evidence = sc_format(c->arena, "%s%s. %s%s", say_growth(c, lost), origin, held, end);
     sc_json_add_string(f->numbers, "holder", holder ? holder->name : NULL);
     f->suggestion = leak_remedy(c, holder, lost);
-    f->expected_effect = "Memory stays level from step to step.";
+    f->expected_effect = holds_views(holder) ? sc_format(c->arena, "With copies, it grows by %s a step.",
+                                                         sc_say_bytes(c->arena, holder->viewed))
+                                             : "Memory stays level from step to step.";
     return claim(c, f, lost);
 }
 

@@ -3,14 +3,19 @@
 
 #include "base/text.h"
 #include "findings/memory/blame.h"
+#include "findings/steps/blame.h"
 
-enum { MIB = 1 << 20, PASSES_WITHOUT_BACKWARD = 8 };
-static const double large_share = 0.25;
+enum { MIB = 1 << 20, PASSES_WITHOUT_BACKWARD = 8, MOST_UNUSED_HOLDERS = 5 };
+static const double large_share = 0.25, notable_share = 0.10, smallest_notable_bytes = 4 * MIB;
 static const double smallest_stranded_bytes = 256 * MIB, smallest_imbalance = 1.2, smallest_imbalance_bytes = 16 * MIB;
 
 static const char *say_of_peak(const sc_case *c, double bytes) {
     return sc_format(c->arena, "%s, %s of the %s peak", sc_say_bytes(c->arena, bytes),
                      sc_say_share(c->arena, bytes / sc_case_peak(c)), sc_say_bytes(c->arena, sc_case_peak(c)));
+}
+
+static bool is_notable(const sc_case *c, double bytes) {
+    return bytes >= fmax(smallest_notable_bytes, notable_share * sc_case_peak(c));
 }
 
 static bool has_unused_graphs(const sc_case *c) {
@@ -23,17 +28,90 @@ static bool check_grad_in_evaluation(const sc_case *c, sc_finding *f) {
     const sc_memory_evaluation *seen = &sc_case_memory(c)->evaluation;
     if (!has_unused_graphs(c))
         return false;
+    const sc_memory_evaluation_peak *whole = &sc_case_memory(c)->evaluation_peak;
+    bool fills_peak = whole->makes_peak && whole->has_gradients && whole->bytes > seen->bytes;
+    double bytes = fills_peak ? whole->bytes : seen->bytes;
     f->title = "Evaluation builds graphs that are never used";
     f->evidence =
-        sc_format(c->arena, "`%s` ran in eval mode with gradients on, and no backward pass followed. One pass kept %s.",
-                  seen->module, say_of_peak(c, fmax(0, seen->bytes)));
+        sc_format(c->arena, "`%s` ran in eval mode with gradients on, and no backward pass followed. %s kept %s.",
+                  seen->module, fills_peak ? "The evaluation" : "One pass", say_of_peak(c, fmax(0, bytes)));
     sc_json_add_number(f->numbers, "kept_mib", seen->bytes / MIB);
     sc_json_add_int(f->numbers, "passes", seen->passes);
     f->where = seen->where;
     f->suggestion = "Run the evaluation under `torch.no_grad()`; `model.eval()` does not switch gradients off.";
     f->expected_effect = "Each layer's output is freed as soon as the next has run.";
-    return sc_memory_claim(c, f,
-                           (c->memory->ran_out && !seen->proven ? sc_case_peak(c) : seen->bytes) / sc_case_peak(c));
+    return sc_memory_claim(c, f, (c->memory->ran_out && !seen->proven ? sc_case_peak(c) : bytes) / sc_case_peak(c));
+}
+
+/* Where a framework evaluates, its settings stand for a loader that it built, and `fit()` is only context. */
+static void blame_evaluation(const sc_case *c, sc_finding *f, bool batch_matters) {
+    const sc_memory_rank *rank = sc_case_memory(c);
+    const sc_memory_evaluation_peak *seen = &rank->evaluation_peak;
+    if (!rank->process)
+        return;
+    sc_case own = {c->arena, .evidence = c->evidence, .lead = rank->process, .facts = &rank->process->facts};
+    if (seen->loader && batch_matters)
+        sc_finding_blame_fact(&own, f, &seen->loader->noted);
+    sc_finding_blame_fact(&own, f, &(sc_fact){.seen = true, .frame = seen->frame});
+    if (rank->parts_are_exact)
+        sc_memory_blame(c, f, &rank->peak_lines, SC_MEMORY_EVALUATION);
+}
+
+static bool check_evaluation_peak(const sc_case *c, sc_finding *f) {
+    const sc_memory_evaluation_peak *seen = &sc_case_memory(c)->evaluation_peak;
+    double excess = sc_case_peak(c) - seen->other_peak, batch_size = seen->loader ? seen->loader->batch_size : NAN;
+    if (!seen->makes_peak || (seen->has_gradients && has_unused_graphs(c)) ||
+        !(c->memory->ran_out || is_notable(c, excess)))
+        return false;
+    bool gathers = seen->gathered_bytes >= large_share * seen->bytes && seen->gathered_bytes > 0;
+    sc_text text = {.arena = c->arena};
+    sc_text_format(&text, "Evaluation%s adds %s. Outside it, the most that was seen is %s.",
+                   batch_size > 0 ? sc_format(c->arena, ", in batches of %s,", sc_say_number(c->arena, batch_size))
+                                  : "",
+                   say_of_peak(c, seen->bytes), sc_say_bytes(c->arena, seen->other_peak));
+    if (gathers)
+        sc_text_format(&text, " It keeps what its batches give, %s or more.",
+                       sc_say_bytes(c->arena, seen->gathered_bytes));
+    f->title = c->memory->ran_out ? "Evaluation needs more memory than training" : "Evaluation makes the peak";
+    f->evidence = sc_text_string(&text);
+    sc_json_add_number(f->numbers, "evaluation_mib", seen->bytes / MIB);
+    sc_json_add_number(f->numbers, "gathered_mib", seen->gathered_bytes / MIB);
+    sc_json_add_number(f->numbers, "peak_without_evaluation_mib", seen->other_peak / MIB);
+    sc_finding_number(f, "batch_size", batch_size);
+    blame_evaluation(c, f, !gathers);
+    f->suggestion = gathers ? "Reduce each batch's outputs to what the metric needs, such as `argmax` or a sum, before "
+                              "keeping them. Hugging Face's Trainer takes `preprocess_logits_for_metrics` for that."
+                            : "Evaluate in smaller batches. A smaller training batch does nothing for this peak.";
+    f->expected_effect = excess > 0 ? sc_format(c->arena, "The peak falls by up to %s.", sc_say_bytes(c->arena, excess))
+                                    : "Evaluation fits where training does.";
+    return sc_memory_claim(c, f, c->memory->ran_out ? 1 : seen->bytes / sc_case_peak(c));
+}
+
+static bool check_unused_tensors(const sc_case *c, sc_finding *f) {
+    const sc_memory_rank *rank = sc_case_memory(c);
+    double bytes = 0;
+    sc_strings names = {0};
+    SC_EACH (holder, &rank->unused) {
+        if (names.count == MOST_UNUSED_HOLDERS)
+            break;
+        bytes += holder->bytes;
+        *SC_PUSH(c->arena, &names) = sc_format(c->arena, "`%s`", holder->name);
+        sc_memory_blame(c, f, &holder->lines, SC_MEMORY_PART_COUNT);
+    }
+    if (!is_notable(c, bytes))
+        return false;
+    const char *holders = sc_strings_join(c->arena, &names, ", ");
+    f->title = "Tensors that no step uses stay in memory";
+    f->evidence = sc_format(c->arena, "%s %s %s. No operator read or wrote any of it in %lld steps.", holders,
+                            names.count > 1 ? "hold" : "holds", say_of_peak(c, bytes), (long long)rank->unused_steps);
+    sc_json_add_string(f->numbers, "holder", rank->unused.items[0].name);
+    sc_json_add_number(f->numbers, "unused_mib", bytes / MIB);
+    sc_json_add_int(f->numbers, "watched_steps", rank->unused_steps);
+    f->suggestion =
+        sc_format(c->arena, "Let go of %s before training, with `del`. What is needed later can be loaded then%s.",
+                  holders, c->memory->on_accelerator ? ", or kept on the CPU" : "");
+    f->expected_effect = sc_format(c->arena, "%s less while training.", sc_say_bytes(c->arena, bytes));
+    return sc_memory_claim(c, f, bytes / sc_case_peak(c));
 }
 
 static bool check_activation_memory(const sc_case *c, sc_finding *f) {
@@ -131,6 +209,10 @@ static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
 const sc_rule sc_peak_rules[] = {
     {"grad_in_evaluation", SC_HAS_MEMORY, check_grad_in_evaluation, "memory", SC_RISK_NONE, "The outputs are the same.",
      .each_rank = true},
+    {"evaluation_peak", SC_HAS_MEMORY, check_evaluation_peak, "memory", SC_RISK_LOW,
+     "A mean of batch means changes with the batch size, if the last batch is smaller.", .each_rank = true},
+    {"unused_tensors", SC_HAS_MEMORY | SC_HAS_TOUCHES, check_unused_tensors, "memory", SC_RISK_LOW,
+     "Code that runs after these steps may still need them.", .each_rank = true},
     {"activation_memory", SC_HAS_MEMORY, check_activation_memory, "memory", SC_RISK_MEDIUM,
      "Smaller batches change BatchNorm's statistics, and recomputing takes time.", .each_rank = true},
     {"optimizer_state", SC_HAS_MEMORY, check_optimizer_state, "memory", SC_RISK_HIGH,

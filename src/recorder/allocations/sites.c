@@ -6,7 +6,7 @@
 
 const char *sc_part_name(sc_part part) {
     static const char *const names[SC_PART_COUNT] = {"other",       "parameters",  "gradients", "optimizer_state",
-                                                     "activations", "temporaries", "held_over"};
+                                                     "activations", "temporaries", "held_over", "evaluation"};
     return names[part];
 }
 

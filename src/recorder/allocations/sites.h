@@ -13,6 +13,7 @@ typedef enum {
     SC_PART_ACTIVATIONS,
     SC_PART_TEMPORARIES, /* of the backward pass and the optimizer */
     SC_PART_HELD_OVER,   /* one of the last two, left from an earlier step */
+    SC_PART_EVALUATION,
     SC_PART_COUNT
 } sc_part;
 

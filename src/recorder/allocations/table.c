@@ -78,6 +78,8 @@ void sc_allocation_add(sc_allocation_table *table, uintptr_t address, int64_t by
     *slot = (sc_allocation){address, bytes, ++table->serial, stack, table->tag};
     table->count++;
     table->live_bytes += bytes;
+    if (table->live_bytes > table->recent_peak_bytes)
+        table->recent_peak_bytes = table->live_bytes;
     if (table->live_bytes > table->peak_bytes) {
         table->peak_bytes = table->live_bytes;
         table->peak_serial = table->serial;

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     int64_t live_bytes, peak_bytes;
+    int64_t recent_peak_bytes;    /* since its reader last set it back */
     uint64_t serial, peak_serial; /* of the latest allocation, and of the one that made the peak */
     uint32_t tag;
     bool overflowed; /* the table could not grow, so an allocation went uncounted */
