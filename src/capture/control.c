@@ -52,6 +52,14 @@ void sc_control_mark_started(const sc_control *control) {
         close(fd);
 }
 
+void sc_control_add_period(sc_control *control, int64_t steps) {
+    for (int i = 0; i < SC_MOST_PERIODS; i++) {
+        int64_t found = 0;
+        if (atomic_compare_exchange_strong(&control->periods[i], &found, steps) || found == steps)
+            return;
+    }
+}
+
 void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns) {
     sc_futex_wait(word, seen, timeout_ns);
 }

@@ -13,10 +13,14 @@
 #include "capture/writer.h"
 
 #define SC_CONTROL_VARIABLE "STEPSCOPE_CONTROL"
-enum { SC_MAX_TRAINERS = 512 };
+enum { SC_MAX_TRAINERS = 512, SC_MOST_PERIODS = 32 };
+
+/* A window may look ahead for this many times `look_ahead_ns`, since periods are judged without their stalls. */
+#define SC_LOOK_AHEAD_OVERRUN 1.5
 
 typedef struct {
     _Atomic int32_t pid;
+    _Atomic bool looks_ahead;                  /* the window has met its minimums, and goes on */
     _Atomic bool window_measured, window_done; /* traced steps come between the two */
     _Atomic int64_t total_steps, steps, samples, active_ns;
     _Atomic int64_t device_reserved_bytes, device_free_bytes;
@@ -28,10 +32,12 @@ typedef struct {
     char captures[PATH_MAX];
     char started_path[PATH_MAX]; /* to be created when training begins; may be empty */
     int64_t warmup_steps, window_steps, window_ns, window_samples;
-    int64_t traced_steps; /* after the window, under the framework's own profiler */
+    int64_t look_ahead_ns, earlier_period; /* see recorder/steps/look_ahead.h */
+    int64_t traced_steps;                  /* after the window, under the framework's own profiler */
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, fingerprints, gated;
+    bool only_first_step;  /* is for the instrument to observe */
     bool recording;        /* the window has no end, and the device is never waited for */
     sc_disk_budget budget; /* of a recording */
 
@@ -45,13 +51,15 @@ typedef struct {
     _Atomic int32_t held_pid;
     _Atomic uint32_t events; /* rises with everything that the launcher waits for */
     _Atomic uint32_t loaded, trainers, expected_trainers;
-    _Atomic bool expects_steps; /* an optimizer exists, so logged losses need not stand in for steps */
+    _Atomic bool expects_steps;               /* an optimizer exists, so logged losses need not stand in for steps */
+    _Atomic int64_t periods[SC_MOST_PERIODS]; /* in steps, that the script is set to; then zeros */
     _Atomic uint32_t faults;
     _Atomic bool faulted; /* and `fault` has the first one's reason */
     char fault[256];
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
-SC_ASSERT_BYTES(sc_control, 2 * PATH_MAX + 432 + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
+SC_ASSERT_BYTES(sc_control,
+                2 * PATH_MAX + 448 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
 
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);
@@ -59,6 +67,8 @@ void sc_control_detach(sc_control *control);
 
 /* Training has begun: from here on, the overlay diverts new files too. */
 void sc_control_mark_started(const sc_control *control);
+
+void sc_control_add_period(sc_control *control, int64_t steps);
 
 /* Sleeps while `*word` is `seen`, for at most `timeout_ns`. May return early. */
 void sc_control_wait(_Atomic uint32_t *word, uint32_t seen, int64_t timeout_ns);

@@ -47,7 +47,8 @@ enum {
     SC_OBSERVED_OUTERMOST = 1, /* of a module call that is inside no other */
     SC_OBSERVED_NO_GRAD = 2,   /* of a pass that began with gradients off */
     SC_OBSERVED_BUFFER = 4,
-    SC_OBSERVED_COMPUTED = 8, /* an input that requires a gradient, and so is no data */
+    SC_OBSERVED_COMPUTED = 8,  /* an input that requires a gradient, and so is no data */
+    SC_OBSERVED_CONSTANT = 16, /* a module's eps, which goes as a buffer of one value */
 };
 
 /* Of the values, whatever their dtype and layout. NaN and infinities count in the digest, and are 0 in the sums. */

@@ -13,6 +13,8 @@ const sc_option sc_comparison_options[] = {
     {"seed", SC_OPTION_INTEGER, "Seeds both arms of the first pair; each later pair takes the next number.", "N", "0"},
     {"loss_tol", SC_OPTION_NUMBER, "Relative difference allowed between the losses, beyond their own noise.", "X",
      "0.05"},
+    SC_LOOK_AHEAD_OPTION,
+    {"no_first_step_check", SC_OPTION_FLAG, "Do not require the first step's outputs and gradients to agree."},
     {"min_effect", SC_OPTION_NUMBER, "Smallest change in throughput that counts.", "X", "0.02"},
     {"order_seed", SC_OPTION_INTEGER, "Seeds the order in which the arms take turns.", "N", "0"},
     {"protocol", SC_OPTION_STRING, "How the two arms share the machine.", "NAME", "auto",
@@ -24,6 +26,8 @@ sc_comparison_settings sc_comparison_settings_read(const sc_call *call) {
     sc_comparison_settings settings = {0};
     sc_fields_read(call->arena, sc_comparison_settings_fields, call->arguments, &settings);
     settings.warmup_runs = settings.warmup_runs > 1 ? settings.warmup_runs : 1;
+    /* So that the warm-up runs and four pairs fit. */
+    settings.window.look_ahead_s = sc_runs_look_ahead_s(call, settings.time_budget_s / 10);
     return settings;
 }
 
@@ -52,6 +56,8 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
     sc_fields_read(arena, sc_arm_command_fields, call->arguments, &trial.commands);
     sc_comparison *comparison = NULL;
     sc_status status = sc_runs_begin(call, SC_KIND_COMPARE, &trial.launch, err);
+    for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++)
+        trial.earlier_periods[arm] = sc_runs_earlier_period(call, &trial.launch, &trial.commands.of[arm]);
     if (status == SC_OK)
         status = sc_runs_answer(call, &trial.launch, sc_trial_run(arena, &trial, &comparison, err), answer, err);
     if (status != SC_OK)
@@ -67,12 +73,15 @@ const sc_command sc_compare_command = {
     .summary = "Prove whether a change made training faster",
     .description = "Runs two training commands in fresh pairs, taking short turns on the machine, until a 95% interval "
                    "on their ratio of throughputs gives an answer. The decision is `keep` only if the candidate is "
-                   "faster and does the same work: its loss follows the baseline's, and it repeats no samples. Each "
+                   "faster and does the same work: its first outputs and gradients agree with the baseline's, its loss "
+                   "follows, and it repeats no samples. Each "
                    "run is stopped after a short window, and cannot change existing files.",
     .example = "stepscope compare --baseline \"python train.py\" --candidate \"python train.py --workers 4\"",
     .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
     .runs_training = true,
-    .tool_keys = "kind schema decision verdict reason next_step error ratio metric loss_check time_to_first_step_s "
-                 "payback_steps peak_memory_bytes protocol protocol_reason limits run_dir root report",
+    .tool_keys =
+        "kind schema decision verdict reason left_out next_step error ratio metric loss_check first_step_check "
+        "time_to_first_step_s "
+        "payback_steps peak_memory_bytes protocol protocol_reason limits run_dir root report",
     .run = run_compare,
 };

@@ -19,6 +19,12 @@
     {"out_dir",     SC_OPTION_STRING,        "The folder that holds the run directories.", "DIR", SC_USUAL_OUT,        \
      .flag = "out", .traits = SC_OPTION_PATH}
 
+#define SC_LOOK_AHEAD_OPTION                                                                                           \
+    {"look_ahead", SC_OPTION_NUMBER,                                                                                   \
+     "Lengthen the window to hold an evaluation, checkpoint, rollout or epoch that comes at least every T seconds; "   \
+     "by default, ten times `seconds`.",                                                                               \
+     "T", .maximum = 1e6}
+
 #define SC_LABEL_OPTION {"label", SC_OPTION_STRING, "A name for the run's directory and report.", "TEXT"}
 
 #endif

@@ -8,7 +8,8 @@
 #include "run/manifest.h"
 
 #define PROFILE_KEYS                                                                                                   \
-    "next_step verdict error run_dir report report_html source device steps step_time_ms throughput phases split "     \
+    "next_step verdict left_out error run_dir report report_html source device steps step_time_ms throughput phases "  \
+    "split "                                                                                                           \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
@@ -19,7 +20,11 @@ static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *e
         .traced_steps = sc_call_integer(call, "profiler_steps"),
     };
     sc_status status = sc_runs_begin(call, SC_KIND_PROFILE, &spec, err);
-    return status == SC_OK ? sc_runs_end(call, &spec, sc_run_whole(call->arena, &spec, err), answer, err) : status;
+    if (status != SC_OK)
+        return status;
+    spec.window.look_ahead_s = sc_runs_look_ahead_s(call, spec.timeout_s);
+    spec.window.earlier_period = sc_runs_earlier_period(call, &spec, &spec.command);
+    return sc_runs_end(call, &spec, sc_run_whole(call->arena, &spec, err), answer, err);
 }
 
 static sc_status read_again(const sc_call *call, const char **folder, sc_answer *answer, sc_error *err) {
@@ -71,6 +76,7 @@ static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *er
 static const sc_option profile_options[] = {
     SC_COMMAND_OPTION,
     {"seed", SC_OPTION_INTEGER, "Seed random, NumPy and PyTorch as they are imported.", "N", .maximum = 4294967295},
+    SC_LOOK_AHEAD_OPTION,
     {"no_stacks", SC_OPTION_FLAG, "Do not sample stacks. Findings then name fewer lines."},
     {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
@@ -106,8 +112,9 @@ const sc_command sc_diagnose_command = {
         "neither Python nor the script.",
     .example = "stepscope diagnose --json",
     .options = {sc_reading_options},
-    .tool_keys = PROFILE_KEYS " decision reason ratio loss_check proven patch status first running wall_s startup "
-                              "validation checkpoints drift last_seen",
+    .tool_keys = PROFILE_KEYS
+    " decision reason ratio loss_check first_step_check passed proven patch status first running wall_s startup "
+    "validation checkpoints drift last_seen",
     .run = run_diagnose,
 };
 

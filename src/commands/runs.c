@@ -1,9 +1,12 @@
 #include "commands/runs.h"
 
+#include <math.h>
+
 #include "base/fields.h"
 #include "base/text.h"
 #include "commands/answers.h"
 #include "commands/options.h"
+#include "evidence/steps/cycles.h"
 #include "run/folder.h"
 #include "run/job_folder.h"
 
@@ -77,6 +80,15 @@ sc_status sc_runs_begin(const sc_call *call, sc_run_kind kind, sc_run_spec *spec
     if (status == SC_OK)
         sc_run_folder_ignore_in_git(arena, out);
     return status;
+}
+
+double sc_runs_look_ahead_s(const sc_call *call, double most_s) {
+    return sc_json_number(call->arguments, "look_ahead",
+                          fmin(10 * sc_json_number(call->arguments, "seconds", 0), most_s));
+}
+
+int64_t sc_runs_earlier_period(const sc_call *call, const sc_run_spec *spec, const sc_strings *command) {
+    return sc_cycles_of_earlier_runs(out_folder(call), spec->cwd, command);
 }
 
 sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer, sc_error *err) {

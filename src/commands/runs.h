@@ -35,4 +35,10 @@ void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer);
 /* The run directory that sc_reading_options name. */
 SC_MUST_USE sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err);
 
+/* The option `look_ahead`, or else its default within `most_s`. */
+double sc_runs_look_ahead_s(const sc_call *call, double most_s);
+
+/* The period of what earlier runs of a command showed to be costly, in steps; or 0. */
+int64_t sc_runs_earlier_period(const sc_call *call, const sc_run_spec *spec, const sc_strings *command);
+
 #endif

@@ -3,6 +3,7 @@
 #define SC_COMPARE_ARM_RUN_H
 
 #include "diverge/arms.h"
+#include "evidence/steps/cycles.h"
 
 typedef enum { SC_UNIT_OF_SAMPLES, SC_UNIT_OF_TOKENS, SC_UNIT_OF_POSITIONS, SC_WORK_UNITS } sc_work_unit;
 
@@ -44,7 +45,8 @@ typedef struct {
 
     size_t ranks;
     bool on_accelerator;
-    double waiting_share, longest_wait_s, stall_period;
+    double waiting_share, longest_wait_s;
+    sc_cycles cycles;
     double time_to_first_step_s, host_peak_bytes, device_peak_bytes; /* NaN if unknown */
 } sc_arm_run;
 

@@ -12,12 +12,14 @@ const sc_field sc_comparison_settings_fields[] = {
     {SC_FIELD_AS("warmup_steps", sc_comparison_settings, window.warmup_steps)},
     {SC_FIELD_AS("steps", sc_comparison_settings, window.steps)},
     {SC_FIELD_AS("seconds", sc_comparison_settings, window.seconds)},
+    {SC_FIELD_AS("look_ahead", sc_comparison_settings, window.look_ahead_s), SC_OR(0)},
     {SC_FIELD(sc_comparison_settings, seed)},
     {SC_FIELD(sc_comparison_settings, order_seed)},
     {SC_FIELD_AS("loss_tol", sc_comparison_settings, loss_tolerance), SC_OR(0)},
     {SC_FIELD(sc_comparison_settings, min_effect), SC_OR(0)},
     {SC_FIELD_AS("time_budget", sc_comparison_settings, time_budget_s)},
     {SC_FIELD(sc_comparison_settings, protocol), .names = sc_protocol_names},
+    {SC_FIELD(sc_comparison_settings, no_first_step_check)},
     {0},
 };
 
@@ -53,6 +55,11 @@ void sc_comparison_settings_report(sc_result to, const sc_comparison_settings *s
 
 const char *sc_comparison_run_path(sc_arena *arena, bool is_warmup, sc_arm arm, size_t number) {
     return sc_format(arena, is_warmup ? "warmup/%s-%zu" : "%s/rep-%zu", sc_arm_names[arm], number);
+}
+
+const sc_pair *sc_comparison_scouts(const sc_comparison *comparison) {
+    size_t index = comparison->settings.warmup_runs > 1 ? (size_t)comparison->settings.warmup_runs - 1 : 0;
+    return index < comparison->warmups.count ? &comparison->warmups.items[index] : NULL;
 }
 
 sc_look sc_comparison_look(const sc_comparison *comparison) {
@@ -92,6 +99,32 @@ sc_status sc_comparison_load_run(sc_arena *arena, const char *folder, sc_pair *p
     return sc_arm_run_load(arena, folder, pair->runs[arm], err);
 }
 
+static const char *warm_up_folder(const sc_comparison *comparison, size_t from_last, sc_arm arm) {
+    const sc_pairs *warmups = &comparison->warmups;
+    const sc_arm_run *run =
+        from_last < warmups->count ? warmups->items[warmups->count - 1 - from_last].runs[arm] : NULL;
+    return run ? run->folder : NULL;
+}
+
+/* A script may draw from a generator that is neither seeded nor watched. Its baseline then differs from itself. */
+sc_status sc_comparison_check_first_step(sc_arena *arena, sc_comparison *comparison, sc_error *err) {
+    const char *baseline = warm_up_folder(comparison, 0, SC_BASELINE);
+    const char *candidate = warm_up_folder(comparison, 0, SC_CANDIDATE);
+    const char *earlier = warm_up_folder(comparison, 1, SC_BASELINE);
+    sc_first_step *check = &comparison->first_step, itself;
+    *check = sc_first_step_not_checked(comparison->settings.no_first_step_check ? "that was turned off"
+                                                                                : "the warm-up runs did not finish");
+    if (comparison->settings.no_first_step_check || !baseline || !candidate)
+        return SC_OK;
+    sc_status status = sc_first_step_check(arena, baseline, candidate, check, err);
+    if (status != SC_OK || check->status != SC_FIRST_STEP_DIFFERENT || !earlier)
+        return status;
+    status = sc_first_step_check(arena, earlier, baseline, &itself, err);
+    if (status == SC_OK && itself.status == SC_FIRST_STEP_DIFFERENT)
+        *check = sc_first_step_not_checked("two runs of the baseline differ as well");
+    return status;
+}
+
 static sc_status load_runs(sc_arena *arena, const sc_comparison *comparison, bool is_warmup, sc_error *err) {
     sc_status status = SC_OK;
     SC_EACH (pair, is_warmup ? &comparison->warmups : &comparison->pairs) {
@@ -114,9 +147,9 @@ sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison 
     if (!yyjson_is_obj(record))
         return sc_fail(err, SC_ERR_INPUT, "%s/run.json: holds no comparison; the file is damaged", folder);
     sc_fields_read(arena, record_fields, record, comparison);
-    status = load_runs(arena, comparison, true, err);
-    if (status == SC_OK)
-        status = load_runs(arena, comparison, false, err);
+    if ((status = load_runs(arena, comparison, true, err)) != SC_OK ||
+        (status = load_runs(arena, comparison, false, err)) != SC_OK)
+        return status;
     sc_comparison_count_work(comparison);
-    return status;
+    return sc_comparison_check_first_step(arena, comparison, err);
 }

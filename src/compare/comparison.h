@@ -4,6 +4,7 @@
 #define SC_COMPARE_COMPARISON_H
 
 #include "compare/protocol.h"
+#include "diverge/first_step.h"
 #include "stats/interval.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     int64_t seed, order_seed;
     double loss_tolerance, min_effect, time_budget_s;
     sc_protocol protocol;
+    bool no_first_step_check;
 } sc_comparison_settings;
 
 /* For run.json, and for a command's arguments. */
@@ -48,6 +50,7 @@ typedef struct {
     sc_comparison_settings settings;
     sc_plan plan; /* zeroed until the warm-up runs are done */
     sc_pairs warmups, pairs;
+    sc_first_step first_step; /* worked out from the warm-up runs */
     sc_ending ending;
     double wall_s;
     sc_work_unit unit; /* if the plan is `by_samples` */
@@ -55,6 +58,9 @@ typedef struct {
 
 /* Where one of its runs is kept, relative to its folder. */
 const char *sc_comparison_run_path(sc_arena *arena, bool is_warmup, sc_arm arm, size_t number);
+
+/* The warm-up runs from which the plan was made, or NULL. */
+const sc_pair *sc_comparison_scouts(const sc_comparison *comparison);
 
 /* The kind of interval that the way it ended allows. */
 sc_look sc_comparison_look(const sc_comparison *comparison);
@@ -65,6 +71,9 @@ SC_MUST_USE sc_status sc_comparison_load_run(sc_arena *arena, const char *folder
 
 /* Counts all its runs in the unit that its first warm-up runs call for. */
 void sc_comparison_count_work(sc_comparison *comparison);
+
+/* Sets `first_step` from the latest warm-up runs. */
+SC_MUST_USE sc_status sc_comparison_check_first_step(sc_arena *arena, sc_comparison *comparison, sc_error *err);
 
 SC_MUST_USE sc_status sc_comparison_save(const sc_comparison *comparison, sc_error *err);
 SC_MUST_USE sc_status sc_comparison_load(sc_arena *arena, const char *folder, sc_comparison **out, sc_error *err);

@@ -1,5 +1,6 @@
 #include "compare/judgement.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/text.h"
@@ -80,6 +81,19 @@ static void measure_costs(sc_arena *arena, sc_judgement *judgement, sc_arm arm) 
     judgement->device_peak_bytes[arm] = sc_summary_of(arena, device.items, device.count).median;
 }
 
+static void find_scope(sc_arena *arena, sc_judgement *judgement) {
+    const sc_pair *scouts = sc_comparison_scouts(judgement->comparison);
+    if (!judgement->results.count)
+        return;
+    const sc_pair_result *first = judgement->results.items;
+    judgement->scope = sc_scope_of(first->pair->runs[SC_BASELINE]->warmup, first->stretch[SC_BASELINE].steps);
+    for (sc_arm arm = 0; arm < SC_ARMS && scouts && scouts->runs[arm]; arm++) {
+        sc_arm_stretch stretch = first->stretch[arm];
+        sc_scope_leave_out(arena, &judgement->scope, &scouts->runs[arm]->cycles, stretch.steps,
+                           stretch.seconds / (double)stretch.steps);
+    }
+}
+
 static double payback_steps(const sc_judgement *judgement) {
     if (judgement->verdict != SC_VERDICT_FASTER)
         return NAN;
@@ -96,9 +110,9 @@ static void check_work(sc_arena *arena, sc_judgement *judgement) {
     const sc_comparison *comparison = judgement->comparison;
     static const sc_arm_run nothing = {0};
     sc_run_pair fingerprinted = {{&nothing, &nothing}};
-    SC_EACH (pair, &comparison->warmups)
-        if (is_usable(pair, false))
-            fingerprinted = (sc_run_pair){{pair->runs[SC_BASELINE], pair->runs[SC_CANDIDATE]}};
+    const sc_pair *scouts = sc_comparison_scouts(comparison);
+    if (scouts && is_usable(scouts, false))
+        fingerprinted = (sc_run_pair){{scouts->runs[SC_BASELINE], scouts->runs[SC_CANDIDATE]}};
     sc_run_pairs pairs = {0};
     SC_EACH (result, &judgement->results)
         *SC_PUSH(arena, &pairs) = (sc_run_pair){{result->pair->runs[SC_BASELINE], result->pair->runs[SC_CANDIDATE]}};
@@ -125,28 +139,48 @@ static const char *say_ruled_out(sc_arena *arena, const sc_judgement *judgement)
         ratio.high > 1 ? sc_format(arena, "a gain above %s", sc_say_share(arena, ratio.high - 1)) : "any gain";
     const char *loss =
         ratio.low < 1 ? sc_format(arena, "a slowdown above %s", sc_say_share(arena, 1 - ratio.low)) : "any slowdown";
-    return sc_format(arena, "No clear difference: %s. That rules out %s and %s.",
-                     sc_judgement_say_ratio(arena, judgement), gain, loss);
+    return sc_format(arena, "No clear difference: %s. That rules out %s and %s in %s.",
+                     sc_judgement_say_ratio(arena, judgement), gain, loss, sc_scope_say(arena, &judgement->scope));
+}
+
+bool sc_judgement_is_of_other_work(const sc_judgement *judgement) {
+    return judgement->same_work.status == SC_LOSS_OUTSIDE ||
+           judgement->comparison->first_step.status == SC_FIRST_STEP_DIFFERENT;
+}
+
+static const char *capitalised(sc_arena *arena, const char *clause) {
+    return sc_format(arena, "%c%s", toupper((unsigned char)*clause), clause + 1);
+}
+
+const char *sc_judgement_say_first_step(sc_arena *arena, const sc_judgement *judgement) {
+    const sc_first_step *check = &judgement->comparison->first_step;
+    if (check->status == SC_FIRST_STEP_NOT_CHECKED)
+        return sc_format(arena, "The first step's numbers were not checked, because %s.", check->reason);
+    return sc_format(arena, "%s.", capitalised(arena, check->reason));
 }
 
 static void decide(sc_arena *arena, sc_judgement *judgement) {
     const sc_same_work *work = &judgement->same_work;
-    const char *ratio = sc_judgement_say_ratio(arena, judgement);
+    const sc_first_step *first_step = &judgement->comparison->first_step;
+    const char *ratio = sc_judgement_say_ratio(arena, judgement), *steps = sc_scope_say(arena, &judgement->scope);
     if (judgement->failed) {
         judgement->reason = say_failure(arena, judgement);
-    } else if (work->status == SC_LOSS_OUTSIDE) {
+    } else if (sc_judgement_is_of_other_work(judgement)) {
         judgement->decision = SC_DECISION_REJECT;
-        judgement->reason = sc_format(arena, "Not the same work: %s. Its speed is %s.", work->reason, ratio);
+        judgement->reason = sc_format(arena, "Not the same work: %s. Its speed is %s.",
+                                      work->status == SC_LOSS_OUTSIDE ? work->reason : first_step->reason, ratio);
     } else if (judgement->verdict == SC_VERDICT_SLOWER) {
         judgement->decision = SC_DECISION_REJECT;
-        judgement->reason = sc_format(arena, "Slower: %s.", ratio);
+        judgement->reason = sc_format(arena, "Slower, %s, in %s.", ratio, steps);
     } else if (judgement->verdict == SC_VERDICT_UNCLEAR) {
         judgement->reason = say_ruled_out(arena, judgement);
     } else if (work->status == SC_LOSS_UNAVAILABLE) {
-        judgement->reason = sc_format(arena, "Faster, %s, but the work could not be checked: %s.", ratio, work->reason);
+        judgement->reason =
+            sc_format(arena, "Faster, %s, in %s. But the work could not be checked: %s.", ratio, steps, work->reason);
     } else {
         judgement->decision = SC_DECISION_KEEP;
-        judgement->reason = sc_format(arena, "Faster, %s, and %s.", ratio, work->reason);
+        judgement->reason = sc_format(arena, "Faster, %s, in %s. %s. %s", ratio, steps,
+                                      capitalised(arena, work->reason), sc_judgement_say_first_step(arena, judgement));
     }
 }
 
@@ -158,6 +192,7 @@ sc_judgement sc_judge(sc_arena *arena, const sc_comparison *comparison) {
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         measure_costs(arena, &judgement, arm);
     check_work(arena, &judgement);
+    find_scope(arena, &judgement);
 
     double band = comparison->settings.min_effect;
     judgement.verdict = judgement.failed                  ? SC_VERDICT_ERROR

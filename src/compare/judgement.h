@@ -22,6 +22,7 @@ typedef struct {
     const sc_comparison *comparison;
     SC_VECTOR(sc_pair_result) results;
     sc_interval ratio; /* the candidate's throughput over the baseline's */
+    sc_scope scope;    /* of the baseline's steps */
     sc_same_work same_work;
     sc_verdict verdict;
     sc_decision decision;
@@ -38,9 +39,15 @@ typedef struct {
 
 sc_judgement sc_judge(sc_arena *arena, const sc_comparison *comparison);
 
+/* Whether the first step or the losses show that the candidate computes something else. */
+bool sc_judgement_is_of_other_work(const sc_judgement *judgement);
+
 /* Whether the answer stands as it is: a verdict, other work, or an interval inside the band of changes too small to
  * matter. */
 bool sc_judgement_is_settled(const sc_judgement *judgement);
+
+/* A sentence. */
+const char *sc_judgement_say_first_step(sc_arena *arena, const sc_judgement *judgement);
 
 /* "1.25x (95% interval 1.20 to 1.30, 6 pairs)". */
 const char *sc_judgement_say_ratio(sc_arena *arena, const sc_judgement *judgement);

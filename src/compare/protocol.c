@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "capture/control.h"
 
 /* Short enough that both arms meet the same neighbours; long enough that refilling caches, or a device's queue, is a
  * small part of a turn. */
@@ -10,6 +11,9 @@ static const double CPU_SLICE_S = 0.03, DEVICE_SLICE_S = 0.25;
 
 /* A wait that is under way when a turn ends finishes for free. So a long slice is many waits long. */
 static const double WAITING_SHARE = 0.05, WAITS_IN_A_LONG_SLICE = 50, SHORTEST_LONG_SLICE_S = 0.5;
+
+enum { MOST_PERIODS_ADDED = 20 };
+static const double MOST_MISCOUNT = 0.05;
 
 static const double MEMORY_MARGIN = 1.2, DEVICE_CONTEXT_BYTES = 1 << 30;
 
@@ -73,12 +77,37 @@ static sc_plan choose_protocol(sc_arena *arena, const sc_scout *scouts, sc_proto
     return (sc_plan){SC_PROTOCOL_LOCKSTEP, "both arms fit side by side, and neither waits off the processor"};
 }
 
-/* A window that ends part of the way through a period would miscount the stalls, and alike in every pair. */
-static double whole_periods(const sc_scout *scouts, const double *step_work, double work) {
-    double period = 0;
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
-        period = fmax(period, round(scouts[arm].run->stall_period) * step_work[arm]);
-    return period > 0 ? ceil(work / period) * period : work;
+static bool counts_all_fairly(const sc_doubles *periods, double work) {
+    SC_EACH (period, periods)
+        if (fabs(round(work / *period) * *period / work - 1) > MOST_MISCOUNT)
+            return false;
+    return true;
+}
+
+/* A window that ends part of the way through a period would miscount the stalls, and alike in every pair. `work` may
+ * grow to hold those that are no longer than `reach`, and never passes `most_work`. */
+static double whole_periods(sc_arena *arena, const sc_scout *scouts, const double *step_work, double work, double reach,
+                            double most_work) {
+    sc_doubles periods = {0};
+    double longest = 0;
+    reach = fmin(fmax(work, reach), most_work);
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        SC_EACH (cycle, &scouts[arm].run->cycles) {
+            double length = cycle->steps * step_work[arm];
+            if (!cycle->is_costly || length > reach)
+                continue;
+            work = fmax(work, length);
+            if (cycle->is_regular)
+                longest = fmax(longest, *SC_PUSH(arena, &periods) = length);
+        }
+    }
+    if (!periods.count)
+        return fmin(work, most_work);
+    double fewest = fmin(ceil(work / longest), floor(most_work / longest));
+    for (int more = 0; (fewest + more) * longest <= reach && more < MOST_PERIODS_ADDED; more++)
+        if (counts_all_fairly(&periods, (fewest + more) * longest))
+            return (fewest + more) * longest;
+    return fewest * longest;
 }
 
 static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
@@ -106,7 +135,8 @@ sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_windo
     }
     double step = fmax(step_work[SC_BASELINE], step_work[SC_CANDIDATE]);
     double steps = fmax(fmax(1, (double)window.steps), ceil(window.seconds / seconds_per_work / step));
-    plan.work = ceil(fmin(whole_periods(scouts, step_work, steps * step), most_work));
+    double reach = SC_LOOK_AHEAD_OVERRUN * window.look_ahead_s / seconds_per_work;
+    plan.work = ceil(whole_periods(arena, scouts, step_work, steps * step, reach, most_work));
 
     double turns = floor(plan.work * seconds_per_work / slice_seconds(scouts, plan.protocol));
     plan.slice = ceil(fmin(plan.work, step * ceil(plan.work / step / fmax(1, turns))));

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "compare/unit.h"
 
-static const double NOTABLE_MEMORY_RATIO = 1.1, NOTABLE_DELAY_S = 1;
+static const double NOTABLE_MEMORY_RATIO = 1.1, NOTABLE_DELAY_S = 1, NOTABLE_HIDDEN_ERROR = 0.01;
 
 static const char *unit(const sc_judgement *judgement) {
     return judgement->comparison->plan.by_samples ? sc_work_unit_names[judgement->comparison->unit] : "steps";
@@ -21,10 +21,9 @@ static double first_start_s(const sc_comparison *comparison, sc_arm arm) {
 
 static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc_strings *limits) {
     const sc_comparison *comparison = judgement->comparison;
-    const sc_pair_result *first = &judgement->results.items[0];
     *SC_PUSH(arena, limits) =
         sc_format(arena, "Only the first %zu steps were compared: what happens later, or more rarely, was not seen.",
-                  first->pair->runs[SC_BASELINE]->warmup + first->stretch[SC_BASELINE].steps);
+                  judgement->scope.last_step);
     if (!comparison->plan.by_samples)
         *SC_PUSH(arena, limits) =
             "Samples could not be counted, so steps were: this misleads if the batch size changed.";
@@ -59,8 +58,10 @@ static void add_cost_limits(sc_arena *arena, const sc_judgement *judgement, sc_s
     if (device[SC_CANDIDATE] > NOTABLE_MEMORY_RATIO * device[SC_BASELINE] && device[SC_BASELINE] > 0)
         *SC_PUSH(arena, limits) = sc_format(arena, "The candidate needs %s more device memory.",
                                             sc_say_share(arena, device[SC_CANDIDATE] / device[SC_BASELINE] - 1));
+    const double *usual_s = judgement->time_to_first_step_s;
     double first_s = first_start_s(judgement->comparison, SC_CANDIDATE);
-    if (first_s > 2 * judgement->time_to_first_step_s[SC_CANDIDATE] + NOTABLE_DELAY_S)
+    double observing_s = fmax(0, first_start_s(judgement->comparison, SC_BASELINE) - usual_s[SC_BASELINE]);
+    if (first_s - observing_s > 2 * usual_s[SC_CANDIDATE] + NOTABLE_DELAY_S)
         *SC_PUSH(arena, limits) =
             sc_format(arena, "The candidate's very first start, before caches were filled, took %s.",
                       sc_say_seconds(arena, first_s));
@@ -74,6 +75,11 @@ sc_strings sc_judgement_limits(sc_arena *arena, const sc_judgement *judgement) {
         return limits;
     add_method_limits(arena, judgement, &limits);
     add_work_limits(arena, &judgement->same_work, &limits);
+    double hidden_error = judgement->comparison->first_step.hidden_error;
+    if (hidden_error >= NOTABLE_HIDDEN_ERROR)
+        *SC_PUSH(arena, &limits) =
+            sc_format(arena, "A bug that changes an output by less than %.2g could hide in the first step's rounding.",
+                      hidden_error);
     add_cost_limits(arena, judgement, &limits);
     const sc_pairs *warmups = &judgement->comparison->warmups;
     for (sc_arm arm = 0; arm < SC_ARMS && warmups->count; arm++)
@@ -103,11 +109,17 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
                          sc_arm_names[judgement->failed_arm], judgement->failed->folder);
     if (judgement->decision == SC_DECISION_KEEP)
         return "Keep the change, then profile again for the next cause.";
+    if (judgement->comparison->first_step.status == SC_FIRST_STEP_DIFFERENT)
+        return "If the change was meant to alter the numbers, pass --no-first-step-check and judge it on a full run. "
+               "If not, find the line:";
     if (judgement->same_work.cause == SC_WORK_DIFFERENT_LOSS)
         return "If the change was meant to alter the loss, raise --loss-tol and judge it on a full run. If not, find "
                "where the numbers first differ:";
     if (judgement->same_work.status == SC_LOSS_OUTSIDE)
         return "Find where the numbers first differ:";
+    if (judgement->scope.left_out.count && judgement->verdict != SC_VERDICT_FASTER)
+        return sc_format(arena, "If the change bears on rarer work, this says nothing of it yet. %s",
+                         sc_scope_advice(arena, &judgement->scope));
     if (judgement->decision == SC_DECISION_REJECT)
         return "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
@@ -143,6 +155,18 @@ static const sc_field loss_check_fields[] = {
     {0},
 };
 
+static void report_first_step(sc_result to, const sc_first_step *check) {
+    static const sc_field fields[] = {
+        {SC_FIELD(sc_first_step, reason)}, {SC_FIELD(sc_first_step, name)},           {SC_FIELD(sc_first_step, phase)},
+        {SC_FIELD(sc_first_step, detail)}, {SC_FIELD(sc_first_step, relative_error)}, {0},
+    };
+    to = sc_result_object(to, "first_step_check");
+    sc_result_text(to, "status", "first-step check", sc_first_step_status_names[check->status]);
+    sc_fields_write(to.json, fields, check);
+    if (check->status == SC_FIRST_STEP_DIFFERENT)
+        sc_result_text(to, NULL, "why", check->detail);
+}
+
 void sc_judgement_report_measures(sc_result to, const sc_judgement *judgement) {
     static const char *const statuses[] = {"unavailable", "identical", "within tolerance", "outside tolerance"};
     static const char *const causes[] = {NULL, "not_finite", "repeated_samples", "stopped_learning", "different_loss"};
@@ -166,6 +190,8 @@ void sc_judgement_report_measures(sc_result to, const sc_judgement *judgement) {
     sc_result_text(check, "cause", NULL, causes[work->cause]);
     sc_result_text(check, "axis", NULL, work->by_samples ? unit(judgement) : "step");
     sc_fields_write(check.json, loss_check_fields, work);
+    report_first_step(to, &judgement->comparison->first_step);
+    sc_result_strings(to, "left_out", NULL, &judgement->scope.left_out);
 }
 
 static void report_memory(sc_result to, const char *key, const char *label, const double *bytes) {
@@ -183,7 +209,7 @@ void sc_judgement_report_costs(sc_result to, const sc_judgement *judgement) {
     report_both(sc_result_object(to, "time_to_first_step_s"), start);
     sc_result_number(to, "payback_steps", NULL, payback, SC_UNIT_NONE);
     if (isfinite(start[SC_BASELINE] + start[SC_CANDIDATE]))
-        sc_result_say(to, "first step", "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),
+        sc_result_say(to, "start-up", "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),
                       sc_say_seconds(arena, start[SC_CANDIDATE]),
                       payback > 0 ? sc_format(arena, ", repaid by step %s", sc_say_number(arena, payback)) : "");
     report_memory(to, "peak_memory_bytes.host", "peak host memory", judgement->host_peak_bytes);
@@ -280,7 +306,7 @@ static void report_method(sc_result to, const sc_judgement *judgement) {
 static void report_next_step(sc_result to, const sc_judgement *judgement) {
     sc_arena *arena = to.json.arena;
     const char *advice = next_step(arena, judgement);
-    if (judgement->failed || judgement->same_work.status != SC_LOSS_OUTSIDE) {
+    if (judgement->failed || !sc_judgement_is_of_other_work(judgement)) {
         sc_result_text(to, "next_step", "next", advice);
         return;
     }

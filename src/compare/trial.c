@@ -1,6 +1,7 @@
 /* The warm-up runs are not timed, but they do four jobs: they fetch and cache what a first start needs, so that two
  * starts side by side do not race for it; they show whether each command works by itself; the plan is made from them;
- * and they alone pay for fingerprinting samples, which would shrink the ratio if the timed runs did. */
+ * and they alone pay for fingerprinting samples and observing the first step's tensors, which would shrink the ratio if
+ * the timed runs did. */
 #include "compare/trial.h"
 
 #include <math.h>
@@ -13,7 +14,7 @@
 
 enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
-static const double CLOSE_ENOUGH = 0.05;
+static const double CLOSE_ENOUGH = 0.05, SCOUTED_WINDOWS = 3;
 
 typedef struct {
     sc_arena *arena;
@@ -24,7 +25,7 @@ typedef struct {
     int64_t began_ns;
     double patience_s, longest_pair_s;
     size_t next_number;
-    bool fits_side_by_side;
+    bool fits_side_by_side, observes;
     sc_scout scouts[SC_ARMS];
     sc_strings leftovers;
     bool hides_leftovers, has_started[SC_ARMS];
@@ -60,11 +61,12 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
         spec->placed = trial->placed[arm];
         spec->folder = sc_path_join(arena, trial->launch.folder, sc_comparison_run_path(arena, is_warmup, arm, number));
         spec->kind = SC_KIND_ARM;
-        spec->window = trial->settings.window;
         spec->seeded = true;
         spec->seed = (int64_t)((uint64_t)trial->settings.seed + (is_warmup ? 0 : number));
         spec->sample_stacks = false;
         spec->fingerprints = is_warmup;
+        spec->only_first_step = is_warmup && run->observes;
+        spec->instrument = spec->only_first_step ? "divergence" : NULL;
         spec->keeps = SC_KEEPS_NOTHING;
         spec->hidden = run->hides_leftovers ? run->leftovers : (sc_strings){0};
         if (!is_warmup || trial->quiet)
@@ -113,10 +115,35 @@ static sc_status run_one_after_the_other(progress *run, sc_pair_request *request
     return status;
 }
 
+/* Returns whether the recorder has just switched off while it observed tensors. A speed is still worth having. */
+static bool stops_observing(progress *run, const sc_pair *pair) {
+    bool did = run->observes;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        if (pair->runs[arm] && pair->runs[arm]->failure && pair->runs[arm]->failure->recorder_off)
+            run->observes = false;
+    return did && !run->observes;
+}
+
+/* The last of the warm-up runs that were asked for is the scout, and goes further than the pairs will unless it finds
+ * something. One after that is only for its first step. */
+static sc_window window_of_warm_up(const progress *run, sc_arm arm) {
+    const sc_trial *trial = run->trial;
+    sc_window window = trial->settings.window;
+    int64_t left = trial->settings.warmup_runs - (int64_t)run->comparison->warmups.count;
+    if (left != 1)
+        return left > 1 ? (sc_window){window.warmup_steps, window.steps, window.seconds} : (sc_window){1, 1};
+    if (!trial->is_repeat)
+        window.seconds = fmax(window.seconds, fmin(SCOUTED_WINDOWS * window.seconds, window.look_ahead_s));
+    window.earlier_period = trial->earlier_periods[arm];
+    return window;
+}
+
 /* The baseline goes first: if both commands are broken, that is the one to hear of. */
 static sc_status warm_up(progress *run, size_t number, sc_error *err) {
     sc_pair_request request = next_request(run, true, number);
     request.first = SC_BASELINE;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+        request.specs[arm].window = window_of_warm_up(run, arm);
     sc_pair pair = {number, SC_PROTOCOL_WHOLE_RUNS, request.first};
     sc_pair_outcome outcome = {0};
     double before_s = elapsed_s(run);
@@ -127,17 +154,18 @@ static sc_status warm_up(progress *run, size_t number, sc_error *err) {
         run->comparison->ending = SC_ENDED_BUDGET;
         return SC_OK;
     }
-    if (starts_hiding_leftovers(run, &pair))
+    if (starts_hiding_leftovers(run, &pair) || stops_observing(run, &pair))
         return SC_OK;
     *SC_PUSH(run->arena, &run->comparison->warmups) = pair;
     sc_comparison_count_work(run->comparison);
     if (has_failed(&pair))
         run->comparison->ending = SC_ENDED_FAILURE;
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+    bool is_scout = (int64_t)run->comparison->warmups.count == run->trial->settings.warmup_runs;
+    for (sc_arm arm = 0; arm < SC_ARMS && is_scout; arm++)
         run->scouts[arm] = (sc_scout){pair.runs[arm], (double)outcome.progress[arm].device_reserved_bytes,
                                       (double)outcome.progress[arm].device_free_bytes};
-    run->patience_s = 10 + 4 * (elapsed_s(run) - before_s);
-    return SC_OK;
+    run->patience_s = fmax(run->patience_s, 10 + 4 * (elapsed_s(run) - before_s));
+    return sc_comparison_check_first_step(run->arena, run->comparison, err);
 }
 
 /* A run's window counts its first rank's samples only. */
@@ -219,7 +247,7 @@ static bool size_is_known(sc_interval ratio) {
 }
 
 static bool may_stop(const sc_trial *trial, const sc_judgement *judgement) {
-    if (judgement->same_work.status == SC_LOSS_OUTSIDE ||
+    if (sc_judgement_is_of_other_work(judgement) ||
         (trial->seeks_gain && judgement->ratio.point < 1 + trial->settings.min_effect))
         return true;
     return sc_judgement_is_settled(judgement) &&
@@ -291,9 +319,16 @@ static sc_status add_pair(progress *run, sc_error *err) {
     return SC_OK;
 }
 
+/* First steps that differ get a second look, which also shows whether the baseline agrees with itself. So do those that
+ * may be out of step only because the very first run filled a cache, and drew random numbers for that. */
 static bool needs_warm_up(const progress *run) {
-    return !run->scouts[SC_BASELINE].run || !run->scouts[SC_CANDIDATE].run ||
-           (int64_t)run->comparison->warmups.count < run->trial->settings.warmup_runs;
+    const sc_comparison *comparison = run->comparison;
+    if ((int64_t)comparison->warmups.count < run->trial->settings.warmup_runs)
+        return true;
+    const sc_first_step *check = &comparison->first_step;
+    bool may_be_cache = run->scouts[SC_BASELINE].run->created.count && check->name && !run->hides_leftovers;
+    return comparison->warmups.count == 1 &&
+           (check->status == SC_FIRST_STEP_DIFFERENT || (check->status < SC_FIRST_STEP_ROUNDING && may_be_cache));
 }
 
 static sc_status run_all(progress *run, sc_error *err) {
@@ -320,12 +355,14 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         .manifest = sc_manifest_new(arena, SC_KIND_COMPARE, trial->launch.label, trial->launch.cwd),
         .commands = trial->commands,
         .settings = trial->settings,
+        .first_step = sc_first_step_not_checked("the warm-up runs did not finish"),
     };
     progress run = {arena, trial, *out, {(uint64_t)trial->settings.order_seed}, .began_ns = sc_clock_ns()};
     sc_strings_append(arena, &run.leftovers, &trial->leftovers);
     if (trial->launch.observer)
         run.without_notices = *trial->launch.observer;
     run.without_notices.notice = NULL;
+    run.observes = !trial->settings.no_first_step_check;
     run.first = (sc_arm)sc_random_coin(&run.order);
     return run_all(&run, err);
 }

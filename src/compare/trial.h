@@ -9,8 +9,9 @@ typedef struct {
     sc_arm_commands commands;
     sc_placed_files placed[SC_ARMS];
     sc_comparison_settings settings;
+    int64_t earlier_periods[SC_ARMS];
     sc_strings leftovers; /* what earlier runs of these commands made for real */
-    bool is_repeat;       /* they have been run before, so not even the warm-up runs keep what they make */
+    bool is_repeat;       /* they have been run before, so the warm-up runs keep nothing, and seek no unknown stalls */
 
     /* The time budget only keeps another pair from starting, once there are two. This, on sc_clock_ns, also stops a run
      * that is under way. 0 for none. */

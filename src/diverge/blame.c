@@ -218,6 +218,13 @@ bool sc_blame_structure(sc_walk *state) {
     return false;
 }
 
+bool sc_blame_constant(sc_walk *state, const sc_difference *at) {
+    return at->same_size && at->error > SETTING_ERROR && record_of(at, SC_BASELINE)->samples &&
+           record_of(at, SC_CANDIDATE)->samples &&
+           blame(state, at, SC_LIKELY_BUG, "It is %.6g in the baseline and %.6g in the candidate.",
+                 (double)at->arms[SC_BASELINE]->samples[0], (double)at->arms[SC_CANDIDATE]->samples[0]);
+}
+
 bool sc_blame_initial(sc_walk *state, const sc_difference *at) {
     double ratio = sqrt(at->sums.bb / at->sums.aa), scale = sc_error_scale(&at->sums);
     if (!isnan(scale))
@@ -322,7 +329,8 @@ void sc_blame_rounding(sc_walk *state) {
     const sc_difference *rounding = state->cause.rounding;
     const sc_precision *precision = sc_precision_of(rounding->bits);
     state->cause.rounding = NULL;
-    state->cause.hidden_error = fmax(state->rounding.allowed, precision->error);
+    state->cause.hidden_error =
+        state->rounding.weights_have_parted ? INFINITY : fmax(state->rounding.allowed, precision->error);
     blame(state, rounding, SC_LIKELY_ROUNDING,
           "The error is within what rounding in %s gives%s, and no later one stands out from those before it.",
           precision->name, rounding->error > precision->error ? " where values cancel" : "");

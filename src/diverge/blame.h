@@ -16,6 +16,7 @@ typedef struct {
 
 /* These check for one kind of cause. If they find it, they fill in the walk's and return true. */
 bool sc_blame_structure(sc_walk *state);
+bool sc_blame_constant(sc_walk *state, const sc_difference *at);
 bool sc_blame_other_data(sc_walk *state, const sc_difference *at);
 bool sc_blame_not_finite(sc_walk *state, const sc_difference *at);
 bool sc_blame_missing_gradient(sc_walk *state, const sc_difference *from);

@@ -62,6 +62,33 @@ const char *sc_difference_phase(const sc_difference *difference) {
     return sc_difference_is_of_data(difference) ? "data" : names[difference->any->record->kind];
 }
 
+const char *sc_difference_say(sc_arena *arena, const sc_difference *at) {
+    const sc_observation *any = at->any;
+    const char *module = sc_observed_say_module(arena, any->name);
+    const char *part = *any->tensor ? sc_format(arena, " `%s`", any->tensor) : "";
+    const char *call = any->calls > 1 ? sc_format(arena, ", call %zu of %zu", any->call + 1, any->calls) : "";
+    const char *dot = *any->name && !sc_ends_with(any->name, ":") ? "." : "";
+    const char *parameter = sc_format(arena, "`%s%s%s`", any->name, dot, any->tensor);
+    switch (any->record->kind) {
+    case SC_OBSERVED_INITIAL:
+        return sc_format(arena, "the initial value of %s", parameter);
+    case SC_OBSERVED_BATCH:
+        return sc_format(arena, "the batch%s%s", *part ? "'s" : "", part);
+    case SC_OBSERVED_INPUT:
+        return sc_format(arena, "the input%s of %s%s", part, module, call);
+    case SC_OBSERVED_OUTPUT:
+        return sc_format(arena, "the output%s of %s (%s%s)", part, module, any->module_class, call);
+    case SC_OBSERVED_LOSS:
+        return sc_format(arena, "the loss%s%s", part, call);
+    case SC_OBSERVED_GRADIENT:
+        return sc_format(arena, "the gradient of %s", parameter);
+    case SC_OBSERVED_SETTING:
+        return "the optimizer's step";
+    default:
+        return sc_format(arena, "the updated %s", parameter);
+    }
+}
+
 /* The longest significand among the samples. It shows a tensor that was computed in a shorter dtype than it has. */
 static unsigned bits_in_use(const sc_observation *observation) {
     uint32_t used = 1u << (FLOAT_BITS - 1);

@@ -52,6 +52,9 @@ static inline bool sc_difference_is_of_training(const sc_difference *at) {
 /* "initial", "data", "forward", "loss", "backward" or "optimizer". */
 const char *sc_difference_phase(const sc_difference *difference);
 
+/* "the gradient of `head.weight`". */
+const char *sc_difference_say(sc_arena *arena, const sc_difference *at);
+
 /* A batch, or an argument of an outermost module call that autograd did not compute. */
 bool sc_difference_is_of_data(const sc_difference *difference);
 

@@ -205,8 +205,11 @@ sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence 
                    &divergence->commands);
     count_steps(divergence);
     compare_ranks(divergence);
-    divergence->matches =
-        !divergence->cause.first && divergence->failed == SC_ARMS && divergence->steps && divergence->compared_training;
+    const sc_cause *cause = &divergence->cause;
+    bool is_whole = divergence->failed == SC_ARMS && divergence->steps && divergence->compared_training;
+    divergence->matches = is_whole && !cause->first;
+    divergence->passes = divergence->matches || (is_whole && divergence->manifest.settings.allow_rounding &&
+                                                 cause->likely == SC_LIKELY_ROUNDING && !sc_cause_is_swamped(cause));
     follow_growth(divergence);
     find_limits(divergence);
     return SC_OK;

@@ -15,38 +15,12 @@ static const char *say_error(sc_arena *arena, double error) {
     return error == 0 ? "0" : sc_format(arena, "%.1e", error);
 }
 
-static const char *say_tensor(sc_arena *arena, const sc_difference *at) {
-    const sc_observation *any = at->any;
-    const char *module = sc_observed_say_module(arena, any->name);
-    const char *part = *any->tensor ? sc_format(arena, " `%s`", any->tensor) : "";
-    const char *call = any->calls > 1 ? sc_format(arena, ", call %zu of %zu", any->call + 1, any->calls) : "";
-    const char *dot = *any->name && !sc_ends_with(any->name, ":") ? "." : "";
-    const char *parameter = sc_format(arena, "`%s%s%s`", any->name, dot, any->tensor);
-    switch (any->record->kind) {
-    case SC_OBSERVED_INITIAL:
-        return sc_format(arena, "the initial value of %s", parameter);
-    case SC_OBSERVED_BATCH:
-        return sc_format(arena, "the batch%s%s", *part ? "'s" : "", part);
-    case SC_OBSERVED_INPUT:
-        return sc_format(arena, "the input%s of %s%s", part, module, call);
-    case SC_OBSERVED_OUTPUT:
-        return sc_format(arena, "the output%s of %s (%s%s)", part, module, any->module_class, call);
-    case SC_OBSERVED_LOSS:
-        return sc_format(arena, "the loss%s%s", part, call);
-    case SC_OBSERVED_GRADIENT:
-        return sc_format(arena, "the gradient of %s", parameter);
-    case SC_OBSERVED_SETTING:
-        return "the optimizer's step";
-    default:
-        return sc_format(arena, "the updated %s", parameter);
-    }
-}
-
 static const char *say_where(const sc_divergence *divergence, const sc_difference *at) {
     const sc_observed_ranks *ranks = &divergence->ranks[SC_BASELINE];
     const char *rank =
         ranks->count > 1 ? sc_format(divergence->arena, " on rank %d", ranks->items[divergence->rank_index].rank) : "";
-    return sc_format(divergence->arena, "at step %zu%s, in %s", at->any->step, rank, say_tensor(divergence->arena, at));
+    return sc_format(divergence->arena, "at step %zu%s, in %s", at->any->step, rank,
+                     sc_difference_say(divergence->arena, at));
 }
 
 /* The arm that gave nothing to compare, or SC_ARMS. */
@@ -64,9 +38,10 @@ static const char *verdict(const sc_divergence *divergence) {
     const sc_cause *cause = &divergence->cause;
     const char *steps = divergence->steps == 1 ? "step" : sc_format(arena, "%zu steps", divergence->steps);
     if (cause->first)
-        return sc_format(arena, "The runs first differ%s %s. It looks like %s.",
+        return sc_format(arena, "The runs first differ%s %s. It looks like %s%s.",
                          cause->rounding ? " beyond rounding" : "", say_where(divergence, cause->first),
-                         looks[cause->likely]);
+                         looks[cause->likely],
+                         sc_cause_is_swamped(cause) ? " there, but they part too far to rule out a bug" : "");
     if (divergence->failed != SC_ARMS)
         return sc_format(arena, "The %s failed%s.", sc_arm_names[divergence->failed],
                          divergence->tensors ? ", and nothing had differed by then" : ", so nothing was compared");
@@ -92,7 +67,7 @@ static const char *next_step(const sc_divergence *divergence) {
     const sc_cause *cause = &divergence->cause;
     if (cause->first && cause->likely == SC_LIKELY_BUG)
         return sc_format(divergence->arena, "Find what changes %s. If that was not meant, mend it and run this again.",
-                         say_tensor(divergence->arena, cause->first));
+                         sc_difference_say(divergence->arena, cause->first));
     if (cause->first && sc_difference_is(cause->first, SC_OBSERVED_SETTING))
         return "Lower GradScaler's `init_scale` until no step is skipped, and run this again to check the rest.";
     if (cause->first && divergence->failed == SC_ARMS && sc_cause_is_swamped(cause))
@@ -261,7 +236,7 @@ static void show_spread(sc_document *document, const sc_divergence *divergence) 
         if (!at->differs || (is_evidence && listed))
             continue;
         if (listed++ < LISTED_TENSORS)
-            sc_document_row(document, (const char *[]){sc_difference_phase(at), say_tensor(arena, at),
+            sc_document_row(document, (const char *[]){sc_difference_phase(at), sc_difference_say(arena, at),
                                                        say_error(arena, at->error)});
     }
     if (listed > LISTED_TENSORS)
@@ -300,6 +275,7 @@ static sc_result report(const sc_divergence *divergence) {
     const char *status = divergence->cause.first ? "mismatch" : divergence->matches ? "match" : "inconclusive";
     sc_result to = sc_arms_report_begin(arena, &divergence->manifest, divergence->folder, "Divergence");
     sc_result_text(to, "status", NULL, status);
+    sc_result_flag(to, "passed", NULL, divergence->passes);
     sc_result_verdict(to, tone(divergence), verdict(divergence));
     report_cause(to, divergence);
     sc_result_number(to, "compared.steps", NULL, (double)divergence->steps, SC_UNIT_COUNT);
@@ -308,6 +284,8 @@ static sc_result report(const sc_divergence *divergence) {
     sc_result_say(to, "status", "%s (%s of %s tensors differ)", status,
                   sc_say_number(arena, (double)divergence->differing),
                   sc_say_number(arena, (double)divergence->tensors));
+    if (divergence->manifest.settings.allow_rounding)
+        sc_result_say(to, "gate", "%s, with rounding allowed", divergence->passes ? "passed" : "failed");
     sc_arms_report_commands(to, &divergence->commands);
     sc_result_raw(to, "settings", divergence->manifest.raw.settings);
     sc_result_text(to, "failed", "failed", sc_arm_names[divergence->failed]);
@@ -325,6 +303,6 @@ sc_status sc_divergence_report(sc_arena *arena, const char *folder, sc_result *o
     if (status != SC_OK)
         return status;
     *out = report(&divergence);
-    *failed = !divergence.matches;
+    *failed = !divergence.passes;
     return SC_OK;
 }

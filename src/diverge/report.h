@@ -4,7 +4,7 @@
 
 #include "document/result.h"
 
-/* It has `failed` unless the runs match. */
+/* It has `failed` unless the runs match, or differ only as was allowed. */
 SC_MUST_USE sc_status sc_divergence_report(sc_arena *arena, const char *folder, sc_result *out, bool *failed,
                                            sc_error *err);
 

@@ -14,10 +14,11 @@
 enum { FEWEST_VALUES = 8 };
 static const double LEAP = 20, SCALE_LEAP = 5, WIDE_SPREAD = 0.25, PURE_SHARE = 0.999;
 static const double TIPPED_GRADIENT_ERROR = 0.3, UPDATE_SIZE_CHANGE = 0.2;
+static const double NOTABLE_WEIGHT_ERROR = 0.02, PARTED_WEIGHT_ERROR = 0.05;
 
 const sc_precision *sc_precision_of(unsigned bits) {
     static const sc_precision precisions[] = {
-        {53, "float64", 1e-11, 1e-13}, {24, "float32", 1e-4, 4e-6}, {11, "float16 or TF32", 0.016, 0.003},
+        {53, "float64", 1e-11, 1e-13}, {24, "float32", 1e-4, 1e-6}, {11, "float16 or TF32", 0.016, 0.003},
         {8, "bfloat16", 0.06, 0.012},  {0, "float8", 0.5, 0.25},
     };
     const sc_precision *precision = precisions;
@@ -82,9 +83,19 @@ static bool is_purely_scaled(const sc_rounding *rounding, const sc_difference *d
            change > LEAP * error_of_own_weights(rounding, difference->any->name);
 }
 
+/* What storing the weight can be off by, as the length of the error. */
+static double storage_error(const sc_difference *difference) {
+    unsigned a = difference->arms[SC_BASELINE]->record->dtype_bits,
+             b = difference->arms[SC_CANDIDATE]->record->dtype_bits;
+    return ldexp(4 * sqrt(difference->sums.aa), -(int)(a < b ? a : b));
+}
+
 bool sc_rounding_exceeded(sc_rounding *rounding, const sc_difference *difference) {
     const sc_precision *precision = precision_at(rounding, difference);
     const sc_observation *any = difference->any;
+    if (sc_observation_is_parameter(any, SC_OBSERVED_INITIAL) && any->record->dtype_bits &&
+        sqrt(difference->sums.dd) > storage_error(difference) + sc_precision_of(24)->error * sqrt(difference->sums.aa))
+        return true; /* nothing has been computed yet, so autocast is no excuse */
     /* A sum that nearly cancels, as some losses do, has no meaningful relative error. */
     bool is_small = difference->sums.count < FEWEST_VALUES;
     double error = is_small ? fmin(difference->error, sqrt(difference->sums.dd)) : difference->error;
@@ -174,25 +185,36 @@ sc_error_sums sc_span_update_sums(sc_difference_span weights) {
     return sums;
 }
 
-/* What storing the weight can be off by, as the length of the error. */
-static double storage_error(const sc_difference *difference) {
-    unsigned a = difference->arms[SC_BASELINE]->record->dtype_bits,
-             b = difference->arms[SC_CANDIDATE]->record->dtype_bits;
-    return ldexp(4 * sqrt(difference->sums.aa), -(int)(a < b ? a : b));
+/* Of the weights that have two dimensions or more. Biases are left out, since some get nothing but noise to follow. */
+static double error_of_matrices(sc_difference_span weights) {
+    sc_error_sums sums = {0};
+    for (const sc_difference *at = weights.begin; at < weights.end; at++)
+        if (is_parameter(at) && at->any->record->dimensions > 1)
+            sc_error_sums_add(&sums, &at->sums);
+    return sc_relative_error(&sums);
+}
+
+/* Where the gradients differ, Adam's steps differ in direction by far more: it turns round as many of them as the
+ * gradients are off by, which makes an error of about the root of that. But they hardly differ in length. */
+static bool is_other_update(sc_rounding *rounding, sc_difference_span weights) {
+    sc_error_sums all = sc_span_update_sums(weights);
+    double length = sqrt(all.bb / all.aa), error = error_of_matrices(weights);
+    double allowed = fmax(UPDATE_SIZE_CHANGE, SCALE_LEAP * rounding->backward);
+    rounding->weights_have_parted |= error > PARTED_WEIGHT_ERROR;
+    if (fabs(length - 1) > allowed && !isnan(sc_error_scale(&all)))
+        return true;
+    return error > NOTABLE_WEIGHT_ERROR && (error > SCALE_LEAP * sqrt(rounding->backward) || length > 1 + allowed);
 }
 
 const sc_difference *sc_rounding_check_weights(sc_rounding *rounding, sc_difference_span weights) {
     rounding->weights[1] = rounding->weights[0];
     rounding->weights[0] = weights;
-    sc_error_sums all = sc_span_update_sums(weights);
-    /* Where the gradients differ, Adam's steps differ in direction by far more, but hardly in length. */
-    bool is_resized = fabs(sqrt(all.bb / all.aa) - 1) > fmax(UPDATE_SIZE_CHANGE, SCALE_LEAP * rounding->backward) &&
-                      !isnan(sc_error_scale(&all));
+    bool is_other = is_other_update(rounding, weights);
     for (const sc_difference *at = weights.begin; at < weights.end; at++) {
-        if (!is_parameter(at) || !at->differs || (rounding->has_begun && !is_resized))
+        if (!is_parameter(at) || !at->differs || (rounding->has_begun && !is_other))
             continue;
         sc_error_sums update = update_sums(at);
-        double allowed = is_resized ? UPDATE_SIZE_CHANGE : sc_precision_of(at->bits)->error;
+        double allowed = is_other ? UPDATE_SIZE_CHANGE : sc_precision_of(at->bits)->error;
         if (sqrt(rounding->has_begun ? update.dd : at->sums.dd) > storage_error(at) + allowed * sqrt(update.aa))
             return at;
     }

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     bool has_begun;
     bool saw_outputs;              /* some module's output has been compared */
+    bool weights_have_parted;      /* so far that the runs no longer train one model */
     unsigned bits;                 /* of the first difference; 0 before it */
     double forward, backward;      /* the largest relative errors */
     double latest;                 /* that of the last output */

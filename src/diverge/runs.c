@@ -68,10 +68,11 @@ static sc_status run_arms(session *both, sc_error *err) {
 }
 
 sc_status sc_divergence_run(sc_arena *arena, const sc_run_spec *launch, const sc_arm_commands *commands,
-                            sc_error *err) {
+                            bool allow_rounding, sc_error *err) {
     sc_manifest manifest = sc_manifest_new(arena, SC_KIND_DIVERGE, launch->label, launch->cwd);
     manifest.settings.steps = launch->window.steps;
     manifest.settings.seed = launch->seed;
+    manifest.settings.allow_rounding = allow_rounding;
     sc_json json = sc_manifest_json(arena, &manifest);
     sc_fields_write(sc_json_add_object(json, "commands"), sc_arm_command_fields, commands);
     sc_status status = sc_manifest_save(json, launch->folder, err);

@@ -7,6 +7,6 @@
 
 /* `launch` is what both runs share. Its `window.steps` counts from the very first step. */
 SC_MUST_USE sc_status sc_divergence_run(sc_arena *arena, const sc_run_spec *launch, const sc_arm_commands *commands,
-                                        sc_error *err);
+                                        bool allow_rounding, sc_error *err);
 
 #endif

@@ -44,6 +44,8 @@ static bool check_one(sc_walk *state, const sc_difference *at) {
     state->rounding.saw_outputs |= sc_difference_is(at, SC_OBSERVED_OUTPUT);
     if (sc_difference_is(at, SC_OBSERVED_SETTING) && !sc_difference_is_paired(at))
         return sc_blame_skipped_step(state, at);
+    if (sc_observation_has(at->any, SC_OBSERVED_CONSTANT))
+        return sc_blame_constant(state, at);
     if (sc_blame_other_data(state, at))
         return true;
     bool is_result = sc_difference_is(at, SC_OBSERVED_OUTPUT) || sc_difference_is(at, SC_OBSERVED_LOSS) ||

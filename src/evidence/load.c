@@ -154,7 +154,8 @@ static void choose_window(sc_evidence *evidence) {
         started = started && p->window_start_step;
         evidence->window_complete = evidence->window_complete && p->window_end_step;
     }
-    evidence->window_complete |= evidence->run.outcome.end_reason == SC_END_HELD;
+    evidence->window_complete |=
+        evidence->run.outcome.end_reason == SC_END_HELD || evidence->run.outcome.look_ahead_was_cut;
     evidence->window_complete |= evidence->is_recording && evidence->run.outcome.end_reason != SC_END_UNSEEN;
     evidence->warmup = evidence->lead->folded_steps ? 0 : started && first < end ? first : end > 1;
     evidence->measured = end - evidence->warmup;

@@ -138,6 +138,13 @@ SC_BINDING(show_forwards) {
     Py_RETURN_NONE;
 }
 
+SC_BINDING(expect_period) {
+    sc_control *control = sc_output_control;
+    if (control)
+        sc_control_add_period(control, sc_py_take_int(Py_NewRef(args)));
+    Py_RETURN_NONE;
+}
+
 SC_BINDING(set_tracing) {
     sc_glue.is_tracing = args == Py_True;
     Py_RETURN_NONE;
@@ -262,6 +269,7 @@ static PyMethodDef methods[] = {
     SC_METHOD(shielded, METH_O),
     SC_METHOD(never_free, METH_O),
     SC_METHOD(show_forwards, METH_O),
+    SC_METHOD(expect_period, METH_O),
     SC_METHOD(set_tracing, METH_O),
     SC_METHOD(watch_ddp, METH_O),
     SC_METHOD(watch_mask_indexing, METH_NOARGS),

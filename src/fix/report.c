@@ -74,11 +74,20 @@ static const char *patch_in_words(const outcome *all, bool by_id) {
     return sc_strings_join(all->arena, &parts, by_id ? "+" : ", ");
 }
 
+static sc_scope scope_of_profile(const outcome *all) {
+    sc_arm_stretch window = sc_arm_run_stretch(&all->profile, false, INFINITY);
+    sc_scope scope = sc_scope_of(all->profile.warmup, window.steps);
+    sc_scope_leave_out(all->arena, &scope, &all->profile.cycles, window.steps, window.seconds / (double)window.steps);
+    return scope;
+}
+
 static const char *headline(const outcome *all) {
     const sc_search_record *record = &all->record;
     if (all->patch_path)
-        return sc_format(all->arena, "Proven faster, %s: %s.", sc_judgement_say_ratio(all->arena, &all->proof),
-                         patch_in_words(all, false));
+        return sc_format(all->arena, "Proven faster, %s: %s. That is in %s. %s",
+                         sc_judgement_say_ratio(all->arena, &all->proof), patch_in_words(all, false),
+                         sc_scope_say(all->arena, &all->proof.scope),
+                         sc_judgement_say_first_step(all->arena, &all->proof));
     if (!record->finished)
         return "The search was interrupted before a patch was proven.";
     if (all->profile.failure)
@@ -91,7 +100,10 @@ static const char *headline(const outcome *all) {
     if (record->attempts.count)
         return sc_format(all->arena, "No patch: %zu tried, and none proved faster at the same work.",
                          record->attempts.count);
-    return record->suggestions.count ? "No patch: none of the findings could be tried." : "Nothing to fix was found.";
+    sc_scope scope = scope_of_profile(all);
+    return record->suggestions.count
+               ? "No patch: none of the findings could be tried."
+               : sc_format(all->arena, "Nothing to fix was found in %s.", sc_scope_say(all->arena, &scope));
 }
 
 /* Most verdicts are in by twice the pairs of the first look. Each edit needs them, and so does the proof. */
@@ -121,9 +133,10 @@ static const char *next_step(const outcome *all) {
     for (size_t i = 0; i < record->attempts.count; i++)
         if (!sc_judgement_is_settled(&all->trials[i]) && all->trials[i].comparison->ending == SC_ENDED_BUDGET)
             return advice_on_budget(all, i);
-    return record->suggestions.count
-               ? "Make the first suggested change yourself, and prove it with `stepscope compare`."
-               : "Nothing to do.";
+    if (record->suggestions.count)
+        return "Make the first suggested change yourself, and prove it with `stepscope compare`.";
+    sc_scope scope = scope_of_profile(all);
+    return scope.left_out.count ? sc_scope_advice(arena, &scope) : "Nothing to do.";
 }
 
 static sc_strings limits(const outcome *all) {

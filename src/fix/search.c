@@ -34,6 +34,8 @@ typedef struct {
     sc_sources sources;
     SC_VECTOR(candidate) candidates;
     sc_strings leftovers; /* of the profile */
+    int64_t period;       /* of what it showed to be costly; or 0 */
+    double look_ahead_s;  /* that a trial needs for that */
     int64_t end_ns;
     double run_s;   /* what one run of the original takes */
     double proof_s; /* what proving the winners so far should take */
@@ -99,6 +101,17 @@ static void add_candidates(search *state, const sc_finding *finding, const sc_ev
         *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, proposal, .follows = remedy};
 }
 
+/* The trials look only as far ahead as the profile showed reason to, and their runs are that much shorter than it. */
+static void plan_runs(search *state, const sc_evidence *evidence, double profile_s) {
+    sc_window window = state->request->settings.window;
+    sc_cycles cycles = sc_cycles_find(state->arena, evidence);
+    state->period = sc_cycles_longest_costly(&cycles);
+    double period_s = fmax(0, (double)state->period / evidence->steps_per_s);
+    state->look_ahead_s = fmin(window.look_ahead_s, 2 * fmax(window.seconds, period_s));
+    double window_s = fmax(fmax(window.seconds, (double)window.steps / evidence->steps_per_s), period_s);
+    state->run_s = profile_s - fmax(0, evidence->seconds - window_s);
+}
+
 static sc_status profile(search *state, sc_error *err) {
     sc_arena *arena = state->arena;
     sc_installation installation;
@@ -122,7 +135,7 @@ static sc_status profile(search *state, sc_error *err) {
     if ((status = sc_run_whole(arena, &spec, err)) != SC_OK ||
         (status = sc_evidence_load(arena, spec.folder, &evidence, err)) != SC_OK)
         return status;
-    state->run_s = sc_seconds(sc_clock_ns() - began_ns);
+    plan_runs(state, evidence, sc_seconds(sc_clock_ns() - began_ns));
     state->record.profiled = true;
     state->leftovers = evidence->run.overlay.created.listed;
     if (evidence->failure)
@@ -150,11 +163,13 @@ static sc_trial trial_in(const search *state, const char *folder, const char *la
     sc_trial trial = {request->launch,
                       {{request->launch.command, request->launch.command}},
                       .settings = request->settings,
+                      .earlier_periods = {state->period, state->period},
                       .leftovers = state->leftovers,
                       .is_repeat = true,
                       .quiet = true};
     trial.launch.folder = sc_path_join(state->arena, request->launch.folder, folder);
     trial.launch.label = label;
+    trial.settings.window.look_ahead_s = state->look_ahead_s;
     return trial;
 }
 

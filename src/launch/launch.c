@@ -43,11 +43,14 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->window_steps = spec->window.steps;
     control->window_ns = sc_nanoseconds(spec->window.seconds);
     control->window_samples = spec->window.samples;
+    control->look_ahead_ns = sc_nanoseconds(spec->window.look_ahead_s);
+    control->earlier_period = spec->window.earlier_period;
     control->traced_steps = spec->traced_steps;
     control->seeded = spec->seeded;
     control->seed = spec->seed;
     control->sample_stacks = spec->sample_stacks;
     control->fingerprints = spec->fingerprints;
+    control->only_first_step = spec->only_first_step;
     control->gated = spec->gated;
 }
 
@@ -90,6 +93,8 @@ void sc_launch_begin(sc_launch *launch) {
         .warmup_steps = spec->window.warmup_steps,
         .steps = spec->window.steps,
         .seconds = spec->window.seconds,
+        .look_ahead_s = spec->window.look_ahead_s,
+        .earlier_period = spec->window.earlier_period,
         .profiler_steps = spec->traced_steps,
         .timeout_s = spec->timeout_s,
         .max_disk_bytes = spec->max_disk_bytes,

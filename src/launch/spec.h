@@ -7,11 +7,14 @@
 #include "launch/bounded/overlay_layout.h"
 #include "run/kind.h"
 
-/* After the warm-up, the window lasts until every minimum is met. */
+/* After the warm-up, the window lasts until every minimum is met, and then looks ahead for what comes every so many
+ * steps. */
 typedef struct {
     int64_t warmup_steps, steps;
     double seconds;
-    int64_t samples; /* ignored where samples cannot be counted */
+    int64_t samples;        /* ignored where samples cannot be counted */
+    double look_ahead_s;    /* the longest period to wait for */
+    int64_t earlier_period; /* in steps, from another run of the command; or 0 */
 } sc_window;
 
 /* Text that the run reads at `path`, in place of the user's file. */
@@ -42,6 +45,7 @@ typedef struct {
     bool sample_stacks;     /* also surveys one warm-up step, line by line */
     bool fingerprints;      /* hash the samples of each training batch */
     const char *instrument; /* a module of stepscope._recorder that records more, such as "memory"; may be NULL */
+    bool only_first_step;   /* is for the instrument to observe */
     bool echo;
     /* The trainer is held at the end of its warm-up, and then moves only as sc_run_allow says. `window` then gives
      * only the warm-up. A run with several trainers, or with steps only in its log, is never held: it runs its window.

@@ -135,7 +135,8 @@ static void open_file(const sc_control *control) {
 }
 
 static size_t sample_count(const sc_control *control, const sc_observed_record *record, uint64_t values) {
-    size_t share = SC_OBSERVED_MOST_BYTES / 2 / (size_t)(control->warmup_steps + control->window_steps);
+    int64_t steps = control->only_first_step ? 1 : control->warmup_steps + control->window_steps;
+    size_t share = SC_OBSERVED_MOST_BYTES / 2 / (size_t)steps;
     size_t count = share > file.step_bytes ? (share - file.step_bytes) / SAMPLE_SHARE / sizeof(float) : 0;
     if (count < FEWEST_SAMPLES || record->kind == SC_OBSERVED_INPUT)
         count = FEWEST_SAMPLES;

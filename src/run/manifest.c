@@ -48,6 +48,8 @@ static const sc_field git_changes_fields[] = {{FIELD(provenance.git_dirty)}, {0}
 static const sc_field bounded_fields[] = {
     {FIELD(settings.steps)},
     {FIELD(settings.seconds)},
+    {FIELD_AS("settings.look_ahead", settings.look_ahead_s), SC_OR(0)},
+    {FIELD(settings.earlier_period), .is_optional = true},
     {FIELD(settings.profiler_steps)},
     {FIELD_AS("settings.timeout", settings.timeout_s)},
     {FIELD(settings.seed), SC_OR(-1), .is_optional = true},
@@ -62,13 +64,15 @@ static const sc_field recording_fields[] = {
     {FIELD(command_pid), .is_optional = true}, {0},
 };
 
-static const sc_field divergence_fields[] = {{FIELD(settings.steps)}, {FIELD(settings.seed), SC_OR(-1)}, {0}};
+static const sc_field divergence_fields[] = {
+    {FIELD(settings.steps)}, {FIELD(settings.seed), SC_OR(-1)}, {FIELD(settings.allow_rounding)}, {0}};
 
 static const sc_field ending_fields[] = {
     {FIELD(outcome.end_reason), .names = sc_end_reason_names},
     {FIELD(outcome.exit_code), SC_OR(-1), .is_optional = true},
     {FIELD(outcome.signal), .is_optional = true},
     {FIELD(outcome.traced_too_much), .is_optional = true},
+    {FIELD(outcome.look_ahead_was_cut), .is_optional = true},
     {FIELD(outcome.wall_s)},
     {FIELD(recorder.loaded), SC_OR(-1)},
     {FIELD(recorder.refused)},

@@ -8,6 +8,9 @@
 /* The version of the run directory's layout. */
 enum { SC_RUN_FORMAT = 1 };
 
+/* The folder, inside a profile's, of a second run that was made only for its traced steps. */
+#define SC_RUN_TRACED_AGAIN "traced"
+
 typedef struct {
     const char *cpu, *platform;
     double cores_logical, cores_usable, ram_bytes;
@@ -21,10 +24,10 @@ typedef struct {
 
 /* Each kind of run has only some of these. */
 typedef struct {
-    int64_t warmup_steps, steps, profiler_steps, max_disk_bytes;
+    int64_t warmup_steps, steps, profiler_steps, max_disk_bytes, earlier_period;
     int64_t seed; /* -1 if none was set */
-    double seconds, timeout_s;
-    bool allow_writes, sample_stacks, gated;
+    double seconds, look_ahead_s, timeout_s;
+    bool allow_writes, sample_stacks, gated, allow_rounding;
 } sc_run_settings;
 
 typedef enum {
@@ -44,6 +47,7 @@ typedef struct {
     int exit_code; /* -1 unless the command ended by itself */
     int signal;
     bool traced_too_much;
+    bool look_ahead_was_cut; /* the run ended after the window had met its minimums, but before the window did */
     double wall_s;
 } sc_run_outcome;
 

@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import ast
-import functools
-import linecache
+
+from stepscope._recorder.variables import loops_around, value_of, variables_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import FrameType
     from typing import Any
-
-Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
-
-
-@functools.lru_cache(maxsize=32)
-def _loops(file: str) -> list[ast.For | Comprehension]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):  # edited since it was imported
-        return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.For | Comprehension)]
 
 
 def _iterated(source: ast.expr) -> Iterator[ast.expr]:
@@ -48,26 +37,16 @@ def _indexed(loop: ast.AST, target: ast.expr) -> Iterator[ast.expr]:
                 yield node.value
 
 
-def _value(expression: ast.expr, frame: FrameType) -> Any:
-    """The value of `name` or `name["key"]`, found without running any of the user's code."""
-    if isinstance(expression, ast.Subscript) and isinstance(expression.slice, ast.Constant):
-        holder = _value(expression.value, frame)
-        return holder.get(expression.slice.value) if type(holder) is dict else None
-    if not isinstance(expression, ast.Name):
-        return None
-    scopes = [frame.f_locals]
-    if frame.f_code.co_name.startswith("<") and frame.f_back is not None:  # a comprehension has its own frame
-        scopes.append(frame.f_back.f_locals)
-    return next((scope[expression.id] for scope in (*scopes, frame.f_globals) if expression.id in scope), None)
-
-
 def find(frame: FrameType, rows: int, tensor_type: Any) -> tuple[int, int] | None:
     """The first and last line of the innermost loop around the frame's line, if it walks over `rows` rows."""
-    around = [n for n in _loops(frame.f_code.co_filename) if n.lineno <= frame.f_lineno <= (n.end_lineno or 0)]
+    around = [loop for loop in loops_around(frame) if not isinstance(loop, ast.While)]
+    scopes = [variables_of(frame), frame.f_globals]
+    if frame.f_code.co_name.startswith("<") and frame.f_back is not None:  # a comprehension has its own frame
+        scopes.insert(1, variables_of(frame.f_back))
     for loop in sorted(around, key=lambda node: -node.lineno)[:2]:
         header = loop if isinstance(loop, ast.For) else loop.generators[0]
         for expression in (*_iterated(header.iter), *_indexed(loop, header.target)):
-            value = _value(expression, frame)
+            value = value_of(expression, scopes)
             if not isinstance(value, tensor_type) or value.is_nested or value.shape[:1] != (rows,):
                 continue
             # With as many time steps as samples, a sequence model's loop over time would look the same.

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 # As in src/capture/divergence_format.h.
 INITIAL, BATCH, INPUT, OUTPUT, LOSS, GRADIENT, SETTING, WEIGHT = range(8)
-OUTERMOST, NO_GRAD, BUFFER, COMPUTED = 1, 2, 4, 8
+OUTERMOST, NO_GRAD, BUFFER, COMPUTED, CONSTANT = 1, 2, 4, 8, 16
+
+EPSILONS = "eps", "epsilon", "variance_epsilon"
 
 MOST_CALLS, MOST_CALLS_WITHOUT_GRAD = 64, 4  # of one module or loader, in one step
 
@@ -45,12 +47,12 @@ class Observer:
         self._stepping: Any = None
         self._unscaled_loss: Any = None
         self._backward = (0, 0)  # the last one's stack and time
-        self._gradients_due = self._weights_due = False
+        self._gradients_due = self._weights_due = self._wants_updates = False
 
     def hook(self, patcher: Patcher) -> None:
         """The role "between" takes a pair of functions, which src/extension/bindings/divergence.c describes."""
         torch, patch = self._torch, patcher.patch
-        divergence.start(self)
+        self._wants_updates = divergence.start(self)
         patch(torch, "nn.Module._wrapped_call_impl", "between", (self._enter, self._leave))
         iterator = "utils.data.dataloader._BaseDataLoaderIter"
         patch(torch, f"{iterator}.__next__", "between", (lambda *_: True, self._batch_taken))
@@ -91,9 +93,18 @@ class Observer:
         if self._weights_due:  # with no optimizer, the script has updated them itself
             self._weights_due = False
             self._write_models(WEIGHT, self._used_models(), self._backward[1])
-        self._write_models(INITIAL, [model for model in models if model.is_new])
-        for model in models:
+        for model in (model for model in models if model.is_new):
+            self._write_models(INITIAL, [model])
+            self._write_epsilons(model)
             model.is_new = False
+
+    def _write_epsilons(self, model: Model) -> None:
+        """Another eps changes an output so little that it can pass for rounding."""
+        for path, module in model.modules():
+            for name in EPSILONS:
+                if isinstance(value := vars(module).get(name), float):
+                    about = label(INITIAL, BUFFER | CONSTANT, path, type(module).__name__)
+                    self._writer.write_number(about, name, value)
 
     def _used_models(self) -> list[Model]:
         return [model for model in self._names.models if not model.is_new]
@@ -163,7 +174,7 @@ class Observer:
         if self._gradients_due and not self._has_optimizer:
             parameters = [named for model in self._names.models for named in model.tensors("_parameters")]
             self._write_gradients(parameters, at_ns=self._backward[1])
-            self._weights_due = True
+            self._weights_due = self._wants_updates
             self._calls.clear()
 
     def _optimizer_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
@@ -210,6 +221,7 @@ class Observer:
     def _step_ends(self, optimizer: Any, _result: object, succeeded: bool) -> None:
         if succeeded:
             self.on_closure_done()
+        if succeeded and self._wants_updates:
             self._write_settings(optimizer)
             self._writer.note_generators()
             self._write_named(WEIGHT, 0, self._parameters(optimizer))

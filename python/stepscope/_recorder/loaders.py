@@ -11,7 +11,7 @@ from stepscope._recorder import padding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import FrameType
     from typing import Any
 
@@ -37,6 +37,7 @@ class Loaders:
         self._user_sites: dict[int, int] = {}  # by the id of its dataset
         self._numbers: dict[object, dict[int, weakref.ref[Any]]] = {}
         self._lengths: dict[int, int | None] = {}
+        self._iterators: dict[int, weakref.ref[Any]] = {}
         self._sought_padding = False
 
         data, patch = torch.utils.data, patcher.patch
@@ -96,7 +97,15 @@ class Loaders:
             return None
 
     def _label_iterator(self, _result: None, args: tuple[Any, ...], kwargs: Any) -> None:
-        _native.add_iterator(args[0], self._number(args[1] if len(args) > 1 else kwargs["loader"]))
+        number = self._number(args[1] if len(args) > 1 else kwargs["loader"])
+        _native.add_iterator(args[0], number)
+        self._iterators[number] = weakref.ref(args[0])
+
+    def passes(self) -> Iterator[tuple[int, int, int]]:
+        """Each loader's number, its length, and the batches that it has given in this pass."""
+        for number, iterator in self._iterators.items():
+            if length := self._lengths[number]:
+                yield number, length, getattr(iterator(), "_num_yielded", 0)
 
     def _workers(self, iterator: object, _args: object, _kwargs: object) -> None:
         if pids := [worker.pid for worker in getattr(iterator, "_workers", ())]:

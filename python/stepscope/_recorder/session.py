@@ -21,6 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from stepscope._recorder.periods import Periods
     from stepscope._recorder.pytorch import PyTorch
     from stepscope._recorder.recording import Recording
 
@@ -49,6 +50,8 @@ class Session:
         self._marked_device: object = None
         self._training = False
         self._recording: Recording | None = None
+        self._periods: Periods | None = None
+        self._seeks_periods = instrument not in ("recording", "memory")
         self.step = _native.shielded(self._step)
 
         _origin.tell_children()
@@ -171,6 +174,11 @@ class Session:
             torch.survey.finish()
             torch.note_settings()
             _native.show_forwards(steps < SURVEYED_STEP)
+        if self._seeks_periods and steps > 1:  # the first step is closed in hindsight, elsewhere in the loop
+            from stepscope._recorder.periods import Periods
+
+            self._periods = self._periods or Periods(self._notes)
+            self._periods.look(torch.loaders.passes() if torch is not None else ())
         self._notes.flush()
         # Dynamo would compile the tracer, so a compiled run is not surveyed.
         wanted = self._sampling and steps == SURVEYED_STEP - 1 and self._warmup_steps >= SURVEYED_STEP

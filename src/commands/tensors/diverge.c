@@ -10,7 +10,8 @@ static sc_status run_diverge(const sc_call *call, sc_answer *answer, sc_error *e
     sc_status status = sc_runs_begin(call, SC_KIND_DIVERGE, &spec, err);
     if (status != SC_OK)
         return status;
-    return sc_runs_end(call, &spec, sc_divergence_run(call->arena, &spec, &commands, err), answer, err);
+    status = sc_divergence_run(call->arena, &spec, &commands, sc_call_has(call, "allow"), err);
+    return sc_runs_end(call, &spec, status, answer, err);
 }
 
 static const sc_option diverge_options[] = {
@@ -20,6 +21,7 @@ static const sc_option diverge_options[] = {
      .maximum = 10000},
     {"seed", SC_OPTION_INTEGER, "Seeds Python, NumPy and PyTorch in both runs, unless the script seeds them itself.",
      "N", "0"},
+    {"allow", SC_OPTION_STRING, "Also exit with 0 if the runs differ only by rounding.", "WHAT", .choices = "rounding"},
     {0},
 };
 
@@ -30,11 +32,13 @@ const sc_command sc_tensors_diverge_command = {
         "Runs two PyTorch training commands unchanged, with one seed, for their first steps. Compares initial "
         "weights, batches, each module's output, the loss, gradients and updated weights. Names the first "
         "step, module and phase that differ, shows how the error grows, and says whether it looks like "
-        "rounding, randomness, different data or a bug. Exits with 1 unless the runs match exactly. "
+        "rounding, randomness, different data or a bug. Exits with 1 unless the runs match exactly, or differ only as "
+        "`allow` lets them. "
         "Existing files are not changed.",
     .example = "stepscope tensors diverge --baseline \"python train.py\" --candidate \"python train.py --compile\"",
     .options = {diverge_options, sc_launch_options},
     .runs_training = true,
-    .tool_keys = "next_step status verdict first rounding_from error failed compared limits run_dir report report_json",
+    .tool_keys =
+        "next_step status passed verdict first rounding_from error failed compared limits run_dir report report_json",
     .run = run_diverge,
 };

@@ -91,6 +91,8 @@ static const sc_field tokens_fields[] = {
     {SC_FIELD(sc_tokens_fact, width), SC_OR(0)},  {SC_FIELD(sc_tokens_fact, longest), SC_OR(0)},
     {SC_FIELD(sc_tokens_fact, tokens), SC_OR(0)}, {0},
 };
+static const sc_field period_fields[] = {
+    {SC_FIELD(sc_period_fact, steps)}, {SC_FIELD(sc_period_fact, what), .text = "something"}, {0}};
 static const sc_field batch_loop_fields[] = {
     {SC_FIELD(sc_batch_loop_fact, last_line)}, {SC_FIELD(sc_batch_loop_fact, rows)}, {0}};
 static const sc_field surveyed_file_fields[] = {
@@ -355,6 +357,7 @@ static const topic topics[] = {
     {LIST("part", parts), part_fields},
     {LIST("interval", intervals), interval_fields},
     {LIST("cell", cells), cell_fields},
+    {LIST("period", periods), period_fields},
     {ONE(survey), no_fields},
     {LIST("surveyed_file", surveyed_files), surveyed_file_fields},
     {LIST("batch_loop", batch_loops), batch_loop_fields},

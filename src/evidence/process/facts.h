@@ -138,6 +138,13 @@ typedef struct {
     double rows, width, longest, tokens;
 } sc_tokens_fact;
 
+/* Something that the script is set to do every so many steps: what the line that `noted` names does, or else `what`. */
+typedef struct {
+    sc_fact noted;
+    int64_t steps;
+    const char *what; /* or "something" */
+} sc_period_fact;
+
 /* A Python loop over the rows of a batch, from the line that `noted` names. */
 typedef struct {
     sc_fact noted;
@@ -385,6 +392,7 @@ typedef struct {
     SC_VECTOR(sc_part_fact) parts;
     SC_VECTOR(sc_interval_fact) intervals;
     SC_VECTOR(sc_cell_fact) cells;
+    SC_VECTOR(sc_period_fact) periods;
 
     sc_fact survey; /* a step was followed line by line */
     SC_VECTOR(sc_surveyed_file_fact) surveyed_files;

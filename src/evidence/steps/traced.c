@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "evidence/load.h"
 
 /* Returns why there is no trace, or NULL. */
 static const char *read_trace(const sc_evidence *evidence, const sc_process *process, const sc_trace **out) {
@@ -40,9 +41,22 @@ static double window_share(const sc_evidence *evidence, const sc_traced_rank *ra
     return fmax(0, 1e-6 * traced_us / rank->steps * evidence->steps_per_s);
 }
 
-static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_process *process, const char **failure) {
+/* The run that has the traced steps. */
+static const sc_evidence *traced_run(const sc_evidence *evidence) {
+    const char *folder = sc_path_join(evidence->arena, evidence->folder, SC_RUN_TRACED_AGAIN);
+    sc_evidence *again;
+    return evidence->run.outcome.look_ahead_was_cut &&
+                   sc_evidence_load(evidence->arena, folder, &again, NULL) == SC_OK &&
+                   again->ranks.count == evidence->ranks.count
+               ? again
+               : evidence;
+}
+
+static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_evidence *from, size_t index,
+                                const char **failure) {
+    const sc_process *process = from->ranks.items[index].process;
     sc_traced_rank rank = {NULL, fmax(1, (double)process->facts.trace.steps), NAN, NAN, NAN};
-    *failure = read_trace(evidence, process, &rank.trace);
+    *failure = read_trace(from, process, &rank.trace);
     if (!rank.trace || !rank.trace->device_events)
         return rank;
     const sc_trace_usage *usage = &rank.trace->usage;
@@ -53,12 +67,12 @@ static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_process *p
     return rank;
 }
 
-static void load_other_ranks(const sc_evidence *evidence, sc_traced *traced) {
+static void load_other_ranks(const sc_evidence *evidence, const sc_evidence *from, sc_traced *traced) {
     sc_traced_rank *ranks = SC_NEW_ARRAY(evidence->arena, sc_traced_rank, evidence->ranks.count);
     ranks[0] = traced->lead;
     for (size_t i = 1; i < evidence->ranks.count; i++) {
         const char *failure;
-        ranks[i] = load_rank(evidence, evidence->ranks.items[i].process, &failure);
+        ranks[i] = load_rank(evidence, from, i, &failure);
         if (isnan(ranks[i].busy_share))
             return;
     }
@@ -92,14 +106,15 @@ sc_traced sc_traced_load(const sc_evidence *evidence) {
     if (!evidence->run.settings.profiler_steps || !evidence->lead->facts.torch.noted.seen)
         return traced;
     const char *failure;
-    traced.lead = load_rank(evidence, evidence->lead, &failure);
+    const sc_evidence *from = traced_run(evidence);
+    traced.lead = load_rank(evidence, from, 0, &failure);
     if (failure && evidence->window_complete)
         *SC_PUSH(evidence->arena, &traced.limits) =
             sc_format(evidence->arena, "No operators were traced after the window: %s.", failure);
     if (!sc_traced_saw_device(&traced))
         return traced;
     if (evidence->ranks.count <= SC_MOST_TRACED_RANKS)
-        load_other_ranks(evidence, &traced);
+        load_other_ranks(evidence, from, &traced);
     find_losses(evidence, &traced);
     return traced;
 }

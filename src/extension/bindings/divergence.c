@@ -4,13 +4,16 @@
 #include "extension/hooks/intercept.h"
 #include "extension/stacks.h"
 #include "recorder/divergence_writer.h"
+#include "recorder/output.h"
 
 static PyObject *observer; /* the glue's object */
+static bool wants_only_first_step, has_seen_enough;
 
 /* Modules also run in datasets, again in a checkpointed backward pass, and on fake tensors while compiling. */
 static bool is_observing(void) {
     sc_phase phase = sc_recorder_phase();
-    return sc_recorder_is_timing() && phase != SC_PHASE_BACKWARD && phase != SC_PHASE_COMPILE && phase != SC_PHASE_DATA;
+    return !has_seen_enough && sc_recorder_is_timing() && phase != SC_PHASE_BACKWARD && phase != SC_PHASE_COMPILE &&
+           phase != SC_PHASE_DATA;
 }
 
 /* The callback is a pair. `before(args, kwargs)` gives a token. Unless that is None, `after(token, result, succeeded)`
@@ -35,9 +38,9 @@ static PyObject *call_between(const sc_intercepted *call) {
 const sc_role sc_divergence_roles[] = {{"between", call_between, SC_SPAN_COUNT}, {0}};
 
 static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
-    (void)steps;
     const char *method = NULL;
-    if (event == SC_EVENT_STEP_ENDED)
+    has_seen_enough = wants_only_first_step && steps > 0;
+    if (event == SC_EVENT_STEP_ENDED || has_seen_enough)
         sc_observed_next_step();
     else if (event == SC_EVENT_SPAN_BEGINS && kind == SC_SPAN_FORWARD)
         method = "on_forward";
@@ -49,10 +52,13 @@ static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
         Py_XDECREF(sc_glue_ask_method(observer, method, PyTuple_New(0)));
 }
 
+/* Returns whether the optimizer's updates are wanted. */
 SC_BINDING(start) {
+    const sc_control *control = sc_output_control;
     observer = Py_NewRef(args);
+    wants_only_first_step = control && control->only_first_step;
     sc_recorder_listen(on_event);
-    Py_RETURN_NONE;
+    return PyBool_FromLong(!wants_only_first_step);
 }
 
 /* ---- Records ---- */

@@ -29,7 +29,7 @@ struct sc_run {
     sc_pump *pump;
     sc_supervisor supervisor;
     sc_run_state state;
-    int64_t held_since_ns, held_ns, measured_ns, done_ns;
+    int64_t held_since_ns, held_ns, ahead_ns, measured_ns, done_ns;
     int64_t first_done_ns;  /* since the launch */
     int64_t untraced_bytes; /* resident, when the window had been measured */
 };
@@ -176,6 +176,13 @@ static bool window_is_measured(const sc_control *control) {
     return trainers && measured == trainers && trainers >= control->expected_trainers;
 }
 
+static bool looks_ahead(const sc_control *control) {
+    uint32_t trainers = trainer_count(control), ahead = 0;
+    for (uint32_t i = 0; i < trainers; i++)
+        ahead += control->slots[i].looks_ahead;
+    return trainers && ahead == trainers && !window_is_measured(control);
+}
+
 /* The recorder keeps a trace within its budget from step to step. This is for one step that is far past it. */
 static bool tracing_is_too_large(sc_run *run) {
     int64_t bytes = sc_telemetry_tree_rss_bytes(run->launch.telemetry);
@@ -201,6 +208,10 @@ static sc_run_state look(sc_run *run) {
         return SC_RUN_EXITED;
     if (run->control->faulted)
         return SC_RUN_RECORDER_OFF;
+    /* The recorder stops looking ahead at a step's end. This is for an evaluation that takes minutes. */
+    if (looks_ahead(run->control) &&
+        (late || has_waited(&run->ahead_ns, 2 * run->control->look_ahead_ns + 3 * step_ns(run))))
+        return SC_RUN_WINDOW_DONE;
     if (run->control->holds != run->control->releases) {
         run->held_since_ns = run->held_since_ns ? run->held_since_ns : sc_clock_ns();
         return SC_RUN_HELD;
@@ -268,6 +279,7 @@ static void describe_outcome(sc_run *run) {
         [SC_RUN_RECORDER_OFF] = SC_END_RECORDER_OFF,
     };
     sc_launch_end(&run->launch, reasons[run->state], run->state == SC_RUN_EXITED ? run->supervisor.exit_code : -1);
+    run->launch.manifest.outcome.look_ahead_was_cut = looks_ahead(run->control);
     if (!run->overlay)
         return;
     sc_diverted diverted = sc_overlay_settle(run->overlay);
@@ -303,6 +315,9 @@ static void show_progress(const sc_run *run) {
     char line[160];
     if (window_is_measured(run->control))
         snprintf(line, sizeof line, "%s", run->launch.spec.traced_steps ? "tracing operators" : "finishing");
+    else if (looks_ahead(run->control))
+        snprintf(line, sizeof line, "looking ahead for what comes rarely: %lld steps, %.1f s", (long long)at.steps,
+                 sc_seconds(at.active_ns));
     else if (at.steps)
         snprintf(line, sizeof line, "measuring: %lld of %lld steps, %.1f of %.1f s", (long long)at.steps,
                  (long long)window->steps, sc_seconds(at.active_ns), window->seconds);
@@ -314,11 +329,11 @@ static void show_progress(const sc_run *run) {
     sc_observer_progress(run->launch.spec.observer, line);
 }
 
-sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
-    sc_run *run;
-    sc_status status = sc_run_start(arena, &run, spec, err);
+static sc_status run_to_its_end(sc_arena *arena, sc_run **out, const sc_run_spec *spec, sc_error *err) {
+    sc_status status = sc_run_start(arena, out, spec, err);
     if (status != SC_OK)
         return status;
+    sc_run *run = *out;
     bool cancelled = false;
     while (!cancelled && sc_run_wait(run, PROGRESS_NS) == SC_RUN_RUNNING) {
         show_progress(run);
@@ -328,4 +343,21 @@ sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) 
     if (status == SC_OK && cancelled)
         return sc_fail(err, SC_ERR_CANCELLED, "stopped; what was recorded is in %s", spec->folder);
     return status;
+}
+
+/* A short script may end while the window looks ahead, and leave no steps to trace. It is then started again. */
+sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
+    sc_run *run;
+    sc_status status = run_to_its_end(arena, &run, spec, err);
+    if (status != SC_OK || !spec->traced_steps || spec->run_id)
+        return status;
+    const sc_run_outcome *outcome = &run->launch.manifest.outcome;
+    if (!outcome->look_ahead_was_cut || outcome->exit_code > 0 || spec->allow_writes)
+        return SC_OK;
+    sc_run_spec again = *spec;
+    again.folder = sc_path_join(arena, spec->folder, SC_RUN_TRACED_AGAIN);
+    again.window = (sc_window){spec->window.warmup_steps, 1};
+    again.keeps = SC_KEEPS_NOTHING;
+    again.sample_stacks = false;
+    return run_to_its_end(arena, &run, &again, err);
 }

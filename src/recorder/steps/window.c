@@ -2,16 +2,34 @@
 
 #include <unistd.h>
 
+static void add_step(sc_window_state *window, const sc_control *control, const sc_step_record *step) {
+    sc_look_ahead *so_far = &window->so_far;
+    int64_t step_ns = step->end_ns - step->start_ns;
+    window->total_steps++;
+    if (control->look_ahead_ns)
+        sc_recurrences_add(&so_far->seen, step, window->total_steps);
+    if (window->stage != SC_STAGE_MEASURING)
+        return;
+    window->samples += step->samples;
+    so_far->steps++;
+    so_far->active_ns += step_ns;
+    so_far->longest_ns = step_ns > so_far->longest_ns ? step_ns : so_far->longest_ns;
+    if (!so_far->since_ns && so_far->steps >= control->window_steps && so_far->active_ns >= control->window_ns &&
+        (!window->samples || window->samples >= control->window_samples))
+        so_far->since_ns = so_far->active_ns > 0 ? so_far->active_ns : 1;
+}
+
 bool sc_window_is_edge(const sc_window_state *window, const sc_control *control, const sc_step_record *step) {
     if (window->stage == SC_STAGE_WARMUP)
         return window->total_steps + 1 >= control->warmup_steps;
-    if (window->stage == SC_STAGE_TRACING || control->recording)
+    if (window->stage != SC_STAGE_MEASURING || control->recording)
         return false;
-    int64_t steps = window->steps + 1, samples = window->samples + step->samples;
+    sc_window_state next = *window;
+    add_step(&next, control, step);
     if (window->gated)
-        return steps >= control->allowed_steps && (!samples || samples >= control->allowed_samples);
-    return steps >= control->window_steps && (!samples || samples >= control->window_samples) &&
-           window->active_ns + (step->end_ns - step->start_ns) >= control->window_ns;
+        return next.so_far.steps >= control->allowed_steps &&
+               (!next.samples || next.samples >= control->allowed_samples);
+    return next.so_far.since_ns && (!control->look_ahead_ns || sc_look_ahead_is_over(&next.so_far, control));
 }
 
 static sc_trainer_slot *claim_slot(sc_control *control) {
@@ -25,16 +43,13 @@ static sc_trainer_slot *claim_slot(sc_control *control) {
 void sc_window_count(sc_window_state *window, sc_control *control, const sc_step_record *step) {
     if (!window->slot)
         window->slot = claim_slot(control);
-    window->total_steps++;
-    if (window->stage == SC_STAGE_MEASURING) {
-        window->steps++;
-        window->samples += step->samples;
-        window->active_ns += step->end_ns - step->start_ns;
-    }
+    add_step(window, control, step);
+    if (control->look_ahead_ns && window->so_far.since_ns)
+        window->slot->looks_ahead = true;
     atomic_store_explicit(&window->slot->total_steps, window->total_steps, memory_order_relaxed);
-    atomic_store_explicit(&window->slot->steps, window->steps, memory_order_relaxed);
+    atomic_store_explicit(&window->slot->steps, window->so_far.steps, memory_order_relaxed);
     atomic_store_explicit(&window->slot->samples, window->samples, memory_order_relaxed);
-    atomic_store_explicit(&window->slot->active_ns, window->active_ns, memory_order_relaxed);
+    atomic_store_explicit(&window->slot->active_ns, window->so_far.active_ns, memory_order_relaxed);
 }
 
 void sc_window_hold(sc_control *control) {

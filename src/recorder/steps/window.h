@@ -2,8 +2,7 @@
 #ifndef SC_RECORDER_STEPS_WINDOW_H
 #define SC_RECORDER_STEPS_WINDOW_H
 
-#include "capture/control.h"
-#include "capture/format.h"
+#include "recorder/steps/look_ahead.h"
 
 typedef enum { SC_STAGE_WARMUP, SC_STAGE_MEASURING, SC_STAGE_TRACING, SC_STAGE_DONE } sc_window_stage;
 
@@ -12,7 +11,8 @@ typedef struct {
     sc_window_stage stage;
     bool gated;
     sc_trainer_slot *slot;
-    int64_t total_steps, steps, samples, active_ns, traced_steps;
+    int64_t total_steps, samples, traced_steps;
+    sc_look_ahead so_far;
 } sc_window_state;
 
 /* Whether `step`, which has not been counted yet, is the last of the warm-up, of a slice or of the window. */
