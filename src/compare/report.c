@@ -21,6 +21,7 @@ static double first_start_s(const sc_comparison *comparison, sc_arm arm) {
 
 static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc_strings *limits) {
     const sc_comparison *comparison = judgement->comparison;
+    const sc_pair_result *first = &judgement->results.items[0];
     *SC_PUSH(arena, limits) =
         sc_format(arena, "Only the first %zu steps were compared: what happens later, or more rarely, was not seen.",
                   judgement->scope.last_step);

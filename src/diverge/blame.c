@@ -153,7 +153,7 @@ static const char *say_size(sc_walk *state, const sc_difference *at) {
     double scale = sc_error_scale(&at->sums);
     if (!isnan(scale))
         return sc_format(state->arena,
-                         "The candidate's values are the baseline's times %.6g, which rounding never does.", scale);
+                         "The candidate's values are the baseline's times %.7g, which rounding never does.", scale);
     if (state->cause.rounding)
         return sc_format(state->arena, "The error leaps to %.2g from at most %.2g, which rounding had caused.",
                          at->error, state->rounding.forward);

@@ -18,8 +18,10 @@ sc_first_step sc_first_step_not_checked(const char *because) {
     return (sc_first_step){SC_FIRST_STEP_NOT_CHECKED, because, .relative_error = NAN, .hidden_error = NAN};
 }
 
-/* Buffers and masks are means to an end, and show through the outputs. */
+/* Buffers and masks are means to an end, and show through the outputs. Updates are for the loss check to judge. */
 static bool tells(const sc_difference *at) {
+    if (sc_difference_is(at, SC_OBSERVED_SETTING) || sc_difference_is(at, SC_OBSERVED_WEIGHT))
+        return false;
     if (sc_observation_has(at->any, SC_OBSERVED_BUFFER))
         return sc_observation_has(at->any, SC_OBSERVED_CONSTANT);
     bool is_mask = sc_equal(at->any->dtype, "bool") || at->any->record->values.infinities;

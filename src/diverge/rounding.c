@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-enum { FEWEST_VALUES = 8 };
+enum { FEWEST_VALUES = 8, FLOAT32_BITS = 24, BFLOAT16_BITS = 8 };
 static const double LEAP = 20, SCALE_LEAP = 5, WIDE_SPREAD = 0.25, PURE_SHARE = 0.999;
 static const double TIPPED_GRADIENT_ERROR = 0.3, UPDATE_SIZE_CHANGE = 0.2;
 static const double NOTABLE_WEIGHT_ERROR = 0.02, PARTED_WEIGHT_ERROR = 0.05;
@@ -90,17 +90,28 @@ static double storage_error(const sc_difference *difference) {
     return ldexp(4 * sqrt(difference->sums.aa), -(int)(a < b ? a : b));
 }
 
+/* Autocast leaves normalisations in float32. Where both arms use it, it does not excuse a change of scale there. TF32
+ * might, since some kernels cut their inputs off instead of rounding them. */
+static bool is_scaled_in_float32(const sc_difference *difference) {
+    const sc_observation *a = difference->arms[SC_BASELINE], *b = difference->arms[SC_CANDIDATE];
+    return a->bits == BFLOAT16_BITS && b->bits == BFLOAT16_BITS && a->record->dtype_bits == FLOAT32_BITS &&
+           b->record->dtype_bits == FLOAT32_BITS &&
+           fabs(sc_error_scale(&difference->sums) - 1) > sc_precision_of(FLOAT32_BITS)->scale;
+}
+
 bool sc_rounding_exceeded(sc_rounding *rounding, const sc_difference *difference) {
     const sc_precision *precision = precision_at(rounding, difference);
     const sc_observation *any = difference->any;
     if (sc_observation_is_parameter(any, SC_OBSERVED_INITIAL) && any->record->dtype_bits &&
-        sqrt(difference->sums.dd) > storage_error(difference) + sc_precision_of(24)->error * sqrt(difference->sums.aa))
+        sqrt(difference->sums.dd) >
+            storage_error(difference) + sc_precision_of(FLOAT32_BITS)->error * sqrt(difference->sums.aa))
         return true; /* nothing has been computed yet, so autocast is no excuse */
     /* A sum that nearly cancels, as some losses do, has no meaningful relative error. */
     bool is_small = difference->sums.count < FEWEST_VALUES;
     double error = is_small ? fmin(difference->error, sqrt(difference->sums.dd)) : difference->error;
     double before = rounding->forward;
-    if (!rounding->has_begun && (!any->record->dtype_bits || is_beyond(difference, error, precision, 0)))
+    if (!rounding->has_begun &&
+        (!any->record->dtype_bits || is_beyond(difference, error, precision, 0) || is_scaled_in_float32(difference)))
         return true;
     if (rounding->has_begun && any->record->dtype_bits && is_beyond(difference, error, precision, before)) {
         if (!sc_observation_is(any, SC_OBSERVED_LOSS) || !rounding->saw_outputs)
@@ -160,7 +171,7 @@ const sc_difference *sc_rounding_check_gradients(sc_rounding *rounding, sc_diffe
     } else {
         bool is_scaled = fabs(sc_error_scale(&all) - 1) > fmax(precision->error, LEAP * before);
         bool is_leap = error > fmax(TIPPED_GRADIENT_ERROR, SCALE_LEAP * rounding->backward) &&
-                       before < sc_precision_of(24)->error && precision->bits >= 24;
+                       before < sc_precision_of(FLOAT32_BITS)->error && precision->bits >= FLOAT32_BITS;
         if (is_scaled || is_leap || (error > precision->error && sc_span_accumulating_arm(gradients) != SC_ARMS))
             blamed = first_above(gradients, &all, error / 2);
     }

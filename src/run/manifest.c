@@ -109,8 +109,9 @@ static const sc_field read_only_fields[] = {
 };
 
 sc_manifest sc_manifest_from_json(sc_arena *arena, yyjson_val *json) {
-    static const sc_field *const tables[] = {common_fields,    launch_fields, git_changes_fields, bounded_fields,
-                                             recording_fields, ending_fields, overlay_fields,     read_only_fields};
+    static const sc_field *const tables[] = {common_fields,  launch_fields,     git_changes_fields,
+                                             bounded_fields, recording_fields,  ending_fields,
+                                             overlay_fields, divergence_fields, read_only_fields};
     sc_manifest manifest = {0};
     for (size_t i = 0; i < SC_COUNT(tables); i++)
         sc_fields_read(arena, tables[i], json, &manifest);

@@ -120,6 +120,21 @@ def test_a_rare_stall_counts_in_full():
     assert all(pair["candidate"] <= 30 * 8 / 0.2 for pair in answer["pairs"])
 
 
+def test_a_period_beyond_the_window_is_covered_or_named():
+    write_loop(step="if step % 100 == 0: burn(300 * args.odd)")
+    answer = compare("--odd 1", "", "--repeats", 2, "--look-ahead", 30)
+    assert all(pair["baseline"] <= 100 * 8 / 0.4 for pair in answer["pairs"]) and not answer["left_out"]
+    answer = compare("--odd 1", "", "--repeats", 2)
+    assert "in steps 6 to 35, which leave out what train.py:16 does every 100 steps." in answer["reason"]
+
+
+def test_a_period_that_a_recording_showed_is_covered():
+    write_loop(before="due = set(range(70, 1000, 70))", step="burn(200 * args.odd * (step in due))")
+    run("record", "--", sys.executable, "train.py", "--odd", "1", "--steps", "400", check=True)
+    answer = compare("--odd 1 --steps 400", "", "--repeats", 2, "--look-ahead", 30)
+    assert [pair["samples"]["baseline"] for pair in answer["pairs"]] == [70 * 8] * 2
+
+
 def test_waiting_is_not_measured_in_short_turns():
     write_loop(step="time.sleep(0.005)")
     answer = compare("", "", "--repeats", 2)
@@ -215,6 +230,21 @@ def test_workers_on_an_unsharded_stream_are_rejected():
 def test_another_random_stream_is_the_same_work():
     Path("train.py").write_text(TORCH)
     assert compare("", "draws=7", "--repeats", 2, "--steps", 100)["loss_check"]["status"] == "within tolerance"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("noise", "status"), [("0.001 * len(options)", "different"), ("random.SystemRandom().random()", "not checked")]
+)
+def test_other_numbers_are_rejected_unless_the_baseline_has_them_too(noise, status):
+    hook = f"import random\nmodel[1].register_forward_hook(lambda module, args, out: out + {noise})\n"
+    Path("train.py").write_text(TORCH.replace("for x, y in", hook + "for x, y in"))
+    answer = compare("", "changed=1", "--repeats", 2)
+    assert answer["first_step_check"]["status"] == status
+    if status == "different":
+        assert answer["decision"] == "reject" and answer["loss_check"]["status"] == "within tolerance"
+        unchecked = compare("", "changed=1", "--repeats", 2, "--no-first-step-check")
+        assert unchecked["first_step_check"]["status"] == "not checked"
 
 
 @pytest.mark.full

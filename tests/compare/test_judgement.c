@@ -63,9 +63,26 @@ static void whole_runs_where_two_cannot_be_held(void **state) {
     assert_int_equal(sc_plan_choose(*state, (sc_scout[]){small, large}, WINDOW, 0, NAN).protocol, SC_PROTOCOL_LOCKSTEP);
 }
 
+static void add_period(sc_arena *arena, sc_arm_run *run, double steps) {
+    *SC_PUSH(arena, &run->cycles) = (sc_cycle){"the evaluation", steps, .is_regular = true, .is_costly = true};
+}
+
+static void the_window_holds_both_arms_periods_within_reach(void **state) {
+    sc_arm_run *baseline = steady(*state, 200, 0.01, 64), *candidate = steady(*state, 200, 0.01, 64);
+    sc_scout scouts[] = {{baseline}, {candidate}};
+    sc_window window = WINDOW;
+    add_period(*state, baseline, 300);
+    assert_near(sc_plan_choose(*state, scouts, window, 0, NAN).work, 200 * 64, 0);
+    window.look_ahead_s = 10;
+    assert_near(sc_plan_choose(*state, scouts, window, 0, NAN).work, 300 * 64, 0);
+    add_period(*state, candidate, 400);
+    add_period(*state, candidate, 5000);
+    assert_near(sc_plan_choose(*state, scouts, window, 0, NAN).work, 1200 * 64, 0);
+}
+
 static void the_window_fits_stalls_and_short_scripts(void **state) {
     sc_arm_run *run = steady(*state, 120, 0.01, 64);
-    run->stall_period = 60;
+    add_period(*state, run, 60);
     assert_near(plan_for(*state, run, SC_PROTOCOL_AUTO).work, 240 * 64, 0);
     run->ended_early = true;
     assert_near(plan_for(*state, run, SC_PROTOCOL_AUTO).work, 120 * 64, 0);
@@ -81,6 +98,7 @@ static sc_comparison *compared(sc_arena *arena, double ratio, double spread) {
         .settings = {WINDOW, .loss_tolerance = 0.05, .min_effect = 0.02},
         .plan = {SC_PROTOCOL_LOCKSTEP, "it was asked for", true, 100 * 64, 64},
         .ending = SC_ENDED_BUDGET,
+        .first_step = sc_first_step_not_checked("it is made up"),
     };
     for (size_t i = 0; i < 6; i++)
         *SC_PUSH(arena, &comparison->pairs) = (sc_pair){
@@ -102,6 +120,20 @@ static void verdicts_follow_the_interval(void **state) {
     assert_contains(tiny.reason, "rules out a gain above 1.1% and any slowdown");
     sc_judgement noisy = sc_judge(*state, compared(*state, 1.1, 0.2));
     assert_true(noisy.decision == SC_DECISION_INCONCLUSIVE && !sc_judgement_is_settled(&noisy));
+}
+
+static void the_headline_says_what_it_is_not_about(void **state) {
+    sc_comparison *comparison = compared(*state, 1.25, 0.01);
+    assert_contains(sc_judge(*state, comparison).reason, "numbers were not checked, because it is made up.");
+
+    comparison = compared(*state, 1, 0.001);
+    sc_pair scouts = {.runs = {steady(*state, 100, 0.01, 64), steady(*state, 100, 0.01, 64)}};
+    add_period(*state, scouts.runs[SC_CANDIDATE], 2000);
+    *SC_PUSH(*state, &comparison->warmups) = scouts;
+    sc_judgement judgement = sc_judge(*state, comparison);
+    assert_contains(judgement.reason, "in steps 6 to 105, which leave out the evaluation.");
+    yyjson_val *json = sc_json_freeze(sc_judgement_report(*state, &judgement).json);
+    assert_contains(sc_json_string(json, "next_step", ""), "--look-ahead 30");
 }
 
 static void an_early_stop_pays_with_a_wider_interval(void **state) {
@@ -168,7 +200,9 @@ int main(void) {
         ARENA_TEST(waits_get_turns_far_longer_than_they_are),
         ARENA_TEST(whole_runs_where_two_cannot_be_held),
         ARENA_TEST(the_window_fits_stalls_and_short_scripts),
+        ARENA_TEST(the_window_holds_both_arms_periods_within_reach),
         ARENA_TEST(verdicts_follow_the_interval),
+        ARENA_TEST(the_headline_says_what_it_is_not_about),
         ARENA_TEST(an_early_stop_pays_with_a_wider_interval),
         ARENA_TEST(a_stall_is_counted),
         ARENA_TEST(both_arms_are_measured_over_the_same_samples),

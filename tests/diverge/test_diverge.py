@@ -50,6 +50,11 @@ PLANTED = [
     ("plain", "fp16", 1, "first", "forward", "rounding", "float16"),
     ("plain", "fp16+overflow", 1, "", "optimizer", "rounding", "GradScaler"),
     ("plain", "accumulate", 1, "head", "backward", "rounding", "float32"),
+    # Small, or no larger than bfloat16's errors, and yet not rounding.
+    ("layer_norm", "eps+bf16", 1, "block.norm", "initial", "bug", "1e-05 in the baseline and 1e-06"),
+    ("own_norm", "own_eps", 1, "block.inner", "forward", "bug", "times 1.00000"),
+    ("plain", "bf16+shaken", 1, "first", "initial", "bug", "different values"),
+    ("plain", "bf16+shaken_later", 3, "first", "optimizer", "bug", "changes the weights"),
     # Rounding must not excuse what comes after it.
     ("plain", "reordered+drift", 3, "head", "forward", "bug", "times 1.001"),
     ("plain", "bf16+big_drift", 3, "head", "forward", "bug", "baseline's times 1."),
@@ -62,6 +67,7 @@ PLANTED = [
 # Each case costs a process, so the default run takes one of each kind.
 QUICK = {"plain", "drift", "nan", "no_zero_grad", "lr", "wider", "seed", "dropout", "dropout+stream", "shuffle"}
 QUICK |= {"bf16", "bf16+lr", "reordered+drift", "dropout+stream+bf16", "norm+adam", "checkpoint", "fp16", "short"}
+QUICK |= {"layer_norm", "eps+bf16", "bf16+shaken", "bf16+shaken_later", "constant", "flipped", "small_batch"}
 HARMLESS = ["stream", "checkpoint", "evaluates", "closure", "renamed", "freeze", "short"]
 COMPILED = ["compile", "compile+graph_break", "compile_step", "compile_in_place"]
 
@@ -84,16 +90,27 @@ class Recorded:
         self.results = printed((self.folder / "baseline/stdout.log").read_text())
         assert set(self.results) == set(cases), (self.folder / "baseline/stderr.log").read_text()[-3000:]
 
-    def compare(self, baseline, candidate):
+    def copy(self, case, folder):
+        shutil.copytree(self.folder / "baseline", folder, ignore=shutil.ignore_patterns("[0-9]*"))
+        for file in self.folder.glob(f"baseline/captures/{self.results[case]['pid']}[-.]*"):
+            shutil.copy(file, f"{folder}/captures")
+
+    def compare(self, baseline, candidate, **settings):
         manifest = json.loads((self.folder / "run.json").read_text())
-        manifest["settings"]["steps"] = 6
-        for arm, case in (("baseline", baseline), ("candidate", candidate)):
-            pid = self.results[case]["pid"]
-            shutil.copytree(self.folder / "baseline", f"pair/{arm}", ignore=shutil.ignore_patterns("[0-9]*"))
-            for file in self.folder.glob(f"baseline/captures/{pid}[-.]*"):
-                shutil.copy(file, f"pair/{arm}/captures")
+        manifest["settings"] |= {"steps": 6, **settings}
+        self.copy(baseline, "pair/baseline")
+        self.copy(candidate, "pair/candidate")
         Path("pair/run.json").write_text(json.dumps(manifest))
         return ask("diagnose", "pair")
+
+    def first_step_check(self, baseline, candidate):
+        """As the warm-up runs of a comparison."""
+        self.copy(baseline, "pair/warmup/baseline-0")
+        self.copy(candidate, "pair/warmup/candidate-0")
+        manifest = json.loads((self.folder / "run.json").read_text())
+        manifest |= {"kind": "compare", "comparison": {"warmups": [{"baseline": True, "candidate": True}]}}
+        Path("pair/run.json").write_text(json.dumps(manifest))
+        return ask("diagnose", "pair")["first_step_check"]
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +143,35 @@ def test_a_change_that_keeps_the_numbers_matches(eager, row):
     assert (answer["status"], answer["first"]) == ("match", None)
     assert answer["compared"]["steps"] == (3 if case == "short" else 6)
     assert ("The candidate ended after 3 steps." in answer["limits"]) == (case == "short")
+
+
+@each_of([
+    ("plain", "plain", True), ("plain", "bf16", True), ("plain", "reordered+drift", False), ("plain", "seed", False),
+    ("dropout", "dropout+stream", False), ("plain", "fp16+overflow", False),
+])  # fmt: skip
+def test_only_rounding_is_allowed_as_rounding(eager, row):
+    assert eager.compare(*row[:2], allow_rounding=True)["passed"] == row[2]
+
+
+@each_of([
+    ("plain", "lr", "identical", "outputs and gradients are identical"),
+    ("plain", "bf16", "rounding", "agree up to rounding"),
+    ("plain", "fp16+overflow", "rounding", "outputs agree"),
+    ("plain", "accumulate", "rounding", "agree up to rounding"),
+    ("plain", "flipped", "rounding", "step's gradients agree"),
+    ("dropout", "dropout+stream", "randomness", "could hide a bug"),
+    ("plain", "constant", "different", "same weights and batch, the output of `drop`"),
+    ("plain", "frozen", "different", "the gradient of `first."),
+    ("layer_norm", "eps+bf16", "different", "`block.norm.eps`"),
+    ("plain", "bf16+shaken", "different", "the initial value of `first.weight`"),
+    ("plain", "seed", "not checked", "different weights"),
+    ("plain", "wider", "not checked", "different parameters"),
+    ("plain", "shuffle", "not checked", "different batches"),
+    ("plain", "small_batch", "not checked", "different batches"),
+])  # fmt: skip
+def test_what_compare_makes_of_a_first_step(eager, row):
+    check = eager.first_step_check(*row[:2])
+    assert check["status"] == row[2] and row[3] in check["reason"], check
 
 
 def test_the_error_is_sized_placed_and_followed(eager):

@@ -22,6 +22,8 @@ class Block(nn.Module):
         super().__init__()
         self.inner = nn.Linear(32, 32)
         self.norm = nn.BatchNorm1d(32) if "norm" in on else nn.Identity()
+        if on & {"layer_norm", "eps"}:
+            self.norm = nn.LayerNorm(32, eps=1e-6 if "eps" in on else 1e-5)
         self.act = nn.GELU() if "gelu" in on else nn.ReLU()
 
     def forward(self, h):
@@ -40,7 +42,9 @@ class Net(nn.Module):
         self.expert = nn.Linear(1, 1) if "routed" in on else None
 
     def forward(self, x):
-        h = self.first(x)
+        h = self.first(x.flip(0)).flip(0) if "flipped" in self.on else self.first(x)
+        if self.on & {"own_norm", "own_eps"}:
+            h = functional.layer_norm(2 * h.float(), (32,), eps=1e-6 if "own_eps" in self.on else 1e-5)
         for _ in range(2):
             h = (checkpoint(self.block, h, use_reentrant=False) if "checkpoint" in self.on else self.block(h))["hidden"]
         if self.expert:
@@ -53,6 +57,12 @@ class Net(nn.Module):
         return self.head(self.drop(h * 1.5 if "constant" in self.on else h))
 
 
+def shake(net):
+    noise = torch.Generator().manual_seed(5)
+    for parameter in net.parameters():
+        parameter.data *= 1 + 0.07 * torch.randn(parameter.shape, generator=noise)
+
+
 def build(on):
     torch.manual_seed(1 if "seed" in on else 0)
     net = Net(on)
@@ -60,6 +70,8 @@ def build(on):
         net.first.forward = lambda x: functional.linear(x.flip(1), net.first.weight.flip(1), net.first.bias)
     if "init" in on:
         nn.init.normal_(net.head.weight)
+    if "shaken" in on:
+        shake(net)
     if "frozen" in on:
         net.first.requires_grad_(False)
     if "freeze" in on:
@@ -130,6 +142,8 @@ def train(on):
             scaler.update()
         for parameter in () if optimizer else model.parameters():
             parameter.data -= (0.02 if "lr" in on else 0.01) * parameter.grad
+        if step == 2 and "shaken_later" in on:
+            shake(net)
         if step == 2 and "one_weight" in on:
             net.first.weight.data[7, 5] += 0.01
     counters = torch._dynamo.utils.counters

@@ -14,12 +14,13 @@ static const double COSTLY_SHARE = 0.01, LARGE_STALL_SHARE = 0.05, LARGE_STALL_S
 typedef struct {
     sc_arena *arena;
     const sc_evidence *evidence;
+    bool saw_all; /* the script ended by itself, so there is nothing more to come */
     sc_cycles found;
 } search;
 
 /* The first name for a period stands, since two things that happen together are told apart by nothing here. */
 static void add_regular(search *s, const char *name, double steps, bool is_costly) {
-    if (!(steps > 1) || (!is_costly && steps <= (double)s->evidence->measured))
+    if (!(steps > 1) || (!is_costly && (s->saw_all || steps <= (double)s->evidence->measured)))
         return;
     SC_EACH (known, &s->found)
         if (known->steps == steps) {
@@ -41,8 +42,7 @@ static void add_recurrences(search *s) {
                                                                : "the gathering of data";
         if (sc_recurrence_is_costly(one, 1e6 * evidence->step_ms.median))
             add_regular(s, name, (double)one->period, true);
-        bool was_cut_short = evidence->run.outcome.end_reason != SC_END_PROCESS_EXIT;
-        if (one->step <= (int64_t)evidence->warmup && was_cut_short && evidence->run.settings.look_ahead_s > 0 &&
+        if (one->step <= (int64_t)evidence->warmup && !s->saw_all && evidence->run.settings.look_ahead_s > 0 &&
             sc_recurrence_is_awaited(one, 1e9 * evidence->seconds))
             *SC_PUSH(s->arena, &s->found) = (sc_cycle){sc_format(s->arena, "%s that took %s before them", name,
                                                                  sc_say_seconds(s->arena, sc_seconds(one->cost_ns))),
@@ -95,7 +95,7 @@ static int by_steps(const void *a, const void *b) {
 }
 
 sc_cycles sc_cycles_find(sc_arena *arena, const sc_evidence *evidence) {
-    search s = {arena, evidence};
+    search s = {arena, evidence, evidence->run.outcome.end_reason == SC_END_PROCESS_EXIT};
     if (!evidence->measured)
         return s.found;
     add_recurrences(&s);
