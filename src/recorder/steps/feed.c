@@ -36,6 +36,7 @@ static void open_stretch(sc_feed *feed, const sc_ledger *ledger, unsigned loader
     stretch->open = true;
     stretch->has_batch = stretch->has_forward = stretch->has_gradients = stretch->has_eval_mode = false;
     stretch->loader = loader;
+    stretch->in_eval_mode = NULL;
     memcpy(stretch->start_ns, ledger->totals.phase_ns, sizeof stretch->start_ns);
 }
 
@@ -164,10 +165,13 @@ bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool 
         if (!stretch->open || (stretch->has_gradients && !stretch->has_batch))
             open_stretch(feed, ledger, 0);
         stretch->has_forward = true;
-        if (!training_mode && is_trained(feed, module) && (stretch->loader || !feed->has_environment))
+        if (!training_mode && (stretch->loader || !feed->has_environment))
+            stretch->in_eval_mode = module;
+        if (stretch->in_eval_mode == module && !training_mode && is_trained(feed, module))
             feed->evaluating = stretch->has_eval_mode = true;
         return false;
     }
+    stretch->has_eval_mode |= training_mode && stretch->in_eval_mode == module; /* before its very first step */
     if (stretch->open && stretch->has_eval_mode && !stretch->has_gradients && !stretch->has_batch)
         count_as_evaluation(feed, ledger);
     sc_rollout_open(&feed->rollout, ledger);

@@ -11,6 +11,7 @@ enum { SC_MAX_LOADERS = 64, SC_FEED_QUEUE = 1024, SC_FEED_MODULES = 32 };
 typedef struct {
     bool open, has_batch, has_forward, has_gradients, has_eval_mode;
     unsigned loader;
+    const void *in_eval_mode;                                 /* the last module that ran so, without gradients */
     int64_t start_ns[SC_PHASE_COUNT], end_ns[SC_PHASE_COUNT]; /* the ledger's totals */
 } sc_feed_stretch;
 
