@@ -12,15 +12,29 @@ from support import run
 NAMES = sorted({path.name.split(".")[0] for path in SAMPLES.iterdir()})
 RUN_NAMES = [name for name in NAMES if "-bundle-" not in name]
 
+SAME = "The losses are the same, bit for bit."
+UNSEEN = "The first step's numbers were not checked, because no PyTorch step was observed."
+
 # Answers that were corrected or reworded since the release, as {sample: {"findings[0].title": new value}}. Give each
 # its reason in a comment.
 CHANGED: dict[str, dict[str, Any]] = {
+    # A headline says which steps it is about, and that the release did not observe the first.
+    "compare-v1": {"reason": f"Faster, 1.47x (95% interval 1.32 to 1.63, 4 pairs), in steps 6 to 15. {SAME} {UNSEEN}"},
+    "fix-v1": {
+        "headline": "Proven faster, 10.65x (95% interval 9.68 to 11.71, 4 pairs): no gc.collect() at wasteful.py:20, "
+        f"mode=False at wasteful.py:9. That is in steps 6 to 25. {UNSEEN}",
+        **{
+            f"candidates[{index}].reason": f"Faster, {ratio}, 4 pairs), in steps 6 to 25. {SAME} {UNSEEN}"
+            for index, ratio in enumerate(["2.27x (95% interval 1.87 to 2.75", "5.32x (95% interval 4.95 to 5.72"])
+        },
+    },
     "profile-v1": {
         # A window's usual step is now the lower median, as a recording's always was.
         "stalls.first[0].excess_ms": 144.187344,
         "stalls.first[1].excess_ms": 144.279646,
-        # The line has only a part of the finding's share.
-        "verdict": "Computing each sample holds training up: 56% of the time, mostly at train.py:19.",
+        # The line has only a part of the finding's share, and a headline says which steps it is about.
+        "verdict": "Computing each sample holds training up: 56% of the time, mostly at train.py:19. That is in steps "
+        "6 to 25.",
         # Samples are scaled to their phase's clock, so a line has one share in the list, the finding and the phases.
         **{
             f"lines[{index}].{key}": share
