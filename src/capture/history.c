@@ -68,7 +68,7 @@ static double bucket_start_ns(size_t bucket) {
 }
 
 double sc_history_quantile_ns(const sc_history *history, double quantile) {
-    double left = quantile * (double)(history->steps - SC_HISTORY_WARMUP_STEPS);
+    double left = quantile * sc_history_measured(history).steps;
     for (size_t i = 0; i < SC_HISTORY_BUCKETS; left -= history->buckets[i++])
         if (history->buckets[i] > 0 && left <= history->buckets[i])
             return bucket_start_ns(i) + (bucket_start_ns(i + 1) - bucket_start_ns(i)) * left / history->buckets[i];
@@ -92,7 +92,7 @@ static void add_measured(sc_history *h, const sc_step_record *step, const sc_per
         halve_periods(h);
     h->period_count = (uint32_t)(index / h->period_steps) + 1;
     sc_period_add(&h->periods[h->period_count - 1], own);
-    h->shortest_ns = index && h->shortest_ns < own->total_ns ? h->shortest_ns : own->total_ns;
+    h->shortest_ns = h->shortest_ns > 0 && h->shortest_ns < own->total_ns ? h->shortest_ns : own->total_ns;
     h->squares_ns2 += own->total_ns * own->total_ns;
     h->buckets[bucket_of((uint64_t)(step->end_ns - step->start_ns))]++;
 }
@@ -128,8 +128,12 @@ static void forget_steps(sc_history *h) {
 static void add_step(sc_history *h, const sc_record *record) {
     sc_step_record step;
     sc_record_take(record, &step, sizeof step);
-    if (!sc_step_is_sound(&step) || (step.number != 1 && step.number != h->steps + 1))
+    if (!sc_step_is_sound(&step) || (step.number != 1 && step.number <= h->steps) || step.number > SC_MOST_STEPS)
         return;
+    if (step.number > h->steps + 1) {
+        sc_history_judge(h);
+        h->judged_steps = step.number - 1;
+    }
     if (step.number == 1 && h->steps)
         forget_steps(h);
     h->steps = step.number;
@@ -245,7 +249,7 @@ bool sc_history_restore(sc_history *history, const sc_record *piece) {
 }
 
 bool sc_history_is_sound(const sc_history *h) {
-    const int64_t most = (int64_t)1 << 48;
+    const int64_t most = SC_MOST_STEPS;
     if (h->steps < 0 || h->steps > most || h->judged_steps > h->steps ||
         h->judged_steps <= h->steps - SC_HISTORY_RECENT || h->period_steps < (h->steps > SC_HISTORY_WARMUP_STEPS) ||
         h->period_steps > most || h->level_readings < 0 || h->level_readings > most)

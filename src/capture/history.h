@@ -8,7 +8,10 @@
 #include "capture/history_format.h"
 #include "capture/reader.h"
 
-/* A history begins zeroed. Records that it has no use for, or that cannot be right, are skipped. */
+#define SC_MOST_STEPS ((int64_t)1 << 48)
+
+/* A history begins zeroed. Steps may be missing. Records that it has no use for, or that cannot be right, are skipped.
+ */
 void sc_history_add(sc_history *history, const sc_record *record);
 
 /* The latest step; zeros without one. */

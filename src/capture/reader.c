@@ -10,10 +10,11 @@ enum { MAX_SEGMENT_BYTES = 64 << 20 };
 sc_status sc_reader_open(sc_reader *reader, sc_bytes content, const char *name, sc_error *err) {
     *reader = (sc_reader){.content = content};
     size_t magic_bytes = content.length < sizeof reader->header.magic ? content.length : sizeof reader->header.magic;
-    if (memcmp(content.bytes, SC_CAPTURE_MAGIC, magic_bytes) != 0)
+    bool is_zeroed = memcmp(content.bytes, (char[sizeof reader->header.magic]){0}, magic_bytes) == 0;
+    if (!is_zeroed && memcmp(content.bytes, SC_CAPTURE_MAGIC, magic_bytes) != 0)
         return sc_fail(err, SC_ERR_INPUT, "%s: damaged, or not a stepscope capture; move it away or profile again",
                        name);
-    if (content.length < sizeof reader->header) {
+    if (is_zeroed || content.length < sizeof reader->header) {
         reader->cut = true;
         return SC_OK;
     }

@@ -19,7 +19,8 @@ typedef struct {
     size_t bytes;
 } sc_record;
 
-/* A torn header is not an error: it gives no records, and `cut`. Another kind of file, or a newer format, is. */
+/* A torn header, or the zeros that a power cut leaves, is no error: it gives no records, and `cut`. Another kind of
+ * file, or a newer format, is one. */
 SC_MUST_USE sc_status sc_reader_open(sc_reader *reader, sc_bytes content, const char *name, sc_error *err);
 SC_MUST_USE sc_status sc_reader_open_file(sc_arena *arena, sc_reader *reader, const char *path, sc_error *err);
 

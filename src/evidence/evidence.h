@@ -66,6 +66,7 @@ typedef struct {
 
     size_t nodes; /* machines */
     sc_processes processes;
+    sc_strings lost_captures; /* the names of processes whose files have all gone */
     SC_VECTOR(sc_rank) ranks; /* in rank order; empty without steps */
     const sc_process *lead;   /* the first rank; without steps, the likeliest trainer or an empty process */
 

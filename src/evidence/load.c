@@ -244,7 +244,7 @@ static void sum_window(sc_evidence *evidence) {
     const sc_process *lead = evidence->lead;
     double first_end_ns = lead->folded_steps ? lead->history->first.end_ns : (double)lead->steps.items[0].record.end_ns;
     double launched_ns = evidence->run.launched_ns ? (double)evidence->run.launched_ns : NAN;
-    evidence->time_to_first_step_s = (first_end_ns - launched_ns) * 1e-9;
+    evidence->time_to_first_step_s = first_end_ns > 0 ? (first_end_ns - launched_ns) * 1e-9 : NAN;
 }
 
 static void sum_resources(sc_evidence *evidence) {
@@ -293,7 +293,7 @@ static void estimate_own_cost(sc_evidence *evidence) {
         cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
     /* What a recording leaves out of its steps is the time of its own writing and folding. */
     double left_out_s =
-        evidence->is_recording
+        evidence->is_recording && !evidence->lead->lost_steps
             ? fmax(0, sc_seconds(evidence->window_end_ns - evidence->window_start_ns) - evidence->seconds)
             : 0;
     evidence->recorder_share = (cost_ns * 1e-9 + left_out_s) / (evidence->seconds + left_out_s);

@@ -29,6 +29,8 @@ static sc_status load_node(sc_evidence *evidence, const char *folder, node *out,
     sc_status status = sc_manifest_read(arena, folder, &out->manifest, err);
     if (status != SC_OK || (status = sc_captures_load(arena, folder, &out->processes, err)) != SC_OK)
         return status;
+    sc_strings lost = sc_captures_find_lost(arena, &out->manifest.recorder.files, &out->processes);
+    sc_strings_append(arena, &evidence->lost_captures, &lost);
     const char *sources = sc_path_join(arena, folder, "sources.json");
     if (sc_file_exists(sources) && sc_json_load(arena, sources, &out->sources, NULL) != SC_OK)
         sc_strings_add_once(arena, &evidence->limits, "sources.json is damaged, so no source lines are quoted.");

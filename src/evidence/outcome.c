@@ -62,6 +62,11 @@ const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
                          refused);
     if (fault)
         return sc_format(arena, "The recorder switched itself off (%s). Remove the cause and profile again.", fault);
+    bool has_lost = evidence->lost_captures.count;
+    SC_EACH (process, &evidence->processes)
+        has_lost = has_lost || (*process)->damaged;
+    if (has_lost && evidence->run.recorder.loaded)
+        return "The steps may have been in a capture that is missing or damaged. Copy the run directory again.";
     if (!evidence->run.recorder.loaded)
         return sc_format(arena,
                          "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave "
@@ -259,14 +264,47 @@ static void limit_window(sc_evidence *evidence) {
         limit(evidence, OF_MEASUREMENT, "%s", sc_outcome_why_no_hook(evidence));
 }
 
+/* What the answer lacks without a process's capture. */
+static const char *say_role(const sc_evidence *evidence, const char *name) {
+    if (sc_equal(name, "launcher"))
+        return "stepscope's own, with the memory, processor and GPU readings";
+    long pid = strtol(name, NULL, 10);
+    SC_EACH (rank, &evidence->ranks) {
+        if (sc_equal(rank->process->name, name))
+            return evidence->ranks.count > 1 ? sc_format(evidence->arena, "rank %d's", rank->rank) : "the trainer's";
+        SC_EACH (workers, &rank->process->facts.workers)
+            SC_EACH (worker, &workers->pids)
+                if (*worker == pid)
+                    return "a loader worker's, with its part of the dataset's time";
+    }
+    return "perhaps a trainer's";
+}
+
+static void limit_captures(sc_evidence *evidence) {
+    sc_arena *arena = evidence->arena;
+    SC_EACH (name, &evidence->lost_captures)
+        limit(evidence, OF_MEASUREMENT, "The capture %s (%s) is missing; the others were used.", *name,
+              say_role(evidence, *name));
+    SC_EACH (entry, &evidence->processes) {
+        const sc_process *p = *entry;
+        if (p->damaged)
+            limit(evidence, OF_MEASUREMENT,
+                  "The capture %s (%s) is cut short, damaged or lacks a file; the rest was used.%s", p->name,
+                  say_role(evidence, p->name),
+                  p->lost_steps
+                      ? sc_format(
+                            arena,
+                            " The figures leave out %s of its steps, and any line or setting that it noted only then.",
+                            sc_say_number(arena, (double)p->lost_steps))
+                      : "");
+    }
+}
+
 static void limit_recorder(sc_evidence *evidence) {
     const char *fault = evidence->run.recorder.fault;
     if (fault && evidence->source == SC_SOURCE_HOOK)
         limit(evidence, OF_RUN, "The recorder switched itself off during the run (%s).", fault);
-    SC_EACH (process, &evidence->processes)
-        if ((*process)->damaged)
-            limit(evidence, OF_MEASUREMENT,
-                  "The capture %s is cut short or damaged; what came before that point was used.", (*process)->name);
+    limit_captures(evidence);
     int64_t left_out = evidence->run.recorder.left_out;
     if (left_out)
         limit(evidence, OF_MEASUREMENT, "There was no room within --max-disk for the captures of %lld processes.",

@@ -127,7 +127,9 @@ void sc_launch_end(sc_launch *launch, sc_end_reason reason, int exit_code) {
     };
 }
 
-sc_status sc_launch_complete(const sc_launch *launch, sc_error *err) {
+sc_status sc_launch_complete(sc_launch *launch, sc_error *err) {
+    launch->manifest.recorder.files =
+        sc_file_list(launch->arena, sc_path_join(launch->arena, launch->spec.folder, "captures"));
     sc_status status = sc_launch_save(launch, err);
     return status == SC_OK ? sc_provenance_keep_sources(&launch->spec, launch->manifest.started_unix_ns, err) : status;
 }

@@ -34,6 +34,6 @@ int64_t sc_launch_age_ns(const sc_launch *launch);
 void sc_launch_end(sc_launch *launch, sc_end_reason reason, int exit_code);
 
 /* Once the captures are final: writes run.json again, and then sources.json. */
-SC_MUST_USE sc_status sc_launch_complete(const sc_launch *launch, sc_error *err);
+SC_MUST_USE sc_status sc_launch_complete(sc_launch *launch, sc_error *err);
 
 #endif

@@ -53,7 +53,7 @@ static void add_span(sc_result to, const sc_whole_run *run) {
 
     const sc_place *heaviest = run->startup.count ? run->startup.items : NULL;
     sc_result_number(to, "startup.seconds", NULL, run->startup_s, SC_UNIT_SECONDS);
-    if (run->history->steps)
+    if (run->history->first.steps)
         sc_result_say(to, "start-up", "%s to the end of the first step%s", sc_say_seconds(arena, run->startup_s),
                       heaviest ? sc_format(arena, ", %s of it at %s", sc_say_share(arena, heaviest->share),
                                            sc_place_say(arena, heaviest))

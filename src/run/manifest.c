@@ -78,6 +78,7 @@ static const sc_field ending_fields[] = {
     {FIELD(recorder.refused)},
     {FIELD(recorder.fault)},
     {FIELD(recorder.left_out)},
+    {FIELD(recorder.files)},
     {0},
 };
 

@@ -55,6 +55,7 @@ typedef struct {
     int64_t loaded; /* in how many processes; -1 until the run is over */
     const char *refused, *fault;
     int64_t left_out; /* for lack of room */
+    sc_strings files; /* in "captures" at the run's end, so that a lost one is missed */
 } sc_run_recorder;
 
 typedef struct {

@@ -5,7 +5,6 @@ import fcntl
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
@@ -386,14 +385,6 @@ def test_the_stored_sample_opens_and_its_drift_is_found_in_folded_steps():
     assert answer["loss"]["first"] == 1 and answer["drift"]["ratio"] > 2
     assert sources(finding(answer, "step_time_drift")) == ["sum(seen)"]
     assert any(stall["step"] == 100 and sources(stall) == ["time.sleep(0.3)"] for stall in answer["stalls"]["first"])
-
-
-def test_a_damaged_summary_is_refused_by_name():
-    shutil.copytree(ROOT / "tests/samples/record-v1", "run")
-    summary = next(Path("run/captures").glob("*.summary"))
-    summary.write_bytes(summary.read_bytes()[:-4000])
-    done = run("diagnose", "run")
-    assert done.returncode == 2 and summary.name in done.stderr
 
 
 def test_memory_stays_flat():

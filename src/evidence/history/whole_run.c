@@ -162,7 +162,7 @@ static void sum_all(sc_whole_run *run) {
     for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
         run->all.phase_ns[phase] -= h->first.phase_ns[phase];
     sc_period_add(&run->all, &run->measured);
-    run->startup_s = h->steps ? since_launch_s(run->evidence, h->first.end_ns) : run->wall_s;
+    run->startup_s = !h->steps ? run->wall_s : h->first.steps ? since_launch_s(run->evidence, h->first.end_ns) : NAN;
     run->ending_s = h->steps ? fmax(0, run->wall_s - since_launch_s(run->evidence, run->all.end_ns)) : 0;
     sc_period_add(&run->all, &h->tail);
     for (size_t i = 0; i < h->epoch_count; i++)

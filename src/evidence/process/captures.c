@@ -43,3 +43,21 @@ sc_status sc_captures_load(sc_arena *arena, const char *run_folder, sc_processes
     }
     return SC_OK;
 }
+
+sc_strings sc_captures_find_lost(sc_arena *arena, const sc_strings *files, const sc_processes *processes) {
+    sc_strings lost = {0};
+    SC_EACH (file, files) {
+        bool is_segment = sc_ends_with(*file, SC_CAPTURE_SUFFIX);
+        if (!is_segment && !sc_ends_with(*file, SC_SUMMARY_SUFFIX))
+            continue;
+        const char *name = sc_copy_bytes(arena, *file, strcspn(*file, "."));
+        sc_process *process = NULL;
+        SC_EACH (each, processes)
+            process = sc_equal((*each)->name, name) ? *each : process;
+        if (!process)
+            sc_strings_add_once(arena, &lost, name);
+        else if (is_segment)
+            process->damaged |= strtoul(*file + strlen(name) + 1, NULL, 10) >= process->segment + (process->offset > 0);
+    }
+    return lost;
+}

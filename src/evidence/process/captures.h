@@ -21,4 +21,7 @@ sc_capture_list sc_captures_list(sc_arena *arena, const char *folder);
 /* Adds each process that wrote a capture. */
 SC_MUST_USE sc_status sc_captures_load(sc_arena *arena, const char *run_folder, sc_processes *processes, sc_error *err);
 
+/* Marks the processes that lack one of the `files` that the run had at its end, and names those that have none left. */
+sc_strings sc_captures_find_lost(sc_arena *arena, const sc_strings *files, const sc_processes *processes);
+
 #endif

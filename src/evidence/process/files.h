@@ -5,7 +5,7 @@
 #include "evidence/process/process.h"
 
 /* Reads the summary of `name` in `folder`, if it has one, and the segments numbered below `segments`. Fails only on a
- * file that cannot be read or has a newer format, and on a damaged summary. */
+ * file that cannot be read, is of another kind or has a newer format. */
 SC_MUST_USE sc_status sc_process_load(sc_arena *arena, const char *folder, const char *name, size_t segments,
                                       sc_process **out, sc_error *err);
 

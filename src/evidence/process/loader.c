@@ -13,6 +13,23 @@ static bool is_time(int64_t ns) {
     return ns >= 0 && ns < largest_ns;
 }
 
+static bool has_frame(sc_loader *l, uint32_t id) {
+    sc_frame unknown = l->process->frames.items[0];
+    while (l->is_past_gap && id <= LARGEST_ID && l->process->frames.count <= id)
+        *SC_PUSH(l->arena, &l->process->frames) = unknown;
+    return id < l->process->frames.count;
+}
+
+/* The steps before the gap are then left to the history, as folded ones are. */
+static void resume_at(sc_loader *l, int64_t number) {
+    sc_process *process = l->process;
+    sc_loader_assign_losses(l, 0);
+    process->lost_steps += number - 1 - sc_process_total_steps(process);
+    process->folded_steps = number - 1;
+    process->steps.count = l->losses.count = 0;
+    process->window_start_step = 0;
+}
+
 static bool add_step(sc_loader *l, const sc_record *record) {
     sc_step step = {0};
     const sc_step_record *r = &step.record;
@@ -25,6 +42,8 @@ static bool add_step(sc_loader *l, const sc_record *record) {
         process->steps.count = process->folded_steps = process->window_start_step = process->window_end_step = 0;
         process->non_finite = (sc_non_finite_record){0};
     }
+    if (l->is_past_gap && r->number > sc_process_total_steps(process) + 1 && r->number <= SC_MOST_STEPS)
+        resume_at(l, r->number);
     if (r->number != sc_process_total_steps(process) + 1)
         return false;
     *SC_PUSH(l->arena, &process->steps) = step;
@@ -51,6 +70,8 @@ static bool add_frame(sc_loader *l, const sc_record *record) {
     sc_frame_record r;
     sc_process *process = l->process;
     sc_record_take(record, &r, sizeof r);
+    if (l->is_past_gap && r.function >= process->functions.count)
+        r.function = 0;
     if (r.id > LARGEST_ID || r.caller >= r.id || r.function >= process->functions.count)
         return false;
     sc_frame unknown = process->frames.items[0];
@@ -64,8 +85,7 @@ static bool add_fact(sc_loader *l, const sc_record *record) {
     sc_fact_record fixed;
     sc_bytes text = sc_record_take(record, &fixed, sizeof fixed);
     yyjson_val *data;
-    if (fixed.frame >= l->process->frames.count ||
-        sc_json_parse(l->arena, text.bytes, text.length, "", &data, NULL) != SC_OK)
+    if (!has_frame(l, fixed.frame) || sc_json_parse(l->arena, text.bytes, text.length, "", &data, NULL) != SC_OK)
         return false;
     sc_facts_add(l->arena, &l->process->facts, fixed.at_ns, fixed.frame, data);
     return true;
@@ -85,7 +105,7 @@ static bool add_fingerprints(sc_loader *l, const sc_record *record) {
 static bool add_sample(sc_loader *l, const sc_record *record) {
     sc_sample_record r;
     sc_record_take(record, &r, sizeof r);
-    if (r.frame >= l->process->frames.count || r.phase >= SC_PHASE_COUNT)
+    if (!has_frame(l, r.frame) || r.phase >= SC_PHASE_COUNT)
         return false;
     *SC_PUSH(l->arena, &l->process->samples) = (sc_sample){r};
     return true;
@@ -94,7 +114,7 @@ static bool add_sample(sc_loader *l, const sc_record *record) {
 static bool add_span(sc_loader *l, const sc_record *record) {
     sc_span_record r;
     sc_record_take(record, &r, sizeof r);
-    if (r.frame >= l->process->frames.count || !is_time(r.end_ns) || !is_time(r.duration_ns))
+    if (!has_frame(l, r.frame) || !is_time(r.end_ns) || !is_time(r.duration_ns))
         return false;
     *SC_PUSH(l->arena, &l->process->spans) = r;
     return true;
@@ -104,7 +124,7 @@ static bool add_span(sc_loader *l, const sc_record *record) {
 static bool add_stack_sum(sc_loader *l, const sc_record *record) {
     sc_process *process = l->process;
     sc_stack_sum_record r;
-    if (!sc_sums_read_stack(record, &r) || r.frame >= process->frames.count)
+    if (!sc_sums_read_stack(record, &r) || !has_frame(l, r.frame))
         return false;
     if (r.is_call)
         *SC_PUSH(l->arena, &process->folded_calls) = r;
@@ -122,13 +142,26 @@ static bool add_stack_sum(sc_loader *l, const sc_record *record) {
     return true;
 }
 
+/* Whether the record begins with that many bytes of doubles that could be counts or times. */
+static bool has_amounts(const sc_record *record, size_t bytes) {
+    double value = 0;
+    for (size_t at = 0; at < bytes && at + sizeof value <= record->bytes && value >= 0 && value < 0x1p60;
+         at += sizeof value)
+        memcpy(&value, record->payload + at, sizeof value);
+    return record->bytes >= bytes && value >= 0 && value < 0x1p60;
+}
+
 static bool add_step_sums(sc_loader *l, const sc_record *record) {
+    if (!has_amounts(record, offsetof(sc_step_sums_record, work_flags)))
+        return false;
     sc_record_take(record, &l->process->step_sums, sizeof l->process->step_sums);
     l->process->lacks_sums = false;
     return true;
 }
 
 static bool add_non_finite(sc_loader *l, const sc_record *record) {
+    if (!has_amounts(record, offsetof(sc_non_finite_record, first_loss)))
+        return false;
     sc_record_take(record, &l->process->non_finite, sizeof l->process->non_finite);
     return true;
 }

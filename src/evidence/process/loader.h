@@ -8,6 +8,7 @@ typedef struct {
     sc_arena *arena;
     sc_process *process;
     SC_VECTOR(sc_loss_record) losses;
+    bool is_past_gap; /* records have been lost, so later ones may name frames or follow steps that are not here */
 } sc_loader;
 
 /* False if the record cannot be right. One of an unknown type is skipped. */

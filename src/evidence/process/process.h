@@ -71,7 +71,8 @@ typedef struct {
     SC_VECTOR(sc_device_record) devices;
     size_t node;            /* in a job on several machines; process ids are unique only within one */
     double run_queue_share; /* of its running time in the window: ready, but without a processor */
-    bool damaged;           /* a segment was cut, missing or malformed; what came before is here */
+    bool damaged;           /* a file of it was cut, missing or malformed; what the rest hold is here */
+    int64_t lost_steps;     /* that those files held, as far as later steps show */
 
     int64_t folded_steps;                        /* in a long recording, those before the first of `steps` */
     double first_loss;                           /* of its very first step, folded or not; NaN if that has none */

@@ -28,7 +28,10 @@ static double usual_of_periods(const sc_period *periods, size_t count, sc_phase 
 
 sc_trend sc_trend_of_history(const sc_history *history) {
     size_t each = history->period_count / QUARTERS, spare = history->period_count % QUARTERS;
-    if (each < FEWEST_PERIODS_IN_PART)
+    bool has_gap = false; /* where a capture is lost */
+    for (size_t i = 0; i < history->period_count; i++)
+        has_gap = has_gap || !history->periods[i].steps;
+    if (each < FEWEST_PERIODS_IN_PART || has_gap)
         return (sc_trend){0};
     sc_period all = sc_history_measured(history);
     sc_trend trend = {QUARTERS, .part_steps = all.steps / QUARTERS, .seconds = fmax(all.total_ns, 1) * 1e-9};

@@ -79,7 +79,7 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
 
 void sc_caveats_add_recording(const sc_evidence *evidence, sc_strings *limits) {
     const char *steps_left = sc_say_number(evidence->arena, (double)evidence->measured);
-    if (evidence->lead->folded_steps && evidence->measured)
+    if (evidence->lead->folded_steps > evidence->lead->lost_steps && evidence->measured)
         *SC_PUSH(evidence->arena, limits) = sc_format(
             evidence->arena,
             evidence->lead->lacks_sums
