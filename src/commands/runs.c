@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "commands/answers.h"
 #include "commands/options.h"
-#include "evidence/steps/cycles.h"
+#include "evidence/earlier.h"
 #include "run/folder.h"
 #include "run/job_folder.h"
 
@@ -88,7 +88,7 @@ double sc_runs_look_ahead_s(const sc_call *call, double most_s) {
 }
 
 int64_t sc_runs_earlier_period(const sc_call *call, const sc_run_spec *spec, const sc_strings *command) {
-    return sc_cycles_of_earlier_runs(out_folder(call), spec->cwd, command);
+    return sc_earlier_period(out_folder(call), spec->cwd, command);
 }
 
 sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer, sc_error *err) {

@@ -81,16 +81,16 @@ static void measure_costs(sc_arena *arena, sc_judgement *judgement, sc_arm arm) 
     judgement->device_peak_bytes[arm] = sc_summary_of(arena, device.items, device.count).median;
 }
 
-static void find_scope(sc_arena *arena, sc_judgement *judgement) {
+static void find_coverage(sc_arena *arena, sc_judgement *judgement) {
     const sc_pair *scouts = sc_comparison_scouts(judgement->comparison);
     if (!judgement->results.count)
         return;
     const sc_pair_result *first = judgement->results.items;
-    judgement->scope = sc_scope_of(first->pair->runs[SC_BASELINE]->warmup, first->stretch[SC_BASELINE].steps);
+    judgement->coverage = sc_coverage_of(first->pair->runs[SC_BASELINE]->warmup, first->stretch[SC_BASELINE].steps);
     for (sc_arm arm = 0; arm < SC_ARMS && scouts && scouts->runs[arm]; arm++) {
         sc_arm_stretch stretch = first->stretch[arm];
-        sc_scope_leave_out(arena, &judgement->scope, &scouts->runs[arm]->cycles, stretch.steps,
-                           stretch.seconds / (double)stretch.steps);
+        sc_coverage_leave_out(arena, &judgement->coverage, &scouts->runs[arm]->cycles, stretch.steps,
+                              stretch.seconds / (double)stretch.steps);
     }
 }
 
@@ -140,7 +140,8 @@ static const char *say_ruled_out(sc_arena *arena, const sc_judgement *judgement)
     const char *loss =
         ratio.low < 1 ? sc_format(arena, "a slowdown above %s", sc_say_share(arena, 1 - ratio.low)) : "any slowdown";
     return sc_format(arena, "No clear difference: %s. That rules out %s and %s in %s.",
-                     sc_judgement_say_ratio(arena, judgement), gain, loss, sc_scope_say(arena, &judgement->scope));
+                     sc_judgement_say_ratio(arena, judgement), gain, loss,
+                     sc_coverage_say(arena, &judgement->coverage));
 }
 
 bool sc_judgement_is_of_other_work(const sc_judgement *judgement) {
@@ -162,7 +163,7 @@ const char *sc_judgement_say_first_step(sc_arena *arena, const sc_judgement *jud
 static void decide(sc_arena *arena, sc_judgement *judgement) {
     const sc_same_work *work = &judgement->same_work;
     const sc_first_step *first_step = &judgement->comparison->first_step;
-    const char *ratio = sc_judgement_say_ratio(arena, judgement), *steps = sc_scope_say(arena, &judgement->scope);
+    const char *ratio = sc_judgement_say_ratio(arena, judgement), *steps = sc_coverage_say(arena, &judgement->coverage);
     if (judgement->failed) {
         judgement->reason = say_failure(arena, judgement);
     } else if (sc_judgement_is_of_other_work(judgement)) {
@@ -192,7 +193,7 @@ sc_judgement sc_judge(sc_arena *arena, const sc_comparison *comparison) {
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         measure_costs(arena, &judgement, arm);
     check_work(arena, &judgement);
-    find_scope(arena, &judgement);
+    find_coverage(arena, &judgement);
 
     double band = comparison->settings.min_effect;
     judgement.verdict = judgement.failed                  ? SC_VERDICT_ERROR

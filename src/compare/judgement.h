@@ -4,6 +4,7 @@
 
 #include "compare/comparison.h"
 #include "compare/same_work.h"
+#include "evidence/steps/coverage.h"
 
 typedef enum { SC_VERDICT_UNCLEAR, SC_VERDICT_FASTER, SC_VERDICT_SLOWER, SC_VERDICT_ERROR } sc_verdict;
 typedef enum { SC_DECISION_INCONCLUSIVE, SC_DECISION_KEEP, SC_DECISION_REJECT } sc_decision;
@@ -21,8 +22,8 @@ typedef struct {
 typedef struct {
     const sc_comparison *comparison;
     SC_VECTOR(sc_pair_result) results;
-    sc_interval ratio; /* the candidate's throughput over the baseline's */
-    sc_scope scope;    /* of the baseline's steps */
+    sc_interval ratio;    /* the candidate's throughput over the baseline's */
+    sc_coverage coverage; /* of the baseline's steps */
     sc_same_work same_work;
     sc_verdict verdict;
     sc_decision decision;

@@ -24,7 +24,7 @@ static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc
     const sc_pair_result *first = &judgement->results.items[0];
     *SC_PUSH(arena, limits) =
         sc_format(arena, "Only the first %zu steps were compared: what happens later, or more rarely, was not seen.",
-                  judgement->scope.last_step);
+                  judgement->coverage.last_step);
     if (!comparison->plan.by_samples)
         *SC_PUSH(arena, limits) =
             "Samples could not be counted, so steps were: this misleads if the batch size changed.";
@@ -92,7 +92,7 @@ sc_strings sc_judgement_limits(sc_arena *arena, const sc_judgement *judgement) {
 
 static const char *diverge_command(sc_arena *arena, const sc_comparison *comparison) {
     sc_text text = {.arena = arena};
-    sc_text_add(&text, "stepscope tensors diverge");
+    sc_text_add(&text, "stepcoverage tensors diverge");
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         sc_text_format(&text, " --%s %s", sc_arm_names[arm],
                        sc_shell_quote(arena, sc_shell_join(arena, &comparison->commands.of[arm])));
@@ -118,13 +118,13 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
                "where the numbers first differ:";
     if (judgement->same_work.status == SC_LOSS_OUTSIDE)
         return "Find where the numbers first differ:";
-    if (judgement->scope.left_out.count && judgement->verdict != SC_VERDICT_FASTER)
+    if (judgement->coverage.left_out.count && judgement->verdict != SC_VERDICT_FASTER)
         return sc_format(arena, "If the change bears on rarer work, this says nothing of it yet. %s",
-                         sc_scope_advice(arena, &judgement->scope));
+                         sc_coverage_advice(arena, &judgement->coverage));
     if (judgement->decision == SC_DECISION_REJECT)
         return "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
-        return "Make the loss visible, with `stepscope.step(loss=loss)` if need be, and compare again.";
+        return "Make the loss visible, with `stepcoverage.step(loss=loss)` if need be, and compare again.";
     if (judgement->ratio.high <= 1 + judgement->comparison->settings.min_effect)
         return "The change brings no gain that matters; keep it only if there is another reason to.";
     return judgement->comparison->settings.repeats
@@ -192,7 +192,7 @@ void sc_judgement_report_measures(sc_result to, const sc_judgement *judgement) {
     sc_result_text(check, "axis", NULL, work->by_samples ? unit(judgement) : "step");
     sc_fields_write(check.json, loss_check_fields, work);
     report_first_step(to, &judgement->comparison->first_step);
-    sc_result_strings(to, "left_out", NULL, &judgement->scope.left_out);
+    sc_result_strings(to, "left_out", NULL, &judgement->coverage.left_out);
 }
 
 static void report_memory(sc_result to, const char *key, const char *label, const double *bytes) {

@@ -102,17 +102,17 @@ static double state_effect(const sc_case *c, const sc_findings *found, sc_findin
 }
 
 /* A window that left out something known is not called healthy as a whole. */
-static void say_scope(sc_diagnosis *diagnosis, sc_steps_verdict *verdict) {
+static void say_coverage(sc_diagnosis *diagnosis, sc_steps_verdict *verdict) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_arena *arena = evidence->arena;
     sc_cycles cycles = sc_cycles_find(arena, evidence);
-    diagnosis->scope = sc_scope_of(evidence->warmup, evidence->measured);
-    sc_scope_leave_out(arena, &diagnosis->scope, &cycles, evidence->measured, 1 / evidence->steps_per_s);
-    verdict->text = sc_format(arena, "%s That is in %s.", verdict->text, sc_scope_say(arena, &diagnosis->scope));
-    if (!diagnosis->scope.left_out.count)
+    diagnosis->coverage = sc_coverage_of(evidence->warmup, evidence->measured);
+    sc_coverage_leave_out(arena, &diagnosis->coverage, &cycles, evidence->measured, 1 / evidence->steps_per_s);
+    verdict->text = sc_format(arena, "%s That is in %s.", verdict->text, sc_coverage_say(arena, &diagnosis->coverage));
+    if (!diagnosis->coverage.left_out.count)
         return;
     verdict->tone = verdict->tone == SC_TONE_GOOD ? SC_TONE_NEUTRAL : verdict->tone;
-    verdict->next_step = sc_format(arena, "%s %s", verdict->next_step, sc_scope_advice(arena, &diagnosis->scope));
+    verdict->next_step = sc_format(arena, "%s %s", verdict->next_step, sc_coverage_advice(arena, &diagnosis->coverage));
 }
 
 static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
@@ -144,7 +144,7 @@ sc_diagnosis *sc_diagnose(sc_evidence *evidence) {
             ? judge_steps(diagnosis)
             : (sc_steps_verdict){"No training step was seen.", sc_outcome_why_no_hook(evidence), SC_TONE_WARNING};
     if (evidence->measured && !evidence->is_recording)
-        say_scope(diagnosis, &verdict);
+        say_coverage(diagnosis, &verdict);
     if (evidence->failure)
         verdict = sc_verdict_of_failure(evidence);
     if (diagnosis->run)

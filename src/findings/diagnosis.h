@@ -5,14 +5,14 @@
 
 #include "document/document.h"
 #include "evidence/history/whole_run.h"
-#include "evidence/steps/cycles.h"
+#include "evidence/steps/coverage.h"
 #include "evidence/steps/traced.h"
 
 typedef struct {
     const sc_evidence *evidence;
     const sc_whole_run *run; /* NULL unless it is a recording */
     bool is_unfinished;      /* the recording goes on, or did not end well, so the answer says where each rank is */
-    sc_scope scope;          /* of a window */
+    sc_coverage coverage;    /* of a window */
     sc_traced traced;
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */

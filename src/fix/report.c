@@ -74,11 +74,12 @@ static const char *patch_in_words(const outcome *all, bool by_id) {
     return sc_strings_join(all->arena, &parts, by_id ? "+" : ", ");
 }
 
-static sc_scope scope_of_profile(const outcome *all) {
+static sc_coverage coverage_of_profile(const outcome *all) {
     sc_arm_stretch window = sc_arm_run_stretch(&all->profile, false, INFINITY);
-    sc_scope scope = sc_scope_of(all->profile.warmup, window.steps);
-    sc_scope_leave_out(all->arena, &scope, &all->profile.cycles, window.steps, window.seconds / (double)window.steps);
-    return scope;
+    sc_coverage coverage = sc_coverage_of(all->profile.warmup, window.steps);
+    sc_coverage_leave_out(all->arena, &coverage, &all->profile.cycles, window.steps,
+                          window.seconds / (double)window.steps);
+    return coverage;
 }
 
 static const char *headline(const outcome *all) {
@@ -86,7 +87,7 @@ static const char *headline(const outcome *all) {
     if (all->patch_path)
         return sc_format(all->arena, "Proven faster, %s: %s. That is in %s. %s",
                          sc_judgement_say_ratio(all->arena, &all->proof), patch_in_words(all, false),
-                         sc_scope_say(all->arena, &all->proof.scope),
+                         sc_coverage_say(all->arena, &all->proof.coverage),
                          sc_judgement_say_first_step(all->arena, &all->proof));
     if (!record->finished)
         return "The search was interrupted before a patch was proven.";
@@ -100,10 +101,10 @@ static const char *headline(const outcome *all) {
     if (record->attempts.count)
         return sc_format(all->arena, "No patch: %zu tried, and none proved faster at the same work.",
                          record->attempts.count);
-    sc_scope scope = scope_of_profile(all);
+    sc_coverage coverage = coverage_of_profile(all);
     return record->suggestions.count
                ? "No patch: none of the findings could be tried."
-               : sc_format(all->arena, "Nothing to fix was found in %s.", sc_scope_say(all->arena, &scope));
+               : sc_format(all->arena, "Nothing to fix was found in %s.", sc_coverage_say(all->arena, &coverage));
 }
 
 /* Most verdicts are in by twice the pairs of the first look. Each edit needs them, and so does the proof. */
@@ -121,22 +122,22 @@ static const char *next_step(const outcome *all) {
     sc_arena *arena = all->arena;
     const sc_search_record *record = &all->record;
     if (record->backups.count)
-        return "The patch is applied. Run `stepscope fix` again for the next cause.";
+        return "The patch is applied. Run `stepcoverage fix` again for the next cause.";
     if (all->patch_path)
         return sc_format(arena, "Apply it with `patch -p1 -d %s -i %s`.", sc_shell_quote(arena, record->manifest.cwd),
                          sc_shell_quote(arena, all->patch_path));
     if (!record->finished)
-        return "Run `stepscope fix` again.";
+        return "Run `stepcoverage fix` again.";
     if (!sc_arm_run_is_usable(&all->profile))
-        return sc_format(arena, "See why with `stepscope diagnose %s`.",
+        return sc_format(arena, "See why with `stepcoverage diagnose %s`.",
                          sc_shell_quote(arena, path_of(all, SC_SEARCH_PROFILE)));
     for (size_t i = 0; i < record->attempts.count; i++)
         if (!sc_judgement_is_settled(&all->trials[i]) && all->trials[i].comparison->ending == SC_ENDED_BUDGET)
             return advice_on_budget(all, i);
     if (record->suggestions.count)
-        return "Make the first suggested change yourself, and prove it with `stepscope compare`.";
-    sc_scope scope = scope_of_profile(all);
-    return scope.left_out.count ? sc_scope_advice(arena, &scope) : "Nothing to do.";
+        return "Make the first suggested change yourself, and prove it with `stepcoverage compare`.";
+    sc_coverage coverage = coverage_of_profile(all);
+    return coverage.left_out.count ? sc_coverage_advice(arena, &coverage) : "Nothing to do.";
 }
 
 static sc_strings limits(const outcome *all) {

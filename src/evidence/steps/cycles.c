@@ -6,9 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/recurrence.h"
-#include "evidence/load.h"
 
-enum { MOST_EARLIER_RUNS = 3, MOST_FOLDERS_TRIED = 200, MOST_NAMED = 2 };
 static const double COSTLY_SHARE = 0.01, LARGE_STALL_SHARE = 0.05, LARGE_STALL_S = 0.1;
 
 typedef struct {
@@ -114,75 +112,4 @@ int64_t sc_cycles_longest_costly(const sc_cycles *cycles) {
     SC_EACH (cycle, cycles)
         longest = cycle->is_regular && cycle->is_costly ? fmax(longest, cycle->steps) : longest;
     return (int64_t)fmin(longest, 0x1p53);
-}
-
-/* ---- Earlier runs ---- */
-
-static bool is_run_of(sc_arena *arena, const char *folder, const char *cwd, const sc_strings *command) {
-    sc_manifest run;
-    if (sc_manifest_read(arena, folder, &run, NULL) != SC_OK || !sc_equal(run.cwd, cwd) ||
-        (run.kind != SC_KIND_PROFILE && run.kind != SC_KIND_RECORD))
-        return false;
-    return sc_equal(sc_strings_join(arena, &run.command, "\n"), sc_strings_join(arena, command, "\n"));
-}
-
-static int64_t period_seen_in(sc_arena *arena, const char *folder) {
-    sc_evidence *evidence;
-    if (sc_evidence_load(arena, folder, &evidence, NULL) != SC_OK)
-        return 0;
-    evidence->run.settings.earlier_period = 0; /* or it would be handed on for ever */
-    sc_cycles cycles = sc_cycles_find(arena, evidence);
-    return sc_cycles_longest_costly(&cycles);
-}
-
-int64_t sc_cycles_of_earlier_runs(const char *out, const char *cwd, const sc_strings *command) {
-    sc_arena *arena = sc_arena_new();
-    sc_strings names = sc_file_list(arena, out); /* which sort by their time */
-    int64_t longest = 0;
-    for (size_t i = 1, read = 0; i <= names.count && i <= MOST_FOLDERS_TRIED && read < MOST_EARLIER_RUNS; i++) {
-        sc_arena *own = sc_arena_new();
-        const char *folder = sc_path_join(own, out, names.items[names.count - i]);
-        if (is_run_of(own, folder, cwd, command)) {
-            int64_t period = period_seen_in(own, folder);
-            longest = period > longest ? period : longest;
-            read++;
-        }
-        sc_arena_free(own);
-    }
-    sc_arena_free(arena);
-    return longest;
-}
-
-/* ---- Scopes ---- */
-
-sc_scope sc_scope_of(size_t warmup, size_t steps) {
-    return (sc_scope){warmup + 1, warmup + steps, .look_ahead_s = NAN};
-}
-
-void sc_scope_leave_out(sc_arena *arena, sc_scope *scope, const sc_cycles *cycles, size_t steps, double step_s) {
-    SC_EACH (cycle, cycles) {
-        if (cycle->steps <= (double)steps)
-            continue;
-        sc_strings_add_once(arena, &scope->left_out, cycle->what);
-        if (cycle->is_regular)
-            scope->look_ahead_s = fmin(scope->look_ahead_s, 10 * ceil(0.15 * cycle->steps * step_s));
-    }
-}
-
-const char *sc_scope_say(sc_arena *arena, const sc_scope *scope) {
-    const char *steps = sc_format(arena, "steps %s to %s", sc_say_number(arena, (double)scope->first_step),
-                                  sc_say_number(arena, (double)scope->last_step));
-    size_t count = scope->left_out.count;
-    if (!count)
-        return steps;
-    sc_strings named = {scope->left_out.items, count < MOST_NAMED ? count : MOST_NAMED};
-    return sc_format(arena, "%s, which leave out %s%s", steps,
-                     sc_strings_join(arena, &named, count > MOST_NAMED ? ", " : " and "),
-                     count > MOST_NAMED ? sc_format(arena, " and %zu more", count - MOST_NAMED) : "");
-}
-
-const char *sc_scope_advice(sc_arena *arena, const sc_scope *scope) {
-    return isnan(scope->look_ahead_s)
-               ? "To take in what was left out, raise --look-ahead."
-               : sc_format(arena, "To take in what was left out, start with --look-ahead %.0f.", scope->look_ahead_s);
 }
