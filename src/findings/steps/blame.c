@@ -127,10 +127,6 @@ const char *sc_case_say_share(const sc_case *c, double share) {
                      sc_say_seconds(c->arena, share / c->evidence->steps_per_s));
 }
 
-const char *sc_case_say_seen(const sc_case *c, double share) {
-    return sc_case_say_share(c, share);
-}
-
 sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally) {
     const sc_evidence *evidence = c->evidence;
     sc_tally_sum seen = c->lead->folded_steps ? c->lead->step_sums.tallies[tally] : (sc_tally_sum){0};

@@ -43,9 +43,6 @@ sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase);
 /* "45% of the time (3.1 ms a step)". */
 const char *sc_case_say_share(const sc_case *c, double share);
 
-/* The same for a share that comes from samples or calls, and so from the steps that have not been folded. */
-const char *sc_case_say_seen(const sc_case *c, double share);
-
 /* How often something was done. */
 typedef struct {
     double count, per_step;

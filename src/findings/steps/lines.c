@@ -92,7 +92,7 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
     f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take a large share"
                                          : "One line outside the model takes a large share";
     f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_place_say(c->arena, f->where.items),
-                            sc_case_say_seen(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
+                            sc_case_say_share(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
                             place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
     if (place->part) {
         f->title = "What a library runs for the script takes a large share";

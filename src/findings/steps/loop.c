@@ -131,14 +131,14 @@ static bool check_gc(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "forced_collections_per_step", collections / c->evidence->counted_steps);
     if (is_forced) {
         f->title = "The loop forces garbage collections";
-        f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_seen(c, f->score),
+        f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_share(c, f->score),
                                 sc_say_seconds(c->arena, forced.running_s / fmax(1, collections)),
                                 sc_finding_say_rate(c, f, SC_TALLY_FORCED_COLLECTIONS));
         f->suggestion = "Remove the call. Tensors are freed as soon as nothing refers to them.";
     } else {
         f->title = "Python's garbage collector keeps pausing the loop";
         f->evidence = sc_format(c->arena, "Automatic collections take %s; the longest took %s.",
-                                sc_case_say_seen(c, f->score), sc_say_seconds(c->arena, longest_s));
+                                sc_case_say_share(c, f->score), sc_say_seconds(c->arena, longest_s));
         f->suggestion = "Make fewer long-lived Python objects at this line, or call `gc.freeze()` and "
                         "`gc.set_threshold(50_000)` before the loop.";
     }
@@ -161,7 +161,7 @@ static bool check_empty_cache(const sc_case *c, sc_finding *f) {
     f->title = "The loop empties the device's memory cache";
     f->evidence =
         sc_format(c->arena, "`empty_cache()` is called %s. The calls take %s, and allocating again comes on top.",
-                  sc_finding_say_rate(c, f, SC_TALLY_EMPTY_CACHES), sc_case_say_seen(c, share));
+                  sc_finding_say_rate(c, f, SC_TALLY_EMPTY_CACHES), sc_case_say_share(c, share));
     f->suggestion = "Remove the call. PyTorch frees its cache by itself before it runs out of memory.";
     return true;
 }
@@ -182,7 +182,7 @@ static bool check_debug_mode(const sc_case *c, sc_finding *f) {
         f->expected_effect = "The checks are not counted in that, so the gain can be larger.";
         f->evidence = sc_format(
             c->arena, "Recording a traceback for every operator takes %s; checking each gradient for NaN comes on top.",
-            sc_case_say_seen(c, f->score));
+            sc_case_say_share(c, f->score));
         if (f->score < 0.01) {
             f->evidence = "Autograd records a traceback for every operator, and checks each gradient for NaN.";
             sc_finding_prior(f, 0.5, "From a few percent to several times, by how small the operators are.");
@@ -226,7 +226,7 @@ static bool check_threads(const sc_case *c, sc_finding *f) {
     f->evidence =
         sc_format(c->arena, "%.0f %s share %s cores%s, and the training thread stands still in the model for %s.",
                   too_many_threads ? threads : workers, what, sc_say_number(c->arena, c->cores),
-                  c->evidence->ranks.count > 1 ? " in each rank" : "", sc_case_say_seen(c, f->score));
+                  c->evidence->ranks.count > 1 ? " in each rank" : "", sc_case_say_share(c, f->score));
     if (f->score < 0.05)
         sc_finding_prior(f, on_cpu ? 0.2 : 0.02, "Little was lost in this window, but it grows with any other load.");
     sc_finding_blame_fact(c, f, too_many_threads ? &c->facts->threads : &c->loader->noted);

@@ -44,7 +44,7 @@ static bool check_batch_loop(const sc_case *c, sc_finding *f) {
     f->title = "The model walks over the batch in Python";
     f->evidence = sc_format(
         c->arena, "A loop over the batch's %.0f rows takes %s. Backward, at %s, repeats each of its operators.", rows,
-        sc_case_say_seen(c, f->score), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD]));
+        sc_case_say_share(c, f->score), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD]));
     f->suggestion = "Pass the whole batch through at once; modules and most operators take a batch "
                     "dimension, and `torch.vmap` adds one.";
     f->expected_effect = "That is for the forward pass alone: backward gets faster too.";

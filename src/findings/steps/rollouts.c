@@ -141,7 +141,7 @@ static bool check_generation(const sc_case *c, sc_finding *f) {
         return false;
     sc_finding_number(f, "generation_share", f->score);
     f->title = "Training waits while the model generates its data";
-    f->evidence = sc_format(c->arena, "`generate` takes %s.", sc_case_say_seen(c, f->score));
+    f->evidence = sc_format(c->arena, "`generate` takes %s.", sc_case_say_share(c, f->score));
     f->suggestion = "Generate for more prompts in one call, with the key-value cache on and a tighter limit on new "
                     "tokens; or hand generation to an inference engine, as TRL's `use_vllm` does.";
     return true;
