@@ -20,7 +20,7 @@ bool sc_memory_claim(const sc_case *c, sc_finding *f, double share) {
     return sc_case_peak(c) > 0;
 }
 
-void sc_memory_blame(const sc_case *c, sc_finding *f, const sc_memory_lines *lines, sc_memory_part part) {
+void sc_memory_blame(sc_finding *f, const sc_memory_lines *lines, sc_memory_part part) {
     double largest = 0;
     SC_EACH (line, lines) {
         if (part != SC_MEMORY_PART_COUNT && line->part != SC_MEMORY_PART_COUNT && line->part != part)

@@ -19,6 +19,6 @@ bool sc_memory_can_show_growth(const sc_memory_profile *run, const sc_memory_ran
 bool sc_memory_claim(const sc_case *c, sc_finding *f, double share);
 
 /* Names the largest lines that may be of this part; with SC_MEMORY_PART_COUNT, of any. */
-void sc_memory_blame(const sc_case *c, sc_finding *f, const sc_memory_lines *lines, sc_memory_part part);
+void sc_memory_blame(sc_finding *f, const sc_memory_lines *lines, sc_memory_part part);
 
 #endif

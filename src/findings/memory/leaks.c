@@ -108,7 +108,7 @@ static const char *say_origin(const sc_case *c, sc_finding *f, leak lost) {
     const sc_memory_lines *lines = &sc_case_memory(c)->growing_lines;
     if (!lost.in_tensors || !lines->count)
         return "";
-    sc_memory_blame(c, f, lines, SC_MEMORY_PART_COUNT);
+    sc_memory_blame(f, lines, SC_MEMORY_PART_COUNT);
     return sc_format(c->arena, ", most of it allocated at %s", sc_place_say(c->arena, &lines->items[0].place));
 }
 

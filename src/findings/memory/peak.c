@@ -54,7 +54,7 @@ static void blame_evaluation(const sc_case *c, sc_finding *f, bool batch_matters
         sc_finding_blame_fact(&own, f, &seen->loader->noted);
     sc_finding_blame_fact(&own, f, &(sc_fact){.seen = true, .frame = seen->frame});
     if (rank->parts_are_exact)
-        sc_memory_blame(c, f, &rank->peak_lines, SC_MEMORY_EVALUATION);
+        sc_memory_blame(f, &rank->peak_lines, SC_MEMORY_EVALUATION);
 }
 
 static bool check_evaluation_peak(const sc_case *c, sc_finding *f) {
@@ -96,7 +96,7 @@ static bool check_unused_tensors(const sc_case *c, sc_finding *f) {
             break;
         bytes += holder->bytes;
         *SC_PUSH(c->arena, &names) = sc_format(c->arena, "`%s`", holder->name);
-        sc_memory_blame(c, f, &holder->lines, SC_MEMORY_PART_COUNT);
+        sc_memory_blame(f, &holder->lines, SC_MEMORY_PART_COUNT);
     }
     if (!is_notable(c, bytes))
         return false;
@@ -127,7 +127,7 @@ static bool check_activation_memory(const sc_case *c, sc_finding *f) {
     f->title = "Activations fill much of the peak";
     f->evidence = sc_format(c->arena, "The forward pass keeps %s, for the backward pass.", say_of_peak(c, bytes));
     sc_json_add_number(f->numbers, "activations_mib", bytes / MIB);
-    sc_memory_blame(c, f, &sc_case_memory(c)->peak_lines, SC_MEMORY_ACTIVATIONS);
+    sc_memory_blame(f, &sc_case_memory(c)->peak_lines, SC_MEMORY_ACTIVATIONS);
     f->suggestion = "Use smaller batches and accumulate their gradients, or recompute the largest blocks with "
                     "`torch.utils.checkpoint`. A leaner optimizer does nothing for this part.";
     f->expected_effect = sc_format(c->arena, "Half the batch saves about %s.", sc_say_bytes(c->arena, bytes / 2));
@@ -198,7 +198,7 @@ static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
                             sc_say_bytes(c->arena, sc_case_peak(c)), sc_say_bytes(c->arena, usual));
     sc_json_add_number(f->numbers, "peak_mib", sc_case_peak(c) / MIB);
     sc_json_add_number(f->numbers, "other_ranks_peak_mib", usual / MIB);
-    sc_memory_blame(c, f, &sc_case_memory(c)->excess_lines, SC_MEMORY_PART_COUNT);
+    sc_memory_blame(f, &sc_case_memory(c)->excess_lines, SC_MEMORY_PART_COUNT);
     f->suggestion = "Move what only this rank keeps (an average of the weights, evaluation, gathered outputs, a "
                     "loaded checkpoint) off its device, or share it out; balance batches by their tokens.";
     f->expected_effect = sc_format(c->arena, "The job needs up to %s less on each device.",
