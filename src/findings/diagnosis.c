@@ -115,6 +115,17 @@ static void say_coverage(sc_diagnosis *diagnosis, sc_steps_verdict *verdict) {
     verdict->next_step = sc_format(arena, "%s %s", verdict->next_step, sc_coverage_advice(arena, &diagnosis->coverage));
 }
 
+/* A finding counts what the device lost, and the phases what the host spent. Two figures need a word. */
+static void tell_hosts_share(const sc_case *c, sc_finding *f) {
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT && sc_traced_saw_device(c->traced); phase++) {
+        double spent = c->evidence->phase_share[phase];
+        if (phase != SC_PHASE_HOST_SYNC && f->claim[phase] > 0.5 * f->score && spent >= c->share[phase] + 0.01)
+            f->evidence = sc_format(
+                c->arena, "%s That counts only time in which the device is idle; the host's phase `%s` is %s.",
+                f->evidence, sc_phase_name(phase), sc_say_share(c->arena, spent));
+    }
+}
+
 static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
     diagnosis->traced = sc_traced_load(diagnosis->evidence);
@@ -125,6 +136,7 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     SC_EACH (f, &diagnosis->findings) {
         if (stalls.period && f->claim[stalls.phase] > 0.5 * f->score && !f->tells_rate)
             f->evidence = sc_format(c.arena, "%s It comes as a stall every %.0f steps.", f->evidence, stalls.period);
+        tell_hosts_share(&c, f);
         if (f->basis == SC_BASIS_MEASURED && !f->rule->is_fault)
             diagnosis->avoidable_share += state_effect(&c, &diagnosis->findings, f, counted);
     }

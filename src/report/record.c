@@ -70,8 +70,8 @@ static void add_work(sc_result to, const sc_whole_run *run, const char *name, sc
     sc_result_number(work, "seconds", NULL, seconds, SC_UNIT_SECONDS);
     add_where(work, place);
     if (count > 0)
-        sc_result_say(to, name, "%s, %s in all (%s of the run)%s", say_count(arena, count, "time"),
-                      sc_say_seconds(arena, seconds), sc_say_share(arena, seconds / run->wall_s), say_at(arena, place));
+        sc_result_say(to, name, "%s, %s in all%s", say_count(arena, count, "time"), sc_say_seconds(arena, seconds),
+                      say_at(arena, place));
 }
 
 static void add_drift(sc_result to, const sc_whole_run *run) {
@@ -107,9 +107,9 @@ static void add_stall_totals(sc_result to, const sc_whole_run *run) {
     sc_result_number(to, "stalls.count", NULL, run->history->stall_total, SC_UNIT_COUNT);
     sc_result_number(to, "stalls.excess_s", NULL, run->stall_s, SC_UNIT_SECONDS);
     if (run->causes.count)
-        sc_result_say(to, "stalls", "%s, which cost %s (%s of the run)",
+        sc_result_say(to, "stalls", "%s, which cost %s (%s of the time)",
                       sc_say_number(arena, run->history->stall_total), sc_say_seconds(arena, run->stall_s),
-                      sc_say_share(arena, run->stall_s / run->wall_s));
+                      sc_say_share(arena, fmin(1, run->stall_s / run->evidence->seconds)));
     sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
     for (size_t i = 0; i < run->causes.count && i < CAUSES_IN_TERMINAL; i++) {
         const sc_explained_stall *cause = &run->causes.items[i];

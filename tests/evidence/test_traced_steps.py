@@ -103,6 +103,7 @@ def test_data_wait_that_the_device_covers_is_not_lost(kernel_ms, lost):
     answer = ask("diagnose", "run")
     assert answer["phases"]["data"] == 0.9
     assert measured(answer) == ({"dataloader_bound": pytest.approx(lost, abs=0.04)} if lost else {})
+    assert not lost or "the host's phase `data` is 90%" in answer["findings"][0]["evidence"]
 
 
 def test_short_gaps_before_launches_are_launch_bound():

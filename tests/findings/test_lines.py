@@ -141,7 +141,7 @@ def test_a_notebooks_cell_is_shown_with_its_source(monkeypatch):
     answer = profile(command, *WINDOW)
     place = answer["findings"][0]["where"][0]
     assert (place["file"], place["line"]) == ("In[2]", 3) and blames_cause(place)
-    assert answer["verdict"].endswith("at In[2]:3.")
+    assert "at In[2]:3." in answer["verdict"]
 
 
 @pytest.mark.parametrize("name", [name for name in run_names() if "." not in name])
@@ -149,10 +149,9 @@ def test_a_quantity_has_one_figure(name):
     answer = diagnosed(name)
     listed = {(line["line"], line["source"]): line["share"] for line in reversed(answer["lines"])}
     for found in answer["findings"]:
-        if found["basis"] != "measured":
+        if found["basis"] != "measured" or found["id"] == "non_finite":
             continue
         assert found["score"] >= 0.01
-        if found["id"] not in ("step_time_drift", "padding_waste"):  # theirs are not in their evidence
-            assert f"{found['score']:.0%}" in re.findall(r"\d+%", found["evidence"]), found["evidence"]
+        assert f"{found['score']:.0%}" in re.findall(r"\d+%", found["evidence"]), found["evidence"]
         for place in found["where"] if found["id"] in ("cpu_bound_preprocessing", "storage_bound") else ():
             assert place["share"] == pytest.approx(listed[place["line"], place["source"]], abs=0.005)

@@ -79,11 +79,19 @@ static int suggest_workers(const sc_case *c, const input_costs *input) {
     return (int)fmax(0, fmin(fmin(needed, affordable), MOST_WORKERS));
 }
 
+/* "Give the DataLoader `pin_memory=True`". Hugging Face's trainer builds its own, from its arguments. */
+static const char *say_option(const sc_case *c, const char *option) {
+    bool is_trainers = sc_stack_is_in_framework_loop(c->lead, c->loader->noted.frame) &&
+                       sc_stack_is_in(c->lead, c->loader->noted.frame, "transformers/trainer.py");
+    return sc_format(c->arena,
+                     is_trainers ? "Give the trainer's arguments `dataloader_%s`" : "Give the DataLoader `%s`", option);
+}
+
 static const char *say_workers(const sc_case *c, const input_costs *input, int suggested) {
     const char *cores = sc_format(c->arena, "%s core%s", sc_say_number(c->arena, c->cores), c->cores == 1 ? "" : "s");
     if (suggested <= input->workers)
         return sc_format(c->arena, "More workers will not help, with %s to use.", cores);
-    return sc_format(c->arena, "Give the DataLoader `num_workers=%d`%s.%s", suggested,
+    return sc_format(c->arena, "%s%s.%s", say_option(c, sc_format(c->arena, "num_workers=%d", suggested)),
                      suggested >= c->cores ? sc_format(c->arena, " (they mostly wait, so %s will do)", cores) : "",
                      suggested > 1 && c->loader->iterable
                          ? " Shard the stream with `get_worker_info()` first, or each worker repeats all of it."
@@ -206,11 +214,10 @@ static bool check_preprocessing(const sc_case *c, sc_finding *f) {
             "Each sample is cheap, and there are many: index the tensors once for the whole batch (`x[rows]`, or "
             "`__getitems__`).";
     else if (part)
-        f->suggestion =
-            sc_format(c->arena,
-                      "If `%s` gives the same result each time, compute it once and keep that. If not, give it "
-                      "less to work on, or run it on whole batches. %s",
-                      part, workers);
+        f->suggestion = sc_format(c->arena,
+                                  "If `%s` gives the same result each time, compute it once and keep that. If not, "
+                                  "give it less to work on%s. %s",
+                                  part, sc_contains(part, "ollat") ? "" : ", or run it on whole batches", workers);
     else
         f->suggestion = sc_format(
             c->arena, "Compute this once and keep the result, or do it for the whole batch with tensor operations. %s",
@@ -250,8 +257,9 @@ static bool check_worker_restart(const sc_case *c, sc_finding *f) {
         sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %.0f steps.",
                   sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
                   c->evidence->counted_steps);
-    f->suggestion = c->loader->persistent_workers ? "Build the DataLoader once, outside the loop over epochs."
-                                                  : "Give the DataLoader `persistent_workers=True`.";
+    f->suggestion = c->loader->persistent_workers
+                        ? "Build the DataLoader once, outside the loop over epochs."
+                        : sc_format(c->arena, "%s.", say_option(c, "persistent_workers=True"));
     return true;
 }
 
@@ -282,8 +290,9 @@ static bool check_padding(const sc_case *c, sc_finding *f) {
     f->evidence =
         sc_format(c->arena,
                   "%s of the token positions are padding, in rows of up to %.0f; %s lie beyond the batch's longest "
-                  "sequence. Forward and backward are taken to cost in proportion.",
-                  sc_say_share(c->arena, padding), width, sc_say_share(c->arena, beyond_longest));
+                  "sequence. Forward and backward are taken to cost in proportion, which makes %s of the time.",
+                  sc_say_share(c->arena, padding), width, sc_say_share(c->arena, beyond_longest),
+                  sc_say_share(c->arena, f->score));
     f->suggestion = beyond_longest >= 0.25
                         ? "Pad each batch only to its longest sequence, in the collate function "
                           "(`pad_sequence`). With Hugging Face, drop `padding` from the tokenizer's call, and "

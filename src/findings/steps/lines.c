@@ -99,6 +99,11 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
         f->evidence = sc_format(c->arena, "Training spends %s %s%s.", sc_case_say_share(c, place->share),
                                 sc_place_say_where(c->arena, place), waiting_part > 0.5 ? ", mostly waiting" : "");
     }
+    double leads_share = sc_line_seconds(top) / seconds;
+    if (c->evidence->ranks.count > 1 && !sc_traced_saw_device(c->traced) && leads_share > 1.1 * place->share)
+        f->evidence =
+            sc_format(c->arena, "%s That is spread over all ranks: the first spends %s of its own time there.",
+                      f->evidence, sc_say_share(c->arena, leads_share));
     if (f->where.count > 1)
         f->evidence = sc_format(c->arena, "%s With %s, that makes %s.", f->evidence,
                                 f->where.count > 2 ? "the other lines" : sc_place_say(c->arena, place + 1),
@@ -156,9 +161,11 @@ static bool check_drift(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "growth_ms_per_1000_steps", 1e6 * growth_s / steps);
     sc_json_add_string(f->numbers, "phase", sc_phase_name(late.phase));
     f->title = "Each step is slower than the last";
-    f->evidence = sc_format(
-        c->arena, "The median step climbs from %s to %s within %.0f steps, mostly in the phase `%s`.",
-        sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps, sc_phase_name(late.phase));
+    f->evidence = sc_format(c->arena,
+                            "The median step climbs from %s to %s within %.0f steps, mostly in the phase `%s`. The "
+                            "climb costs %s of the time.",
+                            sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps,
+                            sc_phase_name(late.phase), sc_say_share(c->arena, f->score));
     f->suggestion = "Look for something that grows with each step and is walked each time: a list of "
                     "results, a kept graph, hooks that are added again.";
     f->expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";

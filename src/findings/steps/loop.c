@@ -269,6 +269,12 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
     f->evidence = sc_format(c->arena, "%s takes %s for %lld tensors, without its %s implementation.", name,
                             sc_case_say_share(c, share), (long long)chosen->tensors, suggested);
     f->suggestion = sc_format(c->arena, "Give the optimizer `%s=True`.", suggested);
+    bool is_lightnings = sc_stack_is_in(c->lead, chosen->noted.frame, "lightning") ||
+                         sc_stack_is_in(c->lead, chosen->noted.frame, "pytorch_lightning");
+    if (is_lightnings && f->facts.optimizer.suggests_fused && c->facts->autocasts.count)
+        f->suggestion =
+            sc_format(c->arena, "%s In mixed precision, Lightning refuses that together with `gradient_clip_val`.",
+                      f->suggestion);
     f->expected_effect = "The update still has to be made, so expect to save a part of it.";
     return true;
 }

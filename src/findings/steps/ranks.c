@@ -105,8 +105,9 @@ static bool check_straggler(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "own_wait_share", found.slow_share);
     sc_finding_number(f, "others_wait_share", found.others_share);
     f->title = sc_format(c->arena, "The other ranks wait for %s", who);
-    f->evidence = sc_format(c->arena, "The others wait for %s, and %s for only %s.",
-                            sc_case_say_share(c, found.others_share), who, sc_say_share(c->arena, found.slow_share));
+    f->evidence = sc_format(c->arena, "The others wait for %s, and %s for only %s. The difference, %s, is lost.",
+                            sc_case_say_share(c, found.others_share), who, sc_say_share(c->arena, found.slow_share),
+                            sc_say_share(c->arena, f->score));
     f->suggestion = "Give every rank the same work: balance the batches by size, and move what one rank "
                     "does alone into the background.";
     return true;
