@@ -6,6 +6,8 @@
  *     n       the model, only without gradients  t   a frozen teacher
  *     b       a backward pass                    B   one in a process without an optimizer
  *     1 2 3   an optimizer's step                m   stepscope.step()
+ *     E       a step of 3 environments           S   a step of one that only scores the policy
+ *     ( )     around generating text
  *
  * A '|' stands wherever a step must be closed. */
 #include "support.h"
@@ -17,7 +19,7 @@
 #include "recorder/steps/window.h"
 
 enum { TRAINING = 1, VALIDATION, THIRD };
-enum { DATA_NS = 1, FORWARD_NS = 10, BACKWARD_NS = 100, OPTIMIZER_NS = 1000, ROWS = 6 };
+enum { DATA_NS = 1, FORWARD_NS = 10, BACKWARD_NS = 100, OPTIMIZER_NS = 1000, ENVIRONMENT_NS = 10000, ROWS = 6 };
 
 static const int64_t batch_sizes[] = {[TRAINING] = 8, [VALIDATION] = 5, [THIRD] = 3};
 static const char model, teacher, optimizers[128];
@@ -29,7 +31,7 @@ typedef struct {
     SC_VECTOR(sc_step_record) steps;
     sc_step_work work; /* of the last */
     unsigned loader, tentative;
-    bool pass_is_new[THIRD + 1], all_reduces;
+    bool pass_is_new[THIRD + 1], all_reduces, generates;
     int64_t sync_ns, marked_samples;
 } player;
 
@@ -100,6 +102,12 @@ static void step(player *p, const void *optimizer, char call) {
     sc_loop_stepped(&p->loop, optimizer);
 }
 
+static void step_environment(player *p, bool is_scored) {
+    sc_feed_environment(&p->loop.feed, &p->loop.ledger, is_scored);
+    spend(p, SC_PHASE_DATA, ENVIRONMENT_NS);
+    sc_rollout_stepped(&p->loop.feed.rollout, &p->loop.ledger, 3);
+}
+
 static void play_call(player *p, char call) {
     if (strchr("AVWavw.", call)) {
         load(p, call);
@@ -109,6 +117,12 @@ static void play_call(player *p, char call) {
         sc_text_add_bytes(&p->played, &call, 1);
         if (strchr("fent", call))
             forward(p, call);
+        if (strchr("ES", call))
+            step_environment(p, call == 'S');
+        if (call == '(')
+            p->generates = sc_feed_generate(&p->loop.feed, &p->loop.ledger);
+        if (call == ')' && p->generates)
+            sc_feed_generated(&p->loop.feed, &p->loop.ledger);
         if (strchr("bB", call)) {
             sc_loop_backward(&p->loop, p->all_reduces);
             spend(p, SC_PHASE_BACKWARD, BACKWARD_NS);
@@ -237,6 +251,46 @@ static void a_frozen_teacher_is_not_evaluation(void **state) {
     ASSERT_STEPS(p, phase_ns[SC_PHASE_EVALUATION], "0 0 0");
 }
 
+static void a_rollout_is_data_however_the_policy_acts(void **state) {
+    player *p = play(state, "eEeEfb1fb|1|eEeEefb1|fb1|fEfEfb1|");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_DATA], "20020 0 20030 0 20020");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_FORWARD], "10 10 10 10 10");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_EVALUATION], "0 0 0 0 0");
+    assert_int_equal(p->work.environment_ns, 2 * ENVIRONMENT_NS);
+    assert_int_equal(p->work.acting_ns, 2 * FORWARD_NS);
+    assert_int_equal(p->work.environment_steps, 6);
+    assert_int_equal(p->work.environment_calls, 2);
+}
+
+static void play_that_is_only_scored_is_evaluation(void **state) {
+    player *p = play(state, "eEfb1fb|1|eSeSeEfb1|");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_EVALUATION], "0 0 20020");
+    ASSERT_STEPS(p, tally[SC_TALLY_EVALUATIONS], "0 0 1");
+    assert_int_equal(p->work.environment_steps, 3);
+}
+
+static void generating_is_data_only_for_a_training_batch(void **state) {
+    player *p = play(state, "aAfb1|A(ee)efb1|");
+    assert_int_equal(p->work.acting_ns, 2 * FORWARD_NS);
+    go_on(p, "(ee)Afb1|vV(e)V(e).Afb1|");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_DATA], "2 21 1 1");
+    ASSERT_STEPS(p, phase_ns[SC_PHASE_EVALUATION], "0 0 20 24");
+    ASSERT_STEPS(p, samples, "8 8 8 8");
+}
+
+static void only_the_passes_that_backward_reaches_count(void **state) {
+    sc_passes *passes = SC_NEW(*state, sc_passes);
+    for (int64_t i = 0; i < 2 * SC_MOST_PASSES; i++) {
+        sc_passes_add(passes, &(sc_pass){&model, {i + 1, .positions = i + 1, .values = i + 1}, 10 * i});
+        sc_passes_end(passes, 10 * i + 5);
+    }
+    assert_true(sc_passes_reach(passes, 20000) && sc_passes_reach(passes, 20014) && sc_passes_reach(passes, 20025));
+    sc_amount used = sc_passes_take(passes).input;
+    assert_int_equal(used.samples, 2002);
+    assert_int_equal(used.positions, 2001 + 2002);
+    assert_int_equal(sc_passes_take(passes).input.samples, 0);
+}
+
 static void batches_that_train_nothing_are_not_counted(void **state) {
     player *peeked = play(state, "aAAaAfb1|Afb1|");
     ASSERT_STEPS(peeked, samples, "8 8");
@@ -324,7 +378,7 @@ static void more_optimizers_and_batches_than_there_is_room_for(void **state) {
 
 /* `closed` checks that each step's phases add up. */
 static void any_order_of_calls_accounts_for_all_the_time(void **state) {
-    static const char calls[] = "AAAVVWavw..ffeentbbb1123";
+    static const char calls[] = "AAAVVWavw..ffeentbbb1123EES()";
     uint64_t random = 1;
     for (int round = 0; round < 200; round++) {
         player *p = play(state, "a");
@@ -388,6 +442,10 @@ int main(void) {
         ARENA_TEST(evaluation_between_steps_has_its_own_phase_and_no_samples),
         ARENA_TEST(evaluation_is_seen_without_eval_mode_no_grad_or_a_loader),
         ARENA_TEST(a_frozen_teacher_is_not_evaluation),
+        ARENA_TEST(a_rollout_is_data_however_the_policy_acts),
+        ARENA_TEST(play_that_is_only_scored_is_evaluation),
+        ARENA_TEST(generating_is_data_only_for_a_training_batch),
+        ARENA_TEST(only_the_passes_that_backward_reaches_count),
         ARENA_TEST(batches_that_train_nothing_are_not_counted),
         ARENA_TEST(an_epoch_ends_once_whether_or_not_the_loader_runs_out),
         ARENA_TEST(of_several_loaders_that_feed_one_pass_the_first_counts),

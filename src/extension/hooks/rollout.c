@@ -7,7 +7,7 @@
 #include "extension/hooks/hooks.h"
 #include "extension/stacks.h"
 
-enum { MOST_KNOWN = 8 };
+enum { MOST_KNOWN = 16 };
 
 /* The latest few, as addresses that are never followed. */
 typedef struct {
@@ -15,14 +15,20 @@ typedef struct {
     unsigned count;
 } known;
 
+typedef struct {
+    uintptr_t environment, line;
+} place;
+
 static known training_environments, training_lines;
 static uint32_t training_stack; /* of a backward pass */
 
+/* The steps since the last backward pass. */
 static struct {
-    uintptr_t environment, line;
+    place first, last;           /* of those that were not named for evaluation */
+    bool has_known;              /* one was known to be for training */
+    const PyObject *environment; /* the rest is about the latest */
     bool is_named, is_scored;
-    bool is_fresh; /* no backward pass or reset has followed */
-} last;
+} since;
 
 static bool has(const known *set, uintptr_t item) {
     for (unsigned i = 0; i < MOST_KNOWN; i++)
@@ -36,14 +42,21 @@ static void add(known *set, uintptr_t item) {
         set->items[set->count++ % MOST_KNOWN] = item;
 }
 
+static void learn(place at) {
+    add(&training_environments, at.environment);
+    add(&training_lines, at.line);
+}
+
+/* Training needs data. If nothing known gave it any, the first and the last play are both taken to have done so: to
+ * call a rollout evaluation would be worse than the reverse. */
 void sc_hooks_rollout_is_used(void) {
-    if (last.line && !last.is_named) {
-        add(&training_environments, last.environment);
-        add(&training_lines, last.line);
-        training_stack = training_stack ? training_stack : sc_stacks_current(false);
+    if (since.first.line && !since.has_known) {
+        learn(since.first);
+        learn(since.last);
     }
-    last.line = 0;
-    last.is_fresh = last.is_scored = false;
+    if (since.environment && !training_stack)
+        training_stack = sc_stacks_current(false);
+    memset(&since, 0, sizeof since);
 }
 
 static bool also_trains(const PyObject *code) {
@@ -85,19 +98,25 @@ static uintptr_t calling_line(void) {
     return code ? (uintptr_t)code ^ (uintptr_t)PyFrame_GetLineNumber(frame) << 44 : 1;
 }
 
-/* The stack is looked at only where its answer can have changed. A reset goes with the steps before it. */
+/* A reset goes with the steps before it. */
 static bool is_scored(const PyObject *environment, bool is_step) {
-    if (!last.is_fresh || !is_step || last.is_named ||
-        (last.environment != (uintptr_t)environment && !has(&training_lines, calling_line())))
-        last.is_named = is_called_to_evaluate();
-    last.is_fresh = is_step;
-    if (!is_step)
-        return last.is_named || (last.is_scored && last.environment == (uintptr_t)environment);
-    last.environment = (uintptr_t)environment;
-    last.line = calling_line();
-    bool is_other =
-        training_lines.count && !has(&training_lines, last.line) && !has(&training_environments, last.environment);
-    return last.is_scored = last.is_named || is_other;
+    if (!is_step) {
+        since.is_named = is_called_to_evaluate();
+        return since.is_named || (since.is_scored && since.environment == environment);
+    }
+    place at = {(uintptr_t)environment, calling_line()};
+    if (since.is_named || at.line != since.last.line || !has(&training_environments, at.environment))
+        since.is_named = is_called_to_evaluate(); /* only where the answer can have changed */
+    since.environment = environment;
+    if (since.is_named)
+        return since.is_scored = true;
+    since.first = since.first.line ? since.first : at;
+    since.last = at;
+    bool is_known = has(&training_lines, at.line) || has(&training_environments, at.environment);
+    if (is_known)
+        learn(at);
+    since.has_known |= is_known;
+    return since.is_scored = training_lines.count && !is_known;
 }
 
 /* A wrapper's `__getattr__` is not asked, since it may warn. */
