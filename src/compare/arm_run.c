@@ -49,6 +49,7 @@ static sc_arm_sample_size size_of_sample(const sc_evidence *evidence) {
         .tokens = work.tokens / lead->samples,
         .positions = work.positions / lead->samples,
         .values = work.values / lead->samples,
+        .environment_steps = work.environment_steps / lead->samples,
         .is_marked = evidence->lead->steps.items[evidence->warmup].record.samples_source == SC_SAMPLES_MARKER,
         .is_guessed = work.flags & SC_WORK_GUESSED,
         .may_be_padded = work.flags & SC_WORK_PADDED,

@@ -19,7 +19,7 @@ typedef struct {
 
 /* What a sample held, on average over the window. 0 where unknown. */
 typedef struct {
-    double tokens, positions, values;
+    double tokens, positions, values, environment_steps;
     bool is_marked, is_guessed, may_be_padded;
 } sc_arm_sample_size;
 

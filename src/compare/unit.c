@@ -35,7 +35,10 @@ const char *sc_unit_limit(sc_arena *arena, const sc_arm_run *baseline, const sc_
         return say_both(arena, "tokens", b->tokens, c->tokens, ", so tokens were counted");
     if (unit == SC_UNIT_OF_POSITIONS)
         return "The model's input changed shape, and which dimension is its batch is not known. So positions (batch "
-               "times length) were counted; `stepcoverage.step(samples=n)` overrides that.";
+               "times length) were counted; `stepscope.step(samples=n)` overrides that.";
+    if (differ(b->environment_steps, c->environment_steps))
+        return say_both(arena, "environment steps behind it", b->environment_steps, c->environment_steps,
+                        ". Samples were counted, so environment steps a second changed by another ratio");
     if (differ(b->tokens, c->tokens))
         return say_both(arena, "tokens and padding", b->tokens, c->tokens,
                         ". Samples were counted, which is right if only the padding changed");

@@ -29,7 +29,7 @@ LOOPS = [
     pytest.param("train(Reader(nn.GRU(8, 8)), ids(12, 3))", 3, 36, id="time first, without a loader"),
     pytest.param("train(Reader(nn.GRU(8, 8, batch_first=True)), ids(12, 3))", 12, 36, id="batch first", marks=full),
     pytest.param(
-        "train(Reader(nn.TransformerEncoderLayer(8, 2, 8)), forever(DataLoader(list(itertools.islice(ids(12, 3), 9)), None)))",
+        "train(Reader(nn.TransformerEncoderLayer(8, 2, 8)), forever(DataLoader([next(ids(12, 3))] * 9, None)))",
         3,
         36,
         id="attention, and a loader that has no batch size",

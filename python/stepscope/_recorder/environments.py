@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
 
-ACTIONS = {"act", "acts", "action", "actions", "action_dict", "action_n"}
+SHORT_FOR_ACTION = {"a", "act", "acts", "move"}
 
 
 def _all_classes() -> list[type]:
     found: dict[int, type] = {}
     waiting: list[type] = [object]
     while waiting:
-        for kind in type.__subclasses__(waiting.pop()):
+        subclasses: list[type] = type.__subclasses__(waiting.pop())
+        for kind in subclasses:
             if id(kind) not in found:
                 found[id(kind)] = kind
                 waiting.append(kind)
@@ -37,7 +38,10 @@ def _is_environment(kind: type) -> bool:
     step = _method(kind, "step")
     if step is None or step.__code__.co_argcount < 2:
         return False
-    return step.__code__.co_varnames[1] in ACTIONS or any(base.__name__.endswith("Env") for base in kind.__mro__)
+    given: str = step.__code__.co_varnames[1]
+    if given.startswith("action") or (given in SHORT_FOR_ACTION and _method(kind, "reset")):
+        return True
+    return any(base.__name__.endswith(("Env", "Environment")) for base in kind.__mro__)
 
 
 class Environments:

@@ -122,6 +122,7 @@ static bool is_scored(const PyObject *environment, bool is_step) {
 /* A wrapper's `__getattr__` is not asked, since it may warn. */
 static int64_t count_copies(PyObject *environment) {
     int64_t copies = sc_py_take_int(PyObject_GenericGetAttr(environment, sc_names.num_envs));
+    copies = copies > 0 ? copies : sc_py_take_int(PyObject_GenericGetAttr(environment, sc_names.env_num));
     return copies > 0 && copies < INT32_MAX ? copies : 1;
 }
 
