@@ -141,3 +141,4 @@ def test_text_that_is_generated_to_train_on_is_data():
     first = answer["findings"][0]
     assert first["id"] == "generation_bound" and ".generate(" in first["where"][0]["source"]
     assert answer["phases"]["evaluation"] == 0 and finding(answer, "dataloader_bound") is None
+    assert (answer["per_step"]["samples"], answer["per_step"]["tokens"]) == (4, pytest.approx(4 * 33, rel=0.1))

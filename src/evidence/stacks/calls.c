@@ -45,7 +45,9 @@ bool sc_function_is_framework_loop(const sc_function *function) {
                                         "ignite/engine",
                                         "fastai/learner.py",
                                         NULL};
-    return sc_origin_is_in_any(function->origin, loops);
+    static const char *const agents[] = {"stable_baselines3", "sb3_contrib", NULL};
+    return sc_origin_is_in_any(function->origin, loops) ||
+           (sc_origin_is_in_any(function->origin, agents) && sc_ends_with(function->name, ".learn"));
 }
 
 bool sc_stack_is_in_framework_loop(const sc_process *process, uint32_t frame) {

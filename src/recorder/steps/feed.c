@@ -93,6 +93,8 @@ void sc_feed_generated(sc_feed *feed, sc_ledger *ledger) {
     close_rollout(feed, ledger);
     open_stretch(feed, ledger, loader);
     feed->stretch.has_batch = true;
+    for (unsigned i = 0; i < feed->queued; i++) /* they are only prompts, so the model's input tells the rest */
+        feed->queue[i].amount.values = 0;
 }
 
 void sc_feed_ask(sc_feed *feed, sc_ledger *ledger, unsigned loader) {
