@@ -11,7 +11,8 @@ typedef struct {
     const sc_difference *rounding; /* the first that rounding does explain, if it comes before that */
     sc_likely likely;
     const char *reason;
-    double hidden_error;   /* for rounding: how far a bug could have changed a later output, and passed for it */
+    double hidden_error;   /* for rounding: how far a bug could have changed a later output, and passed for it;
+                              infinite if the runs then no longer train one model */
     bool reaches_training; /* some loss, gradient or parameter differs */
 } sc_cause;
 

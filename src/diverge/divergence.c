@@ -209,7 +209,7 @@ sc_status sc_divergence_load(sc_arena *arena, const char *folder, sc_divergence 
     bool is_whole = divergence->failed == SC_ARMS && divergence->steps && divergence->compared_training;
     divergence->matches = is_whole && !cause->first;
     divergence->passes = divergence->matches || (is_whole && divergence->manifest.settings.allow_rounding &&
-                                                 cause->likely == SC_LIKELY_ROUNDING && !sc_cause_is_swamped(cause));
+                                                 cause->likely == SC_LIKELY_ROUNDING && isfinite(cause->hidden_error));
     follow_growth(divergence);
     find_limits(divergence);
     return SC_OK;

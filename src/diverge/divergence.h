@@ -25,7 +25,7 @@ typedef struct {
     size_t tensors, differing; /* of all ranks */
     bool compared_training;    /* a loss or a gradient */
     bool matches;              /* training was compared, and is the same */
-    bool passes;               /* it matches, or rounding is allowed and is surely all that differs */
+    bool passes;               /* it matches, or rounding is allowed, and explains every step */
 
     /* The rest is of one rank: that with the earliest cause. */
     size_t rank_index;

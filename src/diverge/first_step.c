@@ -109,7 +109,10 @@ static sc_first_step judge(sc_arena *arena, const sc_differences *differences) {
         return (sc_first_step){SC_FIRST_STEP_IDENTICAL, sc_format(arena, "%s are identical", what),
                                .relative_error = NAN, .hidden_error = NAN};
     if (cause.likely == SC_LIKELY_ROUNDING)
-        return about(SC_FIRST_STEP_ROUNDING, sc_format(arena, "%s agree up to rounding", what), &cause);
+        return about(SC_FIRST_STEP_ROUNDING,
+                     sc_format(arena, "%s agree up to rounding%s", what,
+                               sc_cause_is_swamped(&cause) ? ", which is large enough to hide a bug" : ""),
+                     &cause);
 
     bool may_be_rearranged = !sc_difference_is_of_training(at) && !sc_difference_is(at, SC_OBSERVED_INITIAL) &&
                              !(at->error < REARRANGED_ERROR);

@@ -15,6 +15,7 @@ from stepscope._recorder.memory_device import Device
 from stepscope._recorder.memory_evaluation import Evaluation
 from stepscope._recorder.memory_touches import Touches
 from stepscope._recorder.patching import after_fork
+from stepscope._recorder.variables import variables_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ class Memory:
     def before_forward(self, frame: FrameType | None) -> tuple[bool, bool, bool, bool]:
         """`frame` is that of the outermost module call, or of a compiled graph's caller."""
         is_module_call = frame is not None and frame.f_code.co_name == "_wrapped_call_impl"
-        module = memory_holders.variables_of(frame).get("self") if frame and is_module_call else None
+        module = variables_of(frame).get("self") if frame and is_module_call else None
         if module is not None:
             self._modules[id(module)] = module
         return self._evaluation.before_forward(module)

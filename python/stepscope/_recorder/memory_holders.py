@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType
 
 from stepscope._origin import is_user_file, owner
 from stepscope._recorder import user_lines
+from stepscope._recorder.variables import variables_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,17 +36,6 @@ SEQUENCES = (list, tuple, deque, set, frozenset)
 CO_OPTIMIZED = 1
 STORES = r"""(?x) {name} (\[.*\])? (\.(append|appendleft|extend|add|insert|update|setdefault)\( | \s*\+=)
              | {name} \[.*\] \s*=[^=] | {name} \s*=[^=].* {name} \b"""
-
-
-def variables_of(frame: FrameType) -> dict[str, Any]:
-    """Before Python 3.13, reading f_locals leaves a copy on the frame, which would keep its tensors alive."""
-    kept = frame.f_locals
-    variables = dict(kept)
-    is_only_ours = sys.getrefcount(kept) <= 3  # the frame's, `kept` and the argument: the script has no locals()
-    if type(kept) is dict and frame.f_code.co_flags & CO_OPTIMIZED and is_only_ours and frame.f_trace is None:
-        for name in (*frame.f_code.co_varnames, *frame.f_code.co_cellvars, *frame.f_code.co_freevars):
-            kept.pop(name, None)
-    return variables
 
 
 def _attributes(value: Any) -> dict[str, Any]:
