@@ -107,7 +107,8 @@ class Periods:
         counters = {("", number, length): given for number, length, given in passes}
         for frame in _frames():
             if is_user_file(frame.f_code.co_filename):
-                counters.update(_remainders(frame))
+                with contextlib.suppress(Exception):  # an odd object must not cost the run
+                    counters.update(_remainders(frame))
         earlier, self._earlier = self._earlier, counters
         if earlier is None:
             return
