@@ -133,7 +133,7 @@ def test_text_that_is_generated_to_train_on_is_data():
     model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=1))
     optimizer = sgd()
     for prompts in forever(DataLoader(torch.randint(50, (64, 3)), 4)):
-        text = model.eval().generate(prompts, min_new_tokens=30, max_new_tokens=30)
+        text = model.eval().generate(prompts, do_sample=True, min_new_tokens=30, max_new_tokens=30)
         model.train()(text, labels=text).loss.backward()
         optimizer.step()
     """
