@@ -161,7 +161,7 @@ static void keep_sums(folding *f) {
     sc_stack_sum_record *stacks = (sc_stack_sum_record *)f->stacks.bytes;
     size_t count =
         sc_sums_merge_stacks(stacks, f->stacks.length / sizeof *stacks, sc_history_latest(&f->history)->end_ns);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; stacks && i < count; i++)
         keep(f, SC_RECORD_STACK_SUM, &stacks[i], sizeof *stacks);
     if (f->first_clocks.at_ns)
         keep(f, SC_RECORD_CLOCKS, &f->first_clocks, sizeof f->first_clocks);

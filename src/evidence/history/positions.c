@@ -90,9 +90,10 @@ static const char *find_activity(const sc_process *process) {
     static const char *const activities[SC_PHASE_COUNT] = {
         [SC_PHASE_EVALUATION] = "evaluating", [SC_PHASE_CHECKPOINT] = "saving", [SC_PHASE_COMPILE] = "compiling"};
     int64_t from_ns = later(last_step_ns(process), last_sample_ns(process) - sc_nanoseconds(1));
-    for (size_t i = process->samples.count; i-- && process->samples.items[i].record.at_ns > from_ns;)
-        if (activities[process->samples.items[i].record.phase])
-            return activities[process->samples.items[i].record.phase];
+    const sc_sample *samples = process->samples.items;
+    for (size_t i = process->samples.count; i && samples[i - 1].record.at_ns > from_ns; i--)
+        if (activities[samples[i - 1].record.phase])
+            return activities[samples[i - 1].record.phase];
     return NULL;
 }
 

@@ -144,11 +144,13 @@ static bool add_stack_sum(sc_loader *l, const sc_record *record) {
 
 /* Whether the record begins with that many bytes of doubles that could be counts or times. */
 static bool has_amounts(const sc_record *record, size_t bytes) {
-    double value = 0;
-    for (size_t at = 0; at < bytes && at + sizeof value <= record->bytes && value >= 0 && value < 0x1p60;
-         at += sizeof value)
+    bool sound = record->bytes >= bytes;
+    for (size_t at = 0; sound && at < bytes; at += sizeof(double)) {
+        double value;
         memcpy(&value, record->payload + at, sizeof value);
-    return record->bytes >= bytes && value >= 0 && value < 0x1p60;
+        sound = value >= 0 && value < 0x1p60;
+    }
+    return sound;
 }
 
 static bool add_step_sums(sc_loader *l, const sc_record *record) {

@@ -114,7 +114,9 @@ static double growth_over_time(const sc_evidence *evidence) {
     for (const sc_level *level = launcher->levels; level < launcher->levels + launcher->level_count; level++)
         if (level->at_ns >= (double)evidence->window_start_ns && level->at_ns <= (double)evidence->window_end_ns)
             levels[count++] = level->tree_rss_bytes;
-    return count < FEWEST_READINGS ? 0 : sc_climb_of(levels, count) * (double)count;
+    if (count < FEWEST_READINGS)
+        return 0;
+    return fmin(sc_climb_of(levels, count) * (double)count, fmax(0, levels[count - 1] - levels[0]));
 }
 
 sc_growth sc_trend_resident_growth(const sc_evidence *evidence, bool whole_run) {

@@ -89,7 +89,7 @@ static bool check_straggler(const sc_case *c, sc_finding *f) {
     waits found = is_one_job(c) ? measure_waits(c) : (waits){0};
     double share = found.others_share - found.slow_share;
     /* Where most ranks count as slow, it is rather that a few have less to do. */
-    if (!found.slow_ranks || share * fmin(1, fast_ranks(c, &found) / found.slow_ranks) < 0.15)
+    if (!found.least || !found.slow_ranks || share * fmin(1, fast_ranks(c, &found) / found.slow_ranks) < 0.15)
         return false;
     claim_lateness(c, f, &found, share);
     sc_doubles slow = {0};
