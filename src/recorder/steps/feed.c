@@ -173,7 +173,8 @@ bool sc_feed_forward(sc_feed *feed, sc_ledger *ledger, const void *module, bool 
             feed->evaluating = stretch->has_eval_mode = true;
         return false;
     }
-    stretch->has_eval_mode |= training_mode && stretch->in_eval_mode == module; /* before its very first step */
+    /* It was evaluated before its very first step. A compiled graph has no module. */
+    stretch->has_eval_mode |= training_mode && module && stretch->in_eval_mode == module;
     if (stretch->open && stretch->has_eval_mode && !stretch->has_gradients && !stretch->has_batch)
         count_as_evaluation(feed, ledger);
     sc_rollout_open(&feed->rollout, ledger);
