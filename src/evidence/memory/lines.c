@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
@@ -13,7 +12,7 @@ static bool place_of_site(const sc_evidence *evidence, const sc_process *process
                           sc_place *out) {
     if (!site->file)
         return site->frame && site->frame < process->frames.count && sc_place_of(evidence, process, site->frame, out);
-    *out = (sc_place){sc_path_join(evidence->arena, evidence->run.cwd, site->file), site->line, site->function,
+    *out = (sc_place){sc_sources_path(evidence, site->file), site->line, site->function,
                       sc_sources_line(evidence, site->file, site->line), NAN};
     return true;
 }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "evidence/memory/lines.h"
+#include "evidence/stacks/owners.h"
 #include "evidence/stacks/samples.h"
 
 enum { STDERR_BYTES = 64 * 1024, SMALLEST_DEVICE_BLOCK_BYTES = 512 };
@@ -45,24 +46,6 @@ static void load_steps(const sc_memory_profile *run, sc_memory_rank *rank) {
     }
 }
 
-static bool is_called_from(const sc_process *process, uint32_t frame, uint32_t caller) {
-    while (frame && frame != caller)
-        frame = process->frames.items[frame].caller;
-    return frame;
-}
-
-/* The outermost line of the user's that training does not also run under. */
-static uint32_t starting_call(const sc_process *process, uint32_t evaluation, uint32_t training) {
-    const sc_frame *frames = process->frames.items;
-    if (evaluation >= process->frames.count || training >= process->frames.count)
-        return 0;
-    uint32_t call = evaluation;
-    for (uint32_t at = frames[evaluation].user; at && !is_called_from(process, training, at);
-         at = frames[frames[at].caller].user)
-        call = at;
-    return call;
-}
-
 static void load_evaluation_peak(const sc_memory_profile *run, sc_memory_rank *rank) {
     const sc_facts *facts = &rank->process->facts;
     const sc_memory_evaluation_peak_fact *seen = &facts->memory_evaluation_peak;
@@ -75,7 +58,7 @@ static void load_evaluation_peak(const sc_memory_profile *run, sc_memory_rank *r
         .gathered_bytes = seen->gathered_bytes,
         .other_peak = seen->other_high_bytes,
         .has_gradients = seen->has_gradients,
-        .frame = starting_call(rank->process, seen->noted.frame, seen->training_frame),
+        .frame = sc_stack_charged(rank->process, seen->noted.frame, SC_PHASE_EVALUATION),
     };
     SC_EACH (loader, &facts->loaders)
         if (loader->id == seen->loader)

@@ -155,6 +155,11 @@ static void find_errands(sc_arena *arena, sc_process *process) {
         mark_stack(process, sample->record.frame, trains);
         is_known = true;
     }
+    uint32_t backward = process->facts.memory_evaluation_peak.training_frame; /* of a memory profile */
+    if (backward && backward < process->frames.count) {
+        mark_stack(process, backward, trains);
+        is_known = true;
+    }
     const sc_fact *forward = &process->facts.forward.noted;
     if (!is_known && forward->seen)
         mark_stack(process, user_of(process, forward->frame)->caller, trains);
