@@ -109,6 +109,14 @@ def install(patcher: Patcher, notes: Notes) -> None:
     def watch_cells(module: Any) -> None:
         patcher.patch(module, "CachingCompiler.cache", "observe", functools.partial(_note_cell, notes))
 
+    def hook_overrides(_result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+        """TRL's trainers write a model card before they pass a checkpoint on, which can take as long."""
+        patcher.patch(type(args[0]), "_save_checkpoint", "save")
+
+    def watch_trainers(module: Any) -> None:
+        patcher.patch(module, "Trainer.__init__", "observe", hook_overrides)
+
+    patcher.when_imported("transformers.trainer", watch_trainers)
     patcher.when_imported("IPython.core.compilerop", watch_cells)
     for name, roles in HOOKS.items():
         patcher.when_imported(name, functools.partial(hook, roles))
