@@ -9,7 +9,7 @@ C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
-.PHONY: help demo test test-full test-gpu unit lint cross format bench bench-quick clean
+.PHONY: help demo test test-full test-gpu programs unit lint cross format bench bench-quick clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -28,6 +28,9 @@ test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow te
 
 test-gpu: .venv/test.installed .venv/wheel ## The checks that need CUDA; skipped without it
 	python -m pytest -q -rs tests/gpu
+
+programs: .venv/full.installed .venv/wheel .venv/cuda ## The table in docs/programs.md: real programs, beside their own timers
+	python tests/programs/table.py
 
 unit: build/unit/build.ninja ## Only the C units
 	cmake --build build/unit
@@ -95,9 +98,10 @@ clean: ## Remove everything that these targets made
 	python -m venv $@
 	$@/bin/python -m pip install -q HolisticTraceAnalysis==0.5.0 'pandas<3'
 
-.venv/cuda: | .venv/bin/python
-	python -m venv $@
-	$@/bin/python -m pip install -q -r requirements/cuda.txt || { rm -rf $@; exit 1; }
+.venv/cuda: requirements/cuda.txt | .venv/bin/python
+	test -d $@ || python -m venv $@
+	$@/bin/python -m pip install -q -r $< || { rm -rf $@; exit 1; }
+	@touch $@
 
 .venv/wheel: $(PRODUCT) .venv/build.installed
 	rm -rf dist
