@@ -92,7 +92,7 @@ sc_strings sc_judgement_limits(sc_arena *arena, const sc_judgement *judgement) {
 
 static const char *diverge_command(sc_arena *arena, const sc_comparison *comparison) {
     sc_text text = {.arena = arena};
-    sc_text_add(&text, "stepcoverage tensors diverge");
+    sc_text_add(&text, "stepscope tensors diverge");
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         sc_text_format(&text, " --%s %s", sc_arm_names[arm],
                        sc_shell_quote(arena, sc_shell_join(arena, &comparison->commands.of[arm])));
@@ -124,7 +124,7 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
     if (judgement->decision == SC_DECISION_REJECT)
         return "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
-        return "Make the loss visible, with `stepcoverage.step(loss=loss)` if need be, and compare again.";
+        return "Make the loss visible, with `stepscope.step(loss=loss)` if need be, and compare again.";
     if (judgement->ratio.high <= 1 + judgement->comparison->settings.min_effect)
         return "The change brings no gain that matters; keep it only if there is another reason to.";
     return judgement->comparison->settings.repeats
@@ -254,6 +254,11 @@ static void report_pairs(sc_result to, const sc_judgement *judgement) {
         sc_result_text(row, "protocol", NULL, sc_protocol_names[result->pair->protocol]);
         report_both(sc_result_object(row, unit(judgement)),
                     (double[]){result->stretch[SC_BASELINE].work, result->stretch[SC_CANDIDATE].work});
+        if (judgement->comparison->plan.by_samples && judgement->comparison->unit != SC_UNIT_OF_SAMPLES)
+            for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+                sc_result_number(sc_result_object(row, "samples"), sc_arm_names[arm], NULL,
+                                 round(result->stretch[arm].work / sc_arm_run_work_per_sample(result->pair->runs[arm])),
+                                 SC_UNIT_NONE);
         wins += result->log_ratio > 0;
     }
     sc_result_number(to, "wins.candidate_faster", NULL, wins, SC_UNIT_COUNT);

@@ -122,20 +122,20 @@ static const char *next_step(const outcome *all) {
     sc_arena *arena = all->arena;
     const sc_search_record *record = &all->record;
     if (record->backups.count)
-        return "The patch is applied. Run `stepcoverage fix` again for the next cause.";
+        return "The patch is applied. Run `stepscope fix` again for the next cause.";
     if (all->patch_path)
         return sc_format(arena, "Apply it with `patch -p1 -d %s -i %s`.", sc_shell_quote(arena, record->manifest.cwd),
                          sc_shell_quote(arena, all->patch_path));
     if (!record->finished)
-        return "Run `stepcoverage fix` again.";
+        return "Run `stepscope fix` again.";
     if (!sc_arm_run_is_usable(&all->profile))
-        return sc_format(arena, "See why with `stepcoverage diagnose %s`.",
+        return sc_format(arena, "See why with `stepscope diagnose %s`.",
                          sc_shell_quote(arena, path_of(all, SC_SEARCH_PROFILE)));
     for (size_t i = 0; i < record->attempts.count; i++)
         if (!sc_judgement_is_settled(&all->trials[i]) && all->trials[i].comparison->ending == SC_ENDED_BUDGET)
             return advice_on_budget(all, i);
     if (record->suggestions.count)
-        return "Make the first suggested change yourself, and prove it with `stepcoverage compare`.";
+        return "Make the first suggested change yourself, and prove it with `stepscope compare`.";
     sc_coverage coverage = coverage_of_profile(all);
     return coverage.left_out.count ? sc_coverage_advice(arena, &coverage) : "Nothing to do.";
 }

@@ -15,7 +15,7 @@ enum { MOST_LINES = 20, LINES_SHOWN = 10, MOST_STALLS = 50 };
 sc_result sc_report_profile_opening(const sc_diagnosis *diagnosis, const sc_report_totals *totals) {
     const sc_evidence *evidence = diagnosis->evidence;
     const char *kind = evidence->is_recording ? "record" : "profile";
-    sc_result result = sc_report_new(evidence, kind, sc_format(evidence->arena, "stepcoverage %s", kind));
+    sc_result result = sc_report_new(evidence, kind, sc_format(evidence->arena, "stepscope %s", kind));
     sc_result_verdict(result, diagnosis->tone, diagnosis->verdict);
     sc_result_strings(result, "left_out", NULL, &diagnosis->coverage.left_out);
     sc_report_error(result, evidence->failure);

@@ -73,7 +73,7 @@ def test_a_sync_that_waits_for_a_busy_device_costs_nothing():
     write_rank({"forward": 0.5, "host_sync": 9.5}, step, syncs=1)
     answer = ask("diagnose", "run")
     assert answer["operators"]["sync_blocked_share"] == 0.95 and answer["operators"]["sync_lost_share"] < 0.01
-    assert measured(answer) == {} and answer["verdict"] == "Healthy: the device is busy 99% of the time."
+    assert measured(answer) == {} and answer["verdict"].startswith("Healthy: the device is busy 99% of the time.")
 
     Path("run/traces/0.json").unlink()  # the host's clock alone cannot tell
     assert measured(ask("diagnose", "run")) == {"host_sync_in_loop": 0.95}

@@ -44,7 +44,7 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     return variables
 
 
-def _member(holder: object, name: object) -> Any:
+def _member(holder: object, name: Any) -> Any:
     if isinstance(holder, dict):
         return dict.get(holder, name)
     try:

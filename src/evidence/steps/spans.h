@@ -1,4 +1,4 @@
-/* The spans and alerts that stepcoverage.monitor wrote in a run. */
+/* The spans and alerts that stepscope.monitor wrote in a run. */
 #ifndef SC_EVIDENCE_STEPS_SPANS_H
 #define SC_EVIDENCE_STEPS_SPANS_H
 
