@@ -261,6 +261,29 @@ for step in itertools.count():
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    "work, exit_code, said",
+    [
+        ("torch.cat([model(x) for x in X.split(16)])", 0, "It keeps what its batches give"),
+        ("model(X[:1].expand(2**44, 16))", 1, "under way when memory ran out"),
+        ("model(X[:1]), torch.ones(2**24)", 0, None),
+    ],
+)
+def test_an_evaluation_that_ends_the_script(work, exit_code, said):
+    command = torch_script(f"""
+        model = nn.Linear(16, 2**15)
+        optimizer = sgd()
+        for _ in range(8):
+            learn(optimizer, X[:4], Y[:4])
+        model.eval()
+        with torch.no_grad():
+            {work}
+    """)
+    found = finding(memory(command, exit_code=exit_code), "evaluation_peak")
+    assert said in found["evidence"] if said else found is None
+
+
+@pytest.mark.full
 def test_a_teacher_that_makes_the_peak_is_not_evaluation():
     command = torch_script("""
         teacher, optimizer = nn.Sequential(nn.Linear(16, 4096), nn.Linear(4096, 4)).eval(), sgd()

@@ -36,9 +36,9 @@ def profile(name):
     command = ["stepscope", "profile", "--json", "--warmup-steps", "10", "--steps", "10000", "--seconds", "0"]
     quiet = {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            [*command, "--", python, HERE / f"{name}.py"], cwd=folder, env=os.environ | quiet, capture_output=True
-        )
+        settings = os.environ | quiet | {"TMPDIR": folder}
+        command += ["--", python, HERE / f"{name}.py"]
+        done = subprocess.run(command, cwd=folder, env=settings, capture_output=True)
         if done.returncode:
             sys.exit(f"{name} failed:\n{(done.stdout + done.stderr).decode()[-5000:]}")
         answer = json.loads(done.stdout)

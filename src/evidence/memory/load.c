@@ -51,9 +51,11 @@ static void load_evaluation_peak(const sc_memory_profile *run, sc_memory_rank *r
     const sc_memory_evaluation_peak_fact *seen = &facts->memory_evaluation_peak;
     if (!seen->noted.seen)
         return;
+    bool is_highest = seen->high_bytes >= fmax(rank->indicators[SC_MAXIMUM_PEAK], facts->memory_peak.bytes);
+    bool died = run->ran_out && seen->has_failed;
     rank->evaluation_peak = (sc_memory_evaluation_peak){
-        .makes_peak = (seen->has_failed && run->ran_out) ||
-                      seen->high_bytes >= fmax(rank->indicators[SC_MAXIMUM_PEAK], facts->memory_peak.bytes),
+        .makes_peak = is_highest || died,
+        .ran_out = died,
         .bytes = seen->high_bytes - seen->start_bytes,
         .gathered_bytes = seen->gathered_bytes,
         .other_peak = seen->other_high_bytes,

@@ -55,7 +55,7 @@ typedef struct {
     double bytes;          /* that it added */
     double gathered_bytes; /* of those, left by its earlier batches */
     double other_peak;     /* outside evaluation */
-    bool has_gradients;
+    bool has_gradients, ran_out;
     const sc_loader_fact *loader; /* may be NULL */
     uint32_t frame;               /* the call that starts it */
 } sc_memory_evaluation_peak;

@@ -207,8 +207,9 @@ static void on_alarm(int64_t bytes, uint32_t stack, bool failed) {
     PyGILState_STATE gil = PyGILState_Ensure();
     sc_py_raised raised = sc_py_put_aside();
     sc_tap_set_alarm(on_alarm, INT64_MAX);
-    if (!state.on_device && (state.in_forward || state.in_framework_evaluation)) {
-        sc_evaluations_pass(&state.evaluations, level_of((reading){0}));
+    if (!state.on_device) {
+        bool in_pass = state.in_forward || state.in_framework_evaluation;
+        (in_pass ? sc_evaluations_pass : sc_evaluations_between)(&state.evaluations, level_of((reading){0}));
         write_evaluation();
     }
     write_peak();
@@ -393,7 +394,7 @@ static void after_optimizer(void) {
     *open = (step_readings){0};
     weigh();
     ended->after_optimizer = take_reading();
-    sc_evaluations_pass(&state.evaluations, level_of(ended->after_optimizer));
+    sc_evaluations_between(&state.evaluations, level_of(ended->after_optimizer));
     write_evaluation();
     ended->gradients = state.weighed.releasable;
     ended->heap = sc_host_heap_bytes();

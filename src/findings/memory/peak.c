@@ -60,19 +60,20 @@ static void blame_evaluation(const sc_case *c, sc_finding *f, bool batch_matters
 static bool check_evaluation_peak(const sc_case *c, sc_finding *f) {
     const sc_memory_evaluation_peak *seen = &sc_case_memory(c)->evaluation_peak;
     double excess = sc_case_peak(c) - seen->other_peak, batch_size = seen->loader ? seen->loader->batch_size : NAN;
-    if (!seen->makes_peak || (seen->has_gradients && has_unused_graphs(c)) ||
-        !(c->memory->ran_out || is_notable(c, excess)))
+    if (!seen->makes_peak || (seen->has_gradients && has_unused_graphs(c)) || !(seen->ran_out || is_notable(c, excess)))
         return false;
     bool gathers = seen->gathered_bytes >= large_share * seen->bytes && seen->gathered_bytes > 0;
     sc_text text = {.arena = c->arena};
-    sc_text_format(&text, "Evaluation%s adds %s. Outside it, the most that was seen is %s.",
+    sc_text_format(&text, "Evaluation%s %s. Outside it, the most that was seen is %s.",
                    batch_size > 0 ? sc_format(c->arena, ", in batches of %s,", sc_say_number(c->arena, batch_size))
                                   : "",
-                   say_of_peak(c, seen->bytes), sc_say_bytes(c->arena, seen->other_peak));
+                   seen->ran_out ? "was under way when memory ran out"
+                                 : sc_format(c->arena, "adds %s", say_of_peak(c, seen->bytes)),
+                   sc_say_bytes(c->arena, seen->other_peak));
     if (gathers)
         sc_text_format(&text, " It keeps what its batches give, %s or more.",
                        sc_say_bytes(c->arena, seen->gathered_bytes));
-    f->title = c->memory->ran_out ? "Evaluation needs more memory than training" : "Evaluation makes the peak";
+    f->title = seen->ran_out ? "Evaluation needs more memory than training" : "Evaluation makes the peak";
     f->evidence = sc_text_string(&text);
     sc_json_add_number(f->numbers, "evaluation_mib", seen->bytes / MIB);
     sc_json_add_number(f->numbers, "gathered_mib", seen->gathered_bytes / MIB);
@@ -84,7 +85,7 @@ static bool check_evaluation_peak(const sc_case *c, sc_finding *f) {
                             : "Evaluate in smaller batches. A smaller training batch does nothing for this peak.";
     f->expected_effect = excess > 0 ? sc_format(c->arena, "The peak falls by up to %s.", sc_say_bytes(c->arena, excess))
                                     : "Evaluation fits where training does.";
-    return sc_memory_claim(c, f, c->memory->ran_out ? 1 : seen->bytes / sc_case_peak(c));
+    return sc_memory_claim(c, f, seen->ran_out ? 1 : seen->bytes / sc_case_peak(c));
 }
 
 static bool check_unused_tensors(const sc_case *c, sc_finding *f) {

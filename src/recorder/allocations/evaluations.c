@@ -12,7 +12,16 @@ static void raise_to(int64_t *high_bytes, int64_t bytes) {
 
 void sc_evaluations_pass(sc_evaluations *seen, sc_memory_level now) {
     raise_to(seen->is_open ? &seen->open.high_bytes : &seen->other_high_bytes, now.high_bytes);
+    seen->open.pass_high_bytes = seen->open.high_bytes;
     seen->open.last_serial = now.serial;
+}
+
+void sc_evaluations_between(sc_evaluations *seen, sc_memory_level now) {
+    sc_memory_stretch *open = &seen->open;
+    int64_t rise_bytes = now.high_bytes - open->start_bytes;
+    bool is_own = seen->is_open && rise_bytes <= MOST_RISE_AFTER_PASSES * (open->pass_high_bytes - open->start_bytes);
+    raise_to(is_own ? &open->high_bytes : &seen->other_high_bytes, now.high_bytes);
+    open->last_serial = is_own ? now.serial : open->last_serial;
 }
 
 void sc_evaluations_open(sc_evaluations *seen, sc_memory_level now, uint32_t stack, bool has_gradients) {
@@ -21,6 +30,7 @@ void sc_evaluations_open(sc_evaluations *seen, sc_memory_level now, uint32_t sta
     seen->open = (sc_memory_stretch){.has_gradients = has_gradients,
                                      .start_bytes = now.bytes,
                                      .high_bytes = now.bytes,
+                                     .pass_high_bytes = now.bytes,
                                      .start_serial = now.serial,
                                      .last_serial = now.serial,
                                      .stack = stack};
@@ -38,12 +48,7 @@ void sc_evaluations_batch(sc_evaluations *seen, sc_memory_level now) {
 
 void sc_evaluations_close(sc_evaluations *seen, sc_memory_level now) {
     const sc_memory_stretch *open = &seen->open;
-    bool is_own_rise =
-        now.high_bytes - open->start_bytes <= MOST_RISE_AFTER_PASSES * (open->high_bytes - open->start_bytes);
-    if (seen->is_open && is_own_rise)
-        sc_evaluations_pass(seen, now);
-    else
-        raise_to(&seen->other_high_bytes, now.high_bytes);
+    sc_evaluations_between(seen, now);
     if (seen->is_open && !open->is_evaluation)
         raise_to(&seen->other_high_bytes, open->high_bytes);
     if (sc_evaluations_worst(seen) == open)

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     bool is_evaluation, has_gradients, has_failed;
     int64_t start_bytes, high_bytes;
+    int64_t pass_high_bytes; /* up to the end of its latest pass */
     int64_t batches, second_batch_bytes;
     int64_t gathered_bytes;             /* left by its batches, from the second on */
     uint64_t start_serial, last_serial; /* it made the allocations after the first, up to the second */
@@ -30,9 +31,10 @@ typedef struct {
     int64_t other_high_bytes;
 } sc_evaluations;
 
-/* Every level must be passed to one of these four. The first is for any moment, and the third for the start of each of
- * the open stretch's batches. */
+/* Every level must be given to one of these five. The first is for a moment in or just after a forward pass, the second
+ * for any other, and the fourth for the start of each of the open stretch's batches. */
 void sc_evaluations_pass(sc_evaluations *seen, sc_memory_level now);
+void sc_evaluations_between(sc_evaluations *seen, sc_memory_level now);
 void sc_evaluations_open(sc_evaluations *seen, sc_memory_level now, uint32_t stack, bool has_gradients);
 void sc_evaluations_batch(sc_evaluations *seen, sc_memory_level now);
 void sc_evaluations_close(sc_evaluations *seen, sc_memory_level now);
