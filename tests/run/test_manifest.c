@@ -22,7 +22,7 @@ static void each_kind_stores_its_own_settings(void **state) {
     recording.settings = divergence.settings = (sc_run_settings){.warmup_steps = 1, .steps = 2, .max_disk_bytes = 3};
     assert_string_equal(member(*state, &recording, "settings"),
                         "{\"warmup_steps\":1,\"sample_stacks\":false,\"max_disk_bytes\":3}");
-    assert_string_equal(member(*state, &divergence, "settings"), "{\"steps\":2,\"seed\":0}");
+    assert_string_equal(member(*state, &divergence, "settings"), "{\"steps\":2,\"seed\":0,\"allow_rounding\":false}");
     assert_string_equal(member(*state, &comparison, "settings"), "null");
 }
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/recurrence.h"
+#include "evidence/steps/stalls.h"
 
 static const double COSTLY_SHARE = 0.01, LARGE_STALL_SHARE = 0.05, LARGE_STALL_S = 0.1;
 
@@ -98,7 +99,8 @@ sc_cycles sc_cycles_find(sc_arena *arena, const sc_evidence *evidence) {
         return s.found;
     add_recurrences(&s);
     add_settings(&s);
-    add_regular(&s, "the stall", round(evidence->stall_period), true);
+    sc_stall_pattern stalls = sc_stalls_pattern(evidence);
+    add_regular(&s, "the stall", round(stalls.period), stalls.share >= COSTLY_SHARE);
     add_regular(&s, "the stall that an earlier run had", (double)evidence->run.settings.earlier_period, true);
     if (!sc_cycles_longest_costly(&s.found))
         add_large_stall(&s);
