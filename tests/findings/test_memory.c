@@ -158,7 +158,7 @@ static void add_device_fact(sc_arena *arena, sc_process *process, const char *to
 }
 
 static bool profile_mentions_leak(sc_arena *arena, sc_process *process, const double resident_mib[8], int slow_from) {
-    sc_evidence evidence = {.arena = arena, .measured = 48, .window_end_ns = 1000};
+    sc_evidence evidence = {.arena = arena, .measured = 48, .counted_steps = 48, .window_end_ns = 1000};
     *SC_PUSH(arena, &evidence.processes) = process;
     /* Each level lasts for six steps. A step takes 1 ns, or 4 once it is slow, and there is a reading every 6 ns. */
     for (int64_t step = 0, at_ns = 0; step < 48; step++) {
