@@ -54,8 +54,8 @@ static bool gradients_agree(sc_arena *arena, const sc_differences *found) {
 /* A batch that is no tensor, such as a graph, shows only in the inputs of inner modules. */
 static bool saw_same_batch(const sc_differences *found, const sc_difference *cause) {
     bool saw_one = false;
-    for (const sc_difference *at = found->items.items; at < cause; at++) {
-        if (sc_difference_is(at, SC_OBSERVED_OUTPUT))
+    SC_EACH (at, &found->items) {
+        if (at == cause || sc_difference_is(at, SC_OBSERVED_OUTPUT))
             break;
         if (!sc_difference_is(at, SC_OBSERVED_BATCH) && !sc_difference_is(at, SC_OBSERVED_INPUT))
             continue;

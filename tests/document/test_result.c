@@ -138,7 +138,7 @@ static void a_row_can_start_from_a_place(void **state) {
     sc_result_flag(row, "hot", "Hot", false);
     assert_result(result,
                   START ",\"lines\":[{\"file\":\"a.py\",\"line\":3,\"function\":null,\"source\":null,\"share\":1.0,"
-                        "\"inside\":null,\"hot\":false}]}",
+                        "\"inside\":null,\"builds\":null,\"hot\":false}]}",
                   "  Hot\n  no\n");
 }
 

@@ -12,7 +12,7 @@ static void add(sc_evidence *evidence, const char *text) {
 }
 
 static void the_nodes_of_a_job_pool_their_lines(void **state) {
-    sc_evidence evidence = {.arena = *state};
+    sc_evidence evidence = {.arena = *state, .lead = sc_process_new(*state, "lead")};
     add(&evidence, "{'files': {'a.py': {'lines': {'1': 'first'}}}}");
     add(&evidence, "{'files': {'a.py': {'edited_during_run': true, 'lines': {'1': 'other', '2': 'second'}}}}");
     assert_string_equal(sc_sources_line(&evidence, "a.py", 1), "first");
@@ -24,7 +24,7 @@ static void the_nodes_of_a_job_pool_their_lines(void **state) {
 }
 
 static void damaged_sources_quote_nothing(void **state) {
-    sc_evidence evidence = {.arena = *state};
+    sc_evidence evidence = {.arena = *state, .lead = sc_process_new(*state, "lead")};
     sc_sources_add(&evidence, NULL);
     assert_false(evidence.has_sources);
     add(&evidence, "{'files': [1]}");

@@ -428,6 +428,21 @@ static void a_window_lasts_for_its_steps_its_samples_and_its_time(void **state) 
     assert_int_equal(steps_to_edge(&window, control), 0);
 }
 
+static void a_window_holds_the_periods_within_reach_and_whole_measured_ones(void **state) {
+    static const struct {
+        int64_t expected[2], earlier, steps;
+    } cases[] = {{{0}, 0, 5}, {{4}, 0, 8}, {{12, 3000}, 0, 12}, {{12}, 7, 14}, {{0}, 3000, 5}};
+    for (size_t i = 0; i < SC_COUNT(cases); i++) {
+        sc_control *control = SC_NEW(*state, sc_control);
+        control->window_steps = 5;
+        control->look_ahead_ns = 50000;
+        control->earlier_period = cases[i].earlier;
+        for (size_t j = 0; j < SC_COUNT(cases[i].expected); j++)
+            sc_control_add_period(control, cases[i].expected[j]);
+        assert_int_equal(steps_to_edge(&(sc_window_state){SC_STAGE_MEASURING}, control), cases[i].steps);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(the_first_step_is_closed_in_hindsight_and_later_ones_at_once),
@@ -458,6 +473,7 @@ int main(void) {
         ARENA_TEST(more_optimizers_and_batches_than_there_is_room_for),
         ARENA_TEST(any_order_of_calls_accounts_for_all_the_time),
         ARENA_TEST(a_window_lasts_for_its_steps_its_samples_and_its_time),
+        ARENA_TEST(a_window_holds_the_periods_within_reach_and_whole_measured_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

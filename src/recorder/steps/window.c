@@ -14,8 +14,10 @@ static void add_step(sc_window_state *window, const sc_control *control, const s
     so_far->steps++;
     so_far->active_ns += step_ns;
     so_far->longest_ns = step_ns > so_far->longest_ns ? step_ns : so_far->longest_ns;
-    if (!so_far->since_ns && so_far->steps >= control->window_steps && so_far->active_ns >= control->window_ns &&
-        (!window->samples || window->samples >= control->window_samples))
+    if (so_far->steps < control->window_steps || so_far->active_ns < control->window_ns ||
+        (window->samples && window->samples < control->window_samples))
+        so_far->since_ns = 0;
+    else if (!so_far->since_ns)
         so_far->since_ns = so_far->active_ns > 0 ? so_far->active_ns : 1;
 }
 
