@@ -67,6 +67,21 @@ static bool saw_same_batch(const sc_differences *found, const sc_difference *cau
     return saw_one;
 }
 
+/* Rounding errors grow from layer to layer, and a hundredfold with batch normalisation. That can be followed only where
+ * the layers are seen, which in a compiled model they are not. */
+static bool may_have_grown_unseen(const sc_differences *all, const sc_difference *cause) {
+    bool has_batch_norm = false;
+    SC_EACH (at, &all->items) {
+        bool is_inner = !sc_observation_has(at->any, SC_OBSERVED_OUTERMOST);
+        if (sc_difference_is(at, SC_OBSERVED_OUTPUT) && (is_inner || sc_difference_is(cause, SC_OBSERVED_LOSS)))
+            return false;
+        has_batch_norm |= sc_equal(at->any->tensor, "running_var");
+    }
+    double usual = sc_precision_of(cause->bits)->error;
+    return (sc_difference_is(cause, SC_OBSERVED_OUTPUT) || sc_difference_is(cause, SC_OBSERVED_LOSS)) &&
+           cause->error < (has_batch_norm ? 100 : 2) * usual && isnan(sc_error_scale(&cause->sums));
+}
+
 static const char *why_not_comparable(const sc_differences *found, const sc_cause *cause) {
     const sc_difference *at = cause->first;
     if (sc_observation_has(at->any, SC_OBSERVED_CONSTANT))
@@ -119,6 +134,9 @@ static sc_first_step judge(sc_arena *arena, const sc_differences *differences) {
     if (may_be_rearranged && gradients_agree(arena, &found))
         return about(SC_FIRST_STEP_ROUNDING, "the first step's gradients agree up to rounding", &cause);
     const char *why_not = why_not_comparable(&found, &cause), *tensor = sc_difference_say(arena, at);
+    if (!why_not && cause.likely == SC_LIKELY_BUG && may_have_grown_unseen(differences, at))
+        why_not = sc_format(arena, "%s differs by %.2g, which rounding in the unseen layers before it may explain",
+                            tensor, at->error);
     if (why_not)
         return about(SC_FIRST_STEP_NOT_CHECKED, why_not, &cause);
     if (cause.likely == SC_LIKELY_RANDOMNESS)

@@ -196,6 +196,7 @@ def test_observing_changes_no_number_or_random_stream(eager):
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     cases = {"plain", "compile+constant", "compile_step+bf16", "compile_step+lr", *COMPILED}
+    cases |= {"deep", "deep+compile+bf16"}
     return Recorded(cases, tmp_path_factory.mktemp("compiled"))
 
 
@@ -222,6 +223,15 @@ def test_a_compiled_region_shows_through_what_leaves_it(compiled, case, expected
     first = answer["first"]
     assert (first and (first["name"], first["phase"], first["likely"])) == expected
     assert answer["compared"]["steps"] == 6 and any("torch.compile" in limit for limit in answer["limits"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "status"),
+    [("plain", "compile+constant", "different"), ("deep", "deep+compile+bf16", "not checked")],
+)
+def test_compare_allows_for_rounding_that_grows_inside_a_compiled_model(compiled, baseline, candidate, status):
+    assert compiled.first_step_check(baseline, candidate)["status"] == status
 
 
 LOOP = """

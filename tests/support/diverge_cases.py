@@ -21,7 +21,7 @@ class Block(nn.Module):
     def __init__(self, on):
         super().__init__()
         self.inner = nn.Linear(32, 32)
-        self.norm = nn.BatchNorm1d(32) if "norm" in on else nn.Identity()
+        self.norm = nn.BatchNorm1d(32) if on & {"norm", "deep"} else nn.Identity()
         if on & {"layer_norm", "eps"}:
             self.norm = nn.LayerNorm(32, eps=1e-6 if "eps" in on else 1e-5)
         self.act = nn.GELU() if "gelu" in on else nn.ReLU()
@@ -45,7 +45,7 @@ class Net(nn.Module):
         h = self.first(x.flip(0)).flip(0) if "flipped" in self.on else self.first(x)
         if self.on & {"own_norm", "own_eps"}:
             h = functional.layer_norm(2 * h.float(), (32,), eps=1e-6 if "own_eps" in self.on else 1e-5)
-        for _ in range(2):
+        for _ in range(24 if "deep" in self.on else 2):
             h = (checkpoint(self.block, h, use_reentrant=False) if "checkpoint" in self.on else self.block(h))["hidden"]
         if self.expert:
             chosen, h = h > h.mean(), h.float().clone()

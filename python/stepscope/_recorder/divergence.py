@@ -29,6 +29,7 @@ OUTERMOST, NO_GRAD, BUFFER, COMPUTED, CONSTANT = 1, 2, 4, 8, 16
 EPSILONS = "eps", "epsilon", "variance_epsilon"
 
 MOST_CALLS, MOST_CALLS_WITHOUT_GRAD = 64, 4  # of one module or loader, in one step
+MOST_VALUES_FOR_COMPARE = 2**16  # of one tensor
 
 
 def install(patcher: Patcher, _notes: Notes) -> None:
@@ -47,12 +48,14 @@ class Observer:
         self._stepping: Any = None
         self._unscaled_loss: Any = None
         self._backward = (0, 0)  # the last one's stack and time
-        self._gradients_due = self._weights_due = self._wants_updates = False
+        self._gradients_due = self._weights_due = self._is_thorough = False
 
     def hook(self, patcher: Patcher) -> None:
         """The role "between" takes a pair of functions, which src/extension/bindings/divergence.c describes."""
         torch, patch = self._torch, patcher.patch
-        self._wants_updates = divergence.start(self)
+        self._is_thorough = divergence.start(self)
+        if not self._is_thorough:
+            self._writer.most_values = MOST_VALUES_FOR_COMPARE
         patch(torch, "nn.Module._wrapped_call_impl", "between", (self._enter, self._leave))
         iterator = "utils.data.dataloader._BaseDataLoaderIter"
         patch(torch, f"{iterator}.__next__", "between", (lambda *_: True, self._batch_taken))
@@ -74,7 +77,7 @@ class Observer:
 
     def _may_record(self, name: str | None, flags: int) -> bool:
         self._calls[name, flags] += 1
-        most = MOST_CALLS_WITHOUT_GRAD if flags & NO_GRAD else MOST_CALLS
+        most = MOST_CALLS_WITHOUT_GRAD if flags & NO_GRAD or not self._is_thorough else MOST_CALLS
         return self._calls[name, flags] <= most and self._writer.can_read()
 
     def _write_named(self, kind: int, flags: int, named: Iterable[Named], at_ns: int = 0) -> None:
@@ -174,7 +177,7 @@ class Observer:
         if self._gradients_due and not self._has_optimizer:
             parameters = [named for model in self._names.models for named in model.tensors("_parameters")]
             self._write_gradients(parameters, at_ns=self._backward[1])
-            self._weights_due = self._wants_updates
+            self._weights_due = self._is_thorough
             self._calls.clear()
 
     def _optimizer_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
@@ -221,7 +224,7 @@ class Observer:
     def _step_ends(self, optimizer: Any, _result: object, succeeded: bool) -> None:
         if succeeded:
             self.on_closure_done()
-        if succeeded and self._wants_updates:
+        if succeeded and self._is_thorough:
             self._write_settings(optimizer)
             self._writer.note_generators()
             self._write_named(WEIGHT, 0, self._parameters(optimizer))

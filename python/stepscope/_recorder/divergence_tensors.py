@@ -30,6 +30,7 @@ def label(kind: int, flags: int, name: str, kind_name: str, stack: int = 0, at_n
 
 class Writer:
     def __init__(self, torch: Any) -> None:
+        self.most_values = sys.maxsize  # of one tensor
         self._torch = torch
         self._compute_bits = 0
         self._generators = (0, 0, 0)
@@ -112,6 +113,10 @@ class Writer:
         tensor = tensor.detach()
         if tensor.layout != torch.strided and tensor.numel() <= LARGEST_DENSE_COPY:
             tensor = tensor.to_dense()
+        if (stride := -(-tensor.numel() // self.most_values)) > 1:
+            while math.gcd(stride, tensor.numel()) > 1:  # so that it meets every column
+                stride += 1
+            tensor = tensor.reshape(-1)[::stride]
         host = (tensor.dequantize() if tensor.is_quantized else tensor).cpu().resolve_conj().resolve_neg().contiguous()
         if host.numel() and not host.data_ptr():
             raise TypeError("it has no memory")

@@ -52,7 +52,7 @@ static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
         Py_XDECREF(sc_glue_ask_method(observer, method, PyTuple_New(0)));
 }
 
-/* Returns whether the optimizer's updates are wanted. */
+/* Returns false for `compare`, which wants only a sample of the first step, without its update. */
 SC_BINDING(start) {
     const sc_control *control = sc_output_control;
     observer = Py_NewRef(args);
