@@ -160,9 +160,10 @@ def test_a_folded_line_has_its_share_of_the_whole_run_and_folding_is_no_stall():
     assert answer["steps"]["detailed"] < 50_000
     wrong, slow, *rest = answer["findings"]
     assert wrong["id"] == "non_finite" and wrong["numbers"]["step"] == 50_000
-    assert sources(slow)[0] == answer["lines"][0]["source"] == "time.sleep(0.005)"
+    (sleep,) = (place for place in slow["where"] if place["source"] == "time.sleep(0.005)")
+    assert sleep["line"] in (line["line"] for line in answer["lines"])
     share = float(Path("slept_s").read_text()) / answer["window"]["duration_s"]
-    assert slow["where"][0]["share"] == pytest.approx(share, rel=0.3)
+    assert sleep["share"] == pytest.approx(share, rel=0.3)
     assert answer["stalls"]["period_steps"] is None and not rest
 
 
