@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 enum { MOST_NAMED = 8 };
-static const double least_cost = 0.01;
+static const double least_cost = 0.01, least_explained = 0.2;
 
 extern const sc_rule sc_input_rules[], sc_rollout_rules[], sc_loop_rules[], sc_model_rules[], sc_setting_rules[],
     sc_rank_rules[], sc_line_rules[], sc_loss_rules[], sc_leak_rules[], sc_peak_rules[], sc_trace_rules[],
@@ -67,12 +67,13 @@ static int by_rank(const void *a, const void *b) {
     return SC_ORDER(left->number, right->number);
 }
 
-/* A specific finding rises to just above the general one that it explains. */
+/* A specific finding rises to just above a general one of which it explains a good part. */
 static void rank(entries *found) {
     for (size_t round = 0; round < found->count; round++) {
         SC_EACH (specific, found) {
             SC_EACH (general, found) {
-                if (sc_engine_overlap(&specific->finding, &general->finding) <= 0)
+                if (sc_engine_overlap(&specific->finding, &general->finding) <=
+                    least_explained * general->finding.score)
                     continue;
                 specific->rank_by = fmax(specific->rank_by, general->rank_by);
                 specific->depth = specific->depth > general->depth ? specific->depth : general->depth + 1;

@@ -173,6 +173,16 @@ static void folding_changes_no_finding(void **state) {
     }
 }
 
+static void work_aside_and_then_slow_down(sc_step_record *step) {
+    step->phase_ns[SC_PHASE_OTHER] = step->number <= 1000 ? 500 * (int64_t)MS : 500 * step->number;
+}
+
+static void a_small_drift_does_not_outrank_the_line_that_took_the_run(void **state) {
+    const sc_diagnosis *whole = diagnose(*state, LARGE_CAP, (long_run){work_aside_and_then_slow_down});
+    assert_string_equal(whole->findings.items[0].id, "hot_line");
+    assert_string_equal(whole->findings.items[1].id, "step_time_drift");
+}
+
 static void a_leak_is_remembered_beside_a_folded_checkpoint(void **state) {
     const sc_diagnosis *folded = diagnose(*state, SMALL_CAP, (long_run){save_rarely, MIB});
     assert_contains(folded->verdict, "Memory grows from step to step.");
@@ -220,6 +230,7 @@ static void a_loss_that_is_not_finite_keeps_its_step(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(folding_changes_no_finding),
+        ARENA_TEST(a_small_drift_does_not_outrank_the_line_that_took_the_run),
         ARENA_TEST(a_loss_that_is_not_finite_keeps_its_step),
         ARENA_TEST(a_leak_is_remembered_beside_a_folded_checkpoint),
     };
