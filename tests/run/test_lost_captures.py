@@ -7,7 +7,9 @@ import pytest
 from support import SHORT, ask, run, script, torch_script, two_ranks
 
 STEPS = """
-    import stepscope
+    import pathlib, time, stepscope
+    while not any(pathlib.Path().rglob("launcher.0.capture")):  # the steps may be over before its first reading
+        time.sleep(0.01)
     for number in range(1, 30_001):
         stepscope.step(samples=8, loss=0.5 if number < 29_000 else float("nan"))
 """
