@@ -30,7 +30,7 @@ extern struct sc_names {
 extern struct sc_glue {
     PyObject *session;
     PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
-    PyObject *disable_torch_function, *count_dispatch_modes, *count_nodes;
+    PyObject *disable_torch_function, *count_dispatch_modes, *count_nodes, *autograd_task;
     PyObject *method_type, *partial_type;
     bool has_used_dynamo;
     bool is_tracing; /* torch.profiler wants another step */

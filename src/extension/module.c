@@ -90,9 +90,9 @@ SC_BINDING(fault) {
 
 SC_BINDING(use_torch) {
     PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame, *disable_torch_function, *count_modes,
-        *count_nodes;
-    if (!PyArg_ParseTuple(args, "O!OOOOOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame,
-                          &disable_torch_function, &count_modes, &count_nodes))
+        *count_nodes, *autograd_task;
+    if (!PyArg_ParseTuple(args, "O!OOOOOOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame,
+                          &disable_torch_function, &count_modes, &count_nodes, &autograd_task))
         return NULL;
     sc_glue.tensor_type = Py_NewRef(tensor_type);
     sc_glue.bool_dtype = Py_NewRef(bool_dtype);
@@ -101,6 +101,7 @@ SC_BINDING(use_torch) {
     sc_glue.disable_torch_function = Py_NewRef(disable_torch_function);
     sc_glue.count_dispatch_modes = Py_NewRef(count_modes);
     sc_glue.count_nodes = Py_NewRef(count_nodes);
+    sc_glue.autograd_task = Py_NewRef(autograd_task);
     if (!sc_glue.partial_type && !(sc_glue.partial_type = attribute_of_module("functools", "partial")))
         return NULL;
     Py_RETURN_NONE;

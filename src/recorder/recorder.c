@@ -10,9 +10,16 @@ static sc_ledger *const ledger = &trainer.loop.ledger;
 static sc_feed *const feed = &trainer.loop.feed;
 static bool expects_optimizer;
 
+/* The optimizers that step in the hooks of a backward pass, however many, count as one, which steps as it ends. */
+static struct {
+    unsigned open_passes;
+    bool have_stepped;
+} in_backward;
+
 static void forked(void) {
     sc_output_forked();
     sc_trainer_reset(&trainer);
+    in_backward.open_passes = in_backward.have_stepped = 0;
 }
 
 sc_status sc_recorder_start(const char *control_path, const char *about, const sc_language *language, sc_error *err) {
@@ -231,6 +238,7 @@ sc_span sc_recorder_begin_backward(bool trains, bool all_reduced) {
     if (trains && !sc_recorder_takes_steps())
         return (sc_span){0};
     sc_span span = sc_recorder_begin(SC_SPAN_BACKWARD);
+    in_backward.open_passes += span.timed;
     if (!span.timed || !trains)
         return span;
     begin_training();
@@ -238,9 +246,33 @@ sc_span sc_recorder_begin_backward(bool trains, bool all_reduced) {
     return span;
 }
 
+/* For a step that has had no span of its own. */
+static void count_step(const void *optimizer) {
+    begin_training();
+    if (sc_loop_is_repeat(loop, optimizer))
+        sc_loop_close(loop);
+    if (sc_trainer_is_recording(&trainer))
+        sc_loop_stepped(loop, optimizer);
+}
+
 void sc_recorder_end_backward(const sc_span *span, bool trains) {
-    if (leave(span) && trains && !expects_optimizer)
+    bool has_stepped = is_open(span) && !--in_backward.open_passes && in_backward.have_stepped;
+    in_backward.have_stepped &= !has_stepped;
+    if (!leave(span))
+        return;
+    if (has_stepped)
+        count_step(&in_backward);
+    else if (trains && !expects_optimizer)
         sc_loop_end_at_backward(loop);
+}
+
+bool sc_recorder_is_in_backward(void) {
+    return in_backward.open_passes;
+}
+
+sc_span sc_recorder_begin_hooked_optimizer(void) {
+    in_backward.have_stepped = true;
+    return sc_recorder_begin(SC_SPAN_OPTIMIZER);
 }
 
 void sc_recorder_expect_optimizer(void) {
@@ -262,7 +294,7 @@ sc_span sc_recorder_begin_optimizer(const void *optimizer) {
 }
 
 void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer) {
-    if (leave(span))
+    if (leave(span) && !in_backward.open_passes)
         sc_loop_stepped(loop, optimizer);
 }
 

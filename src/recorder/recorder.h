@@ -74,6 +74,11 @@ void sc_recorder_expect_optimizer(void);
 sc_span sc_recorder_begin_optimizer(const void *optimizer);
 void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer);
 
+/* Whether the training thread is in a backward pass. If so, an optimizer that steps in one of its hooks begins with the
+ * second, on whichever thread autograd runs it. */
+bool sc_recorder_is_in_backward(void);
+sc_span sc_recorder_begin_hooked_optimizer(void);
+
 /* Whether this thread's steps are recorded. It may become the training thread by asking. */
 bool sc_recorder_takes_steps(void);
 

@@ -16,6 +16,7 @@ def use_torch(
     disable_torch_function: object,
     count_dispatch_modes: object,
     count_nodes: object,
+    autograd_task: object,
     /,
 ) -> None: ...
 def hook(function: object, role: str, callback: object = None, insist: bool = True, /) -> bool:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
 
-MOST_OPTIMIZERS = MOST_MODULES = 1024
+MOST_OPTIMIZERS, MOST_MODULES = 16_384, 1024
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
 COLLECTIVES = """
     allreduce allgather _allgather_base all_gather_single alltoall alltoall_base all_to_all_single barrier broadcast
@@ -48,6 +48,7 @@ class PyTorch:
             core.DisableTorchFunction,
             core._len_torch_dispatch_stack,
             getattr(torch.autograd, "_get_sequence_nr", int),
+            getattr(core, "_current_graph_task_id", int),
         )
         self.devices = Devices(torch, patcher)
         self.loaders = Loaders(torch, patcher, notes)
@@ -147,6 +148,7 @@ class PyTorch:
 
     def _note_optimizers(self) -> None:
         counted: dict[int, Any] = {}
+        noted: dict[object, tuple[dict[str, Any], int]] = {}
         for number, (reference, stack) in enumerate(self._optimizers):
             optimizer = reference()
             if optimizer is None:
@@ -156,7 +158,12 @@ class PyTorch:
             kind, defaults = type(optimizer), getattr(optimizer, "defaults", {})
             facts = {"id": number, "name": kind.__name__, "module": kind.__module__, "tensors": len(parameters)}
             facts.update({option: defaults[option] for option in ("foreach", "fused") if option in defaults})
-            self._notes.set("optimizer", dict(facts), stack)
+            # Backward hooks take an optimizer for each parameter. Those that one line built are noted together.
+            first, _ = noted.setdefault((kind, stack) if len(parameters) == 1 else number, (facts, stack))
+            if first is not facts:
+                first["tensors"] = first["instances"] = first["tensors"] + 1
+        for facts, stack in noted.values():
+            self._notes.set("optimizer", facts, stack)
         for parameter in counted.values():
             self.devices.use(parameter.device)
         if counted:

@@ -428,7 +428,7 @@ static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
         end_stretch();
     else if (kind == SC_SPAN_BACKWARD)
         begins ? before_backward(steps) : after_backward();
-    else if (kind == SC_SPAN_OPTIMIZER)
+    else if (kind == SC_SPAN_OPTIMIZER && !sc_recorder_is_in_backward())
         begins ? tag_new_tensors(SC_PART_TEMPORARIES) : after_optimizer();
     else if (kind == SC_SPAN_BATCH && begins)
         tag_new_tensors(SC_PART_OTHER);

@@ -137,6 +137,13 @@ static PyObject *step_with_timed_closure(const sc_intercepted *call) {
                                                 : sc_intercepted_pass(call);
 }
 
+/* A device's backward hooks run on autograd's thread. A thread that trains on its own is in no task of autograd's. */
+static sc_span begin_optimizer(PyObject *optimizer) {
+    bool is_hooked = sc_recorder_is_in_backward() &&
+                     (sc_recorder_is_timing() || sc_py_take_int(PyObject_CallNoArgs(sc_glue.autograd_task)) >= 0);
+    return is_hooked ? sc_recorder_begin_hooked_optimizer() : sc_recorder_begin_optimizer(optimizer);
+}
+
 static void end_optimizer(const sc_span *span, PyObject *optimizer, PyObject *result) {
     if (result)
         sc_recorder_end_optimizer(span, optimizer);
@@ -147,7 +154,7 @@ static void end_optimizer(const sc_span *span, PyObject *optimizer, PyObject *re
 static PyObject *step_optimizer(const sc_intercepted *call) {
     PyObject *optimizer = sc_intercepted_argument(call, 0);
     optimizer_calls++;
-    sc_span span = sc_recorder_begin_optimizer(optimizer);
+    sc_span span = begin_optimizer(optimizer);
     PyObject *result = span.timed ? step_with_timed_closure(call) : sc_intercepted_pass(call);
     end_optimizer(&span, optimizer, result);
     return result;
@@ -158,7 +165,7 @@ static PyObject *step_scaler(const sc_intercepted *call) {
     PyObject *optimizer = sc_intercepted_argument(call, 1);
     optimizer = optimizer ? optimizer : sc_intercepted_keyword(call, sc_names.optimizer);
     uint64_t calls_before = optimizer_calls;
-    sc_span span = sc_recorder_begin_optimizer(optimizer);
+    sc_span span = begin_optimizer(optimizer);
     PyObject *result = sc_intercepted_pass(call);
     sc_recorder_tally(SC_TALLY_SKIPPED_STEPS, result && optimizer_calls == calls_before);
     end_optimizer(&span, optimizer, result);
