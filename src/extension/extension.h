@@ -10,8 +10,8 @@
 /* clang-format off */
 #define SC_NAMES(X) \
     X(__call__) X(__enter__) X(__exit__) X(accumulate_grad) X(closure) X(co_filename) X(co_firstlineno) \
-    X(co_name) X(co_qualname) X(data_ptr) X(dtype) X(f_back) X(func) X(grad_fn) X(is_contiguous) X(is_cpu) X(is_meta) \
-    X(item) X(nbytes) X(non_blocking) X(num_graphs) X(optimizer) X(require_backward_grad_sync) X(shape) X(training) \
+    X(co_name) X(co_qualname) X(data_ptr) X(detach) X(dtype) X(f_back) X(func) X(grad_fn) X(is_contiguous) X(is_cpu) \
+    X(is_meta) X(item) X(nbytes) X(non_blocking) X(num_graphs) X(optimizer) X(require_backward_grad_sync) X(shape) X(training) \
     X(_sequence_nr) X(attention_mask) X(batch_first) X(input_ids) X(next_functions) X(env_num) X(num_envs) X(query) X(stride)
 /* clang-format on */
 

@@ -110,9 +110,9 @@ SC_BINDING(use_torch) {
 extern const sc_role sc_divergence_roles[];
 
 SC_BINDING(hook) {
-    static const sc_role *const families[] = {sc_loader_roles,  sc_forward_roles,   sc_training_roles,
-                                              sc_device_roles,  sc_signal_roles,    sc_rollout_roles,
-                                              sc_general_roles, sc_divergence_roles};
+    static const sc_role *const families[] = {sc_loader_roles, sc_forward_roles, sc_training_roles,
+                                              sc_device_roles, sc_signal_roles,  sc_rollout_roles,
+                                              sc_graph_roles,  sc_general_roles, sc_divergence_roles};
     PyObject *function, *callback = Py_None;
     const char *name;
     int insist = true;

@@ -16,10 +16,17 @@ static struct {
     bool have_stepped;
 } in_backward;
 
+static struct {
+    unsigned under_way; /* on any thread */
+    bool is_trainers;
+    sc_graph graph; /* what the training thread's has held so far */
+} capture;
+
 static void forked(void) {
     sc_output_forked();
     sc_trainer_reset(&trainer);
     in_backward.open_passes = in_backward.have_stepped = 0;
+    capture.under_way = capture.is_trainers = 0;
 }
 
 sc_status sc_recorder_start(const char *control_path, const char *about, const sc_language *language, sc_error *err) {
@@ -241,29 +248,48 @@ sc_span sc_recorder_begin_backward(bool trains, bool all_reduced) {
     in_backward.open_passes += span.timed;
     if (!span.timed || !trains)
         return span;
+    if (capture.is_trainers) {
+        capture.graph.backwards++;
+        capture.graph.pass = sc_passes_take(&feed->passes);
+        return span;
+    }
     begin_training();
     sc_loop_backward(loop, all_reduced);
     return span;
 }
 
-/* For a step that has had no span of its own. */
-static void count_step(const void *optimizer) {
+static void before_optimizer(const void *optimizer) {
     begin_training();
-    if (sc_loop_is_repeat(loop, optimizer))
+    if (!capture.is_trainers && sc_loop_is_repeat(loop, optimizer)) {
+        sc_trainer_catch_up(&trainer);
         sc_loop_close(loop);
-    if (sc_trainer_is_recording(&trainer))
+    }
+}
+
+static void after_optimizer(const void *optimizer) {
+    if (capture.is_trainers) {
+        capture.graph.optimizer_steps++;
+        capture.graph.optimizer = optimizer;
+    } else {
         sc_loop_stepped(loop, optimizer);
+    }
+}
+
+/* `optimizer` has stepped within it, or is NULL. */
+static void after_backward(const void *optimizer, bool trains) {
+    if (optimizer)
+        before_optimizer(optimizer);
+    if (optimizer && sc_trainer_is_recording(&trainer))
+        after_optimizer(optimizer);
+    else if (trains && !expects_optimizer && !capture.is_trainers)
+        sc_loop_end_at_backward(loop);
 }
 
 void sc_recorder_end_backward(const sc_span *span, bool trains) {
     bool has_stepped = is_open(span) && !--in_backward.open_passes && in_backward.have_stepped;
     in_backward.have_stepped &= !has_stepped;
-    if (!leave(span))
-        return;
-    if (has_stepped)
-        count_step(&in_backward);
-    else if (trains && !expects_optimizer)
-        sc_loop_end_at_backward(loop);
+    if (leave(span))
+        after_backward(has_stepped ? &in_backward : NULL, trains);
 }
 
 bool sc_recorder_is_in_backward(void) {
@@ -285,17 +311,60 @@ void sc_recorder_expect_optimizer(void) {
 sc_span sc_recorder_begin_optimizer(const void *optimizer) {
     if (!sc_recorder_takes_steps() || !sc_recorder_would_time(SC_SPAN_OPTIMIZER))
         return (sc_span){0};
-    begin_training();
-    if (sc_loop_is_repeat(loop, optimizer)) {
-        sc_trainer_catch_up(&trainer);
-        sc_loop_close(loop);
-    }
+    before_optimizer(optimizer);
     return sc_recorder_begin(SC_SPAN_OPTIMIZER);
 }
 
 void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer) {
     if (leave(span) && !in_backward.open_passes)
-        sc_loop_stepped(loop, optimizer);
+        after_optimizer(optimizer);
+}
+
+bool sc_recorder_is_capturing(void) {
+    return capture.under_way;
+}
+
+bool sc_recorder_is_capturing_here(void) {
+    return capture.is_trainers && sc_recorder_is_timing();
+}
+
+void sc_recorder_begin_capture(void) {
+    capture.under_way++;
+    capture.is_trainers |= sc_recorder_is_timing();
+}
+
+sc_graph sc_recorder_end_capture(void) {
+    capture.under_way -= capture.under_way > 0;
+    if (capture.under_way && !sc_recorder_is_timing())
+        return (sc_graph){0};
+    sc_graph graph = capture.graph;
+    capture.graph = (sc_graph){0};
+    capture.is_trainers = false;
+    return graph;
+}
+
+sc_span sc_recorder_begin_replay(const sc_graph *graph) {
+    if (!graph->backwards)
+        return sc_recorder_begin_optimizer(graph->optimizer);
+    sc_span span = sc_recorder_takes_steps() ? sc_recorder_begin(SC_SPAN_BACKWARD) : (sc_span){0};
+    for (uint32_t i = 0; span.timed && i < graph->backwards; i++) {
+        begin_training();
+        if (graph->pass.input.samples)
+            sc_passes_add(&feed->passes, &graph->pass);
+        sc_loop_backward(loop, false);
+    }
+    return span;
+}
+
+void sc_recorder_end_replay(const sc_span *span, const sc_graph *graph) {
+    if (!leave(span))
+        return;
+    if (graph->optimizer_steps > 1)
+        ledger->totals.tally[SC_TALLY_OPTIMIZER_STEPS] += graph->optimizer_steps - 1;
+    if (graph->backwards)
+        after_backward(graph->optimizer, true);
+    else
+        after_optimizer(graph->optimizer);
 }
 
 void sc_recorder_mark(int64_t samples) {

@@ -79,6 +79,26 @@ void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer);
 bool sc_recorder_is_in_backward(void);
 sc_span sc_recorder_begin_hooked_optimizer(void);
 
+/* What the training thread called while it captured a device's graph. */
+typedef struct {
+    uint32_t backwards, optimizer_steps;
+    const void *optimizer; /* the last to step */
+    sc_pass pass;          /* that the last backward pass used */
+} sc_graph;
+
+/* Whether any thread is capturing a graph, so that the device must be left alone; and whether this one is, and trains.
+ */
+bool sc_recorder_is_capturing(void);
+bool sc_recorder_is_capturing_here(void);
+
+/* Between these, backward passes and optimizers are timed, but count only at each replay. */
+void sc_recorder_begin_capture(void);
+sc_graph sc_recorder_end_capture(void);
+
+/* Around the replay of a graph that holds either. */
+sc_span sc_recorder_begin_replay(const sc_graph *graph);
+void sc_recorder_end_replay(const sc_span *span, const sc_graph *graph);
+
 /* Whether this thread's steps are recorded. It may become the training thread by asking. */
 bool sc_recorder_takes_steps(void);
 

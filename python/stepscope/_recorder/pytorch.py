@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MOST_OPTIMIZERS, MOST_MODULES = 16_384, 1024
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
+GRAPHS = ("cuda.CUDAGraph", "xpu.XPUGraph", "mtia.MTIAGraph", "accelerator.Graph")
 COLLECTIVES = """
     allreduce allgather _allgather_base all_gather_single alltoall alltoall_base all_to_all_single barrier broadcast
     gather monitored_barrier recv reduce reduce_scatter _reduce_scatter_base reduce_scatter_single scatter send
@@ -74,6 +75,11 @@ class PyTorch:
         patch(torch, "optim.Optimizer.profile_hook_step", "observe", self._step_made, needed_for="the optimizer phase")
         for method, role in (("scale", "scale"), ("step", "scaler_step"), ("unscale_", "optimizer_work")):
             patch(torch, f"amp.GradScaler.{method}", role, needed_for="steps that GradScaler skips")
+        replayed = self._graph_replayed
+        for graph in GRAPHS:
+            patch(torch, f"{graph}.capture_begin", "begin_capture")
+            patch(torch, f"{graph}.capture_end", "end_capture")
+            patch(torch, f"{graph}.replay", "replay", replayed)
 
     def _hook_settings(self) -> None:
         torch, patch = self._torch, self._patcher.patch
@@ -96,6 +102,9 @@ class PyTorch:
         """PyTorch wraps each optimizer class's `step` when the first such optimizer is built."""
         if _native.hook(step, "optimizer"):
             _native.expect_optimizer()
+
+    def _graph_replayed(self) -> None:
+        self._notes.event("training_graph", {})
 
     def _optimizer_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
         if len(self._optimizers) < MOST_OPTIMIZERS:

@@ -372,6 +372,7 @@ static const topic topics[] = {
     {ONE(unhooked), unhooked_fields},
     {ONE(hook_cost), hook_cost_fields},
     {ONE(only_last_loss), no_fields},
+    {ONE(training_graph), no_fields},
     {ONE(trace), trace_fields},
     {ONE(exception), exception_fields},
     {LIST("unread_tensor", unread_tensors), unread_tensor_fields},

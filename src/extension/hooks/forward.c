@@ -94,10 +94,14 @@ static PyObject *call_module(const sc_intercepted *call) {
     return sc_intercepted_pass(call);
 }
 
-/* A graph that dynamo compiled is a forward pass, if it is not inside one. */
+PyObject *sc_hooks_time_graph(const sc_intercepted *call) {
+    return sc_recorder_would_time(SC_SPAN_FORWARD) ? time_forward(call, NULL) : sc_intercepted_pass(call);
+}
+
+/* One that dynamo compiled. */
 static PyObject *call_graph(const sc_intercepted *call) {
     sc_recorder_tally(SC_TALLY_COMPILED_CALLS, 1);
-    return sc_recorder_would_time(SC_SPAN_FORWARD) ? time_forward(call, NULL) : sc_intercepted_pass(call);
+    return sc_hooks_time_graph(call);
 }
 
 const sc_role sc_forward_roles[] = {

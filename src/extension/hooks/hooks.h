@@ -6,7 +6,7 @@
 
 /* Each list ends with a role that has no name. */
 extern const sc_role sc_loader_roles[], sc_forward_roles[], sc_training_roles[], sc_device_roles[], sc_signal_roles[],
-    sc_rollout_roles[], sc_general_roles[];
+    sc_rollout_roles[], sc_graph_roles[], sc_general_roles[];
 
 /* A number for a new loader. */
 unsigned sc_hooks_add_loader(int64_t batch_size);
@@ -30,8 +30,15 @@ void sc_hooks_rollout_is_used(void);
 /* Records a loss now if that needs no wait for a device, and otherwise hands it to the glue to read later. */
 void sc_hooks_record_loss(PyObject *loss, uint32_t flags);
 
-/* In a forked child: lets go of a tensor that was kept, without freeing it. */
+/* The loss of a backward pass that is being captured, to be recorded after each replay. It must be called unseen. */
+void sc_hooks_capture_loss(PyObject *loss, bool was_divided);
+
+/* In a forked child: let go of tensors that were kept, without freeing them. The first calls the second. */
 void sc_hooks_abandon_loss(void);
+void sc_hooks_abandon_graphs(void);
+
+/* A compiled or replayed graph is a forward pass, if it is not inside one. */
+PyObject *sc_hooks_time_graph(const sc_intercepted *call);
 
 /* Times indexing of a device tensor by a mask. Returns whether that could be arranged. */
 bool sc_hooks_watch_mask_indexing(void);

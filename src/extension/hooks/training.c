@@ -38,6 +38,7 @@ void sc_hooks_record_loss(PyObject *loss, uint32_t flags) {
 
 void sc_hooks_abandon_loss(void) {
     unscaled_loss = NULL;
+    sc_hooks_abandon_graphs();
 }
 
 /* `loss / accumulation_steps` is one micro-batch's part of a sum; an undivided loss is one of several to average. */
@@ -59,7 +60,10 @@ static void record_root(PyObject *roots) {
         return;
     uint32_t flags = sc_recorder_is_past_optimizer() ? SC_LOSS_SECONDARY : 0;
     sc_unseen unseen = sc_unseen_begin();
-    record_loss(loss, flags | (sc_recorder_backwards() > 1 && was_divided(loss) ? SC_LOSS_SCALED : 0));
+    if (sc_recorder_is_capturing_here())
+        sc_hooks_capture_loss(loss, was_divided(loss));
+    else
+        record_loss(loss, flags | (sc_recorder_backwards() > 1 && was_divided(loss) ? SC_LOSS_SCALED : 0));
     sc_unseen_end(&unseen);
 }
 

@@ -69,6 +69,9 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
     if (step->samples_source == SC_SAMPLES_MODEL_INPUT && ((work.flags & SC_WORK_GUESSED) || !work.values))
         *SC_PUSH(arena, limits) =
             "Samples are the first dimension of the model's input; `stepscope.step(samples=n)` overrides that.";
+    if (c->facts->training_graph.seen)
+        *SC_PUSH(arena, limits) =
+            "Training is replayed as a device graph, whose inside is not split: all of a replay counts as backward.";
     if (step->boundary == SC_BOUNDARY_BACKWARD)
         *SC_PUSH(arena, limits) = "There is no torch.optim optimizer, so each backward pass was taken as a step.";
     double others = evidence->resources.machine_cores - evidence->resources.tree_cores;
