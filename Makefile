@@ -9,7 +9,7 @@ C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
-.PHONY: help demo test test-full test-gpu programs unit lint cross format bench bench-quick clean
+.PHONY: help demo test test-full checks test-gpu programs unit lint cross format bench bench-quick clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -26,8 +26,11 @@ test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow te
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
 	python -m pytest -q -n $(JOBS) --dist worksteal -m full
 
-test-gpu: .venv/test.installed .venv/wheel ## The checks that need CUDA; skipped without it
-	python -m pytest -q -rs tests/gpu
+checks: .venv/checks.installed .venv/wheel ## Pack the checks for a machine with a GPU, as build/stepscope-checks.pyz
+	scripts/pack-checks dist/stepscope-*.whl build/stepscope-checks.pyz
+
+test-gpu: .venv/test.installed checks ## Run those checks here
+	python build/stepscope-checks.pyz --out build
 
 programs: .venv/full.installed .venv/wheel .venv/cuda ## The table in docs/programs.md: real programs, beside their own timers
 	python tests/programs/table.py

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from gpu_support import BUSY, DEVICE, MODEL, ON_GPU, ROWS, WIDTH, needs_device, needs_gpu
+from gpu_support import BUSY, DEVICE, MODEL, ON_DEVICE, ON_GPU, ROWS, WIDTH, needs_device, needs_gpu, not_simulated
 from stepscope import memory
 from stepscope.monitor import get_memory_stats
 from support import ask, finding, output_of, script, torch_script
 
-pytestmark = needs_device
+pytestmark = [needs_device, not_simulated]
 MIB = 1 << 20
 
 SCENE = """
@@ -96,6 +96,28 @@ def test_a_leak_has_its_line_its_holder_and_its_size():
     leak = finding(ask("memory", "profile", "--steps", 20, command=torch_script(MODEL + LEAKS)), "memory_leak")
     assert leak["numbers"]["holder"] == "history" and leak["where"][0]["source"] == "history.append(x * 2)"
     assert leak["numbers"]["growth_mib_per_step"] == pytest.approx(4 * ROWS * WIDTH / MIB, rel=0.01)
+
+
+def test_an_evaluation_that_makes_the_peak_is_blamed_on_its_batch():
+    loop = """
+model = nn.Sequential(nn.Linear(16, 2**16), nn.ReLU(), nn.Linear(2**16, 4)).to(device)
+optimizer, held_out = sgd(), DataLoader(data, 640)
+for step, (x, y) in enumerate(forever(DataLoader(data, 8))):
+    learn(optimizer, x.to(device), y.to(device))
+    if step % 5 == 4:
+        with torch.no_grad():
+            print(sum(model.eval()(x.to(device)).sum() for x, _ in held_out))
+        model.train()
+"""
+    answer = ask("memory", "profile", "--steps", 12, command=torch_script(ON_DEVICE + loop))
+    assert finding(answer, "evaluation_peak")["numbers"]["batch_size"] == 640
+    assert answer["peak"]["parts_mib"]["evaluation"] == pytest.approx(2 * 640 * 4 * 2**16 / MIB, rel=0.25)
+
+
+def test_a_tensor_that_no_step_touches_is_named():
+    spare = f"checkpoint = {{'layer.weight': torch.ones({4 * WIDTH}, {max(WIDTH, 1024)}, device=device)}}\n"
+    found = finding(ask("memory", "profile", command=torch_script(ON_DEVICE + spare + BUSY)), "unused_tensors")
+    assert found["numbers"]["holder"] == "checkpoint"
 
 
 @needs_gpu

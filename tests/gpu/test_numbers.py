@@ -1,10 +1,10 @@
 """`tensors diverge` on a real GPU, whose kernels round in their own ways."""
 
 import pytest
-from gpu_support import DEVICE, needs_device, needs_gpu
+from gpu_support import DEVICE, needs_device, needs_gpu, not_simulated
 from support import arms, ask, torch_script
 
-pytestmark = needs_device
+pytestmark = [needs_device, not_simulated]
 
 TRAINING = f"""
 device, flags = "{DEVICE}", sys.argv[1:]

@@ -1,10 +1,10 @@
 """The rules for CUDA's settings, on torchvision's ResNet."""
 
 import pytest
-from gpu_support import DEVICE, ON_GPU, needs_device
+from gpu_support import DEVICE, ON_GPU, needs, needs_device, not_simulated
 from support import profile, torch_script
 
-pytestmark = needs_device
+pytestmark = [needs_device, not_simulated, needs("torchvision")]
 
 TRAINING = f"""
 from torchvision.models import resnet18
@@ -33,7 +33,6 @@ RULES = {"pin_memory_off", "no_mixed_precision", "tf32_off", "cudnn_benchmark_of
     ids=["plain", "tuned", "tf32", "fp32_precision"],
 )
 def test_a_setting_is_advised_only_while_it_is_off(setting, flags, absent):
-    pytest.importorskip("torchvision")
     answer = profile(torch_script(setting + TRAINING) + flags)
     assert {found["id"] for found in answer["findings"]} & RULES == (RULES - absent if ON_GPU else set())
     assert answer["per_step"]["sync_calls"] == 0 and answer["per_step"]["samples"] == 64

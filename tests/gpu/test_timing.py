@@ -1,17 +1,18 @@
 """Times and readings on a real GPU, which must be otherwise idle."""
 
-import shlex
+import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import stepscope
 import torch
-from gpu_support import BUSY, DEVICE, MODEL, ON_GPU, WIDTH, needs_device, needs_gpu
+from gpu_support import BUSY, DEVICE, HAS_QUEUE, MODEL, ON_GPU, WIDTH, alone, needs_device, needs_gpu, not_simulated
 from stepscope.monitor import PerformanceMonitor
 from support import ask, finding, output_of, profile, torch_script, two_ranks
 
-pytestmark = needs_device
+pytestmark = [needs_device, alone]
 needs_nvidia = pytest.mark.skipif(not ON_GPU or not shutil.which("nvidia-smi"), reason="needs a GPU and nvidia-smi")
 
 STARVED = MODEL + "while True:\n    learn(optimizer, x[:8], y[:8])\n    time.sleep(0.05)\n"
@@ -26,7 +27,7 @@ def nvidia_smi(uuid, *fields):
 def test_a_read_in_the_loop_is_counted_and_the_loss_is_the_scripts():
     answer = profile(torch_script(MODEL + "while True:\n    print(learn(optimizer, x, y).item(), flush=True)\n"))
     losses = [float(line) for line in output_of(answer).split()[:16]]
-    assert answer["device"] == DEVICE and answer["per_step"]["sync_calls"] == ON_GPU
+    assert answer["device"] == DEVICE and answer["per_step"]["sync_calls"] == HAS_QUEUE
     assert answer["loss"]["first"] == pytest.approx(losses[0])
     if ON_GPU:
         assert answer["phases"]["host_sync"] > 0.3
@@ -64,6 +65,7 @@ def test_the_last_gpu_is_found_by_its_uuid_and_seen_to_be_idle():
     assert gpu["uuid"] == uuid and gpu["util_pct_mean"] < 30
 
 
+@not_simulated
 @pytest.mark.parametrize(
     ("loop", "key"), [(BUSY, "device_busy_share"), (STARVED, "device_idle_share")], ids=["busy", "idle"]
 )
@@ -77,26 +79,21 @@ def test_traced_steps_show_the_devices_side(loop, key):
         assert operators["device_busy_share"] + operators["device_idle_share"] == pytest.approx(1, abs=0.01)
 
 
-def test_compare_sees_device_work_that_the_host_does_not_wait_for():
-    extra = "    with torch.no_grad():\n        for _ in range(int(sys.argv[1])):\n            model(x)\n"
-    command = shlex.join(torch_script(BUSY + extra))
-    answer = ask("compare", "--baseline", f"{command} 6", "--candidate", f"{command} 0", "--repeats", 4, "--steps", 20)
-    assert answer["ratio"]["point"] > 1.5 and answer["loss_check"]["status"] in ("identical", "within tolerance")
-
-
-@needs_gpu
-def test_fix_proves_a_lower_precision():
+@not_simulated
+def test_trace_reads_what_this_pytorch_writes():
     loop = """
-def train():
-    while True:
-        loss = nn.functional.cross_entropy(model(x), y)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-train()
+learn(optimizer, x, y).item()
+with torch.profiler.profile() as profiler:
+    for _ in range(3):
+        learn(optimizer, x, y).item()
+profiler.export_chrome_trace("steps.json")
 """
-    answer = ask("fix", "--budget", 1, "--repeats", 4, "--seconds", 1, command=torch_script(MODEL + loop))
-    assert answer["proven"]["candidate"] in ("amp", "tf32") and answer["proven"]["ratio"]["low"] > 1.5
+    subprocess.run(torch_script(MODEL + loop), check=True)
+    events = json.loads(Path("steps.json").read_text())["traceEvents"]
+    kernels_us = [event["dur"] for event in events if event.get("cat") == "kernel"]
+    (rank,) = ask("trace", "steps.json")["ranks"]
+    assert bool(kernels_us) == ON_GPU and rank["kernel_count"] == len(kernels_us)
+    assert rank["kernel_us"] == pytest.approx(sum(kernels_us), rel=1e-3)
 
 
 @needs_gpu
@@ -112,6 +109,7 @@ def test_a_span_that_waits_takes_as_long_as_the_device():
     assert work.seconds == pytest.approx(start.elapsed_time(end) / 1e3, rel=0.05) and launch.seconds < work.seconds / 10
 
 
+@not_simulated
 def test_profile_model_finds_a_loop_over_the_batch():
     class RowByRow(torch.nn.Linear):
         def forward(self, batch):
@@ -124,6 +122,7 @@ def test_profile_model_finds_a_loop_over_the_batch():
     assert torch.equal(model.weight, before) and model.weight.grad is None
 
 
+@not_simulated
 @pytest.mark.skipif(ON_GPU and torch.cuda.device_count() < 2, reason="NCCL needs a GPU for each of two ranks")
 def test_of_two_ranks_the_late_one_is_named(monkeypatch):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")

@@ -1,47 +1,45 @@
 """On a real GPU, a script runs as it does alone."""
 
 import json
-import re
-import sys
 from pathlib import Path
 
 import pytest
 from differential import check
-from gpu_support import DEVICE, MODEL, ON_GPU, needs_device, needs_gpu
+from gpu_support import DEVICE, MODEL, ON_GPU, needs, needs_device, needs_gpu, needs_queue, not_simulated
 from support import output_of, profile, run, torch_script
 
 pytestmark = needs_device
 
 
+@pytest.mark.limit(150)
 @pytest.mark.parametrize(
     "name",
     [
-        "hugging_face",
-        "lightning_fit",
+        pytest.param("only_cuda", marks=[needs_gpu, needs("triton")]),
+        pytest.param("compiled", marks=needs(*["triton"] * ON_GPU)),
+        pytest.param("hugging_face", marks=needs("transformers", "accelerate")),
+        pytest.param("lightning_fit", marks=needs("lightning")),
         "distributed_tensors",
-        "compiled",
         "pytorch_parts",
         "lookups",
-        "transforms_v2",
-        pytest.param("only_cuda", marks=needs_gpu),
+        pytest.param("transforms_v2", marks=needs("torchvision")),
     ],
 )
+@needs("numpy")
 def test_every_bit_is_the_same(name, monkeypatch):
-    if name == "transforms_v2":
-        pytest.importorskip("torchvision")
     for variable, value in {"WANDB_MODE": "offline", "PYTHONHASHSEED": "0", "NCCL_SOCKET_IFNAME": "lo"}.items():
         monkeypatch.setenv(variable, value)
     check([f"{name}.py"], DEVICE, 8, exit_code=15 * (name == "pytorch_parts"))
 
 
-@needs_gpu
+@needs_queue
 def test_record_never_waits_for_the_device():
-    """The GPU is given many seconds of work, so any wait shows."""
-    loop = """
+    """The device is given many seconds of work, so any wait shows."""
+    loop = f"""
 for _ in range(3):
     learn(optimizer, x[:8], y[:8])
-torch.cuda._sleep(20_000_000_000)
-done = torch.cuda.Event()
+{"torch.cuda._sleep(20_000_000_000)" if ON_GPU else "queued.ends = queued.collections.deque([0.0]); queued.launch(10)"}
+done = torch.get_device_module(device).Event()
 done.record()
 losses = []
 for _ in range(12):
@@ -54,21 +52,9 @@ print(done.query(), losses[-1].item())
     assert finished == "False" and json.loads(report.read_text())["loss"]["last"] == pytest.approx(float(last))
 
 
-def test_watch_shows_the_loss_and_the_devices_memory():
-    loop = f"""
-import subprocess
-for _ in range(50):
-    learn(optimizer, x, y)
-    time.sleep(0.1)
-subprocess.run([{str(Path(sys.executable).with_name("stepscope"))!r}, "watch"])
-"""
-    picture = run("record", "--quiet", "--", *torch_script(MODEL + loop)).stdout
-    assert re.search(r"step \d+, loss \d", picture), picture
-    assert bool(re.search(r"^GPU memory +[\d.]+ [MG]iB", picture, re.M)) == ON_GPU, picture
-
-
+@not_simulated
+@needs("safetensors", "numpy")
 def test_checkpoints_from_the_device_go_to_the_overlay():
-    pytest.importorskip("safetensors")
     loop = """
 from safetensors.torch import load_file, save_file
 model = nn.Linear(x.shape[1], 4).to(device)

@@ -8,6 +8,7 @@ is full. `torch.queued` offers what `torch.cuda` does for timing. The device is 
 
 import collections
 import time
+import weakref
 
 import torch
 from torch.utils._pytree import tree_map
@@ -140,3 +141,5 @@ fallback, library = torch.library.Library("_", "IMPL"), torch.library.Library("a
 fallback.fallback(run, "PrivateUse1")
 library.impl("_copy_from", copy, "PrivateUse1")
 library.impl("_local_scalar_dense", read, "PrivateUse1")
+for finalizer in weakref.finalize._registry:  # a real device still works in the handlers that run at exit
+    finalizer.atexit &= all(finalizer.peek()[0] is not ours for ours in (fallback, library))
