@@ -22,9 +22,12 @@ test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, the
 	@scripts/need-package tmux "command -v tmux"
 	python -m pytest -q -n $(JOBS) --dist worksteal -m "not full"
 
-test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow tests: every fault live, a browser, builds from source
+test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow tests: every fault live, a browser, builds from source, Slurm, AArch64
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
+	@for package in iproute2 munge slurm-client slurmctld slurmd; do \
+		scripts/need-package $$package "[ $$(id -u) != 0 ] || dpkg -s $$package | grep 'ok installed'"; done
 	python -m pytest -q -n $(JOBS) --dist worksteal -m full
+	scripts/test-aarch64
 
 checks: .venv/checks.installed .venv/wheel ## Pack the checks for a machine with a GPU, as build/stepscope-checks.pyz
 	scripts/pack-checks dist/stepscope-*.whl build/stepscope-checks.pyz
