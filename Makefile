@@ -22,7 +22,7 @@ test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, the
 	@scripts/need-package tmux "command -v tmux"
 	python -m pytest -q -n $(JOBS) --dist worksteal -m "not full"
 
-test-full: test .venv/full.installed .venv/oracle .venv/cuda ## Also the slow tests: every fault live, a browser, builds from source, Slurm, AArch64
+test-full: test .venv/full.installed .venv/oracle .venv/cuda .venv/deepspeed ## Also the slow tests: every fault live, a browser, builds from source, Slurm, AArch64
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
 	@for package in iproute2 munge slurm-client slurmctld slurmd; do \
 		scripts/need-package $$package "[ $$(id -u) != 0 ] || dpkg -s $$package | grep 'ok installed'"; done
@@ -108,6 +108,11 @@ clean: ## Remove everything that these targets made
 	test -d $@ || python -m venv $@
 	$@/bin/python -m pip install -q -r $< || { rm -rf $@; exit 1; }
 	@touch $@
+
+# Transformers and Accelerate import DeepSpeed if they find it, so it is kept off the path. It uses our PyTorch.
+.venv/deepspeed: | .venv/bin/python
+	python -m pip install -q --target $@/site-packages einops hjson msgpack psutil py-cpuinfo pydantic || { rm -rf $@; exit 1; }
+	python -m pip install -q --upgrade --no-deps --target $@/site-packages deepspeed==0.20.4 || { rm -rf $@; exit 1; }
 
 .venv/wheel: $(PRODUCT) .venv/build.installed
 	rm -rf dist

@@ -21,18 +21,26 @@ typedef struct {
 
 typedef SC_VECTOR(sc_place) sc_places;
 
+/* A call that copies the batch to the device, and waits. */
+typedef struct {
+    const char *file;
+    int last_line, end_column;
+    bool is_in_loop; /* and not in a helper, which might copy the other way too */
+} sc_batch_copy;
+
 /* What a remedy needs to know besides the line. Each rule fills in its own part, and the rest stays zero. */
 typedef struct {
     struct {
         const char *file; /* where the training DataLoader is built; may be NULL */
         int line, workers, suggested_workers;
-        bool is_iterable;
+        bool is_iterable, is_on_device;
+        SC_VECTOR(sc_batch_copy) copies;
     } loader;
     struct {
         bool is_adamw, suggests_fused; /* or else `foreach` */
     } optimizer;
     int suggested_threads;
-    bool is_anomaly_detection, is_forced_collection, suggests_bfloat16;
+    bool is_anomaly_detection, is_forced_collection, suggests_bfloat16, has_chosen_full_precision;
 } sc_remedy_facts;
 
 enum { SC_MOST_CLAIMS = 16 };

@@ -103,6 +103,10 @@ static void add_settings(sc_result config, const sc_facts *facts) {
         sc_json_add_string(item, NULL, autocast->dtype);
         sc_json_add_bool(item, NULL, true);
     }
+    pass_on(config.json, "mixed_precision", &facts->mixed_precision.noted);
+    if (facts->mixed_precision.noted.seen)
+        sc_result_say(config, "mixed precision", "%s, by %s", facts->mixed_precision.dtype,
+                      facts->mixed_precision.library);
     sc_result_flag(config, "grad_scaler", NULL, facts->grad_scaler.enabled);
     sc_json compile_calls = sc_json_add_array(config.json, "compile_calls");
     SC_EACH (call, &facts->compile_calls)

@@ -11,6 +11,7 @@
 #define ANOMALY {.is_anomaly_detection = true}
 #define FORCED {.is_forced_collection = true}
 #define BFLOAT {.suggests_bfloat16 = true}
+#define COPY(line, column, in_loop) {.loader.copies = {(sc_batch_copy[]){{NULL, line, column, in_loop}}, 1}}
 #define LOADER "from torch.utils.data import DataLoader\n"
 #define LIGHTNING "import lightning as L\n"
 
@@ -69,6 +70,14 @@ static const example EXAMPLES[] = {
     {"worker_restart", 1, NONE, "DataLoader(x, num_workers=a.n)\n",
      "DataLoader(x, num_workers=a.n, persistent_workers=a.n > 0)\n"},
     {"pin_memory_off", 1, NONE, "DataLoader(x, pin_memory=False)\n", "DataLoader(x, pin_memory=True)\n"},
+    {"pin_memory_off", 1, COPY(2, 13, true), "DataLoader(x)\ny = m(x.to(d)).to('cpu')\n",
+     "DataLoader(x, pin_memory=True)\ny = m(x.to(d, non_blocking=True)).to('cpu')\n"},
+    {"pin_memory_off", 1, COPY(2, 8, false), "DataLoader(x)\r\nx.cuda()\r\n",
+     "DataLoader(x, pin_memory=True)\r\nx.cuda(non_blocking=True)\r\n"},
+    {"pin_memory_off", 1, COPY(2, 7, false), "DataLoader(x)\nx.to(d)\n", "DataLoader(x, pin_memory=True)\nx.to(d)\n"},
+    {"pin_memory_off", 1, COPY(2, 8, true), "DataLoader(x)\nx.to(*d)\n", "DataLoader(x, pin_memory=True)\nx.to(*d)\n"},
+    {"dataloader_bound", 1, {.loader.is_on_device = true}, "DataLoader(x)\n", "!workers would crash"},
+    {"tf32_off", 1, {.has_chosen_full_precision = true}, "o = SGD(p)\n", "!turns TF32 off itself"},
 
     {"debug_mode_on", 1, ANOMALY, "torch.autograd.set_detect_anomaly(not a)\n",
      "torch.autograd.set_detect_anomaly(False)\n"},
@@ -155,6 +164,8 @@ static const char *write_file(sc_sources *sources, const char *name, const char 
 static sc_proposal propose_at(sc_sources *sources, const char *id, const char *path, int line, sc_remedy_facts facts) {
     sc_finding *finding = SC_NEW(sources->arena, sc_finding);
     *finding = (sc_finding){.id = id, .facts = facts};
+    SC_EACH (copy, &finding->facts.loader.copies)
+        copy->file = path;
     if (line)
         *SC_PUSH(sources->arena, &finding->where) = (sc_place){path, line};
     return sc_remedy_propose(sc_remedy_for(id), sources, finding, "cuda");

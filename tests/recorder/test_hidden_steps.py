@@ -1,7 +1,7 @@
 """Steps that the training loop does not make by one call of an optimizer's `step`."""
 
 import pytest
-from support import ROOT, output_of, ask, profile, run, torch_script
+from support import ROOT, ask, output_of, profile, run, torch_script
 
 each_device = pytest.mark.parametrize("device", ["cpu", "queued"])
 
@@ -84,7 +84,7 @@ def test_another_threads_optimizer_is_no_hook():
     assert counts(profile(torch_script(body))) == (32, 1, 1)
 
 
-# PyTorch's own class over a stand-in for the native one. Calls do run during its capture; a replay only lowers the loss.
+# PyTorch's own class over a stand-in for the native one. Calls do run during capture; a replay only lowers the loss.
 GRAPHS = """
 native = torch._C._CUDAGraph
 native.__new__, native.__init__ = lambda kind, *_: object.__new__(kind), lambda *_: None

@@ -30,6 +30,11 @@ HOOKS: dict[str, dict[str, str]] = {
     "safetensors.numpy": {"save_file": "save"},
     "torch.distributed.checkpoint.state_dict_saver": {"save": "save", "async_save": "save"},
     "accelerate.accelerator": {"Accelerator.save_state": "save", "Accelerator.save_model": "save"},
+    "deepspeed.runtime.engine": {
+        "DeepSpeedEngine.backward": "scale",
+        "DeepSpeedEngine._take_model_step": "optimizer",  # ZeRO steps the real one for each group of parameters
+        "DeepSpeedEngine.save_checkpoint": "save",
+    },
     "transformers.modeling_utils": {"PreTrainedModel.save_pretrained": "save"},
     "transformers.trainer": {
         "Trainer._save_checkpoint": "save",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import weakref
 
 from stepscope import _native
 from stepscope._origin import is_user_file
 from stepscope._recorder import padding
+from stepscope._recorder.batch_copies import BatchCopies
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
+
+DEEPEST_DATASET = 4
 
 
 def _constructed_by_user() -> bool:
@@ -29,10 +33,13 @@ def _constructed_by_user() -> bool:
 
 
 class Loaders:
-    def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
+    def __init__(self, torch: Any, patcher: Patcher, notes: Notes, has_device: Callable[[], bool]) -> None:
         self.rows: set[int] = set()
+        self.copies = BatchCopies(torch, patcher, notes)
         self.on_new: Callable[[int, object], None] = lambda _number, _loader: None
-        self._torch, self._notes = torch, notes
+        self._torch, self._notes, self._has_device = torch, notes, has_device
+        self._settings: dict[int, tuple[dict[str, object], int]] = {}
+        self._on_device: set[int] = set()
         self._sites: dict[int, int] = {}  # stacks, by the id of a loader that may be gone
         self._user_sites: dict[int, int] = {}  # by the id of its dataset
         self._numbers: dict[object, dict[int, weakref.ref[Any]]] = {}
@@ -74,6 +81,9 @@ class Loaders:
         if id(loader) not in holders:
             self._lengths[number] = None if iterable else self._length(loader)
             self.on_new(number, loader)
+            rows = ((self._lengths[number] or 0) - 1) * (batch_size or 1)
+            if rows > 0 and self._has_device() and self._holds_device_rows(loader.dataset, rows):
+                self._on_device.add(number)
         settings = {
             "id": number,
             "dataset": type(loader.dataset).__name__,
@@ -83,8 +93,25 @@ class Loaders:
         }
         for name in ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "drop_last"):
             settings[name] = getattr(loader, name, None)
-        self._notes.set("loader", settings, stack)
+        self._settings[number] = settings, stack
+        self._note(number)
         return number
+
+    def _note(self, number: int) -> None:
+        settings, stack = self._settings[number]
+        self._notes.set("loader", {**settings, "on_device": number in self._on_device}, stack)
+
+    def _holds_device_rows(self, value: Any, rows: int, depth: int = DEEPEST_DATASET) -> bool:
+        """Whether a device has so long a tensor of its, which is then the data. None of the script's code runs."""
+        kind = type(value)
+        if issubclass(kind, self._torch.Tensor):
+            return not (value.is_cpu or value.is_meta or value.is_nested) and value.shape[:1] >= (rows,)
+        if self._torch.utils.data.Dataset in kind.__mro__ and kind.__dictoffset__:
+            value = object.__getattribute__(value, "__dict__")
+        elif kind not in (dict, list, tuple):
+            return False
+        parts = list(itertools.islice(value.values(), 64)) if type(value) is dict else value[:2]
+        return depth > 0 and any(self._holds_device_rows(part, rows, depth - 1) for part in parts)
 
     def _length(self, loader: Any) -> int | None:
         # Only PyTorch's own samplers are asked: another's __len__ may take long, or draw random numbers.
@@ -116,6 +143,12 @@ class Loaders:
         tensors = [
             tensor for tensor in _native.batch_tensors(batch) if type(tensor) is self._torch.Tensor and tensor.dim()
         ]
+        if loader in self._settings and loader not in self._on_device and self._has_device():
+            if any(not (tensor.is_cpu or tensor.is_meta) for tensor in tensors):
+                self._on_device.add(loader)
+                self._note(loader)
+            elif not self._settings[loader][0]["pin_memory"]:
+                self.copies.on_batch(loader, tensors)
         if not tensors or tensors[0].is_nested:
             return
         self.rows.add(len(tensors[0]))

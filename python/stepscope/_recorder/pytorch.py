@@ -10,6 +10,7 @@ from stepscope._recorder.compiler import Compiler
 from stepscope._recorder.devices import Devices
 from stepscope._recorder.loaders import Loaders
 from stepscope._recorder.patching import after_fork
+from stepscope._recorder.sharding import Sharding
 from stepscope._recorder.survey import Survey
 from stepscope._recorder.tracer import Tracer
 
@@ -52,7 +53,8 @@ class PyTorch:
             getattr(core, "_current_graph_task_id", int),
         )
         self.devices = Devices(torch, patcher)
-        self.loaders = Loaders(torch, patcher, notes)
+        self.loaders = Loaders(torch, patcher, notes, self.devices.may_be_in_use)
+        self._sharding = Sharding(patcher, notes)
         self.survey = Survey(torch, notes)
         self.tracer = Tracer(torch, self.devices, notes)
         self.compiler = Compiler(torch, patcher, notes, self.survey.abandon)
@@ -65,6 +67,7 @@ class PyTorch:
         """The parent's optimizers must not lead a child to the parent's device."""
         if self.devices.may_be_in_use():
             self._optimizers, self._ddp, self._modules_run = [], None, {}
+            self._sharding.forked()
         self.devices.forked()
 
     def _hook_step(self) -> None:
@@ -139,6 +142,7 @@ class PyTorch:
         for tensor in inputs:
             self.devices.use(tensor.device)
         self.survey.on_forward(inputs)
+        self.loaders.copies.on_forward()
         self.on_inner_forward()
         parts = list(module.modules()) if module is not None else []
         if len(parts) > self._model_size:  # a loss function is a module too
@@ -173,6 +177,7 @@ class PyTorch:
                 first["tensors"] = first["instances"] = first["tensors"] + 1
         for facts, stack in noted.values():
             self._notes.set("optimizer", facts, stack)
+        counted = {id(parameter): parameter for parameter in self._sharding.parameters()} or counted
         for parameter in counted.values():
             self.devices.use(parameter.device)
         if counted:
@@ -186,7 +191,9 @@ class PyTorch:
             self._notes.set("parameters", {**sizes, "total": self._size(counted.values()), "dtypes": dtypes})
 
     def _size(self, parameters: Iterable[Any]) -> int:
-        return sum(parameter.numel() for parameter in parameters if not self._torch.nn.parameter.is_lazy(parameter))
+        """ZeRO's third stage leaves each parameter empty, and keeps its size beside it."""
+        made = (parameter for parameter in parameters if not self._torch.nn.parameter.is_lazy(parameter))
+        return sum(getattr(parameter, "ds_numel", 0) or parameter.numel() for parameter in made)
 
     def _note_job(self) -> None:
         distributed = self._torch.distributed
@@ -210,7 +217,9 @@ class PyTorch:
         self._note_optimizers()
         self._note_job()
         self.devices.watch_waits()
+        self.loaders.copies.stop()
         facts = {"version": str(torch.__version__), "num_threads": torch.get_num_threads(), **self.devices.describe()}
+        facts["fp32_precision"] = getattr(torch.backends.cuda.matmul, "fp32_precision", None)  # its own, or inherited
         self._notes.set("torch", {**facts, "folder": os.path.dirname(torch.__file__)})
         self._notes.set("environment", {name: os.environ[name] for name in DEBUG_VARIABLES if name in os.environ})
 

@@ -26,6 +26,7 @@ static const sc_field torch_fields[] = {
     {SC_FIELD(sc_torch_fact, folder)},
     {SC_FIELD(sc_torch_fact, device)},
     {SC_FIELD(sc_torch_fact, hip_version)},
+    {SC_FIELD(sc_torch_fact, fp32_precision)},
     {SC_FIELD(sc_torch_fact, num_threads), SC_OR(1)},
     {SC_FIELD(sc_torch_fact, cuda_available)},
     {SC_FIELD(sc_torch_fact, mps_available)},
@@ -59,6 +60,11 @@ static const sc_field forward_fields[] = {{SC_FIELD(sc_forward_fact, conv_module
 static const sc_field grad_scaler_fields[] = {{SC_FIELD(sc_grad_scaler_fact, enabled)}, {0}};
 static const sc_field autocast_fields[] = {
     {SC_FIELD(sc_autocast_fact, device)}, {SC_FIELD(sc_autocast_fact, dtype)}, {0}};
+static const sc_field mixed_precision_fields[] = {
+    {SC_FIELD(sc_mixed_precision_fact, library), .text = "?"},
+    {SC_FIELD(sc_mixed_precision_fact, dtype), .text = "?"},
+    {0},
+};
 static const sc_field optimizer_fields[] = {
     {SC_FIELD(sc_optimizer_fact, name)}, {SC_FIELD(sc_optimizer_fact, tensors)}, {0}};
 static const sc_field loader_fields[] = {
@@ -71,6 +77,13 @@ static const sc_field loader_fields[] = {
     {SC_FIELD(sc_loader_fact, persistent_workers)},
     {SC_FIELD(sc_loader_fact, pin_memory)},
     {SC_FIELD_AS("pin_memory", sc_loader_fact, may_pin_memory), SC_OR(true)},
+    {SC_FIELD(sc_loader_fact, on_device)},
+    {0},
+};
+static const sc_field batch_copy_fields[] = {
+    {SC_FIELD(sc_batch_copy_fact, loader)},
+    {SC_FIELD(sc_batch_copy_fact, end_column)},
+    {SC_FIELD(sc_batch_copy_fact, is_in_loop)},
     {0},
 };
 static const sc_field workers_fields[] = {
@@ -348,8 +361,10 @@ static const topic topics[] = {
     {ONE(threads), no_fields},
     {ONE(anomaly), no_fields},
     {LIST("autocast", autocasts), autocast_fields, finish_autocast},
+    {ONE(mixed_precision), mixed_precision_fields},
     {LIST("optimizer", optimizers), optimizer_fields, finish_optimizer},
     {LIST("loader", loaders), loader_fields},
+    {LIST("batch_copy", batch_copies), batch_copy_fields},
     {LIST("workers", workers), workers_fields},
     {LIST("tokens", tokens), tokens_fields},
     {LIST("padding_call", padding_calls), no_fields},

@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     sc_fact noted;
     const char *version, *folder, *device, *hip_version;
-    int64_t num_threads; /* or 1 */
+    const char *fp32_precision; /* of CUDA's matrix products: "none" unless something has chosen it */
+    int64_t num_threads;        /* or 1 */
     bool cuda_available, mps_available, mps_autocast_supported;
     bool tf32_matmul, cudnn_benchmark; /* or true */
     sc_integers cuda_capability;
@@ -79,6 +80,12 @@ typedef struct {
     bool is_compiled; /* it was seen in a compiled graph, which gives neither */
 } sc_autocast_fact;
 
+/* The dtype that FSDP or DeepSpeed is set to compute in. */
+typedef struct {
+    sc_fact noted;
+    const char *library, *dtype; /* or "?" */
+} sc_mixed_precision_fact;
+
 typedef enum { SC_SWITCH_ABSENT, SC_SWITCH_DEFAULT, SC_SWITCH_OFF, SC_SWITCH_ON } sc_optimizer_switch;
 
 typedef struct {
@@ -96,7 +103,16 @@ typedef struct {
     int num_workers;
     bool iterable, persistent_workers, pin_memory;
     bool may_pin_memory; /* `pin_memory`, or true */
+    bool on_device;      /* its dataset's tensors or its batches are there already */
 } sc_loader_fact;
+
+/* A blocking call of `to` or `cuda` on a loader's batch. It ends on the line that `noted` names. */
+typedef struct {
+    sc_fact noted;
+    int64_t loader;
+    int end_column;
+    bool is_in_loop; /* its function goes on to run the model */
+} sc_batch_copy_fact;
 
 /* One start of a loader's workers. */
 typedef struct {
@@ -382,9 +398,11 @@ typedef struct {
     sc_grad_scaler_fact grad_scaler;
     sc_fact framework, threads, anomaly; /* where each was set up */
     SC_VECTOR(sc_autocast_fact) autocasts;
+    sc_mixed_precision_fact mixed_precision;
     SC_VECTOR(sc_optimizer_fact) optimizers;
 
     SC_VECTOR(sc_loader_fact) loaders;
+    SC_VECTOR(sc_batch_copy_fact) batch_copies;
     SC_VECTOR(sc_workers_fact) workers;
     SC_VECTOR(sc_tokens_fact) tokens;
     SC_VECTOR(sc_fact) padding_calls;

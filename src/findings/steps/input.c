@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "evidence/stacks/sources.h"
 #include "findings/steps/blame.h"
 
 enum { MOST_WORKERS = 16 };
@@ -69,9 +70,16 @@ const input_costs *sc_input_measure(const sc_case *c) {
     return memcpy(SC_NEW(c->arena, input_costs), &input, sizeof input);
 }
 
+/* A forked worker cannot use the device. Workers that are there already must have been spawned. */
+static bool forbids_workers(const sc_case *c) {
+    return c->loader->on_device && !c->loader->num_workers;
+}
+
 /* Enough workers to keep up with the rest of the step, and one spare. Only the part of their time in which they compute
  * needs a core, and the trainer keeps one for itself. */
 static int suggest_workers(const sc_case *c, const input_costs *input) {
+    if (forbids_workers(c))
+        return 0;
     double rest_s = fmax(1 - c->share[SC_PHASE_DATA], 0.01) * c->evidence->seconds;
     double needed = ceil(input->work_s / rest_s) + 1;
     double spare_cores = fmax(c->cores - 1, input->waiting_part > leading_part ? 0.5 : 0);
@@ -89,6 +97,9 @@ static const char *say_option(const sc_case *c, const char *option) {
 
 static const char *say_workers(const sc_case *c, const input_costs *input, int suggested) {
     const char *cores = sc_format(c->arena, "%s core%s", sc_say_number(c->arena, c->cores), c->cores == 1 ? "" : "s");
+    if (forbids_workers(c))
+        return "The data is on the device already, where workers would crash: index whole batches there (`x[rows]`, "
+               "with the rows from one `torch.randperm`).";
     if (suggested <= input->workers)
         return sc_format(c->arena, "More workers will not help, with %s to use.", cores);
     return sc_format(c->arena, "%s%s.%s", say_option(c, sc_format(c->arena, "num_workers=%d", suggested)),
@@ -113,6 +124,7 @@ static const char *describe_input(const sc_case *c, sc_finding *f, const input_c
     facts->loader.workers = input->workers;
     facts->loader.suggested_workers = (int)fmax(suggested, input->workers);
     facts->loader.is_iterable = c->loader->iterable;
+    facts->loader.is_on_device = forbids_workers(c);
     sc_place loader;
     if (sc_case_place_of_fact(c, &c->loader->noted, &loader)) {
         facts->loader.file = loader.file;
@@ -153,7 +165,7 @@ static bool check_dataloader_bound(const sc_case *c, sc_finding *f) {
     f->evidence = sc_format(c->arena, "Loading takes %s, and the DataLoader has no workers.",
                             sc_case_say_share(c, input->wait_share));
     f->suggestion = describe_input(c, f, input);
-    if (suggest_workers(c, input) < 1)
+    if (suggest_workers(c, input) < 1 && !forbids_workers(c))
         f->suggestion = sc_format(c->arena, "%s Make each sample cheaper, or give the job more cores.", f->suggestion);
     return true;
 }
@@ -302,11 +314,18 @@ static bool check_padding(const sc_case *c, sc_finding *f) {
 }
 
 static bool check_pin_memory(const sc_case *c, sc_finding *f) {
-    if (!sc_equal(c->evidence->device, "cuda") || c->loader->may_pin_memory)
+    if (!sc_equal(c->evidence->device, "cuda") || c->loader->may_pin_memory || c->loader->on_device)
         return false;
     sc_finding_prior(f, 0.03 + 0.1 * c->share[SC_PHASE_DATA],
                      "A few percent with large batches; nothing with small ones.");
     sc_finding_blame_loader(c, f);
+    SC_EACH (copy, &c->facts->batch_copies) {
+        if (copy->loader != c->loader->id || !copy->noted.file)
+            continue;
+        sc_finding_blame_named(c, f, &copy->noted, NAN);
+        *SC_PUSH(c->arena, &f->facts.loader.copies) = (sc_batch_copy){
+            sc_sources_path(c->evidence, copy->noted.file), copy->noted.line, copy->end_column, copy->is_in_loop};
+    }
     sc_json_add_bool(f->numbers, "pin_memory", false);
     sc_finding_number(f, "data_wait_share", c->evidence->phase_share[SC_PHASE_DATA]);
     f->title = "Batches reach the GPU from pageable memory";

@@ -45,7 +45,7 @@ static double accumulation(const sc_case *c) {
 
 static bool all_in_float32(const sc_case *c) {
     const sc_strings *dtypes = &c->facts->parameters.dtypes;
-    return !c->facts->autocasts.count && !c->facts->grad_scaler.enabled &&
+    return !c->facts->autocasts.count && !c->facts->grad_scaler.enabled && !c->facts->mixed_precision.noted.seen &&
            dtypes->count == sc_strings_have(dtypes, "float32");
 }
 
@@ -107,7 +107,12 @@ static bool check_tf32(const sc_case *c, sc_finding *f) {
     f->title = "Matrix products do not use the GPU's TF32 cores";
     f->evidence = sc_format(c->arena, "The model runs in full float32 on a GPU of capability %lld, and takes %s.",
                             (long long)capability(c), sc_case_say_share(c, compute_share(c)));
-    f->suggestion = "Call `torch.set_float32_matmul_precision(\"high\")` before training.";
+    f->facts.has_chosen_full_precision = sc_equal(c->facts->torch.fp32_precision, "ieee");
+    f->suggestion =
+        f->facts.has_chosen_full_precision
+            ? "The script turns TF32 off. Change that line to `fp32_precision = \"tf32\"`, `allow_tf32 = True` "
+              "or `set_float32_matmul_precision(\"high\")`, whichever it uses: PyTorch refuses a mix."
+            : "Call `torch.set_float32_matmul_precision(\"high\")` before training.";
     return true;
 }
 

@@ -54,6 +54,8 @@ static bool set_option(sc_proposal *proposal, const char *option, int in_pytorch
 
 static bool propose_workers(sc_proposal *proposal) {
     const sc_remedy_facts *facts = &proposal->finding->facts;
+    if (facts->loader.is_on_device)
+        return sc_proposal_refuse(proposal, "the data is on the device already, where workers would crash");
     if (facts->loader.is_iterable && facts->loader.workers)
         return sc_proposal_refuse(proposal,
                                   "more workers on an IterableDataset repeat its samples, unless it shards them");
@@ -76,8 +78,39 @@ static bool propose_persistent_workers(sc_proposal *proposal) {
     return set_option(proposal, "persistent_workers", -1, value);
 }
 
+static bool ends_at(const sc_source_file *file, const sc_source_call *call, const sc_batch_copy *copy) {
+    size_t start = call->span.end;
+    while (start && file->content.bytes[start - 1] != '\n' && file->content.bytes[start - 1] != '\r')
+        start--;
+    return call->last_line == copy->last_line && call->span.end - start == (size_t)copy->end_column;
+}
+
+/* A copy to the host that does not wait gives wrong values, so `to` is edited only where it is sure to go one way. */
+static bool stop_waiting(sc_proposal *proposal, const sc_batch_copy *copy) {
+    if (!sc_proposal_open(proposal, copy->file, copy->last_line))
+        return false;
+    SC_EACH (call, &proposal->file->calls) {
+        if (!ends_at(proposal->file, call, copy))
+            continue;
+        bool can_edit = sc_equal(call->name, "cuda") || (sc_equal(call->name, "to") && copy->is_in_loop);
+        SC_EACH (argument, &call->arguments)
+            can_edit &= !argument->starred && !sc_equal(argument->keyword, "**");
+        return can_edit && sc_proposal_set_argument(proposal, call, "non_blocking", -1, "True");
+    }
+    return false;
+}
+
 static bool propose_pin_memory(sc_proposal *proposal) {
-    return set_option(proposal, "pin_memory", PIN_MEMORY_AT, "True");
+    if (!set_option(proposal, "pin_memory", PIN_MEMORY_AT, "True"))
+        return false;
+    SC_EACH (copy, &proposal->finding->facts.loader.copies)
+        if (!stop_waiting(proposal, copy))
+            sc_strings_add_once(
+                proposal->arena, &proposal->notes,
+                sc_format(proposal->arena,
+                          "The copy at %s:%d still waits. Give it `non_blocking=True` if it never goes to the host.",
+                          sc_path_name(copy->file), copy->last_line));
+    return true;
 }
 
 const sc_remedy sc_input_remedies[] = {

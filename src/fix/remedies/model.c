@@ -37,7 +37,11 @@ static bool propose_cudnn_benchmark(sc_proposal *proposal) {
                    : switch_on(proposal, "backends.cudnn.benchmark", "cudnn.benchmark");
 }
 
+/* The older switch sets `fp32_precision` too. The newer one alone makes PyTorch refuse those who read the older, as
+ * Lightning does; and so does the older, if the script later sets the newer against it. */
 static bool propose_tf32(sc_proposal *proposal) {
+    if (proposal->finding->facts.has_chosen_full_precision)
+        return sc_proposal_refuse(proposal, "the script turns TF32 off itself");
     if (!sc_proposal_open_first(proposal))
         return false;
     const sc_source_call *arguments = sc_proposal_only_call(proposal, sc_call_is_training_arguments);
