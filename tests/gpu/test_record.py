@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from gpu_support import DEVICE, MODEL, ON_DEVICE, ON_GPU, ROWS, SIMULATED, needs_device, needs_queue
+from gpu_support import DEVICE, MODEL, ON_DEVICE, ON_GPU, ROWS, SIMULATED, alone, needs_device, needs_queue
 from support import ask, finding, run, torch_script
 
 pytestmark = needs_device
@@ -36,6 +36,7 @@ print(loss.item())
     assert finding(answer, "pin_memory_off") is None
 
 
+@alone
 @needs_queue
 @pytest.mark.parametrize("kernels", ["foreach", "fused"])
 def test_gradscaler_is_no_slow_optimizer_and_its_scale_is_not_in_the_loss(kernels):

@@ -156,7 +156,8 @@ class Schedule:
             self.workers.remove(worker)
         self.results.add_log(check.stem, worker.log)
         for folder in [folder for folder in worker.scratch.glob("*") if not folder.is_symlink()]:
-            self.results.add_sample(check, folder)
+            with contextlib.suppress(OSError):  # a process that it left may still be changing the files
+                self.results.add_sample(check, folder)
             shutil.rmtree(folder, ignore_errors=True)
         self.results.write()
         print(check.line(), flush=True)
