@@ -36,7 +36,7 @@ typedef struct {
     int64_t traced_steps;                  /* after the window, under the framework's own profiler */
     char instrument[32];
     int64_t seed;
-    bool seeded, sample_stacks, fingerprints, gated;
+    bool seeded, sample_stacks, times_device, fingerprints, gated;
     bool only_first_step;  /* is for the instrument to observe */
     bool recording;        /* the window has no end, and the device is never waited for */
     sc_disk_budget budget; /* of a recording */

@@ -31,6 +31,7 @@ typedef struct {
     buffer file, kept, fact_bytes, facts, stacks;
     sc_history history;
     sc_step_sums_record steps;
+    sc_device_step_record device;
     sc_non_finite_record losses;
     sc_clocks_record first_clocks; /* after the warm-up; the stacks' ticks are weighed from there */
 } folding;
@@ -123,6 +124,7 @@ static void take_step(folding *f, const sc_record *record) {
     sc_sums_add_step(&f->steps, &step.record, &step.work);
     if (step.record.number <= SC_HISTORY_WARMUP_STEPS) {
         f->stacks.length = 0;
+        f->device = (sc_device_step_record){0};
         f->first_clocks.at_ns = 0;
     }
 }
@@ -130,8 +132,11 @@ static void take_step(folding *f, const sc_record *record) {
 static void take_sum(folding *f, const sc_record *record) {
     sc_stack_sum_record stack;
     sc_loss_record loss;
+    sc_device_step_record device;
     if (sc_sums_read_stack(record, &stack)) {
         append(f, &f->stacks, &stack, sizeof stack);
+    } else if (sc_sums_read_device_step(record, &device)) {
+        sc_sums_add_device_step(&f->device, &device);
     } else if (record->type == SC_RECORD_LOSS) {
         sc_record_take(record, &loss, sizeof loss);
         sc_sums_add_next_loss(&f->losses, &f->history, &loss);
@@ -166,6 +171,8 @@ static void keep_sums(folding *f) {
     if (f->first_clocks.at_ns)
         keep(f, SC_RECORD_CLOCKS, &f->first_clocks, sizeof f->first_clocks);
     keep(f, SC_RECORD_STEP_SUMS, &f->steps, sizeof f->steps);
+    if (f->device.steps)
+        keep(f, SC_RECORD_DEVICE_STEP, &f->device, sizeof f->device);
     keep(f, SC_RECORD_NON_FINITE, &f->losses, sizeof f->losses);
 }
 

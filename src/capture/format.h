@@ -49,6 +49,7 @@ typedef enum {
     SC_RECORD_STEP_SUMS = 17,
     SC_RECORD_STACK_SUM = 18,
     SC_RECORD_NON_FINITE = 19,
+    SC_RECORD_DEVICE_STEP = 20,
 } sc_record_type;
 
 typedef enum {
@@ -248,6 +249,24 @@ typedef struct {
     uint32_t device;
 } sc_device_record;
 SC_ASSERT_BYTES(sc_device_record, 56);
+
+/* What the device did with the work of one of the host's phases. */
+typedef struct {
+    double host_ns;
+    double device_ns, idle_ns;           /* from reaching the phase to leaving it, and the part without work */
+    double maybe_busy_ns, maybe_idle_ns; /* the parts of the idle time, and of the rest, that are guesses */
+} sc_device_phase;
+
+/* A step that was timed on the device or, in a summary, the sum of those since the warm-up. It is written once the
+ * device has finished it. A wait for the device is `host_sync` on the host, and takes none of the device's time. */
+typedef struct {
+    int64_t end_ns, passed_ns; /* when the host ended it, and when the device did; of the latest in a sum */
+    double steps;
+    double cost_ns;             /* of timing it */
+    double idle_after_waits_ns; /* the lesser of its idle time and the host's waits, which would have been its lead */
+    sc_device_phase phases[SC_PHASE_COUNT];
+} sc_device_step_record;
+SC_ASSERT_BYTES(sc_device_step_record, 520);
 
 /* Only in a summary. Followed by the bytes of an sc_history, from `offset` on. */
 typedef struct {

@@ -69,6 +69,35 @@ static bool is_amount(double value, double most) {
     return value >= 0 && value <= most;
 }
 
+bool sc_sums_read_device_step(const sc_record *record, sc_device_step_record *out) {
+    if (record->type != SC_RECORD_DEVICE_STEP)
+        return false;
+    sc_record_take(record, out, sizeof *out);
+    bool sound = is_amount((double)out->end_ns, 0x1p60) && is_amount((double)out->passed_ns, 0x1p60) &&
+                 is_amount(out->steps - 1, 0x1p48) && is_amount(out->cost_ns, 0x1p60) &&
+                 is_amount(out->idle_after_waits_ns, 0x1p60);
+    for (const sc_device_phase *phase = out->phases; phase < out->phases + SC_PHASE_COUNT; phase++)
+        sound = sound && is_amount(phase->host_ns, 0x1p58) && is_amount(phase->device_ns, 0x1p58) &&
+                is_amount(phase->idle_ns, phase->device_ns) && is_amount(phase->maybe_busy_ns, phase->idle_ns) &&
+                is_amount(phase->maybe_idle_ns, phase->device_ns);
+    return sound;
+}
+
+void sc_sums_add_device_step(sc_device_step_record *sum, const sc_device_step_record *step) {
+    sum->end_ns = step->end_ns;
+    sum->passed_ns = step->passed_ns;
+    sum->steps += step->steps;
+    sum->cost_ns += step->cost_ns;
+    sum->idle_after_waits_ns += step->idle_after_waits_ns;
+    for (int i = 0; i < SC_PHASE_COUNT; i++) {
+        sum->phases[i].host_ns += step->phases[i].host_ns;
+        sum->phases[i].device_ns += step->phases[i].device_ns;
+        sum->phases[i].idle_ns += step->phases[i].idle_ns;
+        sum->phases[i].maybe_busy_ns += step->phases[i].maybe_busy_ns;
+        sum->phases[i].maybe_idle_ns += step->phases[i].maybe_idle_ns;
+    }
+}
+
 bool sc_sums_read_stack(const sc_record *record, sc_stack_sum_record *out) {
     if (record->type == SC_RECORD_SAMPLE) {
         sc_sample_record r;

@@ -8,6 +8,10 @@
 /* Adds a step that is sound. Those of the warm-up start the sums afresh. */
 void sc_sums_add_step(sc_step_sums_record *sums, const sc_step_record *step, const sc_step_work *work);
 
+/* False unless the record is a device's step, or a sum of those, and can be right. */
+bool sc_sums_read_device_step(const sc_record *record, sc_device_step_record *out);
+void sc_sums_add_device_step(sc_device_step_record *sum, const sc_device_step_record *step);
+
 /* Losses come in the order of their steps. */
 void sc_sums_add_loss(sc_non_finite_record *sums, double step, bool is_estimate, double loss);
 

@@ -12,6 +12,9 @@
 #define SC_BASELINE_OPTION SC_ARM_OPTION("baseline", "The training command as it was.")
 #define SC_CANDIDATE_OPTION SC_ARM_OPTION("candidate", "The training command with the change.")
 
+#define SC_NO_DEVICE_TIME_OPTION                                                                                       \
+    {"no_device_time", SC_OPTION_FLAG,                                                                                 \
+     "Put no timing events in the device's queue. What a finding costs may then be unknown."}
 #define SC_CWD_OPTION {"cwd", SC_OPTION_STRING, "The folder to run the command in.", "DIR", "."}
 
 #define SC_USUAL_OUT ".stepscope/runs"

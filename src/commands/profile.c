@@ -9,7 +9,7 @@
 
 #define PROFILE_KEYS                                                                                                   \
     "next_step verdict left_out error run_dir report report_html source device steps step_time_ms throughput phases "  \
-    "split "                                                                                                           \
+    "split device_time "                                                                                               \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
@@ -17,6 +17,7 @@ static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *e
         .seeded = sc_call_has(call, "seed"),
         .seed = sc_call_integer(call, "seed"),
         .sample_stacks = !sc_call_flag(call, "no_stacks"),
+        .times_device = !sc_call_flag(call, "no_device_time"),
         .traced_steps = sc_call_integer(call, "profiler_steps"),
     };
     sc_status status = sc_runs_begin(call, SC_KIND_PROFILE, &spec, err);
@@ -78,6 +79,7 @@ static const sc_option profile_options[] = {
     {"seed", SC_OPTION_INTEGER, "Seed random, NumPy and PyTorch as they are imported.", "N", .maximum = 4294967295},
     SC_LOOK_AHEAD_OPTION,
     {"no_stacks", SC_OPTION_FLAG, "Do not sample stacks. Findings then name fewer lines."},
+    SC_NO_DEVICE_TIME_OPTION,
     {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
      "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none.", "N", "5",

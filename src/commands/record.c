@@ -17,6 +17,7 @@ static void choose_text(const sc_call *call, const char *folder, sc_answer *answ
 
 static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_run_spec spec = {.sample_stacks = !sc_call_flag(call, "no_stacks"),
+                        .times_device = !sc_call_flag(call, "no_device_time"),
                         .max_disk_bytes = sc_call_integer(call, "max_disk")};
     sc_status status = sc_runs_begin(call, SC_KIND_RECORD, &spec, err);
     if (status != SC_OK)
@@ -48,6 +49,7 @@ static const sc_option options[] = {
      "SIZE", "256MiB", .minimum = SC_SMALLEST_DISK_CAP_BYTES},
     {"no_stacks", SC_OPTION_FLAG,
      "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
+    SC_NO_DEVICE_TIME_OPTION,
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,

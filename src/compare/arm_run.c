@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "evidence/load.h"
+#include "evidence/steps/device_steps.h"
 
 const char *const sc_work_unit_names[] = {"samples", "tokens", "positions"};
 
@@ -69,6 +70,27 @@ static void copy_samples(sc_arena *arena, const sc_process *lead, sc_arm_run *ru
     }
 }
 
+/* A host sleeps or spins for its device in any phase, and always while autograd's thread runs backward. So a wait
+ * counts only as far as the device lost time to the phases that read and write. */
+static double waiting_share(const sc_evidence *evidence) {
+    static const sc_phase may_wait[] = {SC_PHASE_DATA, SC_PHASE_CHECKPOINT, SC_PHASE_LOGGING, SC_PHASE_OTHER};
+    if (!sc_evidence_on_accelerator(evidence) || isnan(evidence->waiting_share))
+        return evidence->waiting_share;
+    sc_device_split split = sc_device_split_of(evidence, evidence->ranks.items);
+    double most = 0;
+    for (size_t i = 0; i < SC_COUNT(may_wait); i++)
+        most += split.steps ? split.idle[may_wait[i]] : evidence->ranks.items[0].phase_share[may_wait[i]];
+    return fmin(evidence->waiting_share, most);
+}
+
+/* It cannot be more than a step. Unless it was timed, it is taken to be the wait for a batch. */
+static double refill_seconds(const sc_evidence *evidence) {
+    if (!sc_evidence_on_accelerator(evidence) || !evidence->measured)
+        return 0;
+    double timed_s = sc_device_refill_s(evidence), step_s = 1 / evidence->steps_per_s;
+    return isnan(timed_s) ? evidence->phase_share[SC_PHASE_DATA] * step_s : fmin(timed_s, step_s);
+}
+
 static const sc_failure *copy_failure(sc_arena *arena, const sc_failure *failure) {
     sc_failure *copy = SC_NEW(arena, sc_failure);
     *copy = *failure;
@@ -87,7 +109,8 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .ended_early = !evidence->window_complete || evidence->run.outcome.look_ahead_was_cut,
         .ranks = evidence->ranks.count,
         .on_accelerator = sc_evidence_on_accelerator(evidence),
-        .waiting_share = evidence->waiting_share,
+        .waiting_share = waiting_share(evidence),
+        .refill_s = refill_seconds(evidence),
         .cycles = sc_cycles_find(arena, evidence),
         .time_to_first_step_s = evidence->time_to_first_step_s,
         .host_peak_bytes = evidence->resources.tree_peak_bytes,

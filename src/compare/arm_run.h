@@ -45,7 +45,8 @@ typedef struct {
 
     size_t ranks;
     bool on_accelerator;
-    double waiting_share, longest_wait_s;
+    double waiting_share, longest_wait_s; /* off the processor, and not for its device */
+    double refill_s;                      /* that its device loses whenever the queue has been drained */
     sc_cycles cycles;
     double time_to_first_step_s, host_peak_bytes, device_peak_bytes; /* NaN if unknown */
 } sc_arm_run;

@@ -123,6 +123,8 @@ sc_status sc_pair_run_in_turns(const sc_pair_request *request, const sc_plan *pl
                                sc_pair_outcome *outcome, sc_error *err) {
     session pair = {sc_arena_new(), request, outcome};
     sc_status status = start(&pair, request->first, true, err);
+    if (status == SC_OK && plan->share_device)
+        run_until_it_stops(&pair, request->first, INT64_MAX);
     if (status == SC_OK)
         status = start(&pair, !request->first, true, err);
     if (status == SC_OK && hold_both(&pair, sc_clock_ns() + sc_nanoseconds(patience_s)))

@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "capture/control.h"
 
-/* Short enough that both arms meet the same neighbours; long enough that refilling caches, or a device's queue, is a
- * small part of a turn. */
+/* Short enough that both arms meet the same neighbours; long enough that refilling caches is a small part of a turn. */
 static const double CPU_SLICE_S = 0.03, DEVICE_SLICE_S = 0.25;
+
+/* A turn starts with an empty queue, so the device stands idle for host work that it would otherwise hide. */
+static const double REFILLS_IN_A_SLICE = 100, LONGEST_DEVICE_SLICE_S = 20;
 
 /* A wait that is under way when a turn ends finishes for free. So a long slice is many waits long. */
 static const double WAITING_SHARE = 0.05, WAITS_IN_A_LONG_SLICE = 50, SHORTEST_LONG_SLICE_S = 0.5;
@@ -110,6 +112,12 @@ static double whole_periods(sc_arena *arena, const sc_scout *scouts, const doubl
     return fewest * longest;
 }
 
+/* For whole runs too, since a window starts as a turn does. */
+static double seconds_to_fill_queue(const sc_scout *scouts) {
+    return fmin(LONGEST_DEVICE_SLICE_S,
+                REFILLS_IN_A_SLICE * fmax(scouts[SC_BASELINE].run->refill_s, scouts[SC_CANDIDATE].run->refill_s));
+}
+
 static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
     const sc_arm_run *baseline = scouts[SC_BASELINE].run, *candidate = scouts[SC_CANDIDATE].run;
     if (protocol == SC_PROTOCOL_LOCKSTEP)
@@ -121,6 +129,7 @@ static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
 sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_window window, sc_protocol wanted,
                        double host_free_bytes) {
     sc_plan plan = choose_protocol(arena, scouts, wanted, host_free_bytes);
+    plan.share_device = scouts[SC_BASELINE].run->on_accelerator && scouts[SC_CANDIDATE].run->on_accelerator;
     plan.by_samples =
         sc_arm_run_counts_samples(scouts[SC_BASELINE].run) && sc_arm_run_counts_samples(scouts[SC_CANDIDATE].run);
 
@@ -133,12 +142,13 @@ sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_windo
         if (scouts[arm].run->ended_early)
             most_work = fmin(most_work, all.work);
     }
+    double filled_s = seconds_to_fill_queue(scouts);
     double step = fmax(step_work[SC_BASELINE], step_work[SC_CANDIDATE]);
-    double steps = fmax(fmax(1, (double)window.steps), ceil(window.seconds / seconds_per_work / step));
+    double steps = fmax(fmax(1, (double)window.steps), ceil(fmax(window.seconds, filled_s) / seconds_per_work / step));
     double reach = SC_LOOK_AHEAD_OVERRUN * window.look_ahead_s / seconds_per_work;
     plan.work = ceil(whole_periods(arena, scouts, step_work, steps * step, reach, most_work));
 
-    double turns = floor(plan.work * seconds_per_work / slice_seconds(scouts, plan.protocol));
+    double turns = floor(plan.work * seconds_per_work / fmax(filled_s, slice_seconds(scouts, plan.protocol)));
     plan.slice = ceil(fmin(plan.work, step * ceil(plan.work / step / fmax(1, turns))));
     return plan;
 }

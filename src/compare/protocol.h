@@ -30,6 +30,7 @@ typedef struct {
     double work;          /* what each arm does after its warm-up */
     double slice;         /* what it does in one turn */
     double work_per_sample[SC_ARMS];
+    bool share_device; /* so they warm up one at a time, or each would tune its kernels beside the other */
 } sc_plan;
 
 /* `host_free_bytes` is NaN if unknown. `wanted` is followed, unless the arms cannot be held at all. */

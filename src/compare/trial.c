@@ -64,7 +64,7 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
         spec->seeded = true;
         spec->seed = (int64_t)((uint64_t)trial->settings.seed + (is_warmup ? 0 : number));
         spec->sample_stacks = false;
-        spec->fingerprints = is_warmup;
+        spec->fingerprints = spec->times_device = is_warmup;
         spec->only_first_step = is_warmup && run->observes;
         spec->instrument = spec->only_first_step ? "divergence" : NULL;
         spec->keeps = SC_KEEPS_NOTHING;

@@ -63,6 +63,7 @@ typedef struct {
     double claim[SC_MOST_CLAIMS]; /* its score by phase, so that no time is counted twice */
     bool is_about_time;           /* time was claimed for it, however little */
     size_t rank;                  /* of a finding about traces: the index of the one that it speaks of */
+    bool tells_host;              /* its evidence gives the host's time, as well as what the device lost */
     bool tells_rate;              /* its evidence says every how many steps */
 } sc_finding;
 

@@ -83,8 +83,8 @@ typedef struct {
     double sampled_share[SC_PHASE_COUNT]; /* the most of that which samples and calls show; 1 unless `lacks_sums` */
     double time_to_first_step_s;          /* from the launch to the first step's end; NaN without one */
 
-    /* The share of the window in which the lead neither ran nor stood ready to, outside waits for its device: it slept,
-     * or waited for a disk, a network or another process. NaN if unknown. */
+    /* The share of the window in which the lead neither ran nor stood ready to: it slept, or waited for a disk, a
+     * network, another process or its device. NaN if unknown. */
     double waiting_share;
 
     const char *device;       /* "cpu", "cuda", ...; NULL if unknown */

@@ -221,8 +221,8 @@ static void weigh_samples(sc_evidence *evidence) {
         bool lacks = (*process)->lacks_sums;
         double waiting = sc_samples_weigh(*process, lacks ? first->start_ns : evidence->window_start_ns,
                                           evidence->window_end_ns, lacks ? detail_s : evidence->seconds);
-        if (*process == evidence->lead && !isnan(waiting))
-            evidence->waiting_share = fmax(0, waiting - evidence->ranks.items[0].phase_share[SC_PHASE_HOST_SYNC]);
+        if (*process == evidence->lead)
+            evidence->waiting_share = waiting;
     }
     if (evidence->is_recording)
         sc_folded_stretch_workers(evidence);
@@ -291,6 +291,8 @@ static void estimate_own_cost(sc_evidence *evidence) {
     double cost_ns = evidence->lead->facts.hook_cost.ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
     SC_EACH (sample, &evidence->lead->samples)
         cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
+    SC_EACH (step, &evidence->lead->device_steps)
+        cost_ns += step->cost_ns;
     /* What a recording leaves out of its steps is the time of its own writing and folding. */
     double left_out_s =
         evidence->is_recording && !evidence->lead->lost_steps

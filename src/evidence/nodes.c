@@ -106,6 +106,8 @@ static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(logged_losses, at_ns);
     SHIFT_ALL(user_spans, end_ns);
     SHIFT_ALL(devices, at_ns);
+    SHIFT_ALL(device_steps, end_ns);
+    SHIFT_ALL(device_steps, passed_ns);
 }
 
 /* A crash makes every other node fail too, in a collective. The node to quote is one that says something else. */

@@ -32,6 +32,19 @@ static bool trace(int64_t steps_done, int64_t steps_wanted) {
     return sc_glue.is_tracing;
 }
 
+static int look_at_device(bool records, bool follows, bool reads, double *elapsed_ms, size_t most) {
+    if (sc_recorder_is_capturing())
+        return -1;
+    PyObject *const truths[] = {Py_False, Py_True};
+    PyObject *list =
+        sc_glue_ask(sc_glue.look_at_device, PyTuple_Pack(3, truths[records], truths[follows], truths[reads]), NULL);
+    int count = list && PyList_Check(list) && (size_t)PyList_Size(list) <= most ? (int)PyList_Size(list) : -1;
+    for (int i = 0; i < count; i++)
+        elapsed_ms[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
+    Py_XDECREF(list);
+    return count;
+}
+
 static uint32_t current_frame(void) {
     return sc_stacks_current(true);
 }
@@ -55,7 +68,7 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_language python = {on_moment, trace, current_frame, without_gil};
+    static const sc_language python = {on_moment, trace, look_at_device, current_frame, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
@@ -261,6 +274,16 @@ SC_BINDING(set_device_memory) {
     Py_RETURN_NONE;
 }
 
+SC_BINDING(time_device) {
+    PyObject *look;
+    int reading_waits;
+    if (!PyArg_ParseTuple(args, "Op", &look, &reading_waits))
+        return NULL;
+    sc_glue.look_at_device = Py_NewRef(look); /* an earlier one is a parent process's, and is never freed */
+    sc_recorder_time_device(reading_waits);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     SC_METHOD(start, METH_VARARGS),
     SC_METHOD(finish, METH_NOARGS),
@@ -290,6 +313,7 @@ static PyMethodDef methods[] = {
     SC_METHOD(mark, METH_VARARGS),
     SC_METHOD(set_job, METH_VARARGS),
     SC_METHOD(set_device_memory, METH_VARARGS),
+    SC_METHOD(time_device, METH_VARARGS),
     {0},
 };
 

@@ -173,6 +173,7 @@ static bool take_sample(void) {
 static PyObject *on_signal(PyObject *unused, PyObject *args) {
     (void)unused, (void)args;
     take_sample();
+    sc_recorder_tick();
     Py_RETURN_NONE;
 }
 

@@ -56,7 +56,8 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
         .lead = evidence->lead,
         .folded = folded,
         .traced = &diagnosis->traced,
-        .share = diagnosis->traced.lost_share,
+        .device = &diagnosis->device,
+        .share = diagnosis->device.share,
         .loader = training_loader(evidence),
         .facts = &evidence->lead->facts,
         .cores = usable_cores(evidence),
@@ -95,6 +96,8 @@ static double state_effect(const sc_case *c, const sc_findings *found, sc_findin
         sc_text_format(&effect, " %s of it is the time of %s, so the gains do not add up.",
                        sc_say_share(c->arena, fmin(1, shared / f->score)),
                        sc_strings_join(c->arena, &sharers, " and "));
+    else if (sc_device_was_seen(c->device) && fresh < f->score - 0.02)
+        sc_text_add(&effect, " Findings above count some of the same idle time, so the gains do not add up.");
     if (f->expected_effect)
         sc_text_format(&effect, " %s", f->expected_effect);
     f->expected_effect = sc_text_string(&effect);
@@ -117,9 +120,10 @@ static void say_coverage(sc_diagnosis *diagnosis, sc_steps_verdict *verdict) {
 
 /* A finding counts what the device lost, and the phases what the host spent. Two figures need a word. */
 static void tell_hosts_share(const sc_case *c, sc_finding *f) {
-    for (sc_phase phase = 0; phase < SC_PHASE_COUNT && sc_traced_saw_device(c->traced); phase++) {
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT && sc_device_was_seen(c->device) && !f->tells_host; phase++) {
         double spent = c->evidence->phase_share[phase];
-        if (phase != SC_PHASE_HOST_SYNC && f->claim[phase] > 0.5 * f->score && spent >= c->share[phase] + 0.01)
+        if (f->claim[phase] > 0.5 * f->score && f->claim[phase] <= c->device->idle[phase] &&
+            spent >= c->device->idle[phase] + 0.01)
             f->evidence = sc_format(
                 c->arena, "%s That counts only time in which the device is idle; the host's phase `%s` is %s.",
                 f->evidence, sc_phase_name(phase), sc_say_share(c->arena, spent));
@@ -129,6 +133,7 @@ static void tell_hosts_share(const sc_case *c, sc_finding *f) {
 static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
     diagnosis->traced = sc_traced_load(diagnosis->evidence);
+    diagnosis->device = sc_device_time_of(diagnosis->evidence, &diagnosis->traced);
     sc_case c = open_case(diagnosis, folded);
     diagnosis->findings = sc_engine_find(&c);
     sc_stall_pattern stalls = sc_stalls_pattern(c.evidence);

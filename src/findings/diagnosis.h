@@ -6,7 +6,7 @@
 #include "document/document.h"
 #include "evidence/history/whole_run.h"
 #include "evidence/steps/coverage.h"
-#include "evidence/steps/traced.h"
+#include "evidence/steps/device_time.h"
 
 typedef struct {
     const sc_evidence *evidence;
@@ -14,6 +14,7 @@ typedef struct {
     bool is_unfinished;      /* the recording goes on, or did not end well, so the answer says where each rank is */
     sc_coverage coverage;    /* of a window */
     sc_traced traced;
+    sc_device_time device;
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */
     sc_strings limits;      /* the evidence's, and what could not be checked */

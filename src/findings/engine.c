@@ -42,6 +42,14 @@ static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
     return rule->stays_as_prior;
 }
 
+/* The host's time proves nothing while its device may have been busy. */
+static void doubt(const sc_case *c, sc_finding *f) {
+    if (c->device && c->device->source == SC_DEVICE_UNSEEN && f->basis == SC_BASIS_MEASURED && f->is_about_time)
+        sc_finding_prior(f, f->score,
+                         sc_format(c->arena, "Anything from nothing to %s of the time, since the device was not timed.",
+                                   sc_say_share(c->arena, f->score)));
+}
+
 double sc_engine_overlap(const sc_finding *specific, const sc_finding *general) {
     const char *names = specific->rule->explains;
     sc_strings explained = sc_split(specific->numbers.arena, names ? names : "", ' ');
@@ -93,6 +101,7 @@ sc_findings sc_engine_find(sc_case *c) {
                 continue;
             for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
                 c->claimed[phase] += f.claim[phase];
+            doubt(c, &f);
             *SC_PUSH(c->arena, &found) = (entry){f, count++, f.score};
         }
     }

@@ -9,7 +9,7 @@
 #include "evidence/graph/operators.h"
 #include "evidence/history/whole_run.h"
 #include "evidence/memory/profile.h"
-#include "evidence/steps/traced.h"
+#include "evidence/steps/device_time.h"
 #include "trace/ranks.h"
 
 enum {
@@ -50,7 +50,8 @@ typedef struct {
     const sc_facts *facts;      /* the lead's */
     const sc_whole_run *folded; /* NULL if every step is there by itself */
     const sc_traced *traced;
-    const double *share;                /* by phase, without what a busy device hid */
+    const sc_device_time *device;
+    const double *share;                /* by phase: its `share`, which on an accelerator is not the host's */
     double seen_share[SC_PHASE_COUNT];  /* the part of that which the samples and calls can explain */
     const sc_loader_fact *loader;       /* the one that feeds most steps; may be NULL */
     const struct sc_input_costs *input; /* where its time goes; NULL without it */

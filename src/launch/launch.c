@@ -49,6 +49,7 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->seeded = spec->seeded;
     control->seed = spec->seed;
     control->sample_stacks = spec->sample_stacks;
+    control->times_device = spec->times_device;
     control->fingerprints = spec->fingerprints;
     control->only_first_step = spec->only_first_step;
     control->gated = spec->gated;

@@ -43,6 +43,7 @@ typedef struct {
     sc_strings hidden;      /* paths that the run finds nothing at; needs the overlay */
     sc_keeps keeps;         /* of the new files that it makes before its first step */
     bool sample_stacks;     /* also surveys one warm-up step, line by line */
+    bool times_device;      /* put timing events in its queue */
     bool fingerprints;      /* hash the samples of each training batch */
     const char *instrument; /* a module of stepscope._recorder that records more, such as "memory"; may be NULL */
     bool only_first_step;   /* is for the instrument to observe */

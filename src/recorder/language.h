@@ -20,6 +20,10 @@ typedef struct {
     void (*moment)(sc_moment moment, int64_t steps);
     /* At the window's end and after each later step, until it returns false. */
     bool (*trace)(int64_t steps_done, int64_t steps_wanted);
+    /* If it `records`, puts a timing event in the device's queue: this thread's current one if it `follows`, and else
+     * the same as before. If it `reads`, gives the time from the one before for each event that the device has now
+     * passed, and returns how many those are. Negative if it did nothing. */
+    int (*look_at_device)(bool records, bool follows, bool reads, double *elapsed_ms, size_t most);
     uint32_t (*current_frame)(void);
     void (*without_lock)(void (*work)(sc_control *), sc_control *control);
 } sc_language;

@@ -8,7 +8,7 @@ static sc_trainer trainer;
 static sc_loop *const loop = &trainer.loop;
 static sc_ledger *const ledger = &trainer.loop.ledger;
 static sc_feed *const feed = &trainer.loop.feed;
-static bool expects_optimizer;
+static bool expects_optimizer, is_in_scaler;
 
 /* The optimizers that step in the hooks of a backward pass, however many, count as one, which steps as it ends. */
 static struct {
@@ -78,7 +78,40 @@ static int64_t counted_ns(void) {
 }
 
 bool sc_recorder_would_time(sc_span_kind kind) {
-    return sc_span_interrupts(kind, ledger->phase) && sc_recorder_is_timing();
+    bool is_scalers_wait = is_in_scaler && kind == SC_SPAN_SYNC && ledger->phase == SC_PHASE_OPTIMIZER;
+    return (is_scalers_wait || sc_span_interrupts(kind, ledger->phase)) && sc_recorder_is_timing();
+}
+
+void sc_recorder_set_in_scaler(bool is_in) {
+    is_in_scaler = is_in && sc_recorder_is_timing();
+}
+
+/* Writing to a log and collecting garbage come often and launch nothing, so they stay in the stretch around them. A
+ * wait gets one mark, at its end, since only then is it sure to have been one. */
+static void mark_device(sc_span_kind kind, int64_t ended_after_ns) {
+    if (kind == SC_SPAN_GC || !sc_trainer_marks_device(&trainer))
+        return;
+    if (kind == SC_SPAN_SYNC)
+        sc_device_marks_waited(&trainer.device, ended_after_ns);
+    if (kind == SC_SPAN_SYNC || ledger->phase == SC_PHASE_LOGGING || ledger->phase == SC_PHASE_HOST_SYNC)
+        return;
+    sc_phase phase = sc_recorder_phase();
+    sc_device_marks_turn(&trainer.device, phase,
+                         phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER ||
+                             phase == SC_PHASE_EVALUATION || (phase == SC_PHASE_DATA && feed->rollout.gathers));
+}
+
+void sc_recorder_tick(void) {
+    sc_phase phase = ledger->phase;
+    if (sc_trainer_marks_device(&trainer) && phase != SC_PHASE_HOST_SYNC && phase != SC_PHASE_GC &&
+        phase != SC_PHASE_COMPILE)
+        sc_device_marks_tick(&trainer.device);
+}
+
+void sc_recorder_time_device(bool reading_waits) {
+    const sc_control *control = sc_output_control;
+    if (control && control->times_device && !trainer.device.language)
+        sc_device_marks_start(&trainer.device, trainer.language, ledger, reading_waits);
 }
 
 static sc_span enter(sc_span_kind kind, int64_t now_ns) {
@@ -86,6 +119,7 @@ static sc_span enter(sc_span_kind kind, int64_t now_ns) {
     sc_ledger_switch(ledger, sc_span_phase(kind), now_ns);
     ledger->totals.tally[SC_TALLY_HOOKS]++;
     trainer.depth++;
+    mark_device(kind, 0);
     sc_trainer_tell_listener(&trainer, SC_EVENT_SPAN_BEGINS, kind);
     return span;
 }
@@ -100,6 +134,7 @@ static bool leave(const sc_span *span) {
         return false;
     sc_ledger_switch(ledger, span->outer, sc_trainer_read_clock(&trainer));
     trainer.depth--;
+    mark_device(span->kind, counted_ns() - span->start_ns);
     sc_trainer_tell_listener(&trainer, SC_EVENT_SPAN_ENDED, span->kind);
     return sc_trainer_is_recording(&trainer);
 }

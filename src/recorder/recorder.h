@@ -109,6 +109,15 @@ void sc_recorder_mark(int64_t samples);
 void sc_recorder_set_job(uint32_t local_ranks, uint32_t world_size);
 void sc_recorder_set_device_memory(int64_t reserved_bytes, int64_t free_bytes);
 
+/* From the next step on, the language's `look_at_device` is used. See device_marks.h. */
+void sc_recorder_time_device(bool reading_waits);
+
+/* The script may run any code of ours at this point. It is called some hundred times a second. */
+void sc_recorder_tick(void);
+
+/* While GradScaler decides whether to step, its reads are waits for the device, and not the optimizer's work. */
+void sc_recorder_set_in_scaler(bool is_in);
+
 void sc_recorder_listen(sc_listener listener);
 
 /* The phase that a stack sample taken now belongs to. Safe in a signal handler. */

@@ -81,6 +81,8 @@ static void keep_up(sc_trainer *trainer) {
 static void at_boundary(void *context, const sc_step_record *step, bool is_tentative) {
     sc_trainer *trainer = context;
     const sc_control *control = sc_output_control;
+    if (sc_trainer_marks_device(trainer))
+        sc_device_marks_boundary(&trainer->device);
     trainer->boundary_is_edge = control && !is_tentative && sc_window_is_edge(&trainer->window, control, step);
     if (trainer->boundary_is_edge && !control->recording) {
         sc_trainer_tell_language(trainer, SC_MOMENT_SYNCHRONISE);
@@ -101,6 +103,7 @@ static void closed(void *context, const sc_step_record *step, const sc_step_work
     bool has_work = work->values || work->environment_ns || work->acting_ns;
     sc_output_write(SC_RECORD_STEP, step, sizeof *step, work, has_work ? sizeof *work : 0);
     sc_window_count(&trainer->window, control, step);
+    sc_device_marks_close(&trainer->device, trainer->boundary_is_edge && !control->recording);
     sc_trainer_tell_listener(trainer, SC_EVENT_STEP_ENDED, SC_SPAN_COUNT);
 
     bool early = trainer->window.total_steps <= EARLY_STEPS;
@@ -114,6 +117,8 @@ static void closed(void *context, const sc_step_record *step, const sc_step_work
         sc_ledger_leave_out(ledger, INT64_MAX, sc_trainer_read_clock(trainer));
     else if (control->recording && ledger->totals.at_ns - trainer->upkeep_at_ns > UPKEEP_PERIOD_NS)
         keep_up(trainer);
+    if (trainer->device.language && trainer->window.stage == SC_STAGE_MEASURING && sc_trainer_is_timing(trainer))
+        sc_device_marks_begin(&trainer->device, ledger->phase);
 }
 
 void sc_trainer_reset(sc_trainer *trainer) {

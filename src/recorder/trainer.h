@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "recorder/device_marks.h"
 #include "recorder/language.h"
 #include "recorder/output.h"
 #include "recorder/steps/loop.h"
@@ -25,6 +26,7 @@ typedef struct {
     bool in_moment, has_begun, has_other_ranks, boundary_is_edge;
     sc_loop loop;
     sc_window_state window;
+    sc_device_marks device;
     uint32_t short_spans[SC_SPAN_COUNT];
     int64_t clocks_at_ns, upkeep_at_ns;
 } sc_trainer;
@@ -42,6 +44,11 @@ static inline bool sc_trainer_is_recording(const sc_trainer *trainer) {
 
 static inline bool sc_trainer_is_timing(const sc_trainer *trainer) {
     return sc_trainer_is_recording(trainer) && pthread_equal(trainer->thread, pthread_self());
+}
+
+/* Whether the step under way is being timed on the device, by this thread. */
+static inline bool sc_trainer_marks_device(const sc_trainer *trainer) {
+    return trainer->device.is_open && sc_trainer_is_timing(trainer);
 }
 
 static inline void sc_trainer_tell_listener(sc_trainer *trainer, sc_event event, sc_span_kind kind) {

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "evidence/steps/spans.h"
 
-enum { STEP_TRACK = 1, CALL_TRACK = 2, ALERT_TRACK = 3, FIRST_SPAN_TRACK = 4, SPAN_TRACKS = 64 };
+enum { STEP_TRACK = 1, CALL_TRACK = 2, ALERT_TRACK = 3, FIRST_SPAN_TRACK = 4, SPAN_TRACKS = 64, DEVICE_TRACK = 0 };
 
 static const sc_phase usual_order[] = {
     SC_PHASE_DATA,          SC_PHASE_COMPILE,    SC_PHASE_FORWARD,   SC_PHASE_BACKWARD,
@@ -99,6 +99,31 @@ static void put_step(const writer *w, const sc_step *step, size_t index) {
         put_loss(w, "loss", record->end_ns, step->loss);
     if (step->has_second_loss)
         put_loss(w, "second loss", record->end_ns, step->second_loss);
+}
+
+/* Idle time is a gap before each phase's work. */
+static void put_device_steps(const writer *w, const sc_process *process) {
+    if (process->device_steps.count)
+        put_label(w, DEVICE_TRACK, "thread_name", "device, with each phase's total");
+    int64_t earliest_ns = w->origin_ns;
+    SC_EACH (step, &process->device_steps) {
+        if (step->steps > 1)
+            continue;
+        int64_t at_ns = step->passed_ns;
+        for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
+            at_ns -= (int64_t)step->phases[phase].device_ns;
+        for (size_t i = 0; i < SC_COUNT(usual_order); i++) {
+            const sc_device_phase *phase = &step->phases[usual_order[i]];
+            int64_t start_ns = at_ns + (int64_t)phase->idle_ns;
+            at_ns += (int64_t)phase->device_ns;
+            start_ns = start_ns > earliest_ns ? start_ns : earliest_ns;
+            if (at_ns <= start_ns)
+                continue;
+            open_slice(w, DEVICE_TRACK, sc_phase_name(usual_order[i]), start_ns, at_ns - start_ns);
+            fputs("}", w->file);
+            earliest_ns = at_ns;
+        }
+    }
 }
 
 /* The user's line that made a call, as a JSON object. */
@@ -203,6 +228,7 @@ static bool write_and_close(FILE *file, const sc_evidence *evidence) {
         put_label(&w, CALL_TRACK, "thread_name", "calls, as timed");
         for (size_t i = 0; i < rank->process->steps.count && !ferror(file); i++)
             put_step(&w, &rank->process->steps.items[i], i);
+        put_device_steps(&w, rank->process);
         put_spans(&w, rank->process);
         put_user_spans(&w, rank->process);
         put_alerts(&w, rank->process);

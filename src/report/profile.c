@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "evidence/stacks/samples.h"
+#include "report/device_time.h"
 #include "report/flame.h"
 #include "report/gpus.h"
 #include "report/run.h"
@@ -23,7 +24,8 @@ sc_result sc_report_profile_opening(const sc_diagnosis *diagnosis, const sc_repo
     sc_report_steps(result, evidence, totals);
     sc_result_number(result, "stalls.period_steps", NULL, evidence->stall_period ? evidence->stall_period : NAN,
                      SC_UNIT_NONE);
-    sc_report_traced_device(result, evidence, &diagnosis->traced);
+    sc_report_device_time(result, &diagnosis->device);
+    sc_report_traced_device(result, evidence, &diagnosis->traced, &diagnosis->device);
     return result;
 }
 

@@ -3,10 +3,11 @@
 #define SC_REPORT_TRACED_H
 
 #include "document/result.h"
-#include "evidence/steps/traced.h"
+#include "evidence/steps/device_time.h"
 
-/* One line on the device; and then the tables of kernels and operators. */
-void sc_report_traced_device(sc_result to, const sc_evidence *evidence, const sc_traced *traced);
+/* The figures of the device, in the JSON; and then the tables of kernels and operators. */
+void sc_report_traced_device(sc_result to, const sc_evidence *evidence, const sc_traced *traced,
+                             const sc_device_time *device);
 void sc_report_traced_tops(sc_result to, const sc_traced *traced);
 
 #endif

@@ -58,12 +58,19 @@ class Devices:
             for name, role in WAITS.items():
                 self._patcher.patch(self._torch.Tensor, name, role)
 
+    def backend_of(self, device: Any) -> Any:
+        """`torch.cuda`, `torch.xpu` or their like; None if the device has none."""
+        try:
+            return self._torch.get_device_module(device)
+        except (AttributeError, RuntimeError):
+            return None
+
     def is_capturing(self) -> bool:
         return self.name == "cuda" and bool(self._torch.cuda.is_current_stream_capturing())
 
     def synchronise(self) -> None:
         for device in self.used.values():
-            wait = getattr(getattr(self._torch, device.type, None), "synchronize", None)
+            wait = getattr(self.backend_of(device), "synchronize", None)
             if wait is not None and not self.is_capturing():
                 wait(*([device] if device.type in ("cuda", "xpu") else []))
 

@@ -12,7 +12,7 @@ import time
 
 import stepscope
 from stepscope import _native, _origin
-from stepscope._recorder import libraries, patching, signals
+from stepscope._recorder import device_events, libraries, patching, signals
 from stepscope._recorder.environments import Environments
 from stepscope._recorder.notes import Notes
 from stepscope._recorder.parts import Parts
@@ -48,7 +48,7 @@ class Session:
         self._torch: PyTorch | None = None
         self._unread_losses: list[tuple[Any, int, int]] = []
         self._marked_device: object = None
-        self._training = False
+        self._training = self._has_begun_window = False
         self._recording: Recording | None = None
         self._periods: Periods | None = None
         self._seeks_periods = instrument not in ("recording", "memory")
@@ -97,7 +97,7 @@ class Session:
         _native.never_free(self._unread_losses)  # they may be on a device
         self._unread_losses = []
         self._marked_device = None
-        self._training = False
+        self._training = self._has_begun_window = False
 
     def _step(self, samples: Any, loss: object, device: object) -> None:
         if device is not None and device is not self._marked_device:
@@ -215,6 +215,9 @@ class Session:
             self._torch.survey.finish()
             self._torch.note_settings()
             self._torch.note_memory("device_memory_at_start")
+            if not self._has_begun_window:
+                device_events.start(self._torch.devices, self._notes, may_wait=self._recording is None)
+        self._has_begun_window = True
         _native.show_forwards(False)
         self._note_hook_cost()
         self._note_state()

@@ -146,35 +146,46 @@ static void paint_series(painter *p, const gauge *g, const double *values, size_
     end_line(p);
 }
 
-/* Without colour, the phases are told apart by their marks. */
-static void paint_phases(painter *p, const sc_lately *lately) {
-    static const char *const styles[SC_PHASE_COUNT] = {"33", "34", "35", "32", "36", "31",
-                                                       "93", "94", "95", "92", "96", "90"};
-    static const char *const marks[SC_PHASE_COUNT] = {"░", "█", "▒", "▓", "~", "!", "=", "#", "+", "x", "o", "."};
+/* Without colour, the phases are told apart by their marks. After them comes the device's idle time. */
+enum { IDLE = SC_PHASE_COUNT, PARTS };
+static const char *const part_styles[PARTS] = {"33", "34", "35", "32", "36", "31", "93",
+                                               "94", "95", "92", "96", "90", DIM};
+
+static const char *part_mark(const painter *p, int part) {
+    static const char *const marks[PARTS] = {"░", "█", "▒", "▓", "~", "!", "=", "#", "+", "x", "o", ".", "_"};
+    return p->size.colour && part != IDLE ? "█" : marks[part];
+}
+
+static void paint_bar(painter *p, const char *label, const double *shares, double idle_share, size_t columns) {
     size_t width = p->size.columns > LABEL_COLUMNS ? p->size.columns - LABEL_COLUMNS : 0, drawn = 0;
-    width = width < VALUE_COLUMNS + lately->count ? width : VALUE_COLUMNS + lately->count;
+    width = width < columns ? width : columns;
     double sum = 0;
-    put_column(p, DIM, "phases", LABEL_COLUMNS);
-    for (int phase = 0; phase < SC_PHASE_COUNT; phase++) {
+    put_column(p, DIM, label, LABEL_COLUMNS);
+    for (int part = 0; part < PARTS; part++) {
         sc_text piece = {.arena = p->arena};
-        sum += lately->phase_share[phase];
+        sum += part == IDLE ? idle_share : shares[part];
         for (size_t end = (size_t)lround(fmin(sum, 1) * (double)width); drawn < end; drawn++)
-            sc_text_add(&piece, p->size.colour ? "█" : marks[phase]);
-        put(p, styles[phase], sc_text_string(&piece));
+            sc_text_add(&piece, part_mark(p, part));
+        put(p, part_styles[part], sc_text_string(&piece));
     }
     end_line(p);
-    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
+    for (int part = 0; part < PARTS; part++) {
+        double share = part == IDLE ? idle_share : shares[part];
         const char *entry =
-            sc_format(p->arena, " %s %s", sc_phase_name(phase), sc_say_share(p->arena, lately->phase_share[phase]));
-        if (lately->phase_share[phase] < 0.01)
+            sc_format(p->arena, " %s %s", part == IDLE ? "idle" : sc_phase_name(part), sc_say_share(p->arena, share));
+        if (share < 0.01)
             continue;
         if (p->width && p->width + 3 + strlen(entry) > p->size.columns)
             end_line(p);
         put_column(p, NULL, "", p->width ? 2 : LABEL_COLUMNS);
-        put(p, styles[phase], p->size.colour ? "█" : marks[phase]);
+        put(p, part_styles[part], part_mark(p, part));
         put(p, NULL, entry);
     }
     end_line(p);
+}
+
+static const char *say_busy(sc_arena *arena, double share) {
+    return sc_format(arena, "%s busy", sc_say_share(arena, share));
 }
 
 static void paint_gauges(painter *p, const sc_lately *lately) {
@@ -182,6 +193,7 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
     paint_series(p, &(gauge){"throughput", "32", lately->has_samples ? say_samples : say_steps, sc_say_number},
                  lately->throughput, count);
     paint_series(p, &(gauge){"step time", "36", sc_say_seconds, sc_say_seconds}, lately->step_s, count);
+    paint_series(p, &(gauge){"device", "34", say_busy, sc_say_share}, lately->busy_share, count);
     paint_series(p, &(gauge){"memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->resident_bytes, count);
     paint_series(p, &(gauge){"GPU memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->device_bytes, count);
     if (p->run->evidence->lead->steps.count < 2)
@@ -191,11 +203,10 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
         put(p, DIM, sc_format(p->arena, "the last %s", sc_say_seconds(p->arena, lately->seconds)));
         end_line(p);
     }
-    double covered = 0;
-    for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
-        covered += lately->phase_share[phase];
-    if (covered > 0)
-        paint_phases(p, lately);
+    if (sc_phases_total(lately->phase_share) > 0)
+        paint_bar(p, lately->device.steps ? "host" : "phases", lately->phase_share, 0, VALUE_COLUMNS + count);
+    if (lately->device.steps)
+        paint_bar(p, "device", lately->device.busy, sc_phases_total(lately->device.idle), VALUE_COLUMNS + count);
 }
 
 static void paint_rank(painter *p, const sc_position *position, bool is_unfinished) {

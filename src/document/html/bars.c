@@ -7,12 +7,15 @@
 static const char *share_class(sc_arena *arena, const sc_block *block, const sc_share *share) {
     if (sc_equal(share->name, "other"))
         return "rest";
+    if (sc_equal(share->name, "idle"))
+        return "idle";
     return sc_format(arena, "c%zu", (size_t)(share - block->shares.items) % SC_HTML_COLOURS);
 }
 
 void sc_html_shares(sc_text *out, const sc_block *block) {
     sc_arena *arena = out->arena;
-    sc_text_add(out, "<figure>\n<div class=\"bar\">\n");
+    sc_text_format(out, "<figure>\n<figcaption><b>%s</b></figcaption>\n<div class=\"bar\">\n",
+                   sc_html_escape(arena, block->text));
     SC_EACH (share, &block->shares) {
         const char *name = sc_html_escape(arena, share->name), *said = sc_say_share(arena, share->share);
         if (share->share >= SC_SMALLEST_SHARE)

@@ -64,6 +64,22 @@ static void add_steps(sc_arena *arena, sc_lately *lately, const sc_evidence *evi
     }
 }
 
+/* A timed step stands for the stretches since the one before. */
+static void add_device(sc_arena *arena, sc_lately *lately, const sc_process *lead, const grid *g) {
+    double *busy_ns = SC_NEW_ARRAY(arena, double, 2 * g->count), *total_ns = busy_ns + g->count;
+    lately->device = sc_device_split_since(lead, (int64_t)fmin(fmax(g->start_ns, 0), 0x1p62));
+    SC_EACH (step, &lead->device_steps) {
+        size_t at = stretch_at(g, (double)step->end_ns);
+        for (int phase = 0; phase < SC_PHASE_COUNT && (double)step->end_ns > g->start_ns; phase++) {
+            busy_ns[at] += step->phases[phase].device_ns - step->phases[phase].idle_ns;
+            total_ns[at] += step->phases[phase].device_ns;
+        }
+    }
+    double next = NAN;
+    for (size_t at = g->count; at--;)
+        lately->busy_share[at] = next = total_ns[at] > 0 ? busy_ns[at] / total_ns[at] : next;
+}
+
 /* A reading stands until the next. Of several GPUs, the fullest is shown. */
 static void add_memory(sc_lately *lately, const sc_process *launcher, const grid *g) {
     SC_EACH (reading, &launcher->resources) {
@@ -90,6 +106,7 @@ sc_lately sc_lately_of(sc_arena *arena, const sc_evidence *evidence, size_t coun
                         .step_s = unknowns(arena, count),
                         .resident_bytes = unknowns(arena, count),
                         .device_bytes = unknowns(arena, count),
+                        .busy_share = unknowns(arena, count),
                         .loss = NAN};
     double now_ns = (double)sc_evidence_latest_ns(evidence, lead->node), step_s, data_share;
     double first_ns = (double)evidence->run.launched_ns, last_ns = now_ns;
@@ -107,6 +124,7 @@ sc_lately sc_lately_of(sc_arena *arena, const sc_evidence *evidence, size_t coun
     add_steps(arena, &lately, evidence, &g);
     for (size_t at = stretch_at(&g, last_ns); is_overdue && at < count; at++)
         lately.throughput[at] = 0;
+    add_device(arena, &lately, lead, &g);
     add_memory(&lately, sc_evidence_launcher(evidence), &g);
     for (size_t i = lead->steps.count; i && !lately.has_loss; i--) {
         lately.has_loss = lead->steps.items[i - 1].has_loss;

@@ -186,7 +186,7 @@ static const sc_field graph_break_fields[] = {{SC_FIELD_AS("reason", sc_text_fac
 static const sc_field marker_fields[] = {{SC_FIELD_AS("device", sc_text_fact, text)}, {0}};
 static const sc_field bad_marker_fields[] = {{SC_FIELD_AS("samples", sc_text_fact, text)}, {0}};
 static const sc_field unread_tensor_fields[] = {{SC_FIELD_AS("name", sc_text_fact, text), .text = ""}, {0}};
-static const sc_field gpu_fault_fields[] = {{SC_FIELD_AS("why", sc_text_fact, text)}, {0}};
+static const sc_field why_fields[] = {{SC_FIELD_AS("why", sc_text_fact, text)}, {0}};
 
 const char *const sc_memory_part_names[] = {"parameters", "gradients",  "optimizer_state", "activations", "temporaries",
                                             "held_over",  "evaluation", "other",           NULL};
@@ -387,6 +387,7 @@ static const topic topics[] = {
     {ONE(unhooked), unhooked_fields},
     {ONE(hook_cost), hook_cost_fields},
     {ONE(only_last_loss), no_fields},
+    {ONE(untimed_device), why_fields},
     {ONE(training_graph), no_fields},
     {ONE(trace), trace_fields},
     {ONE(exception), exception_fields},
@@ -394,7 +395,7 @@ static const topic topics[] = {
     {LIST("span", spans), span_fields, finish_span},
     {LIST("alert", alerts), alert_fields},
     {LIST("gpu", gpus), sc_gpu_fact_fields},
-    {ONE(gpu_fault), gpu_fault_fields},
+    {ONE(gpu_fault), why_fields},
     {ONE(memory_setup), memory_setup_fields},
     {ONE(memory_latest), memory_latest_fields},
     {LIST("memory_step", memory_steps), memory_step_fields},

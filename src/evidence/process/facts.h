@@ -427,7 +427,8 @@ typedef struct {
     sc_unhooked_fact unhooked;
     sc_hook_cost_fact hook_cost;
     sc_fact only_last_loss;
-    sc_fact training_graph; /* a replay held a backward pass */
+    sc_text_fact untimed_device; /* why it got no timing events, or no more */
+    sc_fact training_graph;      /* a replay held a backward pass */
     sc_trace_fact trace;
     sc_exception_fact exception;
     SC_VECTOR(sc_text_fact) unread_tensors; /* the name, or "" */

@@ -213,6 +213,14 @@ static bool add_device(sc_loader *l, const sc_record *record) {
     return true;
 }
 
+static bool add_device_step(sc_loader *l, const sc_record *record) {
+    sc_device_step_record r;
+    if (!sc_sums_read_device_step(record, &r))
+        return false;
+    *SC_PUSH(l->arena, &l->process->device_steps) = r;
+    return true;
+}
+
 static bool add_window(sc_loader *l, const sc_record *record) {
     sc_window_record r;
     sc_record_take(record, &r, sizeof r);
@@ -246,6 +254,7 @@ bool sc_loader_add(sc_loader *l, const sc_record *record) {
         [SC_RECORD_STEP_SUMS] = add_step_sums,
         [SC_RECORD_STACK_SUM] = add_stack_sum,
         [SC_RECORD_NON_FINITE] = add_non_finite,
+        [SC_RECORD_DEVICE_STEP] = add_device_step,
     };
     return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }

@@ -69,6 +69,7 @@ typedef struct {
     SC_VECTOR(sc_logged_loss_record) logged_losses;
     SC_VECTOR(sc_user_span_record) user_spans;
     SC_VECTOR(sc_device_record) devices;
+    SC_VECTOR(sc_device_step_record) device_steps; /* the first may be the sum of those that were folded */
     size_t node;            /* in a job on several machines; process ids are unique only within one */
     double run_queue_share; /* of its running time in the window: ready, but without a processor */
     bool damaged;           /* a file of it was cut, missing or malformed; what the rest hold is here */

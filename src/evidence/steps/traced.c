@@ -37,7 +37,7 @@ static double exposed_share_of(sc_arena *arena, const sc_trace *trace) {
     return shares.count ? sc_summary_of(arena, shares.items, shares.count).median : 0;
 }
 
-static double window_share(const sc_evidence *evidence, const sc_traced_rank *rank, double traced_us) {
+double sc_traced_share(const sc_evidence *evidence, const sc_traced_rank *rank, double traced_us) {
     return fmax(0, 1e-6 * traced_us / rank->steps * evidence->steps_per_s);
 }
 
@@ -61,7 +61,7 @@ static sc_traced_rank load_rank(const sc_evidence *evidence, const sc_evidence *
         return rank;
     const sc_trace_usage *usage = &rank.trace->usage;
     rank.busy_share =
-        fmin(1, window_share(evidence, &rank, usage->busy_us - (usage->communication_us - usage->overlap_us)));
+        fmin(1, sc_traced_share(evidence, &rank, usage->busy_us - (usage->communication_us - usage->overlap_us)));
     rank.exposed_share = fmin(1 - rank.busy_share, exposed_share_of(evidence->arena, rank.trace));
     rank.idle_share = 1 - rank.busy_share - rank.exposed_share;
     return rank;
@@ -79,30 +79,8 @@ static void load_other_ranks(const sc_evidence *evidence, const sc_evidence *fro
     traced->ranks = ranks;
 }
 
-/* Waiting for input costs only what the device's queue did not cover. That cover is taken from the trace as an amount,
- * not as a part, so that a wait which comes in bursts that the trace missed still counts. */
-static void find_losses(const sc_evidence *evidence, sc_traced *traced) {
-    static const sc_phase host_only[] = {SC_PHASE_DATA, SC_PHASE_HOST_SYNC, SC_PHASE_CHECKPOINT, SC_PHASE_LOGGING,
-                                         SC_PHASE_GC};
-    const sc_traced_rank *lead = &traced->lead;
-    const sc_trace_idle *idle = &lead->trace->idle;
-    double *lost = traced->lost_share;
-    lost[SC_PHASE_DATA] -= window_share(evidence, lead, idle->input_us - idle->parts[SC_IDLE_INPUT].us);
-    lost[SC_PHASE_HOST_SYNC] =
-        fmin(lost[SC_PHASE_HOST_SYNC], window_share(evidence, lead, idle->parts[SC_IDLE_HOST_SYNC].us));
-    lost[SC_PHASE_COMMUNICATION] = fmax(lost[SC_PHASE_COMMUNICATION], lead->exposed_share);
-    double most_idle = lead->idle_share;
-    for (size_t i = 1; traced->ranks && i < evidence->ranks.count; i++) {
-        lost[SC_PHASE_COMMUNICATION] = fmax(lost[SC_PHASE_COMMUNICATION], traced->ranks[i].exposed_share);
-        most_idle = fmax(most_idle, traced->ranks[i].idle_share);
-    }
-    for (size_t i = 0; i < SC_COUNT(host_only); i++)
-        lost[host_only[i]] = fmax(0, fmin(lost[host_only[i]], most_idle));
-}
-
 sc_traced sc_traced_load(const sc_evidence *evidence) {
     sc_traced traced = {.lead = {NULL, 0, NAN, NAN, NAN}};
-    memcpy(traced.lost_share, evidence->phase_share, sizeof traced.lost_share);
     if (!evidence->run.settings.profiler_steps || !evidence->lead->facts.torch.noted.seen)
         return traced;
     const char *failure;
@@ -111,11 +89,8 @@ sc_traced sc_traced_load(const sc_evidence *evidence) {
     if (failure && evidence->window_complete)
         *SC_PUSH(evidence->arena, &traced.limits) =
             sc_format(evidence->arena, "No operators were traced after the window: %s.", failure);
-    if (!sc_traced_saw_device(&traced))
-        return traced;
-    if (evidence->ranks.count <= SC_MOST_TRACED_RANKS)
+    if (sc_traced_saw_device(&traced) && evidence->ranks.count <= SC_MOST_TRACED_RANKS)
         load_other_ranks(evidence, from, &traced);
-    find_losses(evidence, &traced);
     return traced;
 }
 

@@ -22,9 +22,6 @@ typedef struct {
 typedef struct {
     sc_traced_rank lead;
     sc_traced_rank *ranks; /* like the evidence's; NULL unless every rank's device was seen */
-    /* By phase: the time that the run would gain if the host's part of it went away. Without a device's trace, that is
-     * the phase's whole share. */
-    double lost_share[SC_PHASE_COUNT];
     sc_strings limits;
 } sc_traced;
 
@@ -32,5 +29,8 @@ typedef struct {
 sc_traced sc_traced_load(const sc_evidence *evidence);
 
 bool sc_traced_saw_device(const sc_traced *traced);
+
+/* The share of the window that so much of a rank's trace stands for. */
+double sc_traced_share(const sc_evidence *evidence, const sc_traced_rank *rank, double traced_us);
 
 #endif

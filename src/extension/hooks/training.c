@@ -158,6 +158,7 @@ static void end_optimizer(const sc_span *span, PyObject *optimizer, PyObject *re
 static PyObject *step_optimizer(const sc_intercepted *call) {
     PyObject *optimizer = sc_intercepted_argument(call, 0);
     optimizer_calls++;
+    sc_recorder_set_in_scaler(false);
     sc_span span = begin_optimizer(optimizer);
     PyObject *result = span.timed ? step_with_timed_closure(call) : sc_intercepted_pass(call);
     end_optimizer(&span, optimizer, result);
@@ -170,7 +171,9 @@ static PyObject *step_scaler(const sc_intercepted *call) {
     optimizer = optimizer ? optimizer : sc_intercepted_keyword(call, sc_names.optimizer);
     uint64_t calls_before = optimizer_calls;
     sc_span span = begin_optimizer(optimizer);
+    sc_recorder_set_in_scaler(span.timed);
     PyObject *result = sc_intercepted_pass(call);
+    sc_recorder_set_in_scaler(false);
     sc_recorder_tally(SC_TALLY_SKIPPED_STEPS, result && optimizer_calls == calls_before);
     end_optimizer(&span, optimizer, result);
     return result;

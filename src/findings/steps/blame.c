@@ -17,13 +17,17 @@ void sc_finding_claim(const sc_case *c, sc_finding *f, sc_phase phase, double sh
     f->is_about_time = true;
 }
 
+void sc_finding_claim_hosts(const sc_case *c, sc_finding *f, sc_phase phase, double share) {
+    sc_finding_claim(c, f, phase, fmin(share, c->device->idle[phase] - f->claim[phase]));
+}
+
 void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter filter, const void *context) {
     SC_EACH (sample, &c->lead->samples) {
         double seconds = sample->running_s + sample->waiting_s;
         if (seconds <= 0 || !filter(c->lead, sample, context))
             continue;
         bool is_input = sample->record.phase == SC_PHASE_OTHER && sc_stack_makes_batch(c->lead, sample->record.frame);
-        sc_finding_claim(c, f, is_input ? SC_PHASE_DATA : sample->record.phase, seconds / c->evidence->seconds);
+        sc_finding_claim_hosts(c, f, is_input ? SC_PHASE_DATA : sample->record.phase, seconds / c->evidence->seconds);
     }
 }
 

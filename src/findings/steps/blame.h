@@ -9,7 +9,10 @@
 /* Adds to a measured finding's time. Its score is the sum. */
 void sc_finding_claim(const sc_case *c, sc_finding *f, sc_phase phase, double share);
 
-/* Claims the samples that pass a filter, each in its own phase. */
+/* The same for time that the host spent, which costs only as far as the device stood idle. */
+void sc_finding_claim_hosts(const sc_case *c, sc_finding *f, sc_phase phase, double share);
+
+/* Claims, in that way, the samples that pass a filter, each in its own phase. */
 void sc_finding_claim_samples(const sc_case *c, sc_finding *f, sc_sample_filter filter, const void *context);
 
 /* Names the most costly lines, as parts of `share`. Where a framework made the call, its settings come first. */

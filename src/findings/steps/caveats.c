@@ -42,6 +42,51 @@ static void note_missing_ranks(const sc_case *c, sc_strings *limits) {
                              : "Run stepscope on every node, with one --run-id.");
 }
 
+static void note_events(const sc_case *c, sc_strings *limits) {
+    sc_arena *arena = c->arena;
+    const sc_device_time *device = c->device;
+    if (device->guessed_share >= 0.1)
+        *SC_PUSH(arena, limits) = sc_format(
+            arena,
+            "For %s of the time the device kept pace with the host's launches. Events cannot tell how much of that "
+            "it worked, and neither a trace nor the driver did, so `busy` may be wrong by that much.",
+            sc_say_share(arena, device->guessed_share));
+    double seen = device->busy_share + device->busy[SC_PHASE_COMMUNICATION];
+    if (fabs(device->driver_share - seen) > 0.2)
+        *SC_PUSH(arena, limits) =
+            sc_format(arena,
+                      "The driver shows the device busy for %s of the time, and the events for %s. Events see only the "
+                      "model's stream, and the driver lags by up to a second.",
+                      sc_say_share(arena, device->driver_share), sc_say_share(arena, seen));
+    if (c->facts->job.world_size > 1 && !sc_traced_saw_device(c->traced))
+        *SC_PUSH(arena, limits) =
+            "Waiting for DDP's or FSDP's collectives counts as the device's work, as far as every "
+            "rank does it; the traced steps of `profile` tell the two apart.";
+}
+
+static void note_device(const sc_case *c, sc_strings *limits) {
+    sc_arena *arena = c->arena;
+    const char *why = c->facts->untimed_device.text;
+    const char *because = why ? sc_format(arena, ", because %s", why) : "";
+    const char *rest = "Findings count only what the device lost.";
+    if (c->device->source == SC_DEVICE_UNSEEN)
+        rest = sc_format(arena,
+                         "The device was not timed%s, so those figures can mislead: findings about time are "
+                         "only priors, and launch_bound was not checked.",
+                         because);
+    else if (c->device->source != SC_DEVICE_BY_EVENTS)
+        rest =
+            sc_format(arena, "The device's phases were not timed%s, so a finding counts at most its whole idle time%s.",
+                      because, c->device->source == SC_DEVICE_BY_DRIVER ? ", and launch_bound was not checked" : "");
+    else if (why)
+        rest = sc_format(arena, "%s Its timing broke off%s.", rest, because);
+    *SC_PUSH(arena, limits) = sc_format(
+        arena, "Phases are the host's time: work queued on the device shows up where the host next waits for it. %s",
+        rest);
+    if (c->device->source == SC_DEVICE_BY_EVENTS)
+        note_events(c, limits);
+}
+
 void sc_caveats_add(const sc_case *c, sc_strings *limits) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = c->arena;
@@ -49,13 +94,8 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
     if (!evidence->is_recording)
         note_short_window(c, limits);
     note_missing_ranks(c, limits);
-    if (sc_evidence_on_accelerator(evidence))
-        *SC_PUSH(arena, limits) = sc_format(
-            arena,
-            "Phases are the host's time: work queued on the device shows up where the host next waits for it. %s",
-            sc_traced_saw_device(c->traced) ? "Findings count only the time in which the device was idle."
-                                            : "No trace shows the device's side, so launch_bound was not checked, and "
-                                              "a wait may cost less than it lasts.");
+    if (c->device->source != SC_DEVICE_IS_HOST)
+        note_device(c, limits);
     if (evidence->ranks.count > 1)
         *SC_PUSH(arena, limits) = "Lines and settings are those of the first rank, except a straggler's.";
     if (c->facts->ddp.noted.seen && !sc_evidence_on_accelerator(evidence))

@@ -132,8 +132,6 @@ static const char *describe_input(const sc_case *c, sc_finding *f, const input_c
         sc_json_add_string(numbers, "loader_file", loader.file);
         sc_json_add_int(numbers, "loader_line", loader.line);
     }
-    if (sc_evidence_on_accelerator(c->evidence) && !sc_traced_saw_device(c->traced))
-        f->expected_effect = "The device may have been busy during some of this wait, which would then not be saved.";
     return say_workers(c, input, suggested);
 }
 

@@ -100,7 +100,7 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
                                 sc_place_say_where(c->arena, place), waiting_part > 0.5 ? ", mostly waiting" : "");
     }
     double leads_share = sc_line_seconds(top) / seconds;
-    if (c->evidence->ranks.count > 1 && !sc_traced_saw_device(c->traced) && leads_share > 1.1 * place->share)
+    if (c->evidence->ranks.count > 1 && !sc_device_was_seen(c->device) && leads_share > 1.1 * place->share)
         f->evidence =
             sc_format(c->arena, "%s That is spread over all ranks: the first spends %s of its own time there.",
                       f->evidence, sc_say_share(c->arena, leads_share));
@@ -150,9 +150,16 @@ static bool check_drift(const sc_case *c, sc_finding *f) {
         excess_s += (trend.usual_s[i][late.phase] - early_s) * trend.part_steps;
     }
     double steps = trend.part_steps * ((double)trend.parts - 1);
-    sc_finding_claim(c, f, late.phase, excess_s / trend.seconds);
+    double share = fmin(excess_s, (last_s - first_s) * steps) / trend.seconds;
+    bool is_devices = sc_device_was_seen(c->device) && c->device->idle[late.phase] < 0.5 * share;
     sc_costs costs = {0};
-    sc_costs_add_samples(c->arena, &costs, c->lead, is_in_period, &late);
+    if (is_devices) { /* the host only waits longer for it, wherever it happens to */
+        sc_finding_claim(c, f, SC_PHASE_BACKWARD, share);
+        sc_finding_claim(c, f, SC_PHASE_FORWARD, share - f->score);
+    } else {
+        sc_finding_claim_hosts(c, f, late.phase, excess_s / trend.seconds);
+        sc_costs_add_samples(c->arena, &costs, c->lead, is_in_period, &late);
+    }
     if (c->folded && costs.lines.count) /* only the very end is left, which says little of smaller lines */
         costs.lines.count = 1;
     sc_finding_blame(c, f, &costs, f->score);
@@ -161,11 +168,13 @@ static bool check_drift(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "growth_ms_per_1000_steps", 1e6 * growth_s / steps);
     sc_json_add_string(f->numbers, "phase", sc_phase_name(late.phase));
     f->title = "Each step is slower than the last";
-    f->evidence = sc_format(c->arena,
-                            "The median step climbs from %s to %s within %.0f steps, mostly in the phase `%s`. The "
-                            "climb costs %s of the time.",
-                            sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps,
-                            sc_phase_name(late.phase), sc_say_share(c->arena, f->score));
+    f->evidence =
+        sc_format(c->arena,
+                  "The median step climbs from %s to %s within %.0f steps, mostly %s. The "
+                  "climb costs %s of the time.",
+                  sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps,
+                  is_devices ? "on the device" : sc_format(c->arena, "in the phase `%s`", sc_phase_name(late.phase)),
+                  sc_say_share(c->arena, f->score));
     f->suggestion = "Look for something that grows with each step and is walked each time: a list of "
                     "results, a kept graph, hooks that are added again.";
     f->expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";
@@ -189,10 +198,12 @@ static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
     double share = stalls.share;
     if (!stalls.period || share < 0.03 || c->claimed[phase] > 0.5 * share)
         return false;
-    sc_finding_claim(c, f, phase, share);
+    sc_finding_claim_hosts(c, f, phase, share);
+    if (f->score < 0.03)
+        return false;
     sc_costs costs = {0};
     sc_costs_add_samples(c->arena, &costs, c->lead, is_in_stall, evidence);
-    sc_finding_blame(c, f, &costs, share);
+    sc_finding_blame(c, f, &costs, f->score);
     for (size_t i = 0; c->folded && !f->where.count && i < c->folded->causes.count; i++)
         if (c->folded->causes.items[i].phase == phase && c->folded->causes.items[i].has_place)
             sc_finding_add_place(f, &c->folded->causes.items[i].place);
@@ -200,8 +211,9 @@ static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "stall_ms", 1e3 * stalls.each_s);
     sc_json_add_string(f->numbers, "phase", sc_phase_name(phase));
     f->title = "Training stalls at regular intervals";
-    f->evidence = sc_format(c->arena, "Stalls of %s in the phase `%s` take %s.",
-                            sc_say_seconds(c->arena, stalls.each_s), sc_phase_name(phase), sc_case_say_share(c, share));
+    f->evidence =
+        sc_format(c->arena, "Stalls of %s in the phase `%s` take %s.", sc_say_seconds(c->arena, stalls.each_s),
+                  sc_phase_name(phase), sc_case_say_share(c, f->score));
     f->suggestion = "Find what runs at that interval, and run it less often or in the background.";
     return true;
 }

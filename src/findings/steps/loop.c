@@ -3,15 +3,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "evidence/steps/device_steps.h"
 #include "findings/steps/real_work.h"
 
 static double total(const sc_case *c, sc_tally tally) {
     return c->evidence->ranks.items[0].tally[tally];
 }
 
-/* Claims a whole phase, and names the calls that made it up. */
-static void blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
-    sc_finding_claim(c, f, phase, c->share[phase]);
+/* Names the calls that made up a phase, as parts of the finding's score, and returns them. */
+static sc_costs blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
     sc_place longest;
     if (c->folded && !sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
         sc_finding_add_place(f, &longest);
@@ -21,34 +21,52 @@ static void blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span
     if (costs.running_s < 0.5 * c->seen_share[phase] * c->evidence->seconds && sampled.lines.count &&
         sampled.lines.items[0].count >= 8)
         costs = sampled;
-    sc_finding_blame(c, f, &costs, c->share[phase]);
+    sc_finding_blame(c, f, &costs, f->score);
     if (phase == SC_PHASE_CHECKPOINT)
         sc_finding_blame_callers(c, f, &costs);
     sc_finding_blame_interval(c, f, &costs, phase);
+    return costs;
 }
 
+static void blame_phase(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
+    sc_finding_claim(c, f, phase, c->share[phase]);
+    blame_calls(c, f, phase, kind);
+}
+
+static bool is_scalers(const sc_costs *waits) {
+    return waits->lines.count &&
+           sc_stack_is_in(waits->lines.items[0].process, waits->lines.items[0].frame, "torch/amp/grad_scaler.py");
+}
+
+/* A wait costs the host its lead. The device then stands idle in whichever phases follow. */
 static bool check_host_sync(const sc_case *c, sc_finding *f) {
-    double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->share[SC_PHASE_HOST_SYNC];
+    double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->device->wait_cost;
     double per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
-    bool saw_device = sc_traced_saw_device(c->traced);
-    if (per_step < 0.99 || (saw_device ? lost < 0.03 : share < 0.05 && per_step < 2.99))
+    bool saw_device = sc_device_was_seen(c->device);
+    if (saw_device ? lost < 0.03 || per_step < 0.05 : per_step < 0.99 || (share < 0.05 && per_step < 2.99))
         return false;
-    blame_calls(c, f, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
+    sc_finding_claim_hosts(c, f, SC_PHASE_HOST_SYNC, lost);
+    double later = lost - f->score, idle = sc_phases_total(c->device->idle) - c->device->idle[SC_PHASE_HOST_SYNC];
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT && later > 0 && idle > 0; phase++)
+        if (phase != SC_PHASE_HOST_SYNC)
+            sc_finding_claim_hosts(c, f, phase, later * c->device->idle[phase] / idle);
+    sc_costs waits = blame_calls(c, f, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
     sc_finding_number(f, "sync_calls_per_step", per_step);
     sc_finding_number(f, "sync_ms_per_step", 1e3 * share / c->evidence->steps_per_s);
     sc_finding_number(f, "sync_share", share);
     sc_json_add_string(f->numbers, "device", c->evidence->device);
     f->title = "The loop stops to wait for the device";
+    f->tells_host = true;
     f->evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
                             sc_finding_say_rate(c, f, SC_TALLY_SYNCS));
-    f->suggestion = "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
-                    "log. Copy inputs with `non_blocking=True`.";
+    f->suggestion = is_scalers(&waits)
+                        ? "GradScaler reads whether the gradients are finite. Give the optimizer `fused=True`, which "
+                          "checks that on the device, or train in bfloat16, which needs no scaler."
+                        : "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
+                          "log. Copy inputs with `non_blocking=True`.";
     if (saw_device)
         f->evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.", f->evidence,
-                                sc_case_say_share(c, lost));
-    else
-        f->expected_effect =
-            "Expect much less: the device works during most of this wait, and only the gap after it is saved.";
+                                sc_case_say_share(c, f->score));
     return true;
 }
 
@@ -57,7 +75,7 @@ static bool check_checkpoint(const sc_case *c, sc_finding *f) {
     sc_frequency saves = sc_case_frequency(c, SC_TALLY_SAVES);
     if (share < 0.02 && saves.per_step < 0.5)
         return false;
-    blame_calls(c, f, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
+    blame_phase(c, f, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
     sc_finding_number(f, "save_calls_per_step", saves.per_step);
     sc_finding_number(f, "save_share", share);
     double each_s = share * saves.seconds / fmax(1, saves.count);
@@ -75,7 +93,7 @@ static bool check_logging(const sc_case *c, sc_finding *f) {
     double share = c->share[SC_PHASE_LOGGING], lines = sc_evidence_per_step(c->evidence, SC_TALLY_LOG_LINES);
     if (share < 0.02 && lines < 0.99)
         return false;
-    blame_calls(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
+    blame_phase(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
     sc_finding_number(f, "log_lines_per_step", lines);
     sc_finding_number(f, "log_write_share", share);
     f->title = share < 0.02 ? "Something is logged on every step" : "Logging takes the place of training";
@@ -90,7 +108,7 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
     sc_frequency passes = sc_case_frequency(c, SC_TALLY_EVALUATIONS);
     if (share < 0.10)
         return false;
-    blame_calls(c, f, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
+    blame_phase(c, f, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
     sc_finding_number(f, "evaluation_share", share);
     sc_finding_number(f, "evaluations", passes.count);
     f->title = "Evaluation takes the place of training";
@@ -152,8 +170,9 @@ static bool check_empty_cache(const sc_case *c, sc_finding *f) {
     if (share < 0.01 && (per_step < 0.1 || calls < 2))
         return false;
     sc_finding_claim(c, f, SC_PHASE_GC, share);
-    sc_finding_blame(c, f, &costs, share);
-    if (share < 0.01)
+    sc_finding_blame(c, f, &costs, f->score);
+    f->tells_host = true;
+    if (f->score < 0.01)
         sc_finding_prior(f, 0.1,
                          "On a GPU, the next step no longer has to allocate its memory again. Nothing on the CPU.");
     sc_finding_number(f, "calls_per_step", per_step);
@@ -218,7 +237,7 @@ static bool check_threads(const sc_case *c, sc_finding *f) {
     for (size_t i = 0; i < SC_COUNT(computing); i++) {
         sc_costs costs = sc_case_costs_in_phase(c, computing[i]);
         double lost_s = queued * costs.running_s + (on_cpu && too_many_threads ? costs.waiting_s : 0);
-        sc_finding_claim(c, f, computing[i], lost_s / c->evidence->seconds);
+        sc_finding_claim_hosts(c, f, computing[i], lost_s / c->evidence->seconds);
     }
     int suggested = (int)fmax(1, floor(c->cores));
     const char *what = too_many_threads ? "math threads" : "loader workers";

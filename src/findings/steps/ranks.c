@@ -17,9 +17,8 @@ typedef struct {
 
 /* A device waits in a collective's kernel, while its host runs on or blocks somewhere else. */
 static double waiting_share(const sc_case *c, const sc_rank *rank) {
-    if (c->traced->ranks)
-        return fmax(c->traced->ranks[rank - c->evidence->ranks.items].exposed_share,
-                    rank->phase_share[SC_PHASE_COMMUNICATION]);
+    if (c->device->exposed)
+        return c->device->exposed[rank - c->evidence->ranks.items];
     return rank->phase_share[SC_PHASE_COMMUNICATION] + rank->phase_share[SC_PHASE_HOST_SYNC];
 }
 
@@ -80,7 +79,7 @@ static void claim_lateness(const sc_case *c, sc_finding *f, const waits *found, 
         SC_EACH (rank, &c->evidence->ranks)
             *(is_slow(c, found, rank) ? &slow : &others) += rank->phase_share[phase];
         double least = fmin(others / fast_ranks(c, found), slow / found->slow_ranks);
-        sc_finding_claim(c, f, phase, fmin(share - f->score, c->evidence->phase_share[phase] - least));
+        sc_finding_claim_hosts(c, f, phase, fmin(share - f->score, c->evidence->phase_share[phase] - least));
     }
     sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share - f->score); /* only their devices were slow */
 }
@@ -117,7 +116,7 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
     const sc_rank *least = is_one_job(c) ? measure_waits(c).least : NULL;
     if (!least)
         return false;
-    double share = c->traced->ranks ? waiting_share(c, least) : least->phase_share[SC_PHASE_COMMUNICATION];
+    double share = c->device->exposed ? waiting_share(c, least) : least->phase_share[SC_PHASE_COMMUNICATION];
     if (share < 0.15)
         return false;
     /* What the host did not spend in a call of its own is DDP's. */

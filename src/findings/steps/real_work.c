@@ -97,7 +97,7 @@ static bool is_side_work_in_model(const sc_case *c, const sc_process *process, c
         return false;
     if (entry || is_in_hook(process, user->user))
         return true;
-    bool sleeps = sample->waiting_s > sample->running_s && !sc_evidence_on_accelerator(c->evidence) &&
+    bool sleeps = sample->waiting_s > sample->running_s && c->device->source != SC_DEVICE_UNSEEN &&
                   (double)c->facts->torch.num_threads <= c->cores;
     return sample->record.phase == SC_PHASE_FORWARD &&
            (sleeps || sc_survey_has(process, "loop", file, user->line, user->line));

@@ -13,10 +13,10 @@ static int64_t capability(const sc_case *c) {
     return c->facts->torch.cuda_capability.count ? c->facts->torch.cuda_capability.items[0] : 0;
 }
 
-/* On an accelerator, a wait for the device is the model's time too. */
+/* Where the device was not timed, a wait for it is the model's time too. */
 static double compute_share(const sc_case *c) {
     return c->share[SC_PHASE_FORWARD] + c->share[SC_PHASE_BACKWARD] + c->share[SC_PHASE_OPTIMIZER] +
-           c->share[SC_PHASE_HOST_SYNC];
+           (sc_device_was_seen(c->device) ? 0 : c->share[SC_PHASE_HOST_SYNC]);
 }
 
 static double memory_fraction(const sc_case *c) {
@@ -53,17 +53,17 @@ static bool check_small_batch(const sc_case *c, sc_finding *f) {
     double batch = c->evidence->ranks.items[0].samples / c->evidence->counted_steps;
     if (!sc_evidence_on_accelerator(c->evidence) || batch <= 0 || batch > 32 || memory_fraction(c) >= 0.5)
         return false;
-    double busy = sc_gpus_utilisation(c->evidence);
+    double busy = sc_device_was_seen(c->device) ? c->device->busy_share : sc_gpus_utilisation(c->evidence);
     if (isnan(busy) ? c->evidence->step_ms.median >= 15 : busy >= 0.5)
         return false;
-    const char *said_busy =
-        isnan(busy) ? ""
-                    : sc_format(c->arena, " and keeps the GPU busy for %s of the time", sc_say_share(c->arena, busy));
+    const char *said_busy = isnan(busy) ? ""
+                                        : sc_format(c->arena, " and keeps the device busy for %s of the time",
+                                                    sc_say_share(c->arena, busy));
     sc_finding_prior(f, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
                      "Samples a second can rise almost in proportion, until the device is full.");
     sc_finding_blame_loader(c, f);
     sc_finding_number(f, "batch_size", batch);
-    sc_finding_number(f, "gpu_util_pct_mean", 100 * busy);
+    sc_finding_number(f, "gpu_util_pct_mean", 100 * sc_gpus_utilisation(c->evidence));
     sc_finding_number(f, "step_ms_median", c->evidence->step_ms.median);
     sc_finding_number(f, "device_memory_fraction", memory_fraction(c));
     f->title = "The batch may be too small to fill the device";

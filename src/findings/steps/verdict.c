@@ -23,6 +23,17 @@ static const char *say_where(sc_arena *arena, const sc_finding *finding) {
     return sc_format(arena, ", %s%s", part, sc_place_say_where(arena, place));
 }
 
+static const char *advise_device_bound(const sc_case *c, const sc_findings *findings) {
+    sc_strings ids = {0};
+    SC_EACH (finding, findings)
+        if (sc_strings_have(&finding->tags, "compute") && finding->risk != SC_RISK_HIGH)
+            *SC_PUSH(c->arena, &ids) = finding->id;
+    return sc_format(c->arena,
+                     "Faster host code would gain little. Give the device less to do, with lower precision, "
+                     "`torch.compile` or a cheaper model%s, and prove it with `stepscope compare`.",
+                     ids.count ? sc_format(c->arena, " (see %s)", sc_strings_join(c->arena, &ids, ", ")) : "");
+}
+
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = evidence->arena;
@@ -40,15 +51,21 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
     }
     sc_steps_verdict verdict = {0};
     double model = sc_case_model_share(c, evidence->phase_share);
-    if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
+    bool is_device_bound = false;
+    if (c->device->source == SC_DEVICE_UNSEEN) {
+        verdict.text =
+            sc_format(arena, "A step takes %s. The device was not timed, so what holds it up is not checked.",
+                      sc_say_seconds(arena, 1 / evidence->steps_per_s));
+    } else if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
         verdict.tone = avoidable_share >= 0.3 ? SC_TONE_BAD : SC_TONE_WARNING;
         verdict.text = sc_format(arena, "%s: %s of the time%s.", top->title, sc_say_share(arena, top->score),
                                  say_where(arena, top));
-    } else if (c->traced->lead.busy_share >= 0.8) {
+    } else if (c->device->busy_share >= 0.8) {
+        is_device_bound = true;
         verdict.tone = SC_TONE_GOOD;
-        verdict.text = sc_format(arena, "Healthy: the device is busy %s of the time.",
-                                 sc_say_share(arena, c->traced->lead.busy_share));
-    } else if (model >= 0.5 && !sc_traced_saw_device(c->traced)) {
+        verdict.text = sc_format(arena, "The device sets the pace: it is busy %s of the time.",
+                                 sc_say_share(arena, c->device->busy_share));
+    } else if (model >= 0.5 && c->device->source == SC_DEVICE_IS_HOST) {
         verdict.tone = SC_TONE_GOOD;
         verdict.text = sc_format(arena, "Healthy: %s of the time goes to forward, backward and the optimizer.",
                                  sc_say_share(arena, model));
@@ -61,7 +78,11 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
         verdict.tone = verdict.tone == SC_TONE_BAD ? SC_TONE_BAD : SC_TONE_WARNING;
         verdict.next_step = "Memory keeps growing: `stepscope memory profile` names the line that allocates it, and "
                             "what holds on to it.";
-    } else if (!safe)
+    } else if (is_device_bound)
+        verdict.next_step = advise_device_bound(c, findings);
+    else if (!safe && c->device->source == SC_DEVICE_UNSEEN)
+        verdict.next_step = "`stepscope compare` measures what a change gains without timing the device.";
+    else if (!safe)
         verdict.next_step = evidence->is_recording
                                 ? "Nothing needs changing."
                                 : "Nothing needs changing. For rare stalls, `stepscope record` watches a whole run.";

@@ -21,7 +21,7 @@ static const struct {
     [SC_SPAN_OPTIMIZER] = {SC_PHASE_OPTIMIZER, IN(OTHER) | IN(FORWARD) | IN(BACKWARD)},
     [SC_SPAN_CLOSURE] = {SC_PHASE_OTHER, IN(OPTIMIZER)},
     [SC_SPAN_COLLECTIVE] = {SC_PHASE_COMMUNICATION, (IN_LOOP & ~IN(EVALUATION)) | IN(LOGGING)},
-    /* GradScaler and the optimizers read scalars of their own, which the user cannot remove. */
+    /* The optimizers read scalars of their own, which the user cannot remove. */
     [SC_SPAN_SYNC] = {SC_PHASE_HOST_SYNC, (IN_LOOP & ~(IN(OPTIMIZER) | IN(EVALUATION))) | IN(LOGGING)},
     [SC_SPAN_EVALUATION] = {SC_PHASE_EVALUATION, IN(OTHER)},
     [SC_SPAN_SAVE] = {SC_PHASE_CHECKPOINT, IN_LOOP & ~IN(DATA)},
