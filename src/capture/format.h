@@ -256,6 +256,7 @@ typedef struct {
     double device_ns, idle_ns;           /* from reaching the phase to leaving it, and the part without work */
     double maybe_busy_ns, maybe_idle_ns; /* the parts of the idle time, and of the rest, that are guesses */
 } sc_device_phase;
+SC_ASSERT_BYTES(sc_device_phase, 40);
 
 /* A step that was timed on the device or, in a summary, the sum of those since the warm-up. It is written once the
  * device has finished it. A wait for the device is `host_sync` on the host, and takes none of the device's time. */

@@ -185,13 +185,13 @@ static void write_findings(writer *w, const sc_findings *findings) {
     }
 }
 
-static const char *share_style(size_t index) {
+static const char *share_style(const sc_block *block, const sc_share *share) {
     static const char *const styles[] = {"33", "34", "35", "32", "36", "31", "93", "94", "95", "92", "96", "91"};
-    return styles[index % SC_COUNT(styles)];
+    return sc_equal(share->name, "idle") ? "90" : styles[(size_t)(share - block->shares.items) % SC_COUNT(styles)];
 }
 
 static void write_bar(writer *w, const sc_block *block) {
-    size_t width = w->columns > WIDEST_BAR + 2 ? WIDEST_BAR : w->columns - 2, drawn = 0, shown = 0;
+    size_t width = w->columns > WIDEST_BAR + 2 ? WIDEST_BAR : w->columns - 2, drawn = 0;
     double sum = 0;
     pad(w, 2);
     SC_EACH (share, &block->shares) {
@@ -201,20 +201,21 @@ static void write_bar(writer *w, const sc_block *block) {
         sc_text piece = {.arena = w->arena};
         for (size_t end = (size_t)lround(fmin(sum, 1) * (double)width); drawn < end; drawn++)
             sc_text_add(&piece, "\xE2\x96\x88");
-        put(w, share_style(shown++), sc_text_string(&piece));
+        put(w, share_style(block, share), sc_text_string(&piece));
     }
     end_line(w);
 }
 
 static void write_shares(writer *w, const sc_block *block) {
-    sc_strings parts = {0};
+    const sc_share *last = NULL;
+    SC_EACH (share, &block->shares)
+        last = share->share >= SC_SMALLEST_SHARE ? share : last;
+    start_labelled(w, 0, block->text);
     SC_EACH (share, &block->shares)
         if (share->share >= SC_SMALLEST_SHARE)
-            *SC_PUSH(w->arena, &parts) =
-                sc_format(w->arena, "%s %s", sc_printable(w->arena, share->name), sc_say_share(w->arena, share->share));
-    start_labelled(w, 0, block->text);
-    for (size_t i = 0; i < parts.count; i++)
-        put_word(w, share_style(i), sc_format(w->arena, "%s%s", parts.items[i], i + 1 < parts.count ? "," : ""));
+            put_word(w, share_style(block, share),
+                     sc_format(w->arena, "%s %s%s", sc_printable(w->arena, share->name),
+                               sc_say_share(w->arena, share->share), share == last ? "" : ","));
     end_line(w);
     if (w->colour && w->columns > 2)
         write_bar(w, block);

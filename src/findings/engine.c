@@ -42,7 +42,7 @@ static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
     return rule->stays_as_prior;
 }
 
-/* The host's time proves nothing while its device may have been busy. */
+/* The host's time proves nothing while its device may have been busy. It keeps its rank, ahead of other priors. */
 static void doubt(const sc_case *c, sc_finding *f) {
     if (c->device && c->device->source == SC_DEVICE_UNSEEN && f->basis == SC_BASIS_MEASURED && f->is_about_time)
         sc_finding_prior(f, f->score,
@@ -101,14 +101,15 @@ sc_findings sc_engine_find(sc_case *c) {
                 continue;
             for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
                 c->claimed[phase] += f.claim[phase];
-            doubt(c, &f);
             *SC_PUSH(c->arena, &found) = (entry){f, count++, f.score};
         }
     }
     rank(&found);
     sc_findings findings = {0};
-    SC_EACH (each, &found)
+    SC_EACH (each, &found) {
+        doubt(c, &each->finding);
         *SC_PUSH(c->arena, &findings) = each->finding;
+    }
     return findings;
 }
 

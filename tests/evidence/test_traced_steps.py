@@ -73,7 +73,9 @@ def test_a_sync_that_waits_for_a_busy_device_costs_nothing():
     write_rank({"forward": 0.5, "host_sync": 9.5}, step, syncs=1)
     answer = ask("diagnose", "run")
     assert answer["operators"]["sync_blocked_share"] == 0.95 and answer["operators"]["sync_lost_share"] < 0.01
-    assert measured(answer) == {} and answer["verdict"].startswith("Healthy: the device is busy 99% of the time.")
+    assert measured(answer) == {} and answer["verdict"].startswith(
+        "The device sets the pace: it is busy 99% of the time."
+    )
 
     Path("run/traces/0.json").unlink()  # the host's clock alone cannot tell
     assert measured(ask("diagnose", "run")) == {"host_sync_in_loop": 0.95}
@@ -89,7 +91,7 @@ def test_a_sync_costs_the_gap_that_follows_it():
     answer = ask("diagnose", "run")
     assert answer["operators"]["device_idle_share"] == pytest.approx(0.2)
     assert measured(answer) == {"host_sync_in_loop": pytest.approx(0.16, abs=0.01)}  # the first step follows no sync
-    assert "is blocked in syncs for 80%, which costs 16%" in run("diagnose", "run").stdout
+    assert "device: busy 80% of the time, by the traced steps" in run("diagnose", "run").stdout
 
 
 @pytest.mark.parametrize("kernel_ms, lost", [(9.9, None), (4, 0.58)])

@@ -148,7 +148,9 @@ static void a_healthy_run_is_told_so(void **state) {
 }
 
 static void the_specific_finding_leads_and_its_time_counts_once(void **state) {
-    made_up_run run = {.ms = {[SC_PHASE_DATA] = 20, [SC_PHASE_LOGGING] = 10.5}, .fetch_ms = 10, .facts = {A100}};
+    made_up_run run = {.ms = {[SC_PHASE_DATA] = 20, [SC_PHASE_LOGGING] = 10.5},
+                       .fetch_ms = 10,
+                       .facts = {TORCH("'device': 'cpu', 'cuda_available': true")}};
     const sc_diagnosis *diagnosis = diagnose_made_up_run(*state, &run);
     const sc_finding *ranked = diagnosis->findings.items;
     assert_string_equal(ranked[0].id, "cpu_bound_preprocessing");
@@ -160,6 +162,17 @@ static void the_specific_finding_leads_and_its_time_counts_once(void **state) {
     assert_near(ranked[1].score, 0.5, 1e-6);
     assert_contains(ranked[1].expected_effect, "2.00x");
     assert_near(diagnosis->avoidable_share, 30.5 / 40, 1e-6);
+}
+
+static void an_untimed_device_gets_no_verdict_from_the_host(void **state) {
+    made_up_run run = {.ms[SC_PHASE_DATA] = 20, .fetch_ms = 20, .facts = {A100}};
+    const sc_diagnosis *diagnosis = diagnose_made_up_run(*state, &run);
+    assert_string_equal(diagnosis->findings.items[0].id, "cpu_bound_preprocessing");
+    SC_EACH (finding, &diagnosis->findings)
+        assert_int_equal(finding->basis, SC_BASIS_PRIOR);
+    assert_near(diagnosis->avoidable_share, 0, 0);
+    assert_contains(diagnosis->verdict, "not checked");
+    assert_contains(sc_strings_join(*state, &diagnosis->limits, "\n"), "can mislead");
 }
 
 static void needless_all_reduces_are_measured_where_their_wait_is_seen(void **state) {
@@ -213,6 +226,7 @@ int main(void) {
         ARENA_TEST(rules_fire_where_they_must_and_nowhere_else),
         ARENA_TEST(a_healthy_run_is_told_so),
         ARENA_TEST(the_specific_finding_leads_and_its_time_counts_once),
+        ARENA_TEST(an_untimed_device_gets_no_verdict_from_the_host),
         ARENA_TEST(needless_all_reduces_are_measured_where_their_wait_is_seen),
         ARENA_TEST(workers_exceed_the_cores_only_if_they_wait),
         ARENA_TEST(the_manual_lists_every_rule_with_its_risk),

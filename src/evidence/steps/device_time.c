@@ -6,13 +6,14 @@
 #include "evidence/steps/gpus.h"
 
 enum { FEWEST_READINGS = 3 };
+static const double shortest_read_window_s = 1.5; /* before that, the driver still describes the warm-up */
 
 static double driver_share(const sc_evidence *evidence) {
     sc_gpu_uses uses = sc_gpus_used(evidence);
     SC_EACH (use, &uses)
         if (use->tie != SC_GPU_VISIBLE && (use->readings < FEWEST_READINGS || use->other_processes >= 1))
             return NAN;
-    return sc_gpus_utilisation(evidence);
+    return evidence->seconds >= shortest_read_window_s ? sc_gpus_utilisation(evidence) : NAN;
 }
 
 /* ---- From events ---- */

@@ -80,8 +80,9 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
                             "what holds on to it.";
     } else if (is_device_bound)
         verdict.next_step = advise_device_bound(c, findings);
-    else if (!safe && c->device->source == SC_DEVICE_UNSEEN)
-        verdict.next_step = "`stepscope compare` measures what a change gains without timing the device.";
+    else if (c->device->source == SC_DEVICE_UNSEEN)
+        verdict.next_step = "Any finding is only a guess here. `stepscope compare` measures what its change gains, and "
+                            "needs no timing of the device.";
     else if (!safe)
         verdict.next_step = evidence->is_recording
                                 ? "Nothing needs changing."
