@@ -78,7 +78,8 @@ def test_a_sync_that_waits_for_a_busy_device_costs_nothing():
     )
 
     Path("run/traces/0.json").unlink()  # the host's clock alone cannot tell
-    assert measured(ask("diagnose", "run")) == {"host_sync_in_loop": 0.95}
+    answer = ask("diagnose", "run")
+    assert measured(answer) == {} and "not checked" in answer["verdict"]
 
 
 def test_a_sync_costs_the_gap_that_follows_it():

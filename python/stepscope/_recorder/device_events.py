@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from stepscope._recorder.devices import Devices
     from stepscope._recorder.notes import Notes
 
+DRAINED_BY_READING = ("mps",)  # elapsed_time() waits for the whole queue, even between events that have passed
+
 
 class DeviceEvents:
     """The extension keeps it for good, so a forked child never calls the driver to free an event."""
@@ -56,7 +58,7 @@ def start(devices: Devices, notes: Notes, may_wait: bool) -> None:
     if not used:
         return
     backend = devices.backend_of(used[0])
-    reading_waits = used[0].type == "mps"  # its elapsed_time() drains the whole queue
+    reading_waits = used[0].type in DRAINED_BY_READING
     if len(used) > 1:
         notes.set("untimed_device", {"why": "one process trains on several devices"})
     elif not hasattr(backend, "Event"):
