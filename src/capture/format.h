@@ -263,11 +263,12 @@ SC_ASSERT_BYTES(sc_device_phase, 40);
 typedef struct {
     int64_t end_ns, passed_ns; /* when the host ended it, and when the device did; of the latest in a sum */
     double steps;
-    double cost_ns;             /* of timing it */
-    double idle_after_waits_ns; /* the lesser of its idle time and the host's waits, which would have been its lead */
+    double cost_ns;               /* of timing it */
+    double idle_after_waits_ns;   /* the lesser of its idle time and the host's waits, which would have been its lead */
+    double read_ns, read_busy_ns; /* that the back end's readings of utilisation have covered since the last record */
     sc_device_phase phases[SC_PHASE_COUNT];
 } sc_device_step_record;
-SC_ASSERT_BYTES(sc_device_step_record, 520);
+SC_ASSERT_BYTES(sc_device_step_record, 536);
 
 /* Only in a summary. Followed by the bytes of an sc_history, from `offset` on. */
 typedef struct {

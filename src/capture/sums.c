@@ -75,7 +75,8 @@ bool sc_sums_read_device_step(const sc_record *record, sc_device_step_record *ou
     sc_record_take(record, out, sizeof *out);
     bool sound = is_amount((double)out->end_ns, 0x1p60) && is_amount((double)out->passed_ns, 0x1p60) &&
                  is_amount(out->steps - 1, 0x1p48) && is_amount(out->cost_ns, 0x1p60) &&
-                 is_amount(out->idle_after_waits_ns, 0x1p60);
+                 is_amount(out->idle_after_waits_ns, 0x1p60) && is_amount(out->read_ns, 0x1p60) &&
+                 is_amount(out->read_busy_ns, 0x1p60);
     for (const sc_device_phase *phase = out->phases; phase < out->phases + SC_PHASE_COUNT; phase++)
         sound = sound && is_amount(phase->host_ns, 0x1p58) && is_amount(phase->device_ns, 0x1p58) &&
                 is_amount(phase->idle_ns, phase->device_ns) && is_amount(phase->maybe_busy_ns, phase->idle_ns) &&
@@ -88,6 +89,8 @@ void sc_sums_add_device_step(sc_device_step_record *sum, const sc_device_step_re
     sum->passed_ns = step->passed_ns;
     sum->steps += step->steps;
     sum->cost_ns += step->cost_ns;
+    sum->read_ns += step->read_ns;
+    sum->read_busy_ns += step->read_busy_ns;
     sum->idle_after_waits_ns += step->idle_after_waits_ns;
     for (int i = 0; i < SC_PHASE_COUNT; i++) {
         sum->phases[i].host_ns += step->phases[i].host_ns;

@@ -36,13 +36,20 @@ static int look_at_device(bool records, bool follows, bool reads, double *elapse
     if (sc_recorder_is_capturing())
         return -1;
     PyObject *const truths[] = {Py_False, Py_True};
-    PyObject *list =
-        sc_glue_ask(sc_glue.look_at_device, PyTuple_Pack(3, truths[records], truths[follows], truths[reads]), NULL);
+    PyObject *list = sc_glue_ask_method(sc_glue.device_events, "look",
+                                        PyTuple_Pack(3, truths[records], truths[follows], truths[reads]));
     int count = list && PyList_Check(list) && (size_t)PyList_Size(list) <= most ? (int)PyList_Size(list) : -1;
     for (int i = 0; i < count; i++)
         elapsed_ms[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
     Py_XDECREF(list);
     return count;
+}
+
+static double device_utilisation(void) {
+    PyObject *share = sc_glue_ask_method(sc_glue.device_events, "utilisation", PyTuple_New(0));
+    double value = share && PyFloat_Check(share) ? PyFloat_AsDouble(share) : -1;
+    Py_XDECREF(share);
+    return value;
 }
 
 static uint32_t current_frame(void) {
@@ -68,7 +75,8 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_language python = {on_moment, trace, look_at_device, current_frame, without_gil};
+    static const sc_language python = {on_moment,          trace,         look_at_device,
+                                       device_utilisation, current_frame, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
@@ -275,11 +283,11 @@ SC_BINDING(set_device_memory) {
 }
 
 SC_BINDING(time_device) {
-    PyObject *look;
+    PyObject *events;
     int reading_waits;
-    if (!PyArg_ParseTuple(args, "Op", &look, &reading_waits))
+    if (!PyArg_ParseTuple(args, "Op", &events, &reading_waits))
         return NULL;
-    sc_glue.look_at_device = Py_NewRef(look); /* an earlier one is a parent process's, and is never freed */
+    sc_glue.device_events = Py_NewRef(events); /* an earlier one is a parent process's, and is never freed */
     sc_recorder_time_device(reading_waits);
     Py_RETURN_NONE;
 }

@@ -24,6 +24,7 @@ typedef struct {
      * the same as before. If it `reads`, gives the time from the one before for each event that the device has now
      * passed, and returns how many those are. Negative if it did nothing. */
     int (*look_at_device)(bool records, bool follows, bool reads, double *elapsed_ms, size_t most);
+    double (*device_utilisation)(void); /* lately, from 0 to 1; negative if the framework cannot say */
     uint32_t (*current_frame)(void);
     void (*without_lock)(void (*work)(sc_control *), sc_control *control);
 } sc_language;

@@ -108,6 +108,11 @@ void sc_recorder_tick(void) {
         sc_device_marks_tick(&trainer.device);
 }
 
+void sc_recorder_end_inner_call(void) {
+    if (sc_trainer_marks_device(&trainer) && ledger->phase == SC_PHASE_FORWARD)
+        sc_device_marks_inner_call(&trainer.device);
+}
+
 void sc_recorder_time_device(bool reading_waits) {
     const sc_control *control = sc_output_control;
     if (control && control->times_device && !trainer.device.language)

@@ -48,6 +48,9 @@ bool sc_recorder_end_load(const sc_span *span, unsigned loader, const sc_amount 
 sc_span sc_recorder_begin_forward(const void *module, bool training_mode, bool gradients, bool *wants_input);
 void sc_recorder_end_forward(const sc_span *span);
 
+/* A module has returned that had no span of its own. */
+void sc_recorder_end_inner_call(void);
+
 sc_passes *sc_recorder_passes(void);
 
 /* A module that knows its layout was given this many sequences of this length. */

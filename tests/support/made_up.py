@@ -24,7 +24,7 @@ def device_step(end_ns, host_ms, device_ms):
         busy, idle, maybe_idle, maybe_busy = (*device_ms.get(name, ()), 0, 0, 0, 0)[:4]
         figures += [1e6 * ms for ms in (host_ms.get(name, 0), busy + idle, idle, maybe_busy, maybe_idle)]
     after_waits_ns = 1e6 * min(idle_ms, host_ms.get("host_sync", 0))
-    return record(DEVICE_STEP, struct.pack("<2q63d", end_ns, end_ns, 1, 0, after_waits_ns, *figures))
+    return record(DEVICE_STEP, struct.pack("<2q65d", end_ns, end_ns, 1, 0, after_waits_ns, 0, 0, *figures))
 
 
 def write_capture(folder, name, pid, parts):

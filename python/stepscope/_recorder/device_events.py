@@ -19,8 +19,9 @@ DRAINED_BY_READING = ("mps",)  # elapsed_time() waits for the whole queue, even 
 class DeviceEvents:
     """The extension keeps it for good, so a forked child never calls the driver to free an event."""
 
-    def __init__(self, backend: Any, device: Any, notes: Notes) -> None:
+    def __init__(self, backend: Any, device: Any, notes: Notes, asks_utilisation: bool) -> None:
         self._backend, self._device, self._notes = backend, device, notes
+        self._asks_utilisation = asks_utilisation
         self._is_capturing = getattr(backend, "is_current_stream_capturing", bool)
         self._stream: tuple[Any, ...] = ()
         self._spare: list[Any] = []
@@ -46,9 +47,17 @@ class DeviceEvents:
                 if before is not None:
                     self._spare.append(before)
             return elapsed_ms
-        except Exception as error:  # the host's timings are still worth having
+        except BaseException as error:  # the host's timings are still worth having
             self._has_failed = True
             self._notes.set("untimed_device", {"why": f"its events raised {error!r}"})
+            if not isinstance(error, Exception):  # another thread has thrown it, for the script
+                raise
+            return None
+
+    def utilisation(self) -> float | None:
+        try:
+            return float(self._backend.utilization(self._device)) / 100 if self._asks_utilisation else None
+        except Exception:  # it has no such function, or lacks the library behind it
             return None
 
 
@@ -66,4 +75,6 @@ def start(devices: Devices, notes: Notes, may_wait: bool) -> None:
     elif reading_waits and not may_wait:
         notes.set("untimed_device", {"why": "reading its events means waiting for it, which `record` never does"})
     else:
-        _native.time_device(DeviceEvents(backend, used[0], notes).look, reading_waits)
+        # The launcher reads NVIDIA's from outside, and Intel's sleeps for 100 ms.
+        asks_utilisation = used[0].type != "xpu" and not devices.is_nvidias
+        _native.time_device(DeviceEvents(backend, used[0], notes, asks_utilisation), reading_waits)

@@ -31,6 +31,10 @@ class Devices:
     def name(self) -> str:
         return next((device.type for device in self.used.values()), "cpu")
 
+    @property
+    def is_nvidias(self) -> bool:
+        return self.name == "cuda" and not self._torch.version.hip
+
     def use(self, device: Any) -> None:
         if device.type not in ("cpu", "meta"):
             self.used.setdefault(str(device), device)

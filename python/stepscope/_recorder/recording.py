@@ -64,19 +64,22 @@ class Recording:
         losses, self._tensors = self._tensors, []
         if not losses:
             return
-        torch, device = sys.modules["torch"], losses[0][0].device
-        backend: Any = getattr(torch, device.type, None)
-        if not (hasattr(backend, "Event") and hasattr(backend, "current_stream")):
+        try:
+            self._copying = self._queue_copy(losses)
+        except Exception:  # a back end without streams, events or pinned memory
             self._keep_only(losses[-1])
-            return
+
+    def _queue_copy(self, losses: list[Loss]) -> tuple[Any, Any, list[Loss]]:
+        torch, device = sys.modules["torch"], losses[0][0].device
+        backend = torch.get_device_module(device)
+        event, stream = backend.Event(), backend.current_stream(device)
         dtypes = {loss.dtype for loss, _, _ in losses}
         slots = {dtype: torch.empty(len(losses), dtype=dtype, device=device) for dtype in dtypes}
         for index, (loss, _, _) in enumerate(losses):
             slots[loss.dtype][index].copy_(loss.reshape(()))
         on_host = {dtype: together.to("cpu", non_blocking=True) for dtype, together in slots.items()}
-        event = backend.Event()
-        event.record(backend.current_stream(device))
-        self._copying = event, on_host, losses
+        event.record(stream)
+        return event, on_host, losses
 
     def _take_copy(self, wait: bool) -> None:
         if self._copying is None or not (wait or self._copying[0].query()):

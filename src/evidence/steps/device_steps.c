@@ -4,6 +4,8 @@
 
 #include "capture/sums.h"
 
+static const double least_read_ns = 1e9;
+
 double sc_phases_total(const double *by_phase) {
     double total = 0;
     for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
@@ -33,7 +35,9 @@ static sc_device_step_record sum_window(const sc_evidence *evidence, const sc_pr
 /* In nanoseconds a step. */
 static sc_device_split split_of(const sc_device_step_record *sum) {
     double steps = fmax(sum->steps, 1);
-    sc_device_split split = {sum->steps, .idle_after_waits = sum->idle_after_waits_ns / steps};
+    sc_device_split split = {sum->steps, .idle_after_waits = sum->idle_after_waits_ns / steps,
+                             .utilisation =
+                                 sum->read_ns >= least_read_ns ? fmin(1, sum->read_busy_ns / sum->read_ns) : NAN};
     for (int i = 0; i < SC_PHASE_COUNT; i++) {
         const sc_device_phase *phase = &sum->phases[i];
         split.busy[i] = (phase->device_ns - phase->idle_ns) / steps;

@@ -11,6 +11,7 @@ typedef struct {
     double busy[SC_PHASE_COUNT], idle[SC_PHASE_COUNT];
     double maybe_idle[SC_PHASE_COUNT], maybe_busy[SC_PHASE_COUNT]; /* the parts of those that are guesses */
     double idle_after_waits;
+    double utilisation; /* as the back end gave it; NaN if it did not */
 } sc_device_split;
 
 sc_device_split sc_device_split_of(const sc_evidence *evidence, const sc_rank *rank);

@@ -28,11 +28,13 @@ static const sc_traced_rank *traced_rank(const sc_traced *traced, size_t index) 
 
 /* The driver gives only the mean over the ranks. */
 static void correct(sc_device_time *device, const sc_traced *traced, sc_device_split *splits, size_t ranks) {
-    double busy = 0, timed = 0;
+    double busy = 0, timed = 0, utilisation = 0;
     for (size_t i = 0; i < ranks; i++) {
         busy += sc_phases_total(splits[i].busy);
         timed += splits[i].steps > 0;
+        utilisation += splits[i].utilisation;
     }
+    device->driver_share = isnan(device->driver_share) ? utilisation / timed : device->driver_share;
     device->corrected_by = sc_traced_saw_device(traced)  ? SC_DEVICE_BY_TRACE
                            : isnan(device->driver_share) ? SC_DEVICE_UNSEEN
                                                          : SC_DEVICE_BY_DRIVER;

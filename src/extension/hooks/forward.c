@@ -1,4 +1,4 @@
-/* The outermost module call, and compiled graphs. A nested call is only passed on. */
+/* The outermost module call, and compiled graphs. A nested call is not timed. */
 #include "extension/hooks/batch.h"
 #include "extension/hooks/hooks.h"
 
@@ -91,7 +91,9 @@ static PyObject *call_module(const sc_intercepted *call) {
         if (calls_shown++ < CALLS_SHOWN_PER_FORWARD) /* autocast is often switched on just inside the outermost call */
             sc_glue_call_session("on_inner_forward", PyTuple_New(0));
     }
-    return sc_intercepted_pass(call);
+    PyObject *result = sc_intercepted_pass(call);
+    sc_recorder_end_inner_call();
+    return result;
 }
 
 PyObject *sc_hooks_time_graph(const sc_intercepted *call) {

@@ -33,9 +33,26 @@ static void blame_phase(const sc_case *c, sc_finding *f, sc_phase phase, sc_span
     blame_calls(c, f, phase, kind);
 }
 
-static bool is_scalers(const sc_costs *waits) {
-    return waits->lines.count &&
-           sc_stack_is_in(waits->lines.items[0].process, waits->lines.items[0].frame, "torch/amp/grad_scaler.py");
+/* By the code that makes the most costly wait. */
+static const char *advice_on_waits(const sc_costs *waits) {
+    static const struct {
+        const char *file, *advice;
+    } advice[] = {
+        {"torch/amp/grad_scaler.py",
+         "GradScaler reads whether the gradients are finite. Give the optimizer `fused=True`, which checks that on the "
+         "device, or train in bfloat16, which needs no scaler."},
+        {"transformers/trainer.py",
+         "Give the trainer's arguments `logging_nan_inf_filter=False`, which otherwise reads every loss, and "
+         "`accelerator_config={\"non_blocking\": True}`, and log less often."},
+    };
+    const sc_line_cost *top = waits->lines.items;
+    for (size_t i = 0; waits->lines.count && i < SC_COUNT(advice); i++)
+        for (uint32_t at = top->frame; at != top->process->frames.items[top->frame].user;
+             at = top->process->frames.items[at].caller)
+            if (sc_origin_is_in(top->process->frames.items[at].function->origin, advice[i].file))
+                return advice[i].advice;
+    return "Keep running sums as tensors (`total += loss.detach()`) and read them only when you log. Copy inputs with "
+           "`non_blocking=True`.";
 }
 
 /* A wait costs the host its lead. The device then stands idle in whichever phases follow. */
@@ -59,11 +76,7 @@ static bool check_host_sync(const sc_case *c, sc_finding *f) {
     f->tells_host = true;
     f->evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
                             sc_finding_say_rate(c, f, SC_TALLY_SYNCS));
-    f->suggestion = is_scalers(&waits)
-                        ? "GradScaler reads whether the gradients are finite. Give the optimizer `fused=True`, which "
-                          "checks that on the device, or train in bfloat16, which needs no scaler."
-                        : "Keep running sums as tensors (`total += loss.detach()`) and read them only when you "
-                          "log. Copy inputs with `non_blocking=True`.";
+    f->suggestion = advice_on_waits(&waits);
     if (saw_device)
         f->evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.", f->evidence,
                                 sc_case_say_share(c, f->score));
