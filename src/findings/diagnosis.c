@@ -121,9 +121,9 @@ static void say_coverage(sc_diagnosis *diagnosis, sc_steps_verdict *verdict) {
 /* A finding counts what the device lost, and the phases what the host spent. Two figures need a word. */
 static void tell_hosts_share(const sc_case *c, sc_finding *f) {
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT && sc_device_was_seen(c->device) && !f->tells_host; phase++) {
-        double spent = c->evidence->phase_share[phase];
-        if (f->claim[phase] > 0.5 * f->score && f->claim[phase] <= c->device->idle[phase] &&
-            spent >= c->device->idle[phase] + 0.01)
+        double spent = c->evidence->phase_share[phase], idle = c->device->idle[phase];
+        bool was_capped = f->claim[phase] <= idle && (phase == SC_PHASE_DATA || f->claim[phase] > 0.95 * idle);
+        if (was_capped && f->claim[phase] > 0.5 * f->score && spent >= idle + 0.01)
             f->evidence = sc_format(
                 c->arena, "%s That counts only time in which the device is idle; the host's phase `%s` is %s.",
                 f->evidence, sc_phase_name(phase), sc_say_share(c->arena, spent));

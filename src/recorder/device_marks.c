@@ -6,8 +6,8 @@
 #include "recorder/output.h"
 
 enum {
-    TIME_FOR_EACH_COST = 140, /* 0.7% */
-    MOST_CREDIT_NS = 2000000,
+    TIME_FOR_EACH_COST = 166, /* 0.6% */
+    MOST_CREDIT_NS = 250000,
     MOST_COST_NS = 100000, /* of a mark; any more was a wait for room in the queue, which a launch would have had */
     LEAST_WAIT_NS = 100000,
     LEAST_TICK_GAP_NS = 3000000,

@@ -13,7 +13,6 @@ from support import ROOT
 ON_THE_H100 = {
     "cudnn_benchmark_off",
     "grad_accumulation_small_micro_batch",
-    "host_sync_in_loop",
     "no_mixed_precision",
     "pin_memory_off",
     "small_batch",

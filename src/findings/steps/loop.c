@@ -44,13 +44,14 @@ static const char *advice_on_waits(const sc_costs *waits) {
         {"transformers/trainer.py",
          "Give the trainer's arguments `logging_nan_inf_filter=False`, which otherwise reads every loss, and "
          "`accelerator_config={\"non_blocking\": True}`, and log less often."},
+        {"accelerate/utils/operations.py",
+         "Accelerate copies each batch with a wait. Give it `DataLoaderConfiguration(non_blocking=True)`, or the "
+         "trainer's arguments `accelerator_config={\"non_blocking\": True}`, and pin the loader's memory."},
     };
     const sc_line_cost *top = waits->lines.items;
     for (size_t i = 0; waits->lines.count && i < SC_COUNT(advice); i++)
-        for (uint32_t at = top->frame; at != top->process->frames.items[top->frame].user;
-             at = top->process->frames.items[at].caller)
-            if (sc_origin_is_in(top->process->frames.items[at].function->origin, advice[i].file))
-                return advice[i].advice;
+        if (sc_origin_is_in(top->process->frames.items[top->frame].function->origin, advice[i].file))
+            return advice[i].advice;
     return "Keep running sums as tensors (`total += loss.detach()`) and read them only when you log. Copy inputs with "
            "`non_blocking=True`.";
 }
