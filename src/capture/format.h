@@ -161,6 +161,8 @@ typedef struct {
 } sc_frame_record;
 SC_ASSERT_BYTES(sc_frame_record, 16);
 
+enum { SC_RUNNING_TICK_NS = 4000000 }; /* about what a sample's running tick stands for */
+
 typedef struct {
     int64_t at_ns;
     uint32_t frame;

@@ -5,7 +5,6 @@
 #include "capture/stalls.h"
 
 enum {
-    RUNNING_TICK_NS = 4000000,
     WAITING_TICK_NS = 5000000,
     SHORTEST_UNSEEN_NS = 20000000,
 };
@@ -24,7 +23,7 @@ static void charge(sc_heavy_stacks *stacks, const sc_sample_record *sample) {
     }
     if (!found && stacks->count < SC_HISTORY_STACKS)
         *(found = &stacks->items[stacks->count++]) = (sc_stack_time){0};
-    sc_stack_time added = {sample->frame, sample->phase, (double)sample->running_ticks * RUNNING_TICK_NS,
+    sc_stack_time added = {sample->frame, sample->phase, (double)sample->running_ticks * SC_RUNNING_TICK_NS,
                            (double)sample->waiting_ticks * WAITING_TICK_NS};
     /* The sample's own time is the dice, so that every reading gives the same result. */
     double chance = (double)(((uint64_t)sample->at_ns * 0x9E3779B97F4A7C15u) >> 11) * 0x1p-53;

@@ -1,6 +1,6 @@
 #include "capture/recurrence.h"
 
-static const double COSTLY_SHARE = 0.01, AWAITED_SHARE = 0.05;
+static const double AWAITED_SHARE = 0.05;
 
 void sc_recurrences_add(sc_recurrences *all, const sc_step_record *step, int64_t number) {
     static const sc_phase phases[SC_RECURRING_PHASES] = {SC_PHASE_EVALUATION, SC_PHASE_CHECKPOINT, SC_PHASE_DATA};
@@ -13,7 +13,7 @@ void sc_recurrences_add(sc_recurrences *all, const sc_step_record *step, int64_t
 }
 
 bool sc_recurrence_is_costly(const sc_recurrence *one, double usual_ns) {
-    return one->period > 1 && (double)one->cost_ns >= COSTLY_SHARE * (double)one->period * usual_ns;
+    return one->period > 1 && (double)one->cost_ns >= SC_COSTLY_SHARE * (double)one->period * usual_ns;
 }
 
 bool sc_recurrence_is_awaited(const sc_recurrence *one, double waited_ns) {

@@ -9,6 +9,9 @@
 
 enum { SC_RECURRING_PHASES = 3 };
 
+/* What comes back is worth holding in a window from this share of the time on. */
+#define SC_COSTLY_SHARE 0.01
+
 typedef struct {
     sc_phase phase;
     int64_t step, cost_ns; /* of the latest; 0 before the first */
@@ -23,7 +26,7 @@ typedef struct {
 /* `number` counts from 1, and only ever rises. */
 void sc_recurrences_add(sc_recurrences *all, const sc_step_record *step, int64_t number);
 
-/* Whether it has come back, and costs at least 1% among steps of `usual_ns`. */
+/* Whether it has come back, and costs at least SC_COSTLY_SHARE among steps of `usual_ns`. */
 bool sc_recurrence_is_costly(const sc_recurrence *one, double usual_ns);
 
 /* Whether it has come only once, and would cost at least 5% if it came back after `waited_ns`. */

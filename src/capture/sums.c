@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-enum { TICK_NS = 4000000 };
-
 void sc_sums_add_step(sc_step_sums_record *sums, const sc_step_record *step, const sc_step_work *work) {
     if (step->number <= SC_HISTORY_WARMUP_STEPS) {
         *sums = (sc_step_sums_record){0};
@@ -128,7 +126,7 @@ static uint64_t key_of(const sc_stack_sum_record *sum) {
 }
 
 static double weight_of(const sc_stack_sum_record *sum) {
-    return sum->is_call ? sum->ns : (sum->running_ticks + sum->waiting_ticks) * TICK_NS;
+    return sum->is_call ? sum->ns : (sum->running_ticks + sum->waiting_ticks) * SC_RUNNING_TICK_NS;
 }
 
 static int by_key(const void *a, const void *b) {

@@ -113,7 +113,7 @@ sc_status sc_comparison_check_first_step(sc_arena *arena, sc_comparison *compari
     const char *earlier = warm_up_folder(comparison, 1, SC_BASELINE);
     sc_first_step *check = &comparison->first_step, itself;
     *check = sc_first_step_not_checked(comparison->settings.no_first_step_check ? "that was turned off"
-                                                                                : "the warm-up runs did not finish");
+                                                                                : SC_WARM_UP_UNFINISHED);
     if (comparison->settings.no_first_step_check || !baseline || !candidate)
         return SC_OK;
     sc_status status = sc_first_step_check(arena, baseline, candidate, check, err);

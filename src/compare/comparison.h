@@ -7,6 +7,8 @@
 #include "diverge/first_step.h"
 #include "stats/interval.h"
 
+#define SC_WARM_UP_UNFINISHED "the warm-up runs did not finish"
+
 typedef struct {
     sc_window window;
     int64_t repeats;     /* 0: as many as it takes */

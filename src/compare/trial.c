@@ -355,7 +355,7 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         .manifest = sc_manifest_new(arena, SC_KIND_COMPARE, trial->launch.label, trial->launch.cwd),
         .commands = trial->commands,
         .settings = trial->settings,
-        .first_step = sc_first_step_not_checked("the warm-up runs did not finish"),
+        .first_step = sc_first_step_not_checked(SC_WARM_UP_UNFINISHED),
     };
     progress run = {arena, trial, *out, {(uint64_t)trial->settings.order_seed}, .began_ns = sc_clock_ns()};
     sc_strings_append(arena, &run.leftovers, &trial->leftovers);

@@ -28,7 +28,7 @@ extern struct sc_names {
 
 /* What the Python glue hands over: stepscope._recorder's own object, and parts of torch once that is imported. */
 extern struct sc_glue {
-    PyObject *session, *device_events;
+    PyObject *session;
     PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
     PyObject *disable_torch_function, *count_dispatch_modes, *count_nodes, *autograd_task;
     PyObject *method_type, *partial_type;

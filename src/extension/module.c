@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "extension/device_events.h"
 #include "extension/facts.h"
 #include "extension/hooks/batch.h"
 #include "extension/hooks/hooks.h"
@@ -32,26 +33,6 @@ static bool trace(int64_t steps_done, int64_t steps_wanted) {
     return sc_glue.is_tracing;
 }
 
-static int look_at_device(bool records, bool follows, bool reads, double *elapsed_ms, size_t most) {
-    if (sc_recorder_is_capturing())
-        return -1;
-    PyObject *const truths[] = {Py_False, Py_True};
-    PyObject *list = sc_glue_ask_method(sc_glue.device_events, "look",
-                                        PyTuple_Pack(3, truths[records], truths[follows], truths[reads]));
-    int count = list && PyList_Check(list) && (size_t)PyList_Size(list) <= most ? (int)PyList_Size(list) : -1;
-    for (int i = 0; i < count; i++)
-        elapsed_ms[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
-    Py_XDECREF(list);
-    return count;
-}
-
-static double device_utilisation(void) {
-    PyObject *share = sc_glue_ask_method(sc_glue.device_events, "utilisation", PyTuple_New(0));
-    double value = share && PyFloat_Check(share) ? PyFloat_AsDouble(share) : -1;
-    Py_XDECREF(share);
-    return value;
-}
-
 static uint32_t current_frame(void) {
     return sc_stacks_current(true);
 }
@@ -75,8 +56,8 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_language python = {on_moment,          trace,         look_at_device,
-                                       device_utilisation, current_frame, without_gil};
+    static const sc_language python = {on_moment,     trace,      sc_device_events_look, sc_device_events_utilisation,
+                                       current_frame, without_gil};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
@@ -287,8 +268,7 @@ SC_BINDING(time_device) {
     int reading_waits;
     if (!PyArg_ParseTuple(args, "Op", &events, &reading_waits))
         return NULL;
-    sc_glue.device_events = Py_NewRef(events); /* an earlier one is a parent process's, and is never freed */
-    sc_recorder_time_device(reading_waits);
+    sc_device_events_use(events, reading_waits);
     Py_RETURN_NONE;
 }
 

@@ -30,7 +30,6 @@
 #include "platform/threads.h"
 
 enum {
-    RUNNING_PERIOD_NS = 4000000,
     WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
     CHORES_PERIOD_NS = 100000000,
     CHORES_BEFORE_GLANCES = 3, /* a short-lived helper leaves no capture */
@@ -198,7 +197,7 @@ static void set_timer(bool wanted) {
     pthread_mutex_lock(&timer_lock);
     if (sampler.has_timer)
         sc_cpu_timer_stop(&sampler.timer);
-    sampler.keep_one_in = sc_cpu_timer_rings_in(RUNNING_PERIOD_NS);
+    sampler.keep_one_in = sc_cpu_timer_rings_in(SC_RUNNING_TICK_NS);
     sampler.has_timer =
         wanted && signal_is_ours() && sc_cpu_timer_start(&sampler.timer, sampler.thread, sampler.cpu_clock, SIGURG);
     pthread_mutex_unlock(&timer_lock);
@@ -254,7 +253,7 @@ static void glance(watcher_state *watcher) {
     watcher->glanced_ns = now_ns;
     sc_phase phase = sc_recorder_phase();
     if (sc_thread_is_runnable(sampler.thread))
-        sampler.running[phase] += (unsigned)(since_ns / RUNNING_PERIOD_NS);
+        sampler.running[phase] += (unsigned)(since_ns / SC_RUNNING_TICK_NS);
     else
         sampler.waiting[phase] += (unsigned)(since_ns / WAITING_PERIOD_NS);
     sampler.pending |= 1u << phase;

@@ -9,15 +9,6 @@
 #include "recorder/output.h"
 #include "recorder/steps/feed.h"
 
-/* A call in progress. */
-typedef struct {
-    bool timed; /* if not, ending it does nothing */
-    sc_span_kind kind;
-    sc_phase outer;
-    uint32_t generation;
-    int64_t start_ns; /* on a clock without the time that is left out */
-} sc_span;
-
 /* `language` is kept. */
 SC_MUST_USE sc_status sc_recorder_start(const char *control_path, const char *about, const sc_language *language,
                                         sc_error *err);

@@ -43,7 +43,7 @@ double sc_samples_weigh(sc_process *process, int64_t start_ns, int64_t end_ns, d
     process->run_queue_share = cpu_s > 0 ? queued_s / (cpu_s + queued_s) : 0;
 
     /* Time that is neither running nor seen waiting (a hypervisor's, say) must not inflate a few waiting ticks. */
-    static const double running_tick_s = 0.004, longest_kernel_tick_s = 0.01, waiting_tick_s = 0.005,
+    static const double running_tick_s = SC_RUNNING_TICK_NS / 1e9, longest_kernel_tick_s = 0.01, waiting_tick_s = 0.005,
                         largest_stretch = 2;
     double total_s =
         process->steps.count

@@ -8,7 +8,7 @@
 #include "capture/recurrence.h"
 #include "evidence/steps/stalls.h"
 
-static const double COSTLY_SHARE = 0.01, LARGE_STALL_SHARE = 0.05, LARGE_STALL_S = 0.1;
+static const double LARGE_STALL_SHARE = 0.05, LARGE_STALL_S = 0.1;
 
 typedef struct {
     sc_arena *arena;
@@ -54,7 +54,7 @@ static bool stalls_every(const sc_evidence *evidence, int64_t period) {
     double excess_s = 0;
     SC_EACH (stall, &evidence->stalls)
         excess_s += period > 0 && ((int64_t)stall->step + 1) % period <= 2 ? stall->excess_s : 0;
-    return excess_s >= COSTLY_SHARE * evidence->seconds;
+    return excess_s >= SC_COSTLY_SHARE * evidence->seconds;
 }
 
 static void add_settings(search *s) {
@@ -100,7 +100,7 @@ sc_cycles sc_cycles_find(sc_arena *arena, const sc_evidence *evidence) {
     add_recurrences(&s);
     add_settings(&s);
     sc_stall_pattern stalls = sc_stalls_pattern(evidence);
-    add_regular(&s, "the stall", round(stalls.period), stalls.share >= COSTLY_SHARE);
+    add_regular(&s, "the stall", round(stalls.period), stalls.share >= SC_COSTLY_SHARE);
     add_regular(&s, "the stall that an earlier run had", (double)evidence->run.settings.earlier_period, true);
     if (!sc_cycles_longest_costly(&s.found))
         add_large_stall(&s);

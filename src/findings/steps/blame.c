@@ -106,6 +106,23 @@ void sc_finding_blame_interval(const sc_case *c, sc_finding *f, const sc_costs *
     }
 }
 
+sc_costs sc_finding_blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
+    sc_place longest;
+    if (c->folded && !sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
+        sc_finding_add_place(f, &longest);
+    sc_costs costs = sc_costs_of_spans(c->evidence, kind);
+    /* Many short calls are not all recorded one by one. If they are most of the phase, the samples know better. */
+    sc_costs sampled = sc_case_costs_in_phase(c, phase);
+    if (costs.running_s < 0.5 * c->seen_share[phase] * c->evidence->seconds && sampled.lines.count &&
+        sampled.lines.items[0].count >= 8)
+        costs = sampled;
+    sc_finding_blame(c, f, &costs, f->score);
+    if (phase == SC_PHASE_CHECKPOINT)
+        sc_finding_blame_callers(c, f, &costs);
+    sc_finding_blame_interval(c, f, &costs, phase);
+    return costs;
+}
+
 void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact, double share) {
     sc_place place = {fact->file, fact->line, fact->function};
     if (!place.file || !place.line || sc_origin_of(&c->lead->libraries, place.file, NULL).owner != SC_OWNER_USER)

@@ -25,6 +25,9 @@ void sc_finding_blame_callers(const sc_case *c, sc_finding *f, const sc_costs *c
  */
 void sc_finding_blame_interval(const sc_case *c, sc_finding *f, const sc_costs *costs, sc_phase phase);
 
+/* Names the calls that made up a phase, as parts of the finding's score, and returns them. */
+sc_costs sc_finding_blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind);
+
 /* Names the line at which a fact was noted, if it was. */
 void sc_finding_blame_fact(const sc_case *c, sc_finding *f, const sc_fact *fact);
 

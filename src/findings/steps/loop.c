@@ -3,85 +3,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "evidence/steps/device_steps.h"
 #include "findings/steps/real_work.h"
 
 static double total(const sc_case *c, sc_tally tally) {
     return c->evidence->ranks.items[0].tally[tally];
 }
 
-/* Names the calls that made up a phase, as parts of the finding's score, and returns them. */
-static sc_costs blame_calls(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
-    sc_place longest;
-    if (c->folded && !sc_case_can_explain(c, phase) && sc_whole_run_place(c->folded, phase, &longest))
-        sc_finding_add_place(f, &longest);
-    sc_costs costs = sc_costs_of_spans(c->evidence, kind);
-    /* Many short calls are not all recorded one by one. If they are most of the phase, the samples know better. */
-    sc_costs sampled = sc_case_costs_in_phase(c, phase);
-    if (costs.running_s < 0.5 * c->seen_share[phase] * c->evidence->seconds && sampled.lines.count &&
-        sampled.lines.items[0].count >= 8)
-        costs = sampled;
-    sc_finding_blame(c, f, &costs, f->score);
-    if (phase == SC_PHASE_CHECKPOINT)
-        sc_finding_blame_callers(c, f, &costs);
-    sc_finding_blame_interval(c, f, &costs, phase);
-    return costs;
-}
-
 static void blame_phase(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
     sc_finding_claim(c, f, phase, c->share[phase]);
-    blame_calls(c, f, phase, kind);
-}
-
-/* By the code that makes the most costly wait. */
-static const char *advice_on_waits(const sc_costs *waits) {
-    static const struct {
-        const char *file, *advice;
-    } advice[] = {
-        {"torch/amp/grad_scaler.py",
-         "GradScaler reads whether the gradients are finite. Give the optimizer `fused=True`, which checks that on the "
-         "device, or train in bfloat16, which needs no scaler."},
-        {"transformers/trainer.py",
-         "Give the trainer's arguments `logging_nan_inf_filter=False`, which otherwise reads every loss, and "
-         "`accelerator_config={\"non_blocking\": True}`, and log less often."},
-        {"accelerate/utils/operations.py",
-         "Accelerate copies each batch with a wait. Give it `DataLoaderConfiguration(non_blocking=True)`, or the "
-         "trainer's arguments `accelerator_config={\"non_blocking\": True}`, and pin the loader's memory."},
-    };
-    const sc_line_cost *top = waits->lines.items;
-    for (size_t i = 0; waits->lines.count && i < SC_COUNT(advice); i++)
-        if (sc_origin_is_in(top->process->frames.items[top->frame].function->origin, advice[i].file))
-            return advice[i].advice;
-    return "Keep running sums as tensors (`total += loss.detach()`) and read them only when you log. Copy inputs with "
-           "`non_blocking=True`.";
-}
-
-/* A wait costs the host its lead. The device then stands idle in whichever phases follow. */
-static bool check_host_sync(const sc_case *c, sc_finding *f) {
-    double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->device->wait_cost;
-    double per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
-    bool saw_device = sc_device_was_seen(c->device);
-    if (saw_device ? lost < 0.03 || per_step < 0.05 : per_step < 0.99 || (share < 0.05 && per_step < 2.99))
-        return false;
-    sc_finding_claim_hosts(c, f, SC_PHASE_HOST_SYNC, lost);
-    double later = lost - f->score, idle = sc_phases_total(c->device->idle) - c->device->idle[SC_PHASE_HOST_SYNC];
-    for (sc_phase phase = 0; phase < SC_PHASE_COUNT && later > 0 && idle > 0; phase++)
-        if (phase != SC_PHASE_HOST_SYNC)
-            sc_finding_claim_hosts(c, f, phase, later * c->device->idle[phase] / idle);
-    sc_costs waits = blame_calls(c, f, SC_PHASE_HOST_SYNC, SC_SPAN_SYNC);
-    sc_finding_number(f, "sync_calls_per_step", per_step);
-    sc_finding_number(f, "sync_ms_per_step", 1e3 * share / c->evidence->steps_per_s);
-    sc_finding_number(f, "sync_share", share);
-    sc_json_add_string(f->numbers, "device", c->evidence->device);
-    f->title = "The loop stops to wait for the device";
-    f->tells_host = true;
-    f->evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
-                            sc_finding_say_rate(c, f, SC_TALLY_SYNCS));
-    f->suggestion = advice_on_waits(&waits);
-    if (saw_device)
-        f->evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.", f->evidence,
-                                sc_case_say_share(c, f->score));
-    return true;
+    sc_finding_blame_calls(c, f, phase, kind);
 }
 
 static bool check_checkpoint(const sc_case *c, sc_finding *f) {
@@ -313,8 +243,6 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_loop_rules[] = {
-    {"host_sync_in_loop", SC_HAS_TORCH, check_host_sync, "sync", SC_RISK_NONE,
-     "The numbers stay the same; they are read later."},
     {"checkpoint_in_hot_loop", SC_HAS_HOOKS, check_checkpoint, "io", SC_RISK_NONE,
      "Training is unchanged, but a crash loses more steps."},
     {"logging_in_hot_loop", SC_HAS_HOOKS, check_logging, "io", SC_RISK_NONE,

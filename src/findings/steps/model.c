@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
 #include "findings/steps/real_work.h"
-#include "findings/trace/diagnosis.h"
 
 /* A loop that only shuffles data about is left to hot_line. */
 static bool is_in_batch_loop(const sc_process *process, const sc_sample *sample, const void *context) {
@@ -172,57 +171,6 @@ static bool check_no_compile(const sc_case *c, sc_finding *f) {
     return true;
 }
 
-static const sc_phase launching[] = {SC_PHASE_FORWARD, SC_PHASE_BACKWARD, SC_PHASE_OPTIMIZER};
-
-/* The profiler makes every launch slower, so the trace gives only the proportions of the idle time. */
-static double traced_launch_share(const sc_case *c) {
-    const sc_idle_part *parts = c->traced->lead.trace->idle.parts;
-    double unexplained = c->traced->lead.idle_share;
-    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-        unexplained -= phase == SC_PHASE_DATA || phase == SC_PHASE_HOST_SYNC ? c->share[phase] : c->claimed[phase];
-    double gaps_us =
-        parts[SC_IDLE_LAUNCH].us + parts[SC_IDLE_HOST_WORK].us + parts[SC_IDLE_QUEUED].us + parts[SC_IDLE_UNKNOWN].us;
-    return gaps_us > 0 ? unexplained * parts[SC_IDLE_LAUNCH].us / gaps_us : 0;
-}
-
-/* To events alone, a wait that no hook sees looks like slow launching. The host is then off the processor, unless it
- * spins as CUDA's does, and there the driver corrects them. */
-static bool may_be_hidden_wait(const sc_case *c, const sc_costs *forward) {
-    return c->device->corrected_by == SC_DEVICE_UNSEEN && forward->waiting_s > forward->running_s;
-}
-
-static bool check_launch_bound(const sc_case *c, sc_finding *f) {
-    bool has_trace = sc_traced_saw_device(c->traced);
-    sc_costs lines = sc_case_costs_in_phase(c, SC_PHASE_FORWARD);
-    if (!has_trace && (c->device->source != SC_DEVICE_BY_EVENTS || may_be_hidden_wait(c, &lines)))
-        return false;
-    double idle[SC_COUNT(launching)], in_model = 0;
-    for (size_t i = 0; i < SC_COUNT(launching); i++)
-        in_model += idle[i] = fmax(0, sc_case_real_share(c, c->device->idle, launching[i]) - c->claimed[launching[i]]);
-    double share = has_trace ? fmin(in_model, traced_launch_share(c)) : in_model;
-    if (share < 0.15)
-        return false;
-    for (size_t i = 0; i < SC_COUNT(launching); i++)
-        sc_finding_claim_hosts(c, f, launching[i], share * idle[i] / in_model);
-    sc_finding_blame(c, f, &lines, f->claim[SC_PHASE_FORWARD]);
-    f->title = "The device finishes kernels faster than the host launches them";
-    f->evidence = sc_format(c->arena, "Short gaps before launches leave it idle for %s.", sc_case_say_share(c, share));
-    f->suggestion = SC_LAUNCH_ADVICE;
-    const sc_traced_rank *lead = &c->traced->lead;
-    double launches = has_trace ? (double)lead->trace->device_events : NAN;
-    double mean_us = has_trace ? lead->trace->usage.busy_us / launches : NAN;
-    sc_finding_number(f, "launches_per_step", launches / lead->steps);
-    sc_finding_number(f, "mean_work_us", mean_us);
-    if (has_trace)
-        f->evidence =
-            sc_format(c->arena, "%s A step has %s kernels and copies, of %s on average.", f->evidence,
-                      sc_say_number(c->arena, launches / lead->steps), sc_say_seconds(c->arena, mean_us / 1e6));
-    else if (c->device->corrected_by == SC_DEVICE_UNSEEN)
-        f->evidence =
-            sc_format(c->arena, "%s That includes the kernels themselves, so it is an upper bound.", f->evidence);
-    return true;
-}
-
 const sc_rule sc_model_rules[] = {
     {"python_batch_loop", SC_HAS_STACKS | SC_HAS_SURVEY, check_batch_loop, "compute", SC_RISK_LOW,
      "Rounding changes, and layers that use batch statistics then see the whole batch.", .explains = "padding_waste"},
@@ -232,8 +180,6 @@ const sc_rule sc_model_rules[] = {
      "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients."},
     {"compile_not_running", SC_HAS_TORCH, check_compile_not_running, "compile", SC_RISK_LOW,
      "Once it runs, the start is slower, and rounding and random streams change."},
-    {"launch_bound", SC_HAS_TORCH, check_launch_bound, "compute", SC_RISK_MEDIUM,
-     "A larger batch changes training, and CUDA graphs need fixed shapes."},
     {"no_torch_compile", SC_HAS_TORCH, check_no_compile, "compute", SC_RISK_LOW,
      "The start is slower, and rounding and random streams change."},
     {0},

@@ -74,7 +74,8 @@ void sc_feed_environment(sc_feed *feed, sc_ledger *ledger, bool is_scored) {
     ledger->totals.tally[SC_TALLY_EVALUATIONS] += is_scored && !feed->in_pass;
     feed->in_pass = is_scored;
     feed->has_environment = true;
-    feed->stretch.open = feed->evaluating = false;
+    feed->stretch.open = false;
+    feed->evaluating = false;
 }
 
 bool sc_feed_generate(sc_feed *feed, sc_ledger *ledger) {

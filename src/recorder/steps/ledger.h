@@ -39,6 +39,15 @@ static inline void sc_ledger_leave_out(sc_ledger *ledger, int64_t ns, int64_t no
  * has since proved to be the right one. Returns how much that was. */
 int64_t sc_ledger_move(sc_ledger *ledger, const int64_t *start_ns, const int64_t *end_ns, sc_phase to);
 
+/* A call in progress. */
+typedef struct {
+    bool timed; /* if not, ending it does nothing */
+    sc_span_kind kind;
+    sc_phase outer;
+    uint32_t generation;
+    int64_t start_ns; /* on a clock without the time that is left out */
+} sc_span;
+
 sc_phase sc_span_phase(sc_span_kind kind);
 
 /* Whether a call of this kind gets its own phase when made during `current`. If not, its time stays with `current`. */
