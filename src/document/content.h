@@ -15,6 +15,7 @@ typedef struct {
     const char *name;
     double share;       /* of the whole, 0 to 1 */
     const char *detail; /* such as "1.2 ms a step"; may be NULL */
+    size_t colour;      /* set by the document: its place in the list, so that two bars of the same parts agree */
 } sc_share;
 
 typedef struct {

@@ -83,7 +83,8 @@ void sc_document_shares(sc_document *document, const char *name, const sc_share 
     sc_block *block = add_block(document, SC_BLOCK_SHARES, name);
     for (size_t i = 0; i < count; i++)
         if (isfinite(shares[i].share) && shares[i].share > 0)
-            *SC_PUSH(document->arena, &block->shares) = shares[i];
+            *SC_PUSH(document->arena, &block->shares) =
+                (sc_share){shares[i].name, shares[i].share, shares[i].detail, i};
     if (!block->shares.count)
         document->blocks.count--;
 }

@@ -185,9 +185,9 @@ static void write_findings(writer *w, const sc_findings *findings) {
     }
 }
 
-static const char *share_style(const sc_block *block, const sc_share *share) {
+static const char *share_style(const sc_share *share) {
     static const char *const styles[] = {"33", "34", "35", "32", "36", "31", "93", "94", "95", "92", "96", "91"};
-    return sc_equal(share->name, "idle") ? "90" : styles[(size_t)(share - block->shares.items) % SC_COUNT(styles)];
+    return sc_equal(share->name, "idle") ? "90" : styles[share->colour % SC_COUNT(styles)];
 }
 
 static void write_bar(writer *w, const sc_block *block) {
@@ -201,7 +201,7 @@ static void write_bar(writer *w, const sc_block *block) {
         sc_text piece = {.arena = w->arena};
         for (size_t end = (size_t)lround(fmin(sum, 1) * (double)width); drawn < end; drawn++)
             sc_text_add(&piece, "\xE2\x96\x88");
-        put(w, share_style(block, share), sc_text_string(&piece));
+        put(w, share_style(share), sc_text_string(&piece));
     }
     end_line(w);
 }
@@ -213,7 +213,7 @@ static void write_shares(writer *w, const sc_block *block) {
     start_labelled(w, 0, block->text);
     SC_EACH (share, &block->shares)
         if (share->share >= SC_SMALLEST_SHARE)
-            put_word(w, share_style(block, share),
+            put_word(w, share_style(share),
                      sc_format(w->arena, "%s %s%s", sc_printable(w->arena, share->name),
                                sc_say_share(w->arena, share->share), share == last ? "" : ","));
     end_line(w);

@@ -126,6 +126,7 @@ typedef struct {
     const char *label, *style;
     const char *(*say)(sc_arena *, double), *(*say_peak)(sc_arena *, double);
     double floor; /* the lowest block stands for at most this much of the peak */
+    double top;   /* the highest for at least this */
 } gauge;
 
 static void paint_series(painter *p, const gauge *g, const double *values, size_t count) {
@@ -140,7 +141,7 @@ static void paint_series(painter *p, const gauge *g, const double *values, size_
     put_column(p, DIM, g->label, LABEL_COLUMNS);
     put_column(p, BOLD, g->say(p->arena, latest), VALUE_COLUMNS);
     if (p->width + count <= p->size.columns)
-        put(p, g->style, sc_sparkline(p->arena, values, count, fmin(low, g->floor * high), high));
+        put(p, g->style, sc_sparkline(p->arena, values, count, fmin(low, g->floor * high), fmax(high, g->top)));
     if (p->width + PEAK_COLUMNS <= p->size.columns)
         put(p, DIM, sc_format(p->arena, " peak %s", g->say_peak(p->arena, high)));
     end_line(p);
@@ -193,7 +194,7 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
     paint_series(p, &(gauge){"throughput", "32", lately->has_samples ? say_samples : say_steps, sc_say_number},
                  lately->throughput, count);
     paint_series(p, &(gauge){"step time", "36", sc_say_seconds, sc_say_seconds}, lately->step_s, count);
-    paint_series(p, &(gauge){"device", "34", say_busy, sc_say_share}, lately->busy_share, count);
+    paint_series(p, &(gauge){"device", "34", say_busy, sc_say_share, .top = 1}, lately->busy_share, count);
     paint_series(p, &(gauge){"memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->resident_bytes, count);
     paint_series(p, &(gauge){"GPU memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->device_bytes, count);
     if (p->run->evidence->lead->steps.count < 2)

@@ -4,12 +4,12 @@
 #include "document/html/axis.h"
 #include "document/html/html.h"
 
-static const char *share_class(sc_arena *arena, const sc_block *block, const sc_share *share) {
+static const char *share_class(sc_arena *arena, const sc_share *share) {
     if (sc_equal(share->name, "other"))
         return "rest";
     if (sc_equal(share->name, "idle"))
         return "idle";
-    return sc_format(arena, "c%zu", (size_t)(share - block->shares.items) % SC_HTML_COLOURS);
+    return sc_format(arena, "c%zu", share->colour % SC_HTML_COLOURS);
 }
 
 void sc_html_shares(sc_text *out, const sc_block *block) {
@@ -21,13 +21,13 @@ void sc_html_shares(sc_text *out, const sc_block *block) {
         if (share->share >= SC_SMALLEST_SHARE)
             sc_text_format(out,
                            "<div class=\"%s\" style=\"width:%.2f%%\" title=\"%s %s\"><b>%s</b><span>%s</span></div>\n",
-                           share_class(arena, block, share), 100 * share->share, name, said, said, name);
+                           share_class(arena, share), 100 * share->share, name, said, said, name);
     }
     sc_text_add(out, "</div>\n<div class=\"legend\">\n");
     SC_EACH (share, &block->shares)
         if (share->share >= SC_SMALLEST_SHARE / 10)
             sc_text_format(out, "<span class=\"key %s\">%s <b>%s</b> <span class=\"dim\">%s</span></span>\n",
-                           share_class(arena, block, share), sc_html_escape(arena, share->name),
+                           share_class(arena, share), sc_html_escape(arena, share->name),
                            sc_say_share(arena, share->share), sc_html_escape(arena, share->detail));
     sc_text_add(out, "</div>\n</figure>\n");
 }

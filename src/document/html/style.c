@@ -9,7 +9,8 @@ const char sc_html_style[] =
     "  --ink: #e4e8ee; --dim: #98a2b3; --good: #4cc577; --warning: #f0a63e; --bad: #ff7079; --neutral: #74a5ff;\n"
     "  --user: #80520f; --library: #2b3442 } }\n"
     ".c0 { --c: #5b93ee } .c1 { --c: #f29d38 } .c2 { --c: #46b98a } .c3 { --c: #b18ae8 } .c4 { --c: #ee7f9c }\n"
-    ".c5 { --c: #4fc0d6 } .c6 { --c: #cdbb3d } .c7 { --c: #c69272 } .rest { --c: #a5aebb } .idle { --c: #dde1e7 }\n"
+    ".c5 { --c: #4fc0d6 } .c6 { --c: #cdbb3d } .c7 { --c: #c69272 } .c8 { --c: #9ccc65 }\n"
+    ".c9 { --c: #ef7a66 } .c10 { --c: #d98bd0 } .rest { --c: #a5aebb } .idle { --c: #dde1e7 }\n"
     ".good { --c: var(--good) } .warning { --c: var(--warning) } .neutral { --c: var(--neutral) }\n"
     ".bad, .gap { --c: var(--bad) } .user { --c: var(--user) } .library { --c: var(--library) }\n"
     /* Text */
