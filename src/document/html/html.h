@@ -4,7 +4,7 @@
 
 #include "document/blocks.h"
 
-enum { SC_HTML_COLOURS = 11 }; /* the classes c0 to c7 */
+enum { SC_HTML_COLOURS = 11 }; /* the classes c0 to c10 */
 
 /* Any text, safe as content or as a quoted attribute, with the home folder as "~". */
 const char *sc_html_escape(sc_arena *arena, const char *text);
