@@ -55,6 +55,17 @@ def test_a_stall_in_an_untimed_step_is_not_missed():
     assert measured(answer) == {"dataloader_bound": 0.5}
 
 
+@pytest.mark.parametrize("phase", ["evaluation", "data"])
+def test_rare_work_counts_by_how_often_it_comes_and_not_by_how_often_it_was_timed(phase):
+    """Only step 9 is timed. It alone holds a validation pass, or a rollout, which keeps the device half busy."""
+    usual = {"forward": 100}
+    untimed = dict.fromkeys(set(range(1, 23)) - {9}, usual)
+    answer = diagnosed({**usual, phase: 2000}, {**MODEL, phase: (1000, 990)}, untimed=untimed)
+    time = answer["device_time"]
+    assert (time["timed_steps"], time["ms"]["backward"]) == (1, pytest.approx(70))
+    assert (time["busy"][phase], time["idle"][phase]) == pytest.approx((0.25, 0.25), abs=0.01)
+
+
 def test_an_untimed_step_with_more_for_the_device_to_do_blames_no_wait():
     usual = {"forward": 10, "host_sync": 90}
     answer = diagnosed(usual, MODEL, syncs=1, untimed={9: {**usual, "host_sync": 2090}})
@@ -113,7 +124,7 @@ def test_a_rank_whose_device_starves_is_a_straggler_although_no_host_waits_for_i
         (0, {"data": 5, "forward": 195}, {"forward": (30, 0), "backward": (170, 0)}),
         (1, {"data": 195, "forward": 5}, {**MODEL, "data": (0, 100)}),
     ]:
-        facts = {**CUDA, "ddp": {}, "job": {"rank": rank, "world_size": 2}}
+        facts = {**CUDA, "job": {"rank": rank, "world_size": 2}}
         write_trainer("run", 100 + rank, host_ms, facts, device_ms=device_ms)
     write_manifest("run")
     answer = ask("diagnose", "run")

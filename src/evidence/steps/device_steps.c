@@ -61,30 +61,48 @@ static sc_device_split as_shares(sc_device_split split) {
     return split;
 }
 
+/* The host waits in these for a device that has more to do. */
 static bool follows_device(sc_phase phase) {
     return phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER ||
            phase == SC_PHASE_HOST_SYNC;
 }
 
+/* The device's work in these comes only in some steps, so the timed ones may hold too much or too little of it. */
+static bool is_occasional(sc_phase phase) {
+    return phase == SC_PHASE_DATA || phase == SC_PHASE_EVALUATION || phase == SC_PHASE_CHECKPOINT ||
+           phase == SC_PHASE_COMPILE;
+}
+
+static double fitted_ns(const sc_device_split *split, sc_phase phase) {
+    return split->idle[phase] + (is_occasional(phase) ? split->busy[phase] : 0);
+}
+
+static void refit(sc_device_split *split, sc_phase phase, double ns) {
+    double before_ns = fitted_ns(split, phase), factor = before_ns > 0 ? ns / before_ns : 0;
+    split->idle[phase] = before_ns > 0 ? factor * split->idle[phase] : ns;
+    split->maybe_busy[phase] = before_ns > 0 || phase != SC_PHASE_EVALUATION ? factor * split->maybe_busy[phase] : ns;
+    split->busy[phase] *= is_occasional(phase) ? factor : 1;
+    split->maybe_idle[phase] *= is_occasional(phase) ? factor : 1;
+}
+
 /* The host's clock covers every step, and also the phases that get no events of their own. Where it gives a phase more
- * than the timed steps did, and the device has that time to spare, the device stood idle for it: in a rare checkpoint,
- * say. Where it gives less, that time was another phase's. */
+ * than the timed steps did, the device lost that too: in a rare checkpoint, say. Where it gives less, the device lost
+ * less by that amount or, at most, in that proportion. Either goes only as far as the device has time to spare. */
 static void fit_to_host(sc_device_split *split, const sc_device_step_record *sum, const double *host_ns) {
     double timed_ns = sc_phases_total(split->busy) + sc_phases_total(split->idle);
-    double spare_ns = fmax(0, sc_phases_total(host_ns) - timed_ns), more_ns[SC_PHASE_COUNT];
-    double idle_part = sc_phases_total(split->idle) / fmax(timed_ns, 1);
+    double idle_part = sc_phases_total(split->idle) / fmax(timed_ns, 1), spare_ns = sc_phases_total(host_ns) - timed_ns;
+    double least_ns[SC_PHASE_COUNT], more_ns[SC_PHASE_COUNT];
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++) {
-        double gap_ns = host_ns[phase] - sum->phases[phase].host_ns / sum->steps;
-        double less_ns = fmin(split->idle[phase], fmax(0, -gap_ns));
-        split->idle[phase] -= less_ns;
-        split->maybe_busy[phase] = fmin(split->maybe_busy[phase], split->idle[phase]);
-        spare_ns += less_ns;
-        more_ns[phase] = fmax(0, gap_ns) * (follows_device(phase) ? idle_part : 1);
+        double seen_ns = sum->phases[phase].host_ns / sum->steps, gap_ns = host_ns[phase] - seen_ns;
+        double ns = fitted_ns(split, phase);
+        least_ns[phase] = fmax(0, ns + fmin(0, gap_ns));
+        more_ns[phase] = gap_ns >= 0 ? gap_ns * (follows_device(phase) ? idle_part : 1)
+                                     : fmax(0, ns * host_ns[phase] / seen_ns - least_ns[phase]);
+        spare_ns += ns - least_ns[phase];
     }
-    double part = fmin(1, spare_ns / fmax(sc_phases_total(more_ns), 1));
+    double part = fmin(1, fmax(0, spare_ns) / fmax(sc_phases_total(more_ns), 1));
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-        split->idle[phase] += part * more_ns[phase];
-    split->maybe_busy[SC_PHASE_EVALUATION] += part * more_ns[SC_PHASE_EVALUATION];
+        refit(split, phase, least_ns[phase] + part * more_ns[phase]);
 }
 
 sc_device_split sc_device_split_of(const sc_evidence *evidence, const sc_rank *rank) {

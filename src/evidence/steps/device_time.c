@@ -18,10 +18,6 @@ static double driver_share(const sc_evidence *evidence) {
 
 /* ---- From events ---- */
 
-static double training_share(const sc_device_split *split) {
-    return sc_phases_total(split->busy) - split->busy[SC_PHASE_EVALUATION] - split->busy[SC_PHASE_COMMUNICATION];
-}
-
 static const sc_traced_rank *traced_rank(const sc_traced *traced, size_t index) {
     return traced->ranks ? &traced->ranks[index] : sc_traced_saw_device(traced) && !index ? &traced->lead : NULL;
 }
@@ -48,25 +44,38 @@ static void correct(sc_device_time *device, const sc_traced *traced, sc_device_s
     }
 }
 
-/* To events, waiting in DDP's all-reduce is part of backward. A trace shows it, and so does a rank that has less. */
+static double occupied_share(const sc_device_split *split) {
+    return sc_phases_total(split->busy) + split->idle[SC_PHASE_COMMUNICATION];
+}
+
+/* To events, waiting in DDP's or FSDP's collectives is part of the model. A trace shows it. So does a rank whose device
+ * stands idle for longer, since the others then wait for it. */
 static void find_waits_for_ranks(sc_device_time *device, const sc_evidence *evidence, const sc_traced *traced,
                                  sc_device_split *splits) {
+    static const sc_phase hiding[] = {SC_PHASE_BACKWARD, SC_PHASE_FORWARD};
     size_t ranks = evidence->ranks.count;
     double least = INFINITY, *exposed = SC_NEW_ARRAY(evidence->arena, double, ranks);
-    for (size_t i = 0; i < ranks; i++)
-        least = fmin(least, training_share(&splits[i]));
+    bool all_timed = true;
+    for (size_t i = 0; i < ranks; i++) {
+        least = fmin(least, occupied_share(&splits[i]));
+        all_timed = all_timed && splits[i].steps;
+    }
     for (size_t i = 0; i < ranks; i++) {
         const sc_traced_rank *trace = traced_rank(traced, i);
-        double *busy = splits[i].busy;
-        double hidden = trace ? trace->exposed_share - busy[SC_PHASE_COMMUNICATION]
-                        : evidence->lead->facts.ddp.noted.seen && least > 0 ? training_share(&splits[i]) - least
-                                                                            : 0;
-        hidden = fmin(fmax(hidden, 0), busy[SC_PHASE_BACKWARD]);
-        busy[SC_PHASE_BACKWARD] -= hidden;
-        busy[SC_PHASE_COMMUNICATION] += hidden;
+        double *busy = splits[i].busy, hidden = 0;
+        if (trace)
+            hidden = trace->exposed_share - busy[SC_PHASE_COMMUNICATION];
+        else if (all_timed && evidence->lead->facts.job.noted.seen)
+            hidden = occupied_share(&splits[i]) - least;
+        for (size_t at = 0; at < SC_COUNT(hiding) && hidden > 0; at++) {
+            double part = fmin(hidden, busy[hiding[at]]);
+            busy[hiding[at]] -= part;
+            busy[SC_PHASE_COMMUNICATION] += part;
+            hidden -= part;
+        }
         exposed[i] = busy[SC_PHASE_COMMUNICATION] + splits[i].idle[SC_PHASE_COMMUNICATION];
     }
-    device->exposed = least > 0 ? exposed : NULL;
+    device->exposed = all_timed ? exposed : NULL;
 }
 
 static bool take_events(sc_device_time *device, const sc_evidence *evidence, const sc_traced *traced) {
