@@ -207,7 +207,7 @@ def test_a_driver_that_hangs_later_is_given_up(measure):
 def test_mps_keeps_its_highest_memory_and_waits_without_an_argument():
     readings, waits = iter([(50, 120), (30, 60)]), []
     mps = SimpleNamespace(recommended_max_memory=lambda: 100, synchronize=lambda: waits.append(1))
-    devices = Devices(SimpleNamespace(mps=mps), SimpleNamespace(patch=lambda *_: None))
+    devices = Devices(SimpleNamespace(mps=mps, get_device_module=lambda _: mps), SimpleNamespace(patch=lambda *_: None))
     devices.use(SimpleNamespace(type="mps"))
     seen = []
     for allocated, held in readings:

@@ -6,10 +6,11 @@ import itertools
 import sys
 
 from stepscope._origin import is_user_file
+from stepscope._recorder.frames import callers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any
 
     from stepscope._recorder.notes import Notes
@@ -71,9 +72,7 @@ class BatchCopies:
 
     def on_forward(self) -> None:
         """A function that has returned by now is a helper, which may also be asked to copy to the host."""
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and self._found:
+        for frame in callers() if self._found else ():
             for code, fact in list(self._found.values()):
                 if code is frame.f_code:
                     self._notes.set("batch_copy", {**fact, "is_in_loop": True})
-            frame = frame.f_back

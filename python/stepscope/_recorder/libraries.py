@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 
 from stepscope import _native
-from stepscope._origin import is_user_file
+from stepscope._recorder.frames import callers, only_users
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import FrameType
     from typing import Any
 
     from stepscope._recorder.notes import Notes
@@ -76,9 +74,7 @@ def _interval_lines() -> Iterator[dict[str, object]]:
     """A stack gives only the first line of the user's call, which may have one for each argument."""
     import linecache
 
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and not is_user_file(frame.f_code.co_filename):
-        frame = frame.f_back
+    frame = next(only_users(callers()), None)
     if frame is None:
         return
     file = frame.f_code.co_filename

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import sys
 import weakref
 
 from stepscope import _native
 from stepscope._origin import is_user_file
 from stepscope._recorder import padding
 from stepscope._recorder.batch_copies import BatchCopies
+from stepscope._recorder.frames import callers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from types import FrameType
     from typing import Any
 
     from stepscope._recorder.notes import Notes
@@ -24,12 +23,12 @@ DEEPEST_DATASET = 4
 
 
 def _constructed_by_user() -> bool:
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None and not is_user_file(frame.f_code.co_filename):
+    for frame in itertools.islice(callers(), 1, None):
+        if is_user_file(frame.f_code.co_filename):
+            return True
         if frame.f_code.co_name not in ("wrapper", "__init__"):  # Lightning's, a subclass's
-            return False
-        frame = frame.f_back
-    return frame is not None
+            break
+    return False
 
 
 class Loaders:

@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType
 
 from stepscope._origin import is_user_file, owner
 from stepscope._recorder import user_lines
+from stepscope._recorder.frames import callers
 from stepscope._recorder.variables import variables_of
 
 TYPE_CHECKING = False
@@ -46,12 +47,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _user_frames() -> list[FrameType]:
-    frames, frame = [], sys._getframe().f_back
-    while frame is not None:
-        if is_user_file(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "__main__":
-            frames.append(frame)
-        frame = frame.f_back
-    return frames
+    return [at for at in callers() if is_user_file(at.f_code.co_filename) or at.f_globals.get("__name__") == "__main__"]
 
 
 def _roots() -> Iterator[tuple[str, Any]]:
@@ -64,13 +60,11 @@ def _roots() -> Iterator[tuple[str, Any]]:
 
 
 def _framework_roots() -> Iterator[tuple[str, Any]]:
-    frame = sys._getframe().f_back
-    while frame is not None:
+    for frame in callers():
         code = frame.f_code
         if code.co_varnames[:1] == ("self",) and owner(code.co_filename) != "stepscope":
             holder = variables_of(frame).get("self")
             yield type(holder).__name__, holder
-        frame = frame.f_back
 
 
 def _is_users_class(kind: type) -> bool:

@@ -15,13 +15,12 @@ import time
 
 from stepscope import _native
 from stepscope._native import allocations
-from stepscope._origin import is_user_file
+from stepscope._recorder.frames import only_users, outwards
 from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import FrameType
     from typing import Any
 
     from stepscope._recorder.patching import Patcher
@@ -32,10 +31,10 @@ MARK = "stepscope"
 OTHER_PROFILERS = "profiler.profile", "profiler.emit_nvtx", "profiler.emit_itt", "profiler_legacy.profile"
 
 
-def _runs_users_code(frame: FrameType | None) -> bool:
-    while frame is not None and not is_user_file(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame is not None
+def _another_thread_runs_users_code() -> bool:
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return any(any(only_users(outwards(frame))) for frame in frames.values())
 
 
 def _inputs(events: list[Any]) -> Iterator[int]:
@@ -81,8 +80,7 @@ class Touches:
 
     def sees_every_reader(self) -> bool:
         processes = sys.modules.get("multiprocessing.process")
-        others = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
-        has_helpers = bool(getattr(processes, "_children", ())) or any(map(_runs_users_code, others))
+        has_helpers = bool(getattr(processes, "_children", ())) or _another_thread_runs_users_code()
         return not has_helpers and not self._has_hidden_kernels
 
     def follow(self, storages: dict[str, list[Any]]) -> None:

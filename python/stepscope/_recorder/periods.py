@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import math
-import sys
 
 from stepscope import _native
-from stepscope._origin import is_user_file
+from stepscope._recorder.frames import callers, only_users
 from stepscope._recorder.variables import loops_around, value_of, variables_of
 
 TYPE_CHECKING = False
@@ -88,13 +87,6 @@ def _remainders(frame: FrameType) -> Iterator[Counter]:
             yield (frame.f_code.co_filename, node.lineno, limit), value
 
 
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
 class Periods:
     """It is shown two steps in a row. How far a counter has moved between them turns its limit into steps."""
 
@@ -105,14 +97,13 @@ class Periods:
 
     def look(self, passes: Iterable[tuple[int, int, int]]) -> None:
         counters = {("", number, length): given for number, length, given in passes}
-        for frame in _frames():
-            if is_user_file(frame.f_code.co_filename):
-                with contextlib.suppress(Exception):  # an odd object must not cost the run
-                    counters.update(_remainders(frame))
+        for frame in only_users(callers()):
+            with contextlib.suppress(Exception):  # an odd object must not cost the run
+                counters.update(_remainders(frame))
         earlier, self._earlier = self._earlier, counters
         if earlier is None:
             return
-        for frame in _frames():
+        for frame in callers():
             if read := FRAMEWORKS.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name)):
                 with contextlib.suppress(Exception):  # another version's names
                     for what, steps in read(variables_of(frame)):

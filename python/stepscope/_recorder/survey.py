@@ -11,6 +11,7 @@ import sys
 from stepscope import _native
 from stepscope._origin import is_user_file
 from stepscope._recorder import batch_loops
+from stepscope._recorder.frames import callers, only_users
 from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False
@@ -77,11 +78,8 @@ class Survey:
         return _native.shielded(_FrameTracer(self))
 
     def _trace_open_frames(self, on: bool) -> None:
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            if is_user_file(frame.f_code.co_filename):
-                frame.f_trace = self._new_tracer() if on else None
-            frame = frame.f_back
+        for frame in only_users(callers()):
+            frame.f_trace = self._new_tracer() if on else None
 
     def abandon(self) -> None:
         if self.running:
