@@ -37,6 +37,7 @@ typedef struct {
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, times_device, fingerprints, gated;
+    bool inspects;         /* log the step graph, after the window */
     bool only_first_step;  /* is for the instrument to observe */
     bool recording;        /* the window has no end, and the device is never waited for */
     sc_disk_budget budget; /* of a recording */

@@ -9,7 +9,7 @@
 
 #define PROFILE_KEYS                                                                                                   \
     "next_step verdict left_out error run_dir report report_html source device steps step_time_ms throughput phases "  \
-    "split device_time "                                                                                               \
+    "split device_time model "                                                                                         \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
@@ -19,6 +19,7 @@ static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *e
         .sample_stacks = !sc_call_flag(call, "no_stacks"),
         .times_device = !sc_call_flag(call, "no_device_time"),
         .traced_steps = sc_call_integer(call, "profiler_steps"),
+        .inspects = !sc_call_flag(call, "no_model"),
     };
     sc_status status = sc_runs_begin(call, SC_KIND_PROFILE, &spec, err);
     if (status != SC_OK)
@@ -80,6 +81,7 @@ static const sc_option profile_options[] = {
     SC_LOOK_AHEAD_OPTION,
     {"no_stacks", SC_OPTION_FLAG, "Do not sample stacks. Findings then name fewer lines."},
     SC_NO_DEVICE_TIME_OPTION,
+    {"no_model", SC_OPTION_FLAG, "Do not look inside the model after the window."},
     {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
      "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none.", "N", "5",

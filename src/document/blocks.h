@@ -18,6 +18,7 @@ typedef enum {
     SC_BLOCK_PLOT,
     SC_BLOCK_ESTIMATES,
     SC_BLOCK_FLAME,
+    SC_BLOCK_TREE,
 } sc_block_kind;
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     size_t columns;
     sc_findings findings;
     sc_plot plot;
+    sc_tree tree;
     double reference;
     SC_VECTOR(sc_share) shares;
     SC_VECTOR(sc_estimate) estimates;

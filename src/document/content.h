@@ -50,4 +50,19 @@ typedef struct {
     bool is_user_code;
 } sc_flame_node;
 
+enum { SC_TREE_PARTS = 3 };
+
+/* Parents come before their children, and include them. */
+typedef struct {
+    int parent; /* an index, or -1 for a root */
+    const char *name, *detail;
+    double seconds[SC_TREE_PARTS];
+} sc_tree_node;
+
+typedef struct {
+    const char *title, *parts[SC_TREE_PARTS];
+    double whole_s; /* that shares are of */
+    SC_VECTOR(sc_tree_node) nodes;
+} sc_tree;
+
 #endif

@@ -120,3 +120,7 @@ void sc_document_flame(sc_document *document, const char *title, const sc_flame_
         *SC_PUSH(document->arena, &block->nodes) = nodes[i];
     }
 }
+
+void sc_document_tree(sc_document *document, const sc_tree *tree) {
+    add_block(document, SC_BLOCK_TREE, tree->title)->tree = *tree;
+}

@@ -39,11 +39,12 @@ void sc_document_findings(sc_document *document, const sc_findings *findings);
 /* Parts of one whole, such as phases. `name` labels the terminal's line. */
 void sc_document_shares(sc_document *document, const char *name, const sc_share *shares, size_t count);
 
-/* These three are pictures. Only HTML draws plots and flame graphs; estimates are a table elsewhere. */
+/* These are pictures. Only HTML draws plots, flame graphs and trees; estimates are a table elsewhere. */
 void sc_document_plot(sc_document *document, const sc_plot *plot);
 void sc_document_estimates(sc_document *document, const char *title, double reference, const sc_estimate *estimates,
                            size_t count);
 void sc_document_flame(sc_document *document, const char *title, const sc_flame_node *nodes, size_t count);
+void sc_document_tree(sc_document *document, const sc_tree *tree);
 
 /* `columns` is the terminal's width, or 0 for no wrapping. */
 const char *sc_document_text(const sc_document *document, int columns, bool colour);

@@ -182,6 +182,7 @@ static void write_block(writer *w, const sc_block *block) {
         break;
     case SC_BLOCK_PLOT:
     case SC_BLOCK_FLAME:
+    case SC_BLOCK_TREE:
         break;
     }
 }

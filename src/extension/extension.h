@@ -12,7 +12,8 @@
     X(__call__) X(__enter__) X(__exit__) X(accumulate_grad) X(closure) X(co_filename) X(co_firstlineno) \
     X(co_name) X(co_qualname) X(data_ptr) X(detach) X(dtype) X(f_back) X(func) X(grad_fn) X(is_contiguous) X(is_cpu) \
     X(is_meta) X(item) X(nbytes) X(non_blocking) X(num_graphs) X(optimizer) X(require_backward_grad_sync) X(shape) X(training) \
-    X(_sequence_nr) X(attention_mask) X(batch_first) X(input_ids) X(next_functions) X(env_num) X(num_envs) X(query) X(stride)
+    X(_sequence_nr) X(attention_mask) X(batch_first) X(input_ids) X(next_functions) X(env_num) X(num_envs) X(query) X(stride) \
+    X(storage_offset) X(untyped_storage) X(variable)
 /* clang-format on */
 
 /* Opens a function that Python calls, and lists it in a method table. */
@@ -33,7 +34,7 @@ extern struct sc_glue {
     PyObject *disable_torch_function, *count_dispatch_modes, *count_nodes, *autograd_task;
     PyObject *method_type, *partial_type;
     bool has_used_dynamo;
-    bool is_tracing; /* torch.profiler wants another step */
+    bool is_tracing; /* the step graph or torch.profiler wants another step */
 } sc_glue;
 
 /* Calls into the glue, unseen. If the glue raises, the recorder switches off and training goes on.

@@ -9,6 +9,7 @@
 #include "extension/facts.h"
 #include "extension/hooks/batch.h"
 #include "extension/hooks/hooks.h"
+#include "extension/inspection/inspection.h"
 #include "extension/sampler.h"
 #include "extension/signals.h"
 #include "extension/stacks.h"
@@ -26,7 +27,7 @@ static void on_moment(sc_moment moment, int64_t steps) {
 }
 
 static bool trace(int64_t steps_done, int64_t steps_wanted) {
-    if (!steps_wanted)
+    if (!steps_wanted && !(sc_output_control && sc_output_control->inspects))
         return false;
     sc_glue_call_session("on_traced_step", Py_BuildValue("(LLs)", (long long)steps_done, (long long)steps_wanted,
                                                          sc_output_control ? sc_output_control->captures : ""));
@@ -72,8 +73,8 @@ SC_BINDING(start) {
     pthread_atfork(NULL, NULL, forked);
     const sc_control *control = sc_output_control;
     PyObject *seed = control->seeded ? PyLong_FromLongLong(control->seed) : Py_NewRef(Py_None);
-    return Py_BuildValue("(NNLs)", seed, PyBool_FromLong(control->sample_stacks), (long long)control->warmup_steps,
-                         control->instrument);
+    return Py_BuildValue("(NNNLs)", seed, PyBool_FromLong(control->sample_stacks), PyBool_FromLong(control->inspects),
+                         (long long)control->warmup_steps, control->instrument);
 }
 
 SC_BINDING(finish) {
@@ -112,9 +113,9 @@ SC_BINDING(use_torch) {
 extern const sc_role sc_divergence_roles[];
 
 SC_BINDING(hook) {
-    static const sc_role *const families[] = {sc_loader_roles, sc_forward_roles, sc_training_roles,
-                                              sc_device_roles, sc_signal_roles,  sc_rollout_roles,
-                                              sc_graph_roles,  sc_general_roles, sc_divergence_roles};
+    static const sc_role *const families[] = {
+        sc_loader_roles,  sc_forward_roles, sc_training_roles, sc_device_roles,     sc_signal_roles,
+        sc_rollout_roles, sc_graph_roles,   sc_general_roles,  sc_divergence_roles, sc_inspection_roles};
     PyObject *function, *callback = Py_None;
     const char *name;
     int insist = true;
@@ -307,7 +308,8 @@ static PyMethodDef methods[] = {
 
 /* Each part is an attribute of the module, defined in the file of the same name. */
 extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
-    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[], sc_analyses_methods[];
+    sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[], sc_analyses_methods[],
+    sc_graph_methods[];
 int sc_monitor_add_types(PyObject *part);
 
 static const struct {
@@ -319,7 +321,7 @@ static const struct {
     {"snapshots", sc_snapshots_methods},     {"operators", sc_operators_methods},
     {"tensors", sc_tensors_methods},         {"probes", sc_probes_methods},
     {"divergence", sc_divergence_methods},   {"monitor", sc_monitor_methods, sc_monitor_add_types},
-    {"analyses", sc_analyses_methods},
+    {"analyses", sc_analyses_methods},       {"graph", sc_graph_methods},
 };
 
 static PyObject *with_parts(PyObject *module) {

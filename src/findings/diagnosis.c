@@ -48,6 +48,19 @@ static void note_what_is_known(sc_case *c) {
         "no step was followed line by line (that needs `profile`, 3 warm-up steps, and no torch.compile or debugger)");
 }
 
+static void note_the_model(sc_case *c) {
+    const sc_model *model = c->model;
+    if (!(c->has & SC_HAS_TORCH))
+        return;
+    sc_case_expect(c, SC_HAS_GRAPH, !model->absence, model->absence);
+    if (model->absence)
+        return;
+    c->taken = SC_NEW_ARRAY(c->arena, double, model->graph.events.count);
+    sc_case_expect(c, SC_HAS_WHOLE_FLOW, model->graph.sees_reads && !model->has_compiled,
+                   "what compiled code reads cannot be seen");
+    sc_case_expect(c, SC_HAS_LATER_STEPS, model->graph.steps > 1, "there was time to inspect only one step");
+}
+
 static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *folded) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_case c = {
@@ -58,6 +71,7 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
         .traced = &diagnosis->traced,
         .device = &diagnosis->device,
         .share = diagnosis->device.share,
+        .model = diagnosis->model,
         .loader = training_loader(evidence),
         .facts = &evidence->lead->facts,
         .cores = usable_cores(evidence),
@@ -66,6 +80,7 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
         c.seen_share[phase] = fmin(c.share[phase], evidence->sampled_share[phase]);
     c.input = c.loader ? sc_input_measure(&c) : NULL;
     note_what_is_known(&c);
+    note_the_model(&c);
     return c;
 }
 
@@ -134,6 +149,7 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
     diagnosis->traced = sc_traced_load(diagnosis->evidence);
     diagnosis->device = sc_device_time_of(diagnosis->evidence, &diagnosis->traced);
+    diagnosis->model = sc_model_load(diagnosis->evidence, &diagnosis->device);
     sc_case c = open_case(diagnosis, folded);
     diagnosis->findings = sc_engine_find(&c);
     sc_stall_pattern stalls = sc_stalls_pattern(c.evidence);
@@ -146,6 +162,7 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
             diagnosis->avoidable_share += state_effect(&c, &diagnosis->findings, f, counted);
     }
     sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->traced.limits);
+    sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->model->limits);
     sc_caveats_add(&c, &diagnosis->limits);
     sc_engine_add_unchecked(&c, &diagnosis->limits);
     return sc_verdict_of_steps(&c, &diagnosis->findings, diagnosis->avoidable_share);

@@ -4,6 +4,7 @@
 #define SC_FINDINGS_DIAGNOSIS_H
 
 #include "document/document.h"
+#include "evidence/graph/model.h"
 #include "evidence/history/whole_run.h"
 #include "evidence/steps/coverage.h"
 #include "evidence/steps/device_time.h"
@@ -15,6 +16,7 @@ typedef struct {
     sc_coverage coverage;    /* of a window */
     sc_traced traced;
     sc_device_time device;
+    const sc_model *model;  /* NULL without measured steps */
     sc_findings findings;   /* ranked */
     double avoidable_share; /* of wall time, over all measured findings, with no time counted twice */
     sc_strings limits;      /* the evidence's, and what could not be checked */

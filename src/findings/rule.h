@@ -6,6 +6,7 @@
 #ifndef SC_FINDINGS_RULE_H
 #define SC_FINDINGS_RULE_H
 
+#include "evidence/graph/model.h"
 #include "evidence/graph/operators.h"
 #include "evidence/history/whole_run.h"
 #include "evidence/memory/profile.h"
@@ -30,6 +31,10 @@ enum {
     SC_HAS_MEMORY = 1 << 11,
     SC_HAS_MEMORY_TREND = 1 << 12, /* over enough steps to show growth */
     SC_HAS_TOUCHES = 1 << 13,      /* it is known which large tensors the steps use */
+
+    SC_HAS_GRAPH = 1 << 16,       /* steps after the window were logged, operator by operator */
+    SC_HAS_WHOLE_FLOW = 1 << 17,  /* with every use of their results */
+    SC_HAS_LATER_STEPS = 1 << 18, /* and more than one */
 };
 
 typedef struct {
@@ -56,6 +61,9 @@ typedef struct {
     const sc_loader_fact *loader;       /* the one that feeds most steps; may be NULL */
     const struct sc_input_costs *input; /* where its time goes; NULL without it */
     double cores;                       /* that each rank may use */
+
+    const sc_model *model;
+    double *taken; /* by event of its graph: the part that earlier rules have claimed */
 
     const sc_trace_job *job;
     sc_trace_waiting waiting;

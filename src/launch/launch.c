@@ -46,6 +46,7 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->look_ahead_ns = sc_nanoseconds(spec->window.look_ahead_s);
     control->earlier_period = spec->window.earlier_period;
     control->traced_steps = spec->traced_steps;
+    control->inspects = spec->inspects;
     control->seeded = spec->seeded;
     control->seed = spec->seed;
     control->sample_stacks = spec->sample_stacks;
@@ -102,6 +103,7 @@ void sc_launch_begin(sc_launch *launch) {
         .seed = spec->seeded ? spec->seed : -1,
         .allow_writes = spec->allow_writes,
         .sample_stacks = spec->sample_stacks,
+        .inspects = spec->inspects,
         .gated = spec->gated,
     };
 }

@@ -33,6 +33,7 @@ typedef struct {
     const char *label; /* may be NULL */
     sc_window window;
     int64_t traced_steps;   /* under torch.profiler, after the window */
+    bool inspects;          /* logs the step graph, before those */
     const char *run_id;     /* shared by the machines of one job; may be NULL */
     double timeout_s;       /* time spent held or frozen does not count */
     int64_t max_disk_bytes; /* of a recording */

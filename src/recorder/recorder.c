@@ -39,6 +39,10 @@ bool sc_recorder_is_timing(void) {
     return sc_trainer_is_timing(trainer);
 }
 
+bool sc_recorder_is_training_thread(void) {
+    return pthread_equal(trainer->thread, pthread_self());
+}
+
 bool sc_recorder_takes_steps(void) {
     if (!sc_trainer_is_recording(trainer) || sc_recorder_is_timing())
         return sc_trainer_is_recording(trainer);

@@ -22,6 +22,9 @@ bool sc_recorder_would_time(sc_span_kind kind);
 /* Whether this is the training thread, and it is being timed. */
 bool sc_recorder_is_timing(void);
 
+/* Whether this is the training thread, timed or not. */
+bool sc_recorder_is_training_thread(void);
+
 sc_span sc_recorder_begin(sc_span_kind kind);
 void sc_recorder_end(const sc_span *span);
 

@@ -26,7 +26,7 @@ static void write_window(const sc_trainer *trainer, bool is_end) {
     sc_output_write(SC_RECORD_WINDOW, &record, sizeof record, NULL, 0);
 }
 
-/* Steps after the window are told apart as before, but only the framework's profiler records them. */
+/* Steps after the window are told apart as before, but only the step graph and the framework's profiler record them. */
 static void trace_next_step(sc_trainer *trainer, sc_control *control) {
     sc_window_state *window = &trainer->window;
     trainer->in_moment = true;

@@ -7,6 +7,7 @@
 #include "report/device_time.h"
 #include "report/flame.h"
 #include "report/gpus.h"
+#include "report/model.h"
 #include "report/run.h"
 #include "report/spans.h"
 #include "report/traced.h"
@@ -35,6 +36,7 @@ void sc_report_profile_body(sc_result to, const sc_diagnosis *diagnosis) {
     sc_report_ranks(to, evidence);
     sc_report_gpus(to, evidence);
     sc_report_spans(to, evidence);
+    sc_report_model(to, diagnosis->model);
     sc_document_show(to.document, SC_SHOW_EVERYWHERE);
     sc_result_findings(to, &diagnosis->findings);
 

@@ -51,6 +51,7 @@ static const sc_field bounded_fields[] = {
     {FIELD_AS("settings.look_ahead", settings.look_ahead_s), SC_OR(0)},
     {FIELD(settings.earlier_period), .is_optional = true},
     {FIELD(settings.profiler_steps)},
+    {FIELD(settings.inspects)},
     {FIELD_AS("settings.timeout", settings.timeout_s)},
     {FIELD(settings.seed), SC_OR(-1), .is_optional = true},
     {FIELD(settings.allow_writes)},

@@ -8,6 +8,7 @@ import weakref
 from stepscope import _native
 from stepscope._recorder.compiler import Compiler
 from stepscope._recorder.devices import Devices
+from stepscope._recorder.inspection import Inspection
 from stepscope._recorder.loaders import Loaders
 from stepscope._recorder.patching import after_fork
 from stepscope._recorder.sharding import Sharding
@@ -32,7 +33,7 @@ COLLECTIVES = """
 
 
 class PyTorch:
-    def __init__(self, torch: Any, patcher: Patcher, notes: Notes) -> None:
+    def __init__(self, torch: Any, patcher: Patcher, notes: Notes, inspects: bool) -> None:
         self._torch, self._patcher, self._notes = torch, patcher, notes
         self._optimizers: list[tuple[weakref.ref[Any], int]] = []
         self._ddp: tuple[weakref.ref[Any], int] | None = None
@@ -56,7 +57,9 @@ class PyTorch:
         self.loaders = Loaders(torch, patcher, notes, self.devices.may_be_in_use)
         self._sharding = Sharding(patcher, notes)
         self.survey = Survey(torch, notes)
-        self.tracer = Tracer(torch, self.devices, notes)
+        self._tracer = Tracer(torch, self.devices, notes)
+        self._inspection = Inspection(torch, patcher, self.devices) if inspects else None
+        self._inspected_steps: int | None = None
         self.compiler = Compiler(torch, patcher, notes, self.survey.abandon)
         self._hook_step()
         self._hook_settings()
@@ -126,6 +129,20 @@ class PyTorch:
     def _anomaly_set(self, *_: object) -> None:
         if self._torch.is_anomaly_enabled():
             self._anomaly_stack = _native.stack()
+
+    def follow(self, done: int, wanted_traced: int, captures: str) -> bool:
+        """From the window's end: the step graph first, and then the profiler. Returns whether either wants more."""
+        if not done or self._inspected_steps is None:
+            alive = [(optimizer, stack) for held, stack in self._optimizers if (optimizer := held()) is not None]
+            if self._inspection is not None and self._inspection.advance(not done, alive, self.compiler.used):
+                return True
+            self._inspected_steps = done
+        return wanted_traced > 0 and self._tracer.advance(done - self._inspected_steps, wanted_traced, captures)
+
+    def stop_following(self) -> None:
+        if self._inspection is not None:
+            self._inspection.finish(None)
+        self._tracer.finish()
 
     def has_own_operators(self, value: object) -> bool:
         """Whether it is a tensor whose `__torch_dispatch__` would be shown whatever we did with it."""

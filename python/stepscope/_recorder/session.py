@@ -39,7 +39,7 @@ class Session:
             "rank": os.environ.get("RANK"),
             "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         }
-        seed, self._sampling, self._warmup_steps, instrument = _native.start(control_path, about, self)
+        seed, self._sampling, self._inspects, self._warmup_steps, instrument = _native.start(control_path, about, self)
         self._notes = Notes()
         self._patcher = patching.Patcher()
         self._environments = Environments(self._patcher, self._notes)
@@ -90,7 +90,7 @@ class Session:
         from stepscope._recorder.pytorch import PyTorch
 
         _origin.use_torch(torch.__file__)
-        self._torch = PyTorch(torch, self._patcher, self._notes)
+        self._torch = PyTorch(torch, self._patcher, self._notes, self._inspects)
         self._torch.loaders.on_new = self._parts.look_into
 
     def _forked(self) -> None:
@@ -232,11 +232,11 @@ class Session:
                 stream.flush()
 
     def on_traced_step(self, done: int, wanted: int, captures: str) -> None:
-        _native.set_tracing(self._torch is not None and self._torch.tracer.advance(done, wanted, captures))
+        _native.set_tracing(self._torch is not None and self._torch.follow(done, wanted, captures))
 
     def _on_exit(self) -> None:
         if self._torch is not None:
-            self._torch.tracer.finish()
+            self._torch.stop_following()
             self._torch.survey.abandon()
         _native.finish()
         if self._recording is not None:

@@ -174,6 +174,9 @@ static void write_block(sc_text *out, const sc_document *document, const sc_bloc
     case SC_BLOCK_ESTIMATES:
         sc_html_estimates(out, block);
         break;
+    case SC_BLOCK_TREE:
+        sc_html_tree(out, block);
+        break;
     case SC_BLOCK_FLAME:
         sc_html_flame(out, document, block);
         break;

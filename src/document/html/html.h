@@ -17,6 +17,7 @@ extern const char sc_html_style[];
 void sc_html_shares(sc_text *out, const sc_block *block);
 void sc_html_estimates(sc_text *out, const sc_block *block);
 void sc_html_plot(sc_text *out, const sc_plot *plot);
+void sc_html_tree(sc_text *out, const sc_block *block);
 void sc_html_flame(sc_text *out, const sc_document *document, const sc_block *block);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "evidence/graph/arithmetic.h"
 
 typedef struct {
     sc_operator_log log;
@@ -89,10 +90,6 @@ const sc_operator_log *sc_operator_log_read(sc_arena *arena, yyjson_val *recordi
     return log;
 }
 
-double sc_operator_tiny_bytes(const sc_operator_log *log) {
-    return log->on_accelerator ? 4 << 20 : 128 << 10;
-}
-
 bool sc_operator_is_small(const sc_operator_log *log, const sc_operator *op) {
-    return op->is_view || (op->bytes <= sc_operator_tiny_bytes(log) && op->flops <= (log->on_accelerator ? 1e8 : 1e6));
+    return op->is_view || sc_work_is_small(log->on_accelerator, op->bytes, op->flops);
 }

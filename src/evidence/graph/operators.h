@@ -42,9 +42,6 @@ typedef struct {
 /* Borrows strings from `recording`. Anything that is missing from it counts as absent. */
 const sc_operator_log *sc_operator_log_read(sc_arena *arena, yyjson_val *recording);
 
-/* An operator that touches no more than this, and computes little, costs about as much to start as to run. */
-double sc_operator_tiny_bytes(const sc_operator_log *log);
-
 bool sc_operator_is_small(const sc_operator_log *log, const sc_operator *op);
 
 #endif

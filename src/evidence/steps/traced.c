@@ -41,8 +41,7 @@ double sc_traced_share(const sc_evidence *evidence, const sc_traced_rank *rank, 
     return fmax(0, 1e-6 * traced_us / rank->steps * evidence->steps_per_s);
 }
 
-/* The run that has the traced steps. */
-static const sc_evidence *traced_run(const sc_evidence *evidence) {
+const sc_evidence *sc_traced_run(const sc_evidence *evidence) {
     const char *folder = sc_path_join(evidence->arena, evidence->folder, SC_RUN_TRACED_AGAIN);
     sc_evidence *again;
     return evidence->run.outcome.look_ahead_was_cut &&
@@ -84,7 +83,7 @@ sc_traced sc_traced_load(const sc_evidence *evidence) {
     if (!evidence->run.settings.profiler_steps || !evidence->lead->facts.torch.noted.seen)
         return traced;
     const char *failure;
-    const sc_evidence *from = traced_run(evidence);
+    const sc_evidence *from = sc_traced_run(evidence);
     traced.lead = load_rank(evidence, from, 0, &failure);
     if (failure && evidence->window_complete)
         *SC_PUSH(evidence->arena, &traced.limits) =

@@ -25,6 +25,9 @@ typedef struct {
     sc_strings limits;
 } sc_traced;
 
+/* The run that has the steps after the window: this one, or its second start. */
+const sc_evidence *sc_traced_run(const sc_evidence *evidence);
+
 /* For evidence with measured steps. A trace that is missing or damaged gives a limit. */
 sc_traced sc_traced_load(const sc_evidence *evidence);
 

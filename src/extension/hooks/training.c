@@ -56,7 +56,7 @@ static bool was_divided(PyObject *loss) {
 static void record_root(PyObject *roots) {
     PyObject *root = roots && PyTuple_Check(roots) && PyTuple_Size(roots) ? PyTuple_GetItem(roots, 0) : NULL;
     PyObject *loss = unscaled_loss ? unscaled_loss : root;
-    if (!loss || !sc_py_is_tensor(loss))
+    if (!loss || !sc_py_is_tensor(loss) || sc_glue.is_tracing)
         return;
     uint32_t flags = sc_recorder_is_past_optimizer() ? SC_LOSS_SECONDARY : 0;
     sc_unseen unseen = sc_unseen_begin();

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/graph/arithmetic.h"
 #include "findings/engine.h"
 #include "trace/names.h"
 
@@ -10,10 +11,7 @@ static const double least_flops_per_byte = 8;
 
 /* Fused attention and recurrent kernels come without a count of their arithmetic. */
 static bool is_compute(const sc_operator *op) {
-    if (op->flops > 0)
-        return op->flops >= least_flops_per_byte * op->bytes;
-    return sc_contains(op->name, "attention") || sc_contains(op->name, "rnn") || sc_contains(op->name, "transformer") ||
-           sc_contains(op->name, "linalg") || sc_contains(op->name, "fft");
+    return op->flops > 0 ? op->flops >= least_flops_per_byte * op->bytes : sc_work_is_heavy(op->name);
 }
 
 static int by_total(const void *left, const void *right) {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/graph/arithmetic.h"
 #include "findings/rule.h"
 
 enum { FEWEST_TINY = 12 };
@@ -91,10 +92,10 @@ static bool check_batch_loop(const sc_case *c, sc_finding *f) {
 static bool check_tiny(const sc_case *c, sc_finding *f) {
     size_t count = claim(c, f, is_tiny);
     f->title = "Many tiny operators run one by one";
-    f->evidence =
-        sc_format(c->arena, "%s operators a pass touch at most %s each, and take about %s of the time.",
-                  sc_say_number(c->arena, (double)count), sc_say_bytes(c->arena, sc_operator_tiny_bytes(c->operators)),
-                  sc_say_share(c->arena, f->score));
+    f->evidence = sc_format(c->arena, "%s operators a pass touch at most %s each, and take about %s of the time.",
+                            sc_say_number(c->arena, (double)count),
+                            sc_say_bytes(c->arena, sc_work_tiny_bytes(c->operators->on_accelerator)),
+                            sc_say_share(c->arena, f->score));
     f->suggestion = "Fuse them with `torch.compile`, or give each more to do with a larger batch.";
     f->expected_effect = "Most of their time is the cost of starting them, which fusing removes.";
     return count >= FEWEST_TINY && f->score >= 0.3;

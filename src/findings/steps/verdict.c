@@ -34,6 +34,25 @@ static const char *advise_device_bound(const sc_case *c, const sc_findings *find
                      ids.count ? sc_format(c->arena, " (see %s)", sc_strings_join(c->arena, &ids, ", ")) : "");
 }
 
+/* Whether most of the model's time was seen operator by operator, and set against the peak. */
+static bool was_looked_into(const sc_case *c) {
+    return (c->has & SC_HAS_GRAPH) && c->model->bound_share[SC_BOUND_UNSEEN] < 0.5 && !isnan(c->model->utilisation);
+}
+
+static const char *say_inside(const sc_case *c) {
+    if (!was_looked_into(c))
+        return "The inside of the model is not checked.";
+    return sc_format(c->arena, "The step runs at %s of the measured peak, and is bound by %s.",
+                     sc_say_share(c->arena, c->model->utilisation), sc_model_say_bound(c->model->bound));
+}
+
+static const char *say_no_change(const sc_case *c) {
+    return was_looked_into(c) ? "Nothing needs changing."
+           : c->evidence->is_recording
+               ? "Nothing outside the model needs changing; `stepscope profile` looks inside it."
+               : "Nothing that was checked needs changing.";
+}
+
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = evidence->arena;
@@ -51,7 +70,7 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
     }
     sc_steps_verdict verdict = {0};
     double model = sc_case_model_share(c, evidence->phase_share);
-    bool is_device_bound = false;
+    bool is_device_bound = false, is_model_bound = false;
     if (c->device->source == SC_DEVICE_UNSEEN) {
         verdict.text =
             sc_format(arena, "A step takes %s. The device was not timed, so what holds it up is not checked.",
@@ -62,13 +81,14 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
                                  say_where(arena, top));
     } else if (c->device->busy_share >= 0.8) {
         is_device_bound = true;
-        verdict.tone = SC_TONE_GOOD;
-        verdict.text = sc_format(arena, "The device sets the pace: it is busy %s of the time.",
-                                 sc_say_share(arena, c->device->busy_share));
+        verdict.tone = was_looked_into(c) ? SC_TONE_GOOD : SC_TONE_NEUTRAL;
+        verdict.text = sc_format(arena, "The device sets the pace: it is busy %s of the time. %s",
+                                 sc_say_share(arena, c->device->busy_share), say_inside(c));
     } else if (model >= 0.5 && c->device->source == SC_DEVICE_IS_HOST) {
-        verdict.tone = SC_TONE_GOOD;
-        verdict.text = sc_format(arena, "Healthy: %s of the time goes to forward, backward and the optimizer.",
-                                 sc_say_share(arena, model));
+        is_model_bound = true;
+        verdict.tone = was_looked_into(c) ? SC_TONE_GOOD : SC_TONE_NEUTRAL;
+        verdict.text = sc_format(arena, "%s%s of the time goes to forward, backward and the optimizer. %s",
+                                 was_looked_into(c) ? "Healthy: " : "", sc_say_share(arena, model), say_inside(c));
     } else {
         verdict.text = sc_format(arena, "A step takes %s, and no large waste was found in what could be checked.",
                                  sc_say_seconds(arena, 1 / evidence->steps_per_s));
@@ -84,14 +104,13 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
         verdict.next_step = "Any finding is only a guess here. `stepscope compare` measures what its change gains, and "
                             "needs no timing of the device.";
     else if (!safe)
-        verdict.next_step = evidence->is_recording
-                                ? "Nothing needs changing."
-                                : "Nothing needs changing. For rare stalls, `stepscope record` watches a whole run.";
-    else if (verdict.tone == SC_TONE_GOOD)
-        verdict.next_step = sc_format(
-            arena,
-            "Nothing needs changing. To go further, try the change under %s, and prove it with `stepscope compare`.",
-            safe->id);
+        verdict.next_step =
+            sc_format(arena, "%s%s", say_no_change(c),
+                      evidence->is_recording ? "" : " For rare stalls, `stepscope record` watches a whole run.");
+    else if (is_model_bound)
+        verdict.next_step =
+            sc_format(arena, "%s To go further, try the change under %s, and prove it with `stepscope compare`.",
+                      say_no_change(c), safe->id);
     else
         verdict.next_step = sc_format(arena,
                                       "Make the change under %s in a copy, and prove it with `stepscope compare`. "

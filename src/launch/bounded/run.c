@@ -314,7 +314,8 @@ static void show_progress(const sc_run *run) {
     const sc_window *window = &run->launch.spec.window;
     char line[160];
     if (window_is_measured(run->control))
-        snprintf(line, sizeof line, "%s", run->launch.spec.traced_steps ? "tracing operators" : "finishing");
+        snprintf(line, sizeof line, "%s",
+                 run->launch.spec.traced_steps || run->launch.spec.inspects ? "tracing operators" : "finishing");
     else if (looks_ahead(run->control))
         snprintf(line, sizeof line, "looking ahead for what comes rarely: %lld steps, %.1f s", (long long)at.steps,
                  sc_seconds(at.active_ns));
@@ -349,7 +350,7 @@ static sc_status run_to_its_end(sc_arena *arena, sc_run **out, const sc_run_spec
 sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
     sc_run *run;
     sc_status status = run_to_its_end(arena, &run, spec, err);
-    if (status != SC_OK || !spec->traced_steps || spec->run_id)
+    if (status != SC_OK || !(spec->traced_steps || spec->inspects) || spec->run_id)
         return status;
     const sc_run_outcome *outcome = &run->launch.manifest.outcome;
     if (!outcome->look_ahead_was_cut || outcome->exit_code > 0 || spec->allow_writes)

@@ -1,0 +1,189 @@
+/* Attention that no fused kernel runs: a product of two activations, a softmax, and a product with the result. */
+#include <math.h>
+
+#include "base/text.h"
+#include "evidence/graph/arithmetic.h"
+#include "evidence/stacks/calls.h"
+#include "findings/graph/parts.h"
+#include "findings/steps/blame.h"
+
+enum { LONGEST_CHAIN = 10, FURTHEST_EVENT = 96, FEWEST_POSITIONS = 16 };
+static const double least_share = 0.05, least_share_of_scores = 0.03;
+
+typedef struct {
+    const sc_graph_event *events[2 * LONGEST_CHAIN + 1];
+    size_t count;
+} chain;
+
+static bool keeps_shape(const sc_step_graph *graph, const sc_graph_event *event) {
+    return (sc_graph_traits(graph, event) & SC_TRAIT_POINTWISE) ||
+           sc_graph_is(event, "_to_copy clone masked_fill where native_dropout");
+}
+
+static bool is_product_of_activations(const sc_step_graph *graph, const sc_graph_event *event) {
+    SC_EACH_TENSOR (tensor, graph, event)
+        if (graph->storages.items[tensor->record.storage].held & SC_HELD_AS_PARAMETER)
+            return false;
+    return sc_graph_product_at(event) >= 0;
+}
+
+/* Through scaling, masks and casts. A mask may be as large as the scores, so each way is tried. */
+static bool find_scores(const sc_step_graph *graph, const sc_graph_event *from, double values, chain *way, int *tries) {
+    SC_EACH_TENSOR (tensor, graph, from) {
+        const sc_graph_event *maker = sc_graph_maker(graph, tensor);
+        if (!tensor->source || sc_graph_values(tensor) != values || way->count >= LONGEST_CHAIN || --*tries < 0)
+            continue;
+        way->events[way->count++] = maker;
+        if (is_product_of_activations(graph, maker) ||
+            (keeps_shape(graph, maker) && find_scores(graph, maker, values, way, tries)))
+            return true;
+        way->count--;
+    }
+    return false;
+}
+
+static bool takes_from(const sc_step_graph *graph, const sc_graph_event *event, const chain *way, size_t first,
+                       double values) {
+    SC_EACH_TENSOR (tensor, graph, event)
+        for (size_t i = first; i < way->count; i++)
+            if (sc_graph_maker(graph, tensor) == way->events[i] && sc_graph_values(tensor) == values)
+                return true;
+    return false;
+}
+
+/* Through dropout and casts. Weights that also serve a loss of their own cannot come from a fused kernel. */
+static bool find_mixing(const sc_step_graph *graph, const sc_graph_event *softmax, double values, chain *way) {
+    size_t first = way->count;
+    bool has_mixed = false;
+    way->events[way->count++] = softmax;
+    const sc_graph_event *end = graph->events.items + graph->events.count;
+    for (const sc_graph_event *event = softmax + 1; event < end && event - softmax < FURTHEST_EVENT; event++) {
+        if (event->pass != softmax->pass || event->unused_part == 1 || !takes_from(graph, event, way, first, values))
+            continue;
+        bool mixes = !has_mixed && is_product_of_activations(graph, event);
+        if (!mixes && (has_mixed || !keeps_shape(graph, event)) && event->has_backward)
+            return false;
+        if ((mixes || keeps_shape(graph, event)) && !has_mixed && way->count < SC_COUNT(way->events))
+            way->events[way->count++] = event;
+        has_mixed |= mixes;
+    }
+    return has_mixed;
+}
+
+/* With the copies, views and dropout masks that the same lines make on the way. */
+static void mark(const sc_step_graph *graph, const chain *way, double *parts) {
+    const sc_graph_event *first = way->events[0], *last = first;
+    for (size_t i = 0; i < way->count; i++) {
+        parts[sc_graph_index(graph, way->events[i])] = 1;
+        first = way->events[i] < first ? way->events[i] : first;
+        last = way->events[i] > last ? way->events[i] : last;
+    }
+    for (const sc_graph_event *event = first; event < last && event - first < 2 * (ptrdiff_t)FURTHEST_EVENT; event++)
+        for (size_t i = 0; i < way->count; i++)
+            if (event->frame == way->events[i]->frame && sc_graph_is_operator(event) && event->flops <= 0)
+                parts[sc_graph_index(graph, event)] = 1;
+}
+
+static bool is_called_by(const sc_process *process, uint32_t frame, const char *function) {
+    for (; frame; frame = process->frames.items[frame].caller)
+        if (sc_equal(process->frames.items[frame].function->name, function))
+            return true;
+    return false;
+}
+
+static bool marks_any(const sc_step_graph *graph, const double *parts, const char *names) {
+    SC_EACH_EVENT (event, graph)
+        if (parts[sc_graph_index(graph, event)] > 0 && sc_graph_is(event, names))
+            return true;
+    return false;
+}
+
+/* Only `scaled_dot_product_attention` itself runs `_safe_softmax`. */
+static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softmax, const double *parts) {
+    const sc_step_graph *graph = &c->model->graph;
+    const sc_process *process = c->model->evidence->lead;
+    bool drops_on_cpu = !c->model->on_device && marks_any(graph, parts, "bernoulli native_dropout");
+    const char *cause = "by_hand";
+    f->suggestion =
+        "Call `F.scaled_dot_product_attention(q, k, v)`, with the same `scale`, `dropout_p`, and `is_causal` "
+        "or `attn_mask`.";
+    if (sc_graph_is(softmax, "_safe_softmax")) {
+        cause = "fallback";
+        f->suggestion = drops_on_cpu
+                            ? "`scaled_dot_product_attention` has no fused kernel with dropout on the CPU. Set "
+                              "attention's dropout to 0, if training can do without it."
+                            : "`scaled_dot_product_attention` fell back on its plain version. Call it under "
+                              "`sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which warns of the reason: often the "
+                              "dtype, inputs without four dimensions, or a mask that requires a gradient.";
+    } else if (is_called_by(process, softmax->frame, "multi_head_attention_forward")) {
+        cause = "need_weights";
+        f->suggestion =
+            "Call `nn.MultiheadAttention` with `need_weights=False`. Its default rules the fused kernel out.";
+    } else if (is_called_by(process, softmax->frame, "eager_attention_forward") &&
+               sc_stack_is_in(process, softmax->frame, "transformers/models")) {
+        cause = "eager";
+        f->suggestion = "Build the model with `attn_implementation=\"sdpa\"`, and without `output_attentions`.";
+        uint32_t built = 0;
+        for (uint32_t at = graph->calls.items[softmax->call].module; at && !built; at = graph->modules.items[at].parent)
+            built = graph->modules.items[at].frame;
+        sc_finding_blame_first(c, f, built);
+    }
+    if (marks_any(graph, parts, "tanh"))
+        f->suggestion =
+            sc_format(c->arena, "%s Scores that go through `tanh` need `flex_attention` instead.", f->suggestion);
+    if (drops_on_cpu) {
+        f->risk = SC_RISK_HIGH;
+        f->risk_note = "On the CPU the fused kernel runs only without dropout, and removing that changes training.";
+    }
+    sc_json_add_string(f->numbers, "cause", cause);
+}
+
+static bool check_attention(const sc_case *c, sc_finding *f) {
+    const sc_step_graph *graph = &c->model->graph;
+    double *parts = sc_parts_new(c), *on_scores = sc_parts_new(c), calls = 0;
+    const sc_graph_event *largest = graph->events.items;
+    SC_EACH_EVENT (event, graph) {
+        if (!sc_graph_goes_forward(event) || !sc_graph_is(event, "_softmax _safe_softmax"))
+            continue;
+        const sc_graph_tensor *weights = sc_graph_result(graph, event);
+        double values = sc_graph_values(weights);
+        chain way = {0};
+        int tries = FURTHEST_EVENT;
+        if (fmin(sc_graph_length(weights, 0), sc_graph_length(weights, 1)) < FEWEST_POSITIONS ||
+            !find_scores(graph, event, values, &way, &tries) || !find_mixing(graph, event, values, &way))
+            continue;
+        mark(graph, &way, parts);
+        calls += event->pass != SC_PASS_RECOMPUTE;
+        largest = values > sc_graph_values(sc_graph_result(graph, largest)) ? event : largest;
+    }
+    sc_parts_add_backward(c, parts);
+    SC_EACH_EVENT (event, graph)
+        on_scores[sc_graph_index(graph, event)] = event->flops > 0 ? 0 : parts[sc_graph_index(graph, event)];
+    double scores_share = sc_parts_share(c, on_scores);
+    if (scores_share < least_share_of_scores || !sc_finding_claim_parts(c, f, parts, least_share))
+        return false;
+    const sc_graph_tensor *weights = sc_graph_result(graph, largest);
+    const char *shape = sc_say_shape(c->arena, weights);
+    sc_finding_number(f, "calls", calls / graph->steps);
+    sc_finding_number(f, "scores_share", scores_share);
+    sc_json_add_string(f->numbers, "shape", shape);
+    f->title = "Attention runs without a fused kernel";
+    f->evidence = sc_format(c->arena,
+                            "A product, a softmax and a product%s take %s with their backward pass. They write out "
+                            "scores of %s, %s each time.",
+                            sc_finding_say_module(c, f, largest), sc_case_say_share(c, f->score), shape,
+                            sc_say_bytes(c->arena, sc_graph_values(weights) * weights->record.element_bytes));
+    f->expected_effect = sc_format(c->arena,
+                                   "A fused kernel still multiplies. It saves most of the %s that goes to passes over "
+                                   "the scores, and their memory.",
+                                   sc_say_share(c->arena, fmin(scores_share, f->score)));
+    advise(c, f, largest, parts);
+    return true;
+}
+
+const sc_rule sc_attention_rules[] = {
+    {"unfused_attention", SC_HAS_GRAPH, check_attention, "compute", SC_RISK_LOW,
+     "Rounding changes, dropout draws other numbers, and the attention weights are no longer returned.",
+     .explains = "padding_waste"},
+    {0},
+};

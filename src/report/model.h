@@ -1,0 +1,11 @@
+/* `model`: the inside of the model, by module and by line. */
+#ifndef SC_REPORT_MODEL_H
+#define SC_REPORT_MODEL_H
+
+#include "document/result.h"
+#include "evidence/graph/model.h"
+
+/* Accepts NULL. */
+void sc_report_model(sc_result to, const sc_model *model);
+
+#endif
