@@ -31,7 +31,7 @@ static const sc_option trace_options[] = {
      .value = "N",
      .fallback = "10",
      .minimum = 1,
-     .help = "How many kernels and operators to list."},
+     .help = "How many kernels, operators and module types to show."},
     {0},
 };
 
@@ -39,7 +39,8 @@ const sc_command sc_trace_command = {
     .name = "trace",
     .summary = "Read torch.profiler traces, and say why the GPU was idle",
     .description = "Gives GPU busy and idle time, compute, communication and their overlap for each rank and step, "
-                   "the top kernels and operators, and ranked findings: input, host syncs, launch overhead or another "
+                   "the top kernels, operators and module types, and ranked findings: input, host syncs, launch "
+                   "overhead or another "
                    "rank. It runs nothing and writes nothing, and needs neither Python nor a GPU.",
     .example = "stepscope trace traces/ --baseline old-traces/",
     .options = {trace_options},

@@ -41,6 +41,35 @@ void sc_report_trace_tops(sc_result to, const sc_trace *trace, const char *of, s
     }
 }
 
+static void add_module_types(sc_result to, const sc_trace_modules *modules, const char *of, size_t top) {
+    if (!modules->were_recorded)
+        return;
+    sc_arena *arena = to.json.arena;
+    bool has_backward = false, has_recompute = false;
+    SC_EACH (type, &modules->types) {
+        has_backward |= type->backward_us > 0;
+        has_recompute |= type->recompute_us > 0;
+    }
+    const char *measure = modules->is_host_time ? "operators' time on the host" : "kernel time";
+    sc_result list = sc_result_list(to, "module_types", sc_format(arena, "Top module types%s, by %s", of, measure));
+    size_t shown = 0;
+    SC_EACH (type, &modules->types) {
+        bool is_shown = shown < top && sc_trace_module_type_us(type) > 0;
+        shown += is_shown;
+        sc_result row = sc_result_row(list, is_shown);
+        sc_result_text(row, "type", NULL, type->type);
+        sc_result_text(row, NULL, "Module", sc_shorten(arena, type->type, NAME_CHARACTERS));
+        sc_result_number(row, "forward_us", "Forward", type->forward_us, SC_UNIT_MICROSECONDS);
+        sc_result_number(row, "backward_us", has_backward ? "Backward" : NULL, type->backward_us, SC_UNIT_MICROSECONDS);
+        sc_result_number(row, "recompute_us", has_recompute ? "Recompute" : NULL, type->recompute_us,
+                         SC_UNIT_MICROSECONDS);
+    }
+    bool is_timed = modules->types.count;
+    sc_result_text(to, "module_time", NULL, !is_timed ? NULL : modules->is_host_time ? "host" : "device");
+    sc_result_number(to, "outside_modules_us", shown ? "In no module" : NULL, is_timed ? modules->outside_us : NAN,
+                     SC_UNIT_MICROSECONDS);
+}
+
 static void add_usage(sc_result row, const sc_trace_usage *usage, double span_us) {
     row.blank = "-";
     sc_result_number(row, "span_us", "Span", span_us, SC_UNIT_MICROSECONDS);
@@ -170,6 +199,7 @@ sc_result sc_report_trace(const sc_trace_diagnosis *diagnosis, size_t top) {
     for (size_t i = 0; i < count; i++) {
         sc_result details = sc_result_details(rows[i], &ranks[i] == shown && !diagnosis->changes);
         add_steps(details, &ranks[i], of);
+        add_module_types(details, &ranks[i].modules, of, top);
         sc_report_trace_tops(details, &ranks[i], of, top);
     }
     if (diagnosis->changes)

@@ -25,6 +25,8 @@ typedef struct {
     yyjson_val *ph, *cat, *name, *pid, *tid, *ts, *dur, *args;
 } fields;
 
+static const char module_prefix[] = "nn.Module: ", range_prefix[] = "stepscope module: ";
+
 #define IS(value, literal)                                                                                             \
     (unsafe_yyjson_get_len(value) == sizeof(literal) - 1 &&                                                            \
      memcmp(unsafe_yyjson_get_str(value), literal, sizeof(literal) - 1) == 0)
@@ -147,6 +149,20 @@ static void keep_device_event(loader *l, const fields *f, sc_trace_event event) 
     *SC_PUSH(l->arena, &l->events->device) = event;
 }
 
+static void read_operator(loader *l, yyjson_val *args, sc_trace_event *event) {
+    size_t index, count;
+    yyjson_val *key, *value;
+    int64_t number;
+    yyjson_obj_foreach (args, index, count, key, value) {
+        if (IS(key, "Call stack"))
+            event->frame = frame_in_stack(l, yyjson_get_str(value));
+        else if (IS(key, "Sequence number") && read_integer(value, &number) && number >= 0)
+            event->sequence = (uint32_t)number + 1;
+        else if (IS(key, "Fwd thread id") && read_integer(value, &number) && number > 0)
+            event->forward_thread = (uint16_t)((number - 1) % UINT16_MAX + 1);
+    }
+}
+
 static void keep_host_event(loader *l, const fields *f, sc_trace_event event) {
     sc_name_role role = sc_trace_event_name(l->events, &event)->role;
     l->steps += role == SC_NAME_STEP;
@@ -154,8 +170,9 @@ static void keep_host_event(loader *l, const fields *f, sc_trace_event event) {
     if (event.kind == SC_EVENT_FRAME)
         event.frame = event.name;
     if (event.kind == SC_EVENT_OPERATOR) {
-        event.frame = frame_in_stack(l, yyjson_get_str(yyjson_obj_get(f->args, "Call stack")));
-        if (role != SC_NAME_PLAIN) /* in 2021, annotations were filed as operators */
+        read_operator(l, f->args, &event);
+        /* In 2021, annotations were filed as operators. */
+        if (role != SC_NAME_PLAIN && role != SC_NAME_BACKWARD && role != SC_NAME_COLLECTIVE_OPERATOR)
             event.kind = SC_EVENT_ANNOTATION;
     }
     l->events->has_runtime_calls |= event.kind == SC_EVENT_RUNTIME;
@@ -163,15 +180,53 @@ static void keep_host_event(loader *l, const fields *f, sc_trace_event event) {
     *SC_PUSH(l->arena, &l->events->host) = event;
 }
 
+/* "nn.Module: Linear_3" is the fourth instance of Linear. */
+static uint32_t module_type_in(loader *l, const char *name, size_t length) {
+    const char *type = name + strlen(module_prefix), *end = name + length, *digits = end;
+    while (digits > type && digits[-1] >= '0' && digits[-1] <= '9')
+        digits--;
+    if (digits < end && digits[-1] == '_')
+        end = digits - 1;
+    return sc_trace_names_add(&l->events->names, type, (size_t)(end - type));
+}
+
+static bool read_range_id(const char *name, size_t length, uint32_t *out) {
+    size_t start = strlen(range_prefix);
+    if (length <= start || memcmp(name, range_prefix, start) != 0 ||
+        start + strspn(name + start, "0123456789") != length)
+        return false;
+    unsigned long long id = strtoull(name + start, NULL, 10);
+    *out = (uint32_t)id;
+    return id <= UINT32_MAX;
+}
+
+static void keep_module_call(loader *l, const fields *f, sc_trace_event event, sc_trace_event_list *calls) {
+    event.kind = SC_EVENT_MODULE;
+    event.thread = thread_of(l, f);
+    *SC_PUSH(l->arena, calls) = event;
+}
+
+static void keep_arrow(loader *l, const fields *f, yyjson_val *id) {
+    sc_trace_event end = {.kind = IS(f->ph, "s") ? SC_EVENT_ARROW_TAIL : SC_EVENT_ARROW_HEAD};
+    if (!read_time(l, "ts", f->ts, latest_us, &end.start_ns))
+        return;
+    end.thread = thread_of(l, f);
+    end.correlation = (uint32_t)number_of_id(l, id);
+    *SC_PUSH(l->arena, &l->events->arrows) = end;
+}
+
 static sc_status check_size(const loader *l, sc_error *err) {
+    const sc_trace_events *events = l->events;
+    size_t kept =
+        events->host.count + events->device.count + events->modules.count + events->ranges.count + events->arrows.count;
     const struct {
         size_t count, most;
         const char *what;
     } limits[] = {
-        {l->events->host.count + l->events->device.count, SC_TRACE_MOST_KEPT, "timed events"},
+        {kept, SC_TRACE_MOST_KEPT, "timed events"},
         {l->steps, SC_TRACE_MOST_STEPS, "steps"},
-        {l->events->names.list.count, SC_TRACE_MOST_NAMES, "different names"},
-        {l->events->names.bytes >> 20, SC_TRACE_MOST_NAMES_MIB, "MiB of different names"},
+        {events->names.list.count, SC_TRACE_MOST_NAMES, "different names"},
+        {events->names.bytes >> 20, SC_TRACE_MOST_NAMES_MIB, "MiB of different names"},
     };
     for (size_t i = 0; i < SC_COUNT(limits); i++)
         if (limits[i].count > limits[i].most)
@@ -185,10 +240,17 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
     sc_trace_events *events = l->events;
     fields f = fields_of(value);
     l->has_phases |= yyjson_is_str(f.ph);
+    if (yyjson_is_str(f.cat) && IS(f.cat, "fwdbwd") && yyjson_is_str(f.ph)) {
+        keep_arrow(l, &f, yyjson_obj_get(value, "id"));
+        return check_size(l, err);
+    }
     sc_event_kind kind = yyjson_is_str(f.ph) && IS(f.ph, "X") ? kind_of(f.cat) : SC_EVENT_OTHER;
     const char *name = yyjson_is_str(f.name) ? yyjson_get_str(f.name) : "";
     size_t length = *name ? yyjson_get_len(f.name) : 0;
     events->has_stacks |= kind == SC_EVENT_FRAME;
+    if (kind == SC_EVENT_FRAME && length > strlen(module_prefix) &&
+        memcmp(name, module_prefix, strlen(module_prefix)) == 0)
+        kind = SC_EVENT_MODULE;
     if (kind == SC_EVENT_OTHER || (kind == SC_EVENT_FRAME && !sc_trace_frame_is_users(name, length)))
         return SC_OK;
     sc_trace_event event = {.kind = (uint8_t)kind};
@@ -199,10 +261,17 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
         return SC_OK;
     }
     event.end_ns = event.start_ns + duration_ns;
-    event.name = sc_trace_names_add(&events->names, name, length);
-    if (kind >= SC_EVENT_RUNTIME)
-        event.correlation = (uint32_t)integer_at(l, f.args, "correlation", 0);
-    (kind >= SC_EVENT_KERNEL ? keep_device_event : keep_host_event)(l, &f, event);
+    if (kind == SC_EVENT_MODULE) {
+        event.name = module_type_in(l, name, length);
+        keep_module_call(l, &f, event, &events->modules);
+    } else if ((kind == SC_EVENT_ANNOTATION || kind == SC_EVENT_OPERATOR) && read_range_id(name, length, &event.name)) {
+        keep_module_call(l, &f, event, &events->ranges);
+    } else {
+        event.name = sc_trace_names_add(&events->names, name, length);
+        if (kind >= SC_EVENT_RUNTIME)
+            event.correlation = (uint32_t)integer_at(l, f.args, "correlation", 0);
+        (kind >= SC_EVENT_KERNEL ? keep_device_event : keep_host_event)(l, &f, event);
+    }
     return check_size(l, err);
 }
 
@@ -220,13 +289,18 @@ static void on_member(void *context, const char *key, yyjson_val *value) {
     }
 }
 
-static int by_thread_and_time(const void *left, const void *right) {
+int sc_trace_event_order(const void *left, const void *right) {
     const sc_trace_event *a = left, *b = right;
     return a->thread != b->thread       ? SC_ORDER(a->thread, b->thread)
            : a->start_ns != b->start_ns ? SC_ORDER(a->start_ns, b->start_ns)
            : a->end_ns != b->end_ns     ? SC_ORDER(b->end_ns, a->end_ns)
            : a->kind != b->kind         ? SC_ORDER(a->kind, b->kind)
                                         : SC_ORDER(a->name, b->name);
+}
+
+static int by_arrow(const void *left, const void *right) {
+    const sc_trace_event *a = left, *b = right;
+    return a->correlation != b->correlation ? SC_ORDER(a->correlation, b->correlation) : SC_ORDER(a->kind, b->kind);
 }
 
 /* An event belongs to the innermost one that is open at its middle: frames and steps overlap without nesting, and
@@ -255,7 +329,7 @@ static uint32_t *slot_of_call(const sc_trace_events *events, uint32_t *slots, in
 static void link_launches(sc_arena *arena, sc_trace_events *events) {
     size_t calls = 0;
     SC_EACH (event, &events->host)
-        calls += event->correlation != 0;
+        calls += event->kind == SC_EVENT_RUNTIME;
     int bits = 1;
     while ((size_t)1 << bits <= 2 * calls)
         bits++;
@@ -289,8 +363,11 @@ sc_status sc_trace_events_load(sc_arena *arena, const char *path, sc_trace_event
                        path, out->bad_number);
     if ((l.has_device || out->has_runtime_calls) && l.device >= 0 && l.device < MOST_DEVICES)
         out->device_name = l.device_names[l.device];
-    SC_SORT(&out->host, by_thread_and_time);
-    SC_SORT(&out->device, by_thread_and_time);
+    SC_SORT(&out->host, sc_trace_event_order);
+    SC_SORT(&out->device, sc_trace_event_order);
+    SC_SORT(&out->modules, sc_trace_event_order);
+    SC_SORT(&out->ranges, sc_trace_event_order);
+    SC_SORT(&out->arrows, by_arrow);
     nest(out);
     out->drives = SC_NEW_ARRAY(arena, bool, out->names.list.count);
     SC_EACH (event, &out->host)

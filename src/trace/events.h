@@ -14,13 +14,16 @@ enum {
 };
 
 typedef enum {
+    SC_EVENT_MODULE,
     SC_EVENT_FRAME, /* a function of the user's; other Python calls are dropped */
     SC_EVENT_ANNOTATION,
     SC_EVENT_OPERATOR,
     SC_EVENT_RUNTIME,
     SC_EVENT_OVERHEAD, /* the profiler's own */
     SC_EVENT_KERNEL,
-    SC_EVENT_TRANSFER, /* a copy or a memset */
+    SC_EVENT_TRANSFER,   /* a copy or a memset */
+    SC_EVENT_ARROW_TAIL, /* at a forward operator */
+    SC_EVENT_ARROW_HEAD, /* at its backward node */
     SC_EVENT_OTHER,
 } sc_event_kind;
 
@@ -29,7 +32,11 @@ typedef struct {
     uint32_t name, thread; /* ids of names */
     uint32_t frame;        /* the name of the innermost user frame, or 0 */
     uint32_t parent;       /* an index in `host` plus 1, or 0: what encloses it, or for device work its launch */
-    uint32_t correlation;
+    union {
+        uint32_t correlation; /* of a runtime call, device work or an arrow */
+        uint32_t sequence;    /* of an operator: autograd's number plus 1, or 0 */
+    };
+    uint16_t forward_thread; /* of a backward node: the profiler's own id for the thread that made it; else 0 */
     uint8_t kind;
     bool blocks; /* a runtime call that waits for the device */
 } sc_trace_event;
@@ -40,6 +47,9 @@ typedef struct {
     sc_trace_names names;
     sc_trace_event_list host;   /* by thread, then by start; parents first */
     sc_trace_event_list device; /* by start */
+    /* Calls of modules, in the order of `host` but outside its tree. Their `name` is a class's, or a range's id. */
+    sc_trace_event_list modules, ranges;
+    sc_trace_event_list arrows; /* by id, tails first */
     bool *drives;               /* by thread: it marks steps or launches device work */
     sc_trace_reading reading;
     const char *bad_number;   /* the first that should have been one, for a message; or NULL */
@@ -59,6 +69,9 @@ static inline const sc_trace_name *sc_trace_event_name(const sc_trace_events *ev
 static inline const sc_trace_event *sc_trace_event_parent(const sc_trace_events *events, const sc_trace_event *event) {
     return event->parent ? &events->host.items[event->parent - 1] : NULL;
 }
+
+/* The order of `host`, as a comparison for qsort. */
+int sc_trace_event_order(const void *left, const void *right);
 
 /* The innermost event of a thread at a moment, or NULL. */
 const sc_trace_event *sc_trace_event_at(const sc_trace_events *events, uint32_t thread, int64_t at_ns);

@@ -11,6 +11,9 @@ static sc_name_role role_of(const char *text) {
         const char *prefix;
         sc_name_role role;
     } prefixes[] = {
+        {"autograd::engine::evaluate_function: ", SC_NAME_BACKWARD},
+        {"c10d::", SC_NAME_COLLECTIVE_OPERATOR},
+        {"_c10d_functional::", SC_NAME_COLLECTIVE_OPERATOR},
         {"ProfilerStep#", SC_NAME_STEP},
         {"enumerate(DataLoader)#", SC_NAME_LOADER},
         {"Optimizer.", SC_NAME_OPTIMIZER},

@@ -8,6 +8,8 @@
 
 typedef enum {
     SC_NAME_PLAIN,
+    SC_NAME_BACKWARD, /* the engine's run of one node */
+    SC_NAME_COLLECTIVE_OPERATOR,
     SC_NAME_STEP,
     SC_NAME_LOADER,
     SC_NAME_OPTIMIZER,

@@ -197,6 +197,8 @@ static void add_limits(sc_arena *arena, const sc_trace_events *events, sc_trace 
                       events->bad_number);
     if (events->has_several_devices)
         *SC_PUSH(arena, &trace->limits) = "It covers several GPUs, which count as one: idle means that all were idle.";
+    if (trace->modules.were_recorded && !trace->modules.types.count)
+        *SC_PUSH(arena, &trace->limits) = "Its modules were not timed, since the GPU's work may be missing from it.";
     if (!trace->device_events)
         *SC_PUSH(arena, &trace->limits) =
             events->has_runtime_calls || trace->is_cut
@@ -219,6 +221,8 @@ static sc_trace sum_up(sc_arena *arena, const char *path, const sc_trace_events 
         .world_size = events->world_size,
         .events = events->reading.events,
         .device_events = events->device.count,
+        .modules = sc_trace_modules_by_type(arena, events),
+        .module_ranges = sc_trace_modules_by_range(arena, events),
         .has_stacks = events->has_stacks,
         .is_cut = events->reading.is_cut,
     };
