@@ -12,16 +12,17 @@
 #include "base/text.h"
 
 /* An operator that writes to a view makes further nodes, whose numbers no operator carries. */
-enum { MOST_NODES_OF_AN_OPERATOR = 8, MOST_ORDERS_OF_GRADIENT = 16 };
+enum { MOST_NODES_OF_AN_OPERATOR = 8, MOST_LINKS = 32 };
 
 typedef enum { FORWARD, BACKWARD, RECOMPUTE, PASS_COUNT } model_pass;
 
 /* Account 0 has the work outside all others. */
 typedef struct {
-    const sc_trace_event *event; /* the call or the node */
+    const sc_trace_event *event; /* the call, the node or the operator */
     double ns;
     uint32_t source; /* a node's: the account of its forward operator */
     model_pass pass;
+    bool is_unnamed; /* a forward operator's inside a node, whose account is then its `source` */
 } account;
 
 typedef struct {
@@ -51,15 +52,25 @@ typedef struct {
     double ns[PASS_COUNT];
 } module_time;
 
-typedef SC_VECTOR(module_time) module_times;
+typedef struct {
+    SC_VECTOR(module_time) modules;
+    double inside_ns, outside_ns, unnamed_ns;
+} module_times;
 
 static double duration_ns(const sc_trace_event *event) {
     return (double)(event->end_ns - event->start_ns);
 }
 
-static uint32_t open_account(ledger *l, const sc_trace_event *event, model_pass pass) {
-    *SC_PUSH(l->scratch, &l->accounts) = (account){.event = event, .pass = pass};
+static uint32_t open_account(ledger *l, account opened) {
+    *SC_PUSH(l->scratch, &l->accounts) = opened;
     return (uint32_t)l->accounts.count - 1;
+}
+
+static uint32_t note_forward_operator(ledger *l, const sc_trace_event *op, uint32_t owner) {
+    *SC_PUSH(l->scratch, &l->operators) = (forward_operator){op->thread, op->sequence, op->start_ns, owner};
+    if (l->accounts.items[owner].pass != BACKWARD || l->accounts.items[owner].is_unnamed)
+        return owner;
+    return open_account(l, (account){.event = op, .source = owner, .pass = BACKWARD, .is_unnamed = true});
 }
 
 /* Events nest as they do in `host`: by their middle. Returns the event's account. */
@@ -72,15 +83,15 @@ static uint32_t enter(ledger *l, const sc_trace_event *event) {
         return outer.account;
     open_event inner = {event->end_ns, outer.account};
     if (event->kind == SC_EVENT_MODULE) {
-        inner.account = open_account(l, event, l->accounts.items[outer.account].pass == FORWARD ? FORWARD : RECOMPUTE);
+        model_pass pass = l->accounts.items[outer.account].pass == FORWARD ? FORWARD : RECOMPUTE;
+        inner.account = open_account(l, (account){.event = event, .pass = pass});
     } else {
         sc_name_role role = sc_trace_event_name(l->events, event)->role;
         inner.is_charged = l->is_host_time && role != SC_NAME_COLLECTIVE_OPERATOR;
         if (event->forward_thread || role == SC_NAME_BACKWARD)
-            inner.account = open_account(l, event, BACKWARD);
+            inner.account = open_account(l, (account){.event = event, .pass = BACKWARD});
         else if (event->sequence)
-            *SC_PUSH(l->scratch, &l->operators) =
-                (forward_operator){event->thread, event->sequence, event->start_ns, outer.account};
+            inner.account = note_forward_operator(l, event, outer.account);
     }
     if (outer.is_charged)
         l->accounts.items[outer.account].ns -= duration_ns(event);
@@ -170,7 +181,7 @@ static void link_nodes(ledger *l) {
     (has_arrows ? follow_arrows : guess_forward_thread)(l, threads);
     SC_SORT(&l->operators, by_thread_and_sequence);
     SC_EACH (each, &l->accounts) {
-        if (each->pass != BACKWARD)
+        if (each->pass != BACKWARD || each->is_unnamed)
             continue;
         uint32_t thread = threads[each->event->forward_thread];
         each->source = source_of(l, each->event, thread || has_arrows ? thread : each->event->thread);
@@ -179,33 +190,34 @@ static void link_nodes(ledger *l) {
 
 /* The call that an account's time belongs to, or NULL. A node's operator may itself have run inside a node. */
 static const sc_trace_event *call_of(const ledger *l, const account *each) {
-    for (int i = 0; each->pass == BACKWARD && i < MOST_ORDERS_OF_GRADIENT; i++)
+    for (int i = 0; each->pass == BACKWARD && i < MOST_LINKS; i++)
         each = &l->accounts.items[each->source];
     return each->pass == BACKWARD ? NULL : each->event;
 }
 
-static module_times times_of(const sc_trace_events *events, const sc_trace_event_list *calls, double *outside_ns) {
+static module_times times_of(const sc_trace_events *events, const sc_trace_event_list *calls) {
     ledger l = {.scratch = events->names.arena, .events = events, .is_host_time = !events->device.count};
     l.account_of = SC_NEW_ARRAY(l.scratch, uint32_t, events->host.count);
-    open_account(&l, NULL, FORWARD);
+    open_account(&l, (account){0});
     walk_threads(&l, calls);
     charge_kernels(&l);
     link_nodes(&l);
 
     module_times times = {0};
-    sc_trace_names modules = {.arena = l.scratch}; /* a module's id is its place in `times`, plus 1 */
-    *outside_ns = 0;
+    sc_trace_names ids = {.arena = l.scratch}; /* a module's id is its place in `times.modules`, plus 1 */
     SC_EACH (each, &l.accounts) {
         const sc_trace_event *call = call_of(&l, each);
         double ns = fmax(0, each->ns);
         if (!call) {
-            *outside_ns += ns;
+            times.outside_ns += ns;
             continue;
         }
-        uint32_t id = sc_trace_names_add(&modules, (const char *)&call->name, sizeof call->name);
-        if (id > times.count)
-            *SC_PUSH(l.scratch, &times) = (module_time){call->name};
-        times.items[id - 1].ns[each->pass] += ns;
+        uint32_t at = sc_trace_names_add(&ids, (const char *)&call->name, sizeof call->name) - 1;
+        if (at >= times.modules.count)
+            *SC_PUSH(l.scratch, &times.modules) = (module_time){call->name};
+        times.modules.items[at].ns[each->pass] += ns;
+        times.inside_ns += ns;
+        times.unnamed_ns += each->is_unnamed ? ns : 0;
     }
     return times;
 }
@@ -220,10 +232,10 @@ sc_trace_modules sc_trace_modules_by_type(sc_arena *arena, const sc_trace_events
     sc_trace_modules modules = {.were_recorded = events->modules.count, .is_host_time = !events->device.count};
     if (!modules.were_recorded || (modules.is_host_time && (events->has_runtime_calls || events->reading.is_cut)))
         return modules;
-    double outside_ns;
-    module_times times = times_of(events, &events->modules, &outside_ns);
-    modules.outside_us = outside_ns / 1e3;
-    SC_EACH (time, &times)
+    module_times times = times_of(events, &events->modules);
+    modules.outside_us = times.outside_ns / 1e3;
+    modules.unnamed_share = times.unnamed_ns / fmax(1, times.inside_ns);
+    SC_EACH (time, &times.modules)
         *SC_PUSH(arena, &modules.types) =
             (sc_trace_module_type){sc_copy(arena, events->names.list.items[time->module].text), time->ns[FORWARD] / 1e3,
                                    time->ns[BACKWARD] / 1e3, time->ns[RECOMPUTE] / 1e3};
@@ -239,9 +251,8 @@ sc_trace_module_ranges sc_trace_modules_by_range(sc_arena *arena, const sc_trace
     sc_trace_module_ranges ranges = {0};
     if (!events->ranges.count || !events->device.count)
         return ranges;
-    double outside_ns;
-    module_times times = times_of(events, &events->ranges, &outside_ns);
-    SC_EACH (time, &times)
+    module_times times = times_of(events, &events->ranges);
+    SC_EACH (time, &times.modules)
         *SC_PUSH(arena, &ranges) = (sc_trace_module_range){time->module, time->ns[FORWARD] / 1e3,
                                                            time->ns[BACKWARD] / 1e3, time->ns[RECOMPUTE] / 1e3};
     SC_SORT(&ranges, by_id);

@@ -17,6 +17,7 @@ static inline double sc_trace_module_type_us(const sc_trace_module_type *type) {
 typedef struct {
     SC_VECTOR(sc_trace_module_type) types; /* most costly first; empty if a device's work is missing from the file */
     double outside_us;                     /* the work of no module */
+    double unnamed_share; /* of modules' time: operators that build a graph inside backward, with no call around them */
     bool were_recorded;
     bool is_host_time; /* there are no kernels, so operators' own time stands for them */
 } sc_trace_modules;

@@ -199,6 +199,12 @@ static void add_limits(sc_arena *arena, const sc_trace_events *events, sc_trace 
         *SC_PUSH(arena, &trace->limits) = "It covers several GPUs, which count as one: idle means that all were idle.";
     if (trace->modules.were_recorded && !trace->modules.types.count)
         *SC_PUSH(arena, &trace->limits) = "Its modules were not timed, since the GPU's work may be missing from it.";
+    if (trace->modules.unnamed_share > 0.05)
+        *SC_PUSH(arena, &trace->limits) =
+            sc_format(arena,
+                      "%s of its modules' time is work inside backward that builds a graph, as a checkpointed function "
+                      "does, with no module event around it. It counts as backward of the module that set it off.",
+                      sc_say_share(arena, trace->modules.unnamed_share));
     if (!trace->device_events)
         *SC_PUSH(arena, &trace->limits) =
             events->has_runtime_calls || trace->is_cut
