@@ -57,10 +57,12 @@ SC_ASSERT_BYTES(sc_graph_name_record, 8);
 
 /* Followed by its name and its class, each ended by a NUL. */
 typedef struct {
-    uint32_t parent; /* an earlier module, or 0 */
-    uint32_t frame;  /* that built it; 0 unless that was watched */
+    uint32_t parent;   /* an earlier module, or 0 */
+    uint32_t frame;    /* that built it; 0 unless that was watched */
+    uint32_t is_loose; /* it has no parameters and is part of no model, as a loss made on the spot */
+    uint32_t reserved;
 } sc_graph_module_record;
-SC_ASSERT_BYTES(sc_graph_module_record, 8);
+SC_ASSERT_BYTES(sc_graph_module_record, 16);
 
 enum {
     SC_HELD_AS_PARAMETER = 1,

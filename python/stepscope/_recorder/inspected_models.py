@@ -79,13 +79,13 @@ class InspectedModels:
     def _hold(self, tensor: Any, module: int, how: int) -> None:
         graph.add_holder(getattr(tensor, "_local_tensor", tensor), module, how)
 
-    def _add(self, name: str, module: Any) -> int:
+    def _add(self, name: str, module: Any, is_loose: bool = False) -> int:
         if (name, type(module)) not in self._numbers:
             prefix, colon, path = name.rpartition(":")
             parent = self._parents.get(prefix + colon + path.rpartition(".")[0], 0) if path else 0
             built, stack = self._built.get(id(module), (type(None), 0))
             stack = stack if built() is module else 0
-            number = graph.add_module(name.removesuffix(":"), type(module).__name__, parent, stack)
+            number = graph.add_module(name.removesuffix(":"), type(module).__name__, parent, stack, is_loose)
             self._numbers[name, type(module)] = self._parents[name] = number
             for _, parameter in own_tensors(module, "_parameters"):
                 self._hold(parameter, number, PARAMETER)
@@ -109,5 +109,8 @@ class InspectedModels:
             if model is not None:
                 self._add_all(model)
             is_compiled = type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
-            known = self._called[id(module)] = weakref.ref(module), 2 * self._add(name, inner) + is_compiled
+            known = self._called[id(module)] = (
+                weakref.ref(module),
+                2 * self._add(name, inner, model is None) + is_compiled,
+            )
         return known[1]

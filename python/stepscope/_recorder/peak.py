@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 BUDGET_S = 0.2
 ROUND_S = 0.004  # of calls between two waits for the device
-SIZES = 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192
-MOVED_VALUES = {"cpu": 4 << 20, "device": 32 << 20}  # in each of three tensors, which together pass most caches
+# The sides of the matrices, and the values in each of three tensors that together pass most caches.
+CPU_SIZES = (64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 4096), (4 << 20,)
+DEVICE_SIZES = (512, 1024, 2048, 4096, 8192), (32 << 20,)
 
 
 class Meter:
@@ -25,8 +26,8 @@ class Meter:
 
     def _values(self, dtype: Any, *shape: int) -> Any:
         """They vary, since a GPU runs faster on zeros."""
-        row = self._torch.arange(shape[-1], device=self._device, dtype=self._torch.float32).sin()
-        return row.to(dtype).expand(shape).contiguous()
+        row = self._torch.arange(shape[-1], device="cpu", dtype=self._torch.float32).sin()
+        return row.to(self._device, dtype).expand(shape).contiguous()
 
     def _product(self, dtype: Any, size: int) -> tuple[Callable[[], object], float]:
         left, out = self._values(dtype, size, size), self._values(dtype, size, size)
@@ -75,8 +76,9 @@ class Meter:
         torch = self._torch
         dtypes = [each for each in (torch.bfloat16, torch.float16, torch.float64) if each in seen] + [torch.float32]
         kinds = [self._product, self._convolution] if has_convolutions else [self._product]
+        sides, values = CPU_SIZES if self._device.type == "cpu" else DEVICE_SIZES
         seconds = BUDGET_S / (len(dtypes) * len(kinds) + 1)
         with torch.no_grad(), torch._C._DisableAutocast():
             for dtype in dtypes:
-                yield dtype, max(self._best(functools.partial(kind, dtype), SIZES, seconds) for kind in kinds)
-            yield None, self._best(self._traffic, (MOVED_VALUES.get(self._device.type, MOVED_VALUES["device"]),), 0.03)
+                yield dtype, max(self._best(functools.partial(kind, dtype), sides, seconds) for kind in kinds)
+            yield None, self._best(self._traffic, values, seconds)

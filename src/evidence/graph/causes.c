@@ -19,6 +19,7 @@ typedef struct {
 /* What holds inside a scope. */
 typedef struct {
     uint32_t event, call;
+    uint32_t backward_line; /* the user's frame that began the outermost backward pass */
     unsigned backward_depth;
     bool recomputes, creates_graph;
 } scope;
@@ -134,11 +135,16 @@ static void place_in_backward(walk *w, sc_graph_event *event, const scope *in) {
     sc_graph_event *cause = &w->graph->events.items[event->cause = cause_of(w, event, in)];
     if (event->pass == SC_PASS_RECOMPUTE) {
         event->call = in->recomputes ? in->call : checkpointing_call(w, cause->call);
-        event->frame = w->process->frames.items[event->frame].user ? event->frame : cause->frame;
+        uint32_t user = w->process->frames.items[event->frame].user;
+        event->frame = event->frame ? event->frame : w->graph->events.items[in->event].frame;
+        event->line = user && user != in->backward_line ? event->frame
+                      : in->recomputes                  ? w->graph->events.items[in->event].line
+                                                        : cause->line;
         return;
     }
     event->call = cause->call;
     event->frame = cause->frame;
+    event->line = cause->line;
     cause->has_backward |= event->record.node >= 0 && event->cause;
 }
 
@@ -156,10 +162,11 @@ static void begin_scope(walk *w, sc_graph_event *event, scope in) {
     if (kind == SC_GRAPH_COMPILED)
         graph->modules.items[graph->calls.items[event->call].module].is_compiled = true;
     in.event = (uint32_t)sc_graph_index(graph, event);
-    in.call = kind == SC_GRAPH_CALL ? add_call(graph, event, event->record.subject) : event->call;
+    bool is_own_row = kind == SC_GRAPH_CALL && !(event->call && graph->modules.items[event->record.subject].is_loose);
+    in.call = is_own_row ? add_call(graph, event, event->record.subject) : event->call;
     in.recomputes = event->pass == SC_PASS_RECOMPUTE && kind != SC_GRAPH_BACKWARD && kind != SC_GRAPH_NODE;
     if (kind == SC_GRAPH_BACKWARD) {
-        in.backward_depth++;
+        in.backward_line = in.backward_depth++ ? in.backward_line : w->process->frames.items[event->frame].user;
         in.creates_graph = event->record.flags & SC_GRAPH_WITH_GRAD;
         w->last_cause = 0;
     }
@@ -177,6 +184,7 @@ static void end_scope(walk *w, sc_graph_event *event, const scope *in) {
         w->graph->calls.items[in->call].counts = false; /* which shows only once it has begun */
     event->pass = beginning->record.kind == SC_GRAPH_BACKWARD ? SC_PASS_ELSEWHERE : beginning->pass;
     event->frame = beginning->frame;
+    event->line = beginning->line;
     event->cause = beginning->cause;
     w->scopes.count--;
 }
@@ -189,7 +197,7 @@ void sc_graph_find_causes(sc_step_graph *graph, const sc_process *process) {
         scope in = w.scopes.items[w.scopes.count - 1];
         event->scope = in.event;
         event->call = in.call;
-        event->frame = event->record.frame;
+        event->frame = event->line = event->record.frame;
         number_nodes(&w, event);
         if (event->record.kind == SC_GRAPH_END) {
             end_scope(&w, event, &in);

@@ -63,7 +63,8 @@ static bool add_module(reading *r, const sc_record *record) {
     if (fixed.parent >= graph->modules.count)
         return false;
     const char *name = take_text(graph->arena, &rest), *type = take_text(graph->arena, &rest);
-    *SC_PUSH(graph->arena, &graph->modules) = (sc_graph_module){name, type, fixed.parent, known_frame(r, fixed.frame)};
+    *SC_PUSH(graph->arena, &graph->modules) =
+        (sc_graph_module){name, type, fixed.parent, known_frame(r, fixed.frame), fixed.is_loose};
     return true;
 }
 

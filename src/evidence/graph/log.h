@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const char *name, *type;
     uint32_t parent, frame;
-    bool is_compiled;
+    bool is_loose, is_compiled;
 } sc_graph_module;
 
 typedef struct {
@@ -56,7 +56,8 @@ typedef struct {
     uint32_t scope; /* the event that began the innermost one; an end is inside the scope that it ends */
     uint32_t call;
     uint32_t cause; /* in a backward pass, the event that made the running node */
-    uint32_t frame; /* for its line: its own, or its cause's */
+    uint32_t frame; /* its own stack, or its cause's */
+    uint32_t line;  /* a stack with the user's line: the same, unless a library recomputes for `backward()` */
     bool has_backward;
 
     /* From times.h and arithmetic.h: its part in an average step. On an accelerator, only `host_s` is the host's. */

@@ -10,6 +10,7 @@
 #include "evidence/stacks/samples.h"
 
 static const double longest_line_gap_s = 200e-6; /* a longer one may be any line's between its two operators */
+static const double longest_small_kernel_s = 100e-6;
 static const double least_noted_share = 0.05, largest_quiet_factor = 2;
 
 void sc_model_cost_add(sc_model_cost *to, const sc_model_cost *more) {
@@ -61,38 +62,37 @@ static const sc_frame *user_line(const sc_model *model, uint32_t frame) {
 static int most_costly_first(const void *a, const void *b) {
     const sc_model_line *left = a, *right = b;
     int order = SC_ORDER(sc_model_cost_seconds(&right->cost), sc_model_cost_seconds(&left->cost));
-    return order ? order : SC_ORDER(left->frame, right->frame);
+    return order ? order : SC_ORDER(left->heaviest, right->heaviest);
 }
 
 static double seconds_on_line(const sc_model *model, const sc_graph_event *event) {
     bool is_sure = event->pass == SC_PASS_BACKWARD || event->gap_s * model->graph.steps <= longest_line_gap_s ||
-                   user_line(model, event->frame) == user_line(model, event[-1].frame);
+                   user_line(model, event->line) == user_line(model, event[-1].line);
     return event->work_s + (is_sure ? event->gap_s : 0);
+}
+
+static sc_model_line *line_of(const sc_model *model, sc_model_lines *lines, const sc_graph_event *event) {
+    SC_EACH (known, lines)
+        if (sc_frames_share_line(user_line(model, known->heaviest->line), user_line(model, event->line)))
+            return known;
+    sc_model_line *line = SC_PUSH(model->graph.arena, lines);
+    *line = (sc_model_line){event};
+    return line;
 }
 
 sc_model_lines sc_model_lines_of(const sc_model *model, const double *parts) {
     const sc_step_graph *graph = &model->graph;
-    size_t frames = model->evidence->lead->frames.count;
-    sc_model_cost *stacks = SC_NEW_ARRAY(graph->arena, sc_model_cost, frames);
+    size_t *found = SC_NEW_ARRAY(graph->arena, size_t, model->evidence->lead->frames.count); /* by stack, from 1 */
+    sc_model_lines lines = {0};
     SC_EACH_EVENT (event, graph) {
         bool is_models = event->pass <= SC_PASS_RECOMPUTE || (event->pass == SC_PASS_BETWEEN && event->has_backward);
         double part = parts ? parts[sc_graph_index(graph, event)] : is_models;
-        if (part > 0)
-            charge(&stacks[event->frame], event, part * seconds_on_line(model, event));
-    }
-    sc_model_lines lines = {0};
-    for (uint32_t frame = 1; frame < frames; frame++) {
-        double seconds = sc_model_cost_seconds(&stacks[frame]);
-        if (seconds <= 0 || !user_line(model, frame)->function->is_user_code)
+        if (part <= 0 || !user_line(model, event->line)->function->is_user_code)
             continue;
-        sc_model_line *line = NULL;
-        SC_EACH (known, &lines)
-            line = sc_frames_share_line(user_line(model, known->frame), user_line(model, frame)) ? known : line;
-        if (!line)
-            *(line = SC_PUSH(graph->arena, &lines)) = (sc_model_line){frame};
-        sc_model_cost_add(&line->cost, &stacks[frame]);
-        line->frame = seconds > line->heaviest ? frame : line->frame;
-        line->heaviest = fmax(line->heaviest, seconds);
+        sc_model_line *line = found[event->line] ? &lines.items[found[event->line] - 1] : line_of(model, &lines, event);
+        found[event->line] = (size_t)(line - lines.items) + 1;
+        charge(&line->cost, event, part * seconds_on_line(model, event));
+        line->heaviest = event->work_s > line->heaviest->work_s ? event : line->heaviest;
     }
     SC_SORT(&lines, most_costly_first);
     return lines;
@@ -100,9 +100,9 @@ sc_model_lines sc_model_lines_of(const sc_model *model, const double *parts) {
 
 sc_place sc_model_line_place(const sc_model *model, const sc_model_line *line) {
     const sc_process *process = model->evidence->lead;
-    const sc_frame *site = sc_graph_site(process, line->frame);
+    const sc_frame *site = sc_graph_site(process, line->heaviest->frame);
     sc_place place = {0};
-    sc_place_of(model->evidence, process, line->frame, &place);
+    sc_place_of(model->evidence, process, line->heaviest->line, &place);
     place.share = sc_model_cost_seconds(&line->cost) / model->step_s;
     place.inside = site->function->is_user_code ? NULL : sc_function_say(model->graph.arena, site->function);
     return place;
@@ -110,7 +110,7 @@ sc_place sc_model_line_place(const sc_model *model, const sc_model_line *line) {
 
 bool sc_model_is_small(const sc_model *model, const sc_graph_event *event) {
     double steps = model->graph.steps;
-    return sc_graph_is_operator(event) &&
+    return sc_graph_is_operator(event) && !(model->on_device && event->work_s * steps > longest_small_kernel_s) &&
            sc_work_is_small(model->on_device, event->bytes * steps, event->flops * steps);
 }
 
@@ -145,7 +145,9 @@ static void sum_arithmetic(sc_model *model) {
 /* By the roofline: whichever of its arithmetic and its traffic would take longer at the peak. */
 static sc_model_bound bound_of(const sc_model *model, const sc_graph_event *event) {
     const sc_step_graph *graph = &model->graph;
-    if (!sc_graph_is_operator(event) || (!sc_starts_with(event->name, "aten::") && !sc_model_is_small(model, event)))
+    bool is_known = sc_starts_with(event->name, "aten::") || sc_starts_with(event->name, "fsdp::") ||
+                    sc_contains(event->name, "c10d");
+    if (!sc_graph_is_operator(event) || (!is_known && !sc_model_is_small(model, event)))
         return SC_BOUND_UNSEEN;
     if (sc_model_is_small(model, event))
         return SC_BOUND_LAUNCHES;
@@ -174,6 +176,8 @@ static void find_bound(sc_model *model, const sc_device_time *device) {
         share[bound] /= fmax(total_s, 1e-12);
     if (compiled_s > least_noted_share * total_s)
         model->flops = model->uncounted_flops = NAN;
+    if (model->flops / model->step_s > model->peak_flops_per_s) /* something disturbed its measuring */
+        model->peak_flops_per_s = NAN;
     model->utilisation = model->flops / model->step_s / model->peak_flops_per_s;
 }
 

@@ -19,8 +19,7 @@ typedef struct {
 } sc_model_row;
 
 typedef struct {
-    uint32_t frame;  /* its heaviest stack */
-    double heaviest; /* that stack's seconds */
+    const sc_graph_event *heaviest;
     sc_model_cost cost;
 } sc_model_line;
 

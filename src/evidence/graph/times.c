@@ -6,7 +6,8 @@
 
 enum { MOST_MATCHED_STEPS = 16 };
 static const double least_operator_s = 1e-6;
-static const double longest_loose_gap_s = 20e-6; /* outside the model, more than this is the script's other work */
+static const double longest_python_gap_s = 200e-6; /* in a custom function, more than this is its own work */
+static const double longest_loose_gap_s = 20e-6;   /* outside the model, more than this is the script's other work */
 
 sc_phase sc_graph_phase(const sc_graph_event *event) {
     static const sc_phase phases[] = {
@@ -63,7 +64,8 @@ static void take_times(const sc_step_graph *graph, sc_graph_event *event, const 
         gap_s = hides_work(scope) ? fmax(0, event->gap_device_s - cost->device_s) : 0;
     }
     event->work_s += work_s;
-    *(hides_work(scope) ? &scope->work_s : &event->gap_s) += gap_s;
+    bool is_kernel = on_device || scope->record.kind == SC_GRAPH_COMPILED || gap_s > longest_python_gap_s;
+    *(!hides_work(scope) ? &event->gap_s : is_kernel ? &scope->work_s : &scope->gap_s) += gap_s;
 }
 
 /* A region that held a backward pass tells of it at its end. */

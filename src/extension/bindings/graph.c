@@ -48,8 +48,8 @@ SC_BINDING(name) {
 SC_BINDING(add_module) {
     static uint32_t modules;
     const char *path, *type;
-    sc_graph_module_record record;
-    if (!PyArg_ParseTuple(args, "ssII", &path, &type, &record.parent, &record.frame))
+    sc_graph_module_record record = {0};
+    if (!PyArg_ParseTuple(args, "ssIII", &path, &type, &record.parent, &record.frame, &record.is_loose))
         return NULL;
     record.frame = sc_stacks_write(record.frame);
     sc_graph_write_texts(SC_GRAPH_MODULE, &record, sizeof record, path, type);

@@ -9,6 +9,7 @@
 
 enum { LONGEST_CHAIN = 10, FURTHEST_EVENT = 96, FEWEST_POSITIONS = 16 };
 static const double least_share = 0.05, least_share_of_scores = 0.03;
+static const double least_share_with_dropout = 0.15; /* on the CPU, where no edit helps that keeps the results */
 
 typedef struct {
     const sc_graph_event *events[2 * LONGEST_CHAIN + 1];
@@ -99,10 +100,10 @@ static bool marks_any(const sc_step_graph *graph, const double *parts, const cha
 }
 
 /* Only `scaled_dot_product_attention` itself runs `_safe_softmax`. */
-static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softmax, const double *parts) {
+static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softmax, const double *parts,
+                   bool drops_on_cpu) {
     const sc_step_graph *graph = &c->model->graph;
     const sc_process *process = c->model->evidence->lead;
-    bool drops_on_cpu = !c->model->on_device && marks_any(graph, parts, "bernoulli native_dropout");
     const char *cause = "by_hand";
     f->suggestion =
         "Call `F.scaled_dot_product_attention(q, k, v)`, with the same `scale`, `dropout_p`, and `is_causal` "
@@ -160,7 +161,9 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
     SC_EACH_EVENT (event, graph)
         on_scores[sc_graph_index(graph, event)] = event->flops > 0 ? 0 : parts[sc_graph_index(graph, event)];
     double scores_share = sc_parts_share(c, on_scores);
-    if (scores_share < least_share_of_scores || !sc_finding_claim_parts(c, f, parts, least_share))
+    bool drops_on_cpu = !c->model->on_device && marks_any(graph, parts, "bernoulli native_dropout");
+    if (scores_share < least_share_of_scores ||
+        !sc_finding_claim_parts(c, f, parts, drops_on_cpu ? least_share_with_dropout : least_share))
         return false;
     const sc_graph_tensor *weights = sc_graph_result(graph, largest);
     const char *shape = sc_say_shape(c->arena, weights);
@@ -177,7 +180,7 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
                                    "A fused kernel still multiplies. It saves most of the %s that goes to passes over "
                                    "the scores, and their memory.",
                                    sc_say_share(c->arena, fmin(scores_share, f->score)));
-    advise(c, f, largest, parts);
+    advise(c, f, largest, parts, drops_on_cpu);
     return true;
 }
 

@@ -42,7 +42,7 @@ static bool check_wide(const sc_case *c, sc_finding *f) {
     }
     if (!sc_finding_claim_parts(c, f, parts, least_wide_share))
         return false;
-    sc_finding_blame_first(c, f, has_wide_parameters ? graph->widened_frame : first ? first->frame : 0);
+    sc_finding_blame_first(c, f, has_wide_parameters ? graph->widened_frame : first ? first->line : 0);
     sc_finding_number(f, "float64_share", wide_s / c->model->step_s);
     sc_finding_number(f, "float32_speedup", ratio);
     f->title = "The model computes in float64";
@@ -143,7 +143,9 @@ static double keep_worst(const view *v, double *parts, bool by_line) {
             known = is_same_site(each->site, site, by_line) ? each : known;
         if (!known)
             *(known = SC_PUSH(graph->arena, &all)) = (suspect){site};
-        known->seconds += sc_model_is_small(v->c->model, event) ? 0 : (1 - v->c->taken[i]) * event->work_s;
+        bool sums_gradients = by_line && event->pass == SC_PASS_BACKWARD && sc_graph_is(event, "add"); /* of any line */
+        known->seconds +=
+            sums_gradients || sc_model_is_small(v->c->model, event) ? 0 : (1 - v->c->taken[i]) * event->work_s;
         known->bytes += event->pass == SC_PASS_BACKWARD ? 0 : 3 * event->bytes; /* backward moves twice as much */
     }
     const suspect *worst = NULL;
