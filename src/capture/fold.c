@@ -10,6 +10,7 @@
 #include <yyjson.h>
 
 #include "capture/history.h"
+#include "capture/holders.h"
 #include "capture/sums.h"
 
 enum { LARGEST_FILE_BYTES = 64 << 20, PIECE_BYTES = 32 << 10, MOST_FACTS_ON_TOPIC = 4096, PATH_BYTES = PATH_MAX + 32 };
@@ -28,7 +29,7 @@ typedef struct {
 typedef struct {
     int failure;
     sc_segment_header header;
-    buffer file, kept, fact_bytes, facts, stacks;
+    buffer file, kept, fact_bytes, facts, stacks, holders;
     sc_history history;
     sc_step_sums_record steps;
     sc_device_step_record device;
@@ -123,7 +124,7 @@ static void take_step(folding *f, const sc_record *record) {
     sc_record_take(record, &step, sizeof step);
     sc_sums_add_step(&f->steps, &step.record, &step.work);
     if (step.record.number <= SC_HISTORY_WARMUP_STEPS) {
-        f->stacks.length = 0;
+        f->stacks.length = f->holders.length = 0;
         f->device = (sc_device_step_record){0};
         f->first_clocks.at_ns = 0;
     }
@@ -131,10 +132,13 @@ static void take_step(folding *f, const sc_record *record) {
 
 static void take_sum(folding *f, const sc_record *record) {
     sc_stack_sum_record stack;
+    sc_holder_record holder;
     sc_loss_record loss;
     sc_device_step_record device;
     if (sc_sums_read_stack(record, &stack)) {
         append(f, &f->stacks, &stack, sizeof stack);
+    } else if (sc_holders_read(record, &holder)) {
+        append(f, &f->holders, &holder, sizeof holder);
     } else if (sc_sums_read_device_step(record, &device)) {
         sc_sums_add_device_step(&f->device, &device);
     } else if (record->type == SC_RECORD_LOSS) {
@@ -164,10 +168,14 @@ static void keep(folding *f, sc_record_type type, const void *payload, size_t by
 
 static void keep_sums(folding *f) {
     sc_stack_sum_record *stacks = (sc_stack_sum_record *)f->stacks.bytes;
-    size_t count =
-        sc_sums_merge_stacks(stacks, f->stacks.length / sizeof *stacks, sc_history_latest(&f->history)->end_ns);
+    int64_t last_step_ns = sc_history_latest(&f->history)->end_ns;
+    size_t count = sc_sums_merge_stacks(stacks, f->stacks.length / sizeof *stacks, last_step_ns);
     for (size_t i = 0; stacks && i < count; i++)
         keep(f, SC_RECORD_STACK_SUM, &stacks[i], sizeof *stacks);
+    sc_holder_record *holders = (sc_holder_record *)f->holders.bytes;
+    count = sc_holders_merge(holders, f->holders.length / sizeof *holders, last_step_ns);
+    for (size_t i = 0; holders && i < count; i++)
+        keep(f, SC_RECORD_HOLDER, &holders[i], sizeof *holders);
     if (f->first_clocks.at_ns)
         keep(f, SC_RECORD_CLOCKS, &f->first_clocks, sizeof f->first_clocks);
     keep(f, SC_RECORD_STEP_SUMS, &f->steps, sizeof f->steps);
@@ -274,6 +282,7 @@ int sc_fold(const char *stem, uint32_t end, int64_t *summary_bytes) {
     free(f->fact_bytes.bytes);
     free(f->facts.bytes);
     free(f->stacks.bytes);
+    free(f->holders.bytes);
     free(f);
     return failure;
 }

@@ -50,6 +50,7 @@ typedef enum {
     SC_RECORD_STACK_SUM = 18,
     SC_RECORD_NON_FINITE = 19,
     SC_RECORD_DEVICE_STEP = 20,
+    SC_RECORD_HOLDER = 21,
 } sc_record_type;
 
 typedef enum {
@@ -161,16 +162,33 @@ typedef struct {
 } sc_frame_record;
 SC_ASSERT_BYTES(sc_frame_record, 16);
 
-enum { SC_RUNNING_TICK_NS = 4000000 }; /* about what a sample's running tick stands for */
+/* About what a sample's ticks stand for. The second is 199 Hz, which no round sleep stays in step with. */
+enum { SC_RUNNING_TICK_NS = 4000000, SC_WAITING_TICK_NS = 5025126 };
 
 typedef struct {
     int64_t at_ns;
     uint32_t frame;
     uint16_t running_ticks, waiting_ticks;
     uint32_t phase;
-    uint32_t cost_ns; /* of taking it */
+    uint32_t cost_ns;             /* of taking it */
+    uint32_t gil_ticks, reserved; /* the waiting ticks that were for the GIL; left off if there are none */
 } sc_sample_record;
-SC_ASSERT_BYTES(sc_sample_record, 24);
+SC_ASSERT_BYTES(sc_sample_record, 32);
+
+enum {
+    SC_HOLDER_ASLEEP = 1,  /* its work was over when its stack was taken, so that shows where it then slept */
+    SC_HOLDER_SEVERAL = 2, /* a sum over threads whose names differ in their digits */
+};
+
+/* Another thread than the sampled one had the GIL. In a summary, the sum of such records since the warm-up. */
+typedef struct {
+    int64_t at_ns;
+    uint32_t frame;
+    uint16_t phase, flags;             /* the phase is the sampled thread's */
+    double held_ticks, blocking_ticks; /* waiting ticks, and those of them in which the sampled thread wanted the GIL */
+    char name[64];                     /* ended by a NUL; empty if the thread had ended */
+} sc_holder_record;
+SC_ASSERT_BYTES(sc_holder_record, 96);
 
 /* The calls that the recorder times. */
 typedef enum {
@@ -303,8 +321,9 @@ typedef struct {
     double ns; /* that the calls took, or that taking the samples cost */
     double running_ticks, waiting_ticks;
     double calls, longest_ns;
+    double gil_ticks;
 } sc_stack_sum_record;
-SC_ASSERT_BYTES(sc_stack_sum_record, 56);
+SC_ASSERT_BYTES(sc_stack_sum_record, 64);
 
 /* Only in a summary. A step is bad if one of its losses is NaN or infinite. A step's number is 0 for none. */
 typedef struct {

@@ -103,9 +103,13 @@ bool sc_sums_read_stack(const sc_record *record, sc_stack_sum_record *out) {
     if (record->type == SC_RECORD_SAMPLE) {
         sc_sample_record r;
         sc_record_take(record, &r, sizeof r);
-        *out = (sc_stack_sum_record){
-            r.at_ns,        r.frame, .kind = (uint8_t)r.phase, .ns = r.cost_ns, .running_ticks = r.running_ticks,
-            r.waiting_ticks};
+        *out = (sc_stack_sum_record){r.at_ns,
+                                     r.frame,
+                                     .kind = (uint8_t)r.phase,
+                                     .ns = r.cost_ns,
+                                     .running_ticks = r.running_ticks,
+                                     r.waiting_ticks,
+                                     .gil_ticks = r.gil_ticks};
     } else if (record->type == SC_RECORD_SPAN) {
         sc_span_record r;
         sc_record_take(record, &r, sizeof r);
@@ -118,7 +122,8 @@ bool sc_sums_read_stack(const sc_record *record, sc_stack_sum_record *out) {
     }
     return out->kind < (out->is_call ? SC_SPAN_COUNT : SC_PHASE_COUNT) && is_amount((double)out->at_ns, 0x1p60) &&
            is_amount(out->ns, 0x1p60) && is_amount(out->longest_ns, 0x1p60) && is_amount(out->calls, 0x1p48) &&
-           is_amount(out->running_ticks, 0x1p48) && is_amount(out->waiting_ticks, 0x1p48);
+           is_amount(out->running_ticks, 0x1p48) && is_amount(out->waiting_ticks, 0x1p48) &&
+           is_amount(out->gil_ticks, out->waiting_ticks);
 }
 
 static uint64_t key_of(const sc_stack_sum_record *sum) {
@@ -155,6 +160,7 @@ static size_t add_alike(sc_stack_sum_record *sums, size_t count, int64_t last_st
         sum->ns += next->ns;
         sum->running_ticks += next->running_ticks;
         sum->waiting_ticks += next->waiting_ticks;
+        sum->gil_ticks += next->gil_ticks;
         sum->calls += next->calls;
         sum->longest_ns = fmax(sum->longest_ns, next->longest_ns);
     }

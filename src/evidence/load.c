@@ -12,6 +12,7 @@
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
 #include "evidence/stacks/survey.h"
+#include "evidence/stacks/threads.h"
 #include "evidence/steps/collectives.h"
 #include "evidence/steps/stalls.h"
 
@@ -235,6 +236,7 @@ static void sum_window(sc_evidence *evidence) {
     SC_EACH (rank, &evidence->ranks) {
         sc_samples_fit_phases(rank);
         find_manual_input(rank);
+        sc_threads_separate_waits(evidence, rank);
         samples_per_s += rank->samples / rank->seconds;
         for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
             evidence->phase_share[phase] += rank->phase_share[phase] / (double)evidence->ranks.count;
@@ -290,7 +292,7 @@ static void discount_shared_pages(sc_evidence *evidence) {
 static void estimate_own_cost(sc_evidence *evidence) {
     double cost_ns = evidence->lead->facts.hook_cost.ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
     SC_EACH (sample, &evidence->lead->samples)
-        cost_ns += sample->running_s + sample->waiting_s > 0 ? sample->record.cost_ns : 0;
+        cost_ns += sample->running_s + sample->waiting_s + sample->gil_s > 0 ? sample->record.cost_ns : 0;
     SC_EACH (step, &evidence->lead->device_steps)
         cost_ns += step->cost_ns;
     /* What a recording leaves out of its steps is the time of its own writing and folding. */

@@ -7,6 +7,9 @@
  *   that released the GIL, the watcher does. Either way the stack is still the one that was interrupted. A CPU timer
  *   never fires during a sleep, so no system call is interrupted.
  * - Waiting: the watcher wakes by itself, and counts a tick if the kernel says that the thread is not runnable.
+ * - Other threads: at the same moments the watcher reads who has the GIL. Only if that is a third thread does it ask
+ *   the kernel whether the GIL is what the sampled one waits for. It then leaves the stacks to the Python-level handler
+ *   if it can: by queueing for the GIL it would miss its next looks, and lengthen the wait that it measures.
  *
  * The kernel looks at CPU timers only on its own clock tick. A timer of 4 ms would skip the ticks that come soon after
  * a sleep, and so undercount whatever follows one. Ours is always due: it fires on every tick that finds the thread
@@ -25,12 +28,13 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "extension/gil.h"
+#include "extension/holders.h"
 #include "extension/stacks.h"
 #include "platform/imports.h"
 #include "platform/threads.h"
 
 enum {
-    WAITING_PERIOD_NS = 5025126, /* 199 Hz, which no round sleep stays in step with */
     CHORES_PERIOD_NS = 100000000,
     CHORES_BEFORE_GLANCES = 3, /* a short-lived helper leaves no capture */
     CHORES_WITH_GLANCE = 600,  /* and after these, only every tenth */
@@ -40,6 +44,7 @@ static const unsigned char ticks_for_a_stack[SC_PHASE_COUNT] = {
     [SC_PHASE_FORWARD] = 2, [SC_PHASE_BACKWARD] = 4, [SC_PHASE_OPTIMIZER] = 4};
 
 static bool prepared;
+static const char *why_gil_is_unseen;
 static atomic_bool signal_given_up, may_interrupt = true;
 static pthread_mutex_t timer_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -56,10 +61,13 @@ static struct {
     _Atomic sc_thread_id thread;
     _Atomic sc_thread_clock cpu_clock;
     unsigned long python_thread;
+    PyThreadState *_Atomic state;      /* only for comparing */
     PyThreadState *_Atomic main_state; /* NULL when another thread is sampled, whose state may be freed at any time */
 
     atomic_uint pending; /* the phases whose ticks await the stack, as bits */
     atomic_uint running[SC_PHASE_COUNT], waiting[SC_PHASE_COUNT];
+    atomic_uint blocked[SC_PHASE_COUNT]; /* more waiting ticks: those for the GIL */
+    _Atomic int64_t taken_ns;
     atomic_uint overhead_ns; /* spent on the sampled thread, outside take_sample */
     _Atomic uint32_t last_frame;
 } sampler;
@@ -143,12 +151,15 @@ static void write_ticks(uint32_t frame, unsigned phases, int64_t began_ns) {
     for (record.phase = 0; record.phase < SC_PHASE_COUNT; record.phase++) {
         if (!(phases & 1u << record.phase))
             continue;
-        unsigned waiting = atomic_exchange(&sampler.waiting[record.phase], 0);
+        unsigned blocked = atomic_exchange(&sampler.blocked[record.phase], 0);
+        unsigned waiting = atomic_exchange(&sampler.waiting[record.phase], 0) + blocked;
         bool is_due = sampler.running[record.phase] >= ticks_for_a_stack[record.phase];
         unsigned running = is_due ? atomic_exchange(&sampler.running[record.phase], 0) : 0;
         record.running_ticks = running < UINT16_MAX ? running : UINT16_MAX;
         record.waiting_ticks = waiting < UINT16_MAX ? waiting : UINT16_MAX;
-        sc_output_write(SC_RECORD_SAMPLE, &record, sizeof record, NULL, 0);
+        record.gil_ticks = blocked < UINT16_MAX ? blocked : UINT16_MAX;
+        sc_output_write(SC_RECORD_SAMPLE, &record, blocked ? sizeof record : offsetof(sc_sample_record, gil_ticks),
+                        NULL, 0);
         record.cost_ns = 0;
     }
 }
@@ -158,11 +169,12 @@ static bool take_sample(void) {
     unsigned phases = atomic_exchange(&sampler.pending, 0);
     if (!phases)
         return false;
-    int64_t began_ns = sc_clock_ns();
+    int64_t began_ns = sampler.taken_ns = sc_clock_ns();
     int collector_was_on = PyGC_Disable();
     PyObject *frame = sampled_frame();
     sampler.last_frame = sc_stacks_write(sc_stacks_identify((PyFrameObject *)frame));
     Py_XDECREF(frame);
+    sc_holders_write();
     if (collector_was_on)
         PyGC_Enable();
     write_ticks(sampler.last_frame, phases, began_ns);
@@ -226,10 +238,57 @@ static void sample_with_lock(watcher_state *watcher, int64_t asleep_at_cpu_ns) {
     PyEval_SaveThread();
 }
 
+static PyThreadState *other_holder(void) {
+    PyThreadState *holder = sc_gil_holder();
+    return holder == sampler.state ? NULL : holder;
+}
+
+static bool has_handler(void) {
+    return sampler.main_state && sampler.has_timer && may_interrupt;
+}
+
+/* The handler does not come while the sampled thread stays in one long call. */
+static bool can_leave_to_handler(void) {
+    return has_handler() && sc_clock_ns() - sampler.taken_ns < CHORES_PERIOD_NS;
+}
+
+static void look_beside(watcher_state *watcher, PyThreadState *holder, bool is_running) {
+    sc_gil_wait wait = is_running ? SC_GIL_RUNNABLE : sc_gil_wait_of(sampler.thread);
+    sc_phase phase = sc_recorder_phase();
+    bool is_blocked = wait == SC_GIL_AWAITED;
+    sc_holders_count(holder, phase, 1, is_blocked);
+    if (wait == SC_GIL_RUNNABLE)
+        return;
+    (is_blocked ? sampler.blocked : sampler.waiting)[phase]++;
+    sampler.pending |= 1u << phase;
+    if (has_handler())
+        interrupt(FROM_WATCHER);
+    if (is_blocked ? has_handler() : can_leave_to_handler())
+        return;
+    /* The looks that are missed meanwhile would have seen the same, if the thread has not run. */
+    int64_t began_ns = sc_clock_ns(), cpu_ns = sc_thread_cpu_ns(sampler.cpu_clock);
+    PyEval_RestoreThread(watcher->python);
+    int64_t still_ns = sc_clock_ns() - began_ns - (sc_thread_cpu_ns(sampler.cpu_clock) - cpu_ns);
+    unsigned missed = is_blocked && still_ns > 0 ? (unsigned)(still_ns / SC_WAITING_TICK_NS) : 0;
+    if (missed) {
+        sc_holders_count(holder, phase, missed, true);
+        sampler.blocked[phase] += missed;
+        sampler.pending |= 1u << phase;
+        watcher->next_look_ns += (int64_t)missed * SC_WAITING_TICK_NS;
+    }
+    take_sample();
+    watcher->still_at_cpu_ns = 0;
+    PyEval_SaveThread();
+}
+
 static void look_for_waiting(watcher_state *watcher) {
     int64_t cpu_ns = sc_thread_cpu_ns(sampler.cpu_clock);
     /* A thread that is on a processor shows it in two readings of its clock, which is cheaper than /proc. */
-    if (sc_thread_cpu_ns(sampler.cpu_clock) != cpu_ns || sc_thread_is_runnable(sampler.thread))
+    bool is_running = sc_thread_cpu_ns(sampler.cpu_clock) != cpu_ns;
+    PyThreadState *holder = other_holder();
+    if (holder)
+        look_beside(watcher, holder, is_running);
+    if (holder || is_running || sc_thread_is_runnable(sampler.thread))
         return;
     sc_phase phase = sc_recorder_phase();
     sampler.waiting[phase]++;
@@ -255,9 +314,15 @@ static void glance(watcher_state *watcher) {
     if (sc_thread_is_runnable(sampler.thread))
         sampler.running[phase] += (unsigned)(since_ns / SC_RUNNING_TICK_NS);
     else
-        sampler.waiting[phase] += (unsigned)(since_ns / WAITING_PERIOD_NS);
+        sampler.waiting[phase] += (unsigned)(since_ns / SC_WAITING_TICK_NS);
     sampler.pending |= 1u << phase;
     sample_with_lock(watcher, 0);
+}
+
+static void note_gil_watch(void) {
+    sc_json fact = sc_output_new_fact("gil_watch");
+    sc_json_add_string(fact, "why", why_gil_is_unseen);
+    sc_output_fact(fact, 0, sc_clock_ns());
 }
 
 static void do_chores(watcher_state *watcher, const sc_control *control) {
@@ -266,6 +331,8 @@ static void do_chores(watcher_state *watcher, const sc_control *control) {
         glance(watcher);
     if (!sampler.active)
         return;
+    if (!watcher->timed_thread)
+        note_gil_watch();
     if (watcher->timed_thread != sampler.thread) {
         watcher->timed_thread = sampler.thread;
         set_timer(true);
@@ -287,13 +354,13 @@ static void *watch(void *unused) {
         }
         if (sampler.active && now_ns >= watcher.next_look_ns) {
             /* A look that came late was held up by the GIL, and so by running code: taking it now would be biased. */
-            bool on_time = now_ns - watcher.next_look_ns < WAITING_PERIOD_NS;
-            watcher.next_look_ns = (on_time ? watcher.next_look_ns : now_ns) + WAITING_PERIOD_NS;
+            bool on_time = now_ns - watcher.next_look_ns < SC_WAITING_TICK_NS;
+            watcher.next_look_ns = (on_time ? watcher.next_look_ns : now_ns) + SC_WAITING_TICK_NS;
             if (on_time && !sc_output_is_busy())
                 look_for_waiting(&watcher);
         }
         sc_semaphore_wait(&sampler.wake, sampler.active ? watcher.next_look_ns : watcher.next_chores_ns);
-        if (sampler.pending && !sampler.stopping)
+        if (sampler.pending && !sampler.stopping && !(other_holder() && has_handler()))
             sample_with_lock(&watcher, 0);
     }
     set_timer(false);
@@ -303,7 +370,8 @@ static void *watch(void *unused) {
 }
 
 static void aim_at_this_thread(void) {
-    sampler.main_state = sc_thread_is_main() ? PyThreadState_Get() : NULL;
+    sampler.state = PyThreadState_Get();
+    sampler.main_state = sc_thread_is_main() ? sampler.state : NULL;
     sampler.python_thread = (unsigned long)pthread_self();
     sampler.cpu_clock = sc_thread_own_clock();
     sampler.thread = sc_thread_own_id();
@@ -316,6 +384,7 @@ static void start_watcher(void) {
     memset(&sampler, 0, sizeof sampler);
     interrupting[FROM_WATCHER] = 0;
     pthread_mutex_init(&timer_lock, NULL);
+    sc_holders_reset();
     sampler.process = getpid();
     sc_semaphore_init(&sampler.wake);
     aim_at_this_thread();
@@ -325,6 +394,7 @@ static void start_watcher(void) {
 void sc_sampler_prepare(void) {
     struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     prepared = sigaction(SIGURG, &action, NULL) == 0;
+    why_gil_is_unseen = sc_gil_find();
     if (prepared)
         start_watcher();
 }

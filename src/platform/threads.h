@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
@@ -47,6 +48,15 @@ int64_t sc_thread_run_queue_ns(sc_thread_id thread);
 
 /* Also true if unknown. */
 bool sc_thread_is_runnable(sc_thread_id thread);
+
+/* Whether sc_thread_sleeps_on can tell which mutex or condition variable a thread waits for. Never true on macOS. */
+bool sc_thread_shows_sleeps(void);
+
+/* False if it is runnable, or that is unknown. For a wait on such an object, *address lies inside it. */
+bool sc_thread_sleeps_on(sc_thread_id thread, uintptr_t *address);
+
+/* The system's name for it; empty if unknown. */
+void sc_thread_read_name(sc_thread_id thread, char *name, size_t capacity);
 
 void sc_semaphore_init(sc_semaphore *semaphore);
 

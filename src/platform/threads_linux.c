@@ -66,6 +66,30 @@ bool sc_thread_is_runnable(sc_thread_id thread) {
     return !name_end || !name_end[1] || name_end[2] == 'R';
 }
 
+/* Other C libraries wait on the stack, and not inside the condition variable. */
+bool sc_thread_shows_sleeps(void) {
+#ifdef __GLIBC__
+    uintptr_t unused;
+    return sc_thread_sleeps_on(sc_thread_own_id(), &unused); /* a thread finds itself in the call that reads the file */
+#else
+    return false;
+#endif
+}
+
+/* The file holds "running", or a system call's number and arguments. A futex's address is the first of those. */
+bool sc_thread_sleeps_on(sc_thread_id thread, uintptr_t *address) {
+    char text[48];
+    read_task(thread, "syscall", text, sizeof text);
+    const char *argument = strchr(text, ' ');
+    *address = argument ? strtoull(argument, NULL, 16) : 0;
+    return argument;
+}
+
+void sc_thread_read_name(sc_thread_id thread, char *name, size_t capacity) {
+    read_task(thread, "comm", name, capacity);
+    name[strcspn(name, "\n")] = '\0';
+}
+
 void sc_semaphore_init(sc_semaphore *semaphore) {
     sem_init(semaphore, 0, 0);
 }

@@ -49,6 +49,21 @@ bool sc_thread_is_runnable(sc_thread_id thread) {
     return !read_thread(thread, &info) || info.run_state == TH_STATE_RUNNING;
 }
 
+bool sc_thread_shows_sleeps(void) {
+    return false;
+}
+
+bool sc_thread_sleeps_on(sc_thread_id thread, uintptr_t *address) {
+    (void)thread;
+    *address = 0;
+    return false;
+}
+
+void sc_thread_read_name(sc_thread_id thread, char *name, size_t capacity) {
+    (void)thread, (void)capacity;
+    *name = '\0';
+}
+
 void sc_semaphore_init(sc_semaphore *semaphore) {
     if (semaphore_create(mach_task_self(), semaphore, SYNC_POLICY_FIFO, 0) != KERN_SUCCESS)
         *semaphore = SEMAPHORE_NULL;

@@ -17,6 +17,7 @@ CASES = {
     "periodic_preconditioner": "periodic_stall",
     "kept_activations": "memory_leak",
     "too_many_threads": "thread_oversubscription",
+    "metrics_thread": "gil_contention",
     "slow_collate": "cpu_bound_preprocessing",
     "remote_rows": "storage_bound",
     "rebuilt_loader": "worker_restart",

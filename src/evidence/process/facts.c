@@ -386,6 +386,7 @@ static const topic topics[] = {
     {ONE(bad_marker), bad_marker_fields},
     {ONE(unhooked), unhooked_fields},
     {ONE(hook_cost), hook_cost_fields},
+    {ONE(gil_watch), why_fields},
     {ONE(only_last_loss), no_fields},
     {ONE(untimed_device), why_fields},
     {ONE(training_graph), no_fields},

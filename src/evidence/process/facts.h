@@ -426,6 +426,7 @@ typedef struct {
     sc_text_fact bad_marker; /* the type of a `samples` that was no number */
     sc_unhooked_fact unhooked;
     sc_hook_cost_fact hook_cost;
+    sc_text_fact gil_watch; /* why other threads could not be watched; NULL if they were */
     sc_fact only_last_loss;
     sc_text_fact untimed_device; /* why it got no timing events, or no more */
     sc_fact training_graph;      /* a replay held a backward pass */

@@ -43,7 +43,7 @@ static sc_status take_summary(sc_loader *l, sc_reader *reader, const char *path,
     if (!sound || !has_history || reader->cut || !sc_history_is_sound(process->history)) {
         *process->history = (sc_history){0};
         process->step_sums = (sc_step_sums_record){0};
-        process->samples.count = process->folded_calls.count = 0;
+        process->samples.count = process->folded_calls.count = process->holders.count = 0;
         process->lacks_sums = false;
         process->damaged = l->is_past_gap = true;
         return SC_OK;

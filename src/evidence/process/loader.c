@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "capture/holders.h"
 #include "capture/sums.h"
 
 enum { LARGEST_ID = 1 << 20, MOST_FOLDED_SAMPLES = 1 << 19 };
@@ -105,9 +106,17 @@ static bool add_fingerprints(sc_loader *l, const sc_record *record) {
 static bool add_sample(sc_loader *l, const sc_record *record) {
     sc_sample_record r;
     sc_record_take(record, &r, sizeof r);
-    if (!has_frame(l, r.frame) || r.phase >= SC_PHASE_COUNT)
+    if (!has_frame(l, r.frame) || r.phase >= SC_PHASE_COUNT || r.gil_ticks > r.waiting_ticks)
         return false;
     *SC_PUSH(l->arena, &l->process->samples) = (sc_sample){r};
+    return true;
+}
+
+static bool add_holder(sc_loader *l, const sc_record *record) {
+    sc_holder_record r;
+    if (!sc_holders_read(record, &r) || !has_frame(l, r.frame))
+        return false;
+    *SC_PUSH(l->arena, &l->process->holders) = r;
     return true;
 }
 
@@ -130,13 +139,14 @@ static bool add_stack_sum(sc_loader *l, const sc_record *record) {
         *SC_PUSH(l->arena, &process->folded_calls) = r;
     while (!r.is_call && r.running_ticks + r.waiting_ticks > 0) {
         double running = fmin(r.running_ticks, UINT16_MAX), waiting = fmin(r.waiting_ticks, UINT16_MAX);
-        double cost_ns = fmin(r.ns, UINT32_MAX);
+        double cost_ns = fmin(r.ns, UINT32_MAX), gil = fmin(r.gil_ticks, waiting);
         if (process->samples.count >= MOST_FOLDED_SAMPLES)
             return false;
-        *SC_PUSH(l->arena, &process->samples) =
-            (sc_sample){{r.at_ns, r.frame, (uint16_t)running, (uint16_t)waiting, r.kind, (uint32_t)cost_ns}};
+        *SC_PUSH(l->arena, &process->samples) = (sc_sample){
+            {r.at_ns, r.frame, (uint16_t)running, (uint16_t)waiting, r.kind, (uint32_t)cost_ns, (uint32_t)gil}};
         r.running_ticks -= running;
         r.waiting_ticks -= waiting;
+        r.gil_ticks -= gil;
         r.ns -= cost_ns;
     }
     return true;
@@ -255,6 +265,7 @@ bool sc_loader_add(sc_loader *l, const sc_record *record) {
         [SC_RECORD_STACK_SUM] = add_stack_sum,
         [SC_RECORD_NON_FINITE] = add_non_finite,
         [SC_RECORD_DEVICE_STEP] = add_device_step,
+        [SC_RECORD_HOLDER] = add_holder,
     };
     return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }

@@ -45,6 +45,7 @@ typedef struct sc_frame {
 typedef struct {
     sc_sample_record record;
     double running_s, waiting_s; /* 0 outside the window */
+    double gil_s;                /* a trainer's wait for the GIL, which is no part of those */
 } sc_sample;
 
 typedef struct {
@@ -62,6 +63,7 @@ typedef struct {
     SC_VECTOR(sc_function *) functions; /* by id; 0 is a placeholder, as it is for frames */
     SC_VECTOR(sc_frame) frames;
     SC_VECTOR(sc_sample) samples;
+    SC_VECTOR(sc_holder_record) holders;
     SC_VECTOR(sc_span_record) spans;
     SC_VECTOR(sc_clocks_record) clocks;
     SC_VECTOR(sc_fingerprint) fingerprints; /* one for each training sample, in order */
@@ -70,10 +72,11 @@ typedef struct {
     SC_VECTOR(sc_user_span_record) user_spans;
     SC_VECTOR(sc_device_record) devices;
     SC_VECTOR(sc_device_step_record) device_steps; /* the first may be the sum of those that were folded */
-    size_t node;            /* in a job on several machines; process ids are unique only within one */
-    double run_queue_share; /* of its running time in the window: ready, but without a processor */
-    bool damaged;           /* a file of it was cut, missing or malformed; what the rest hold is here */
-    int64_t lost_steps;     /* that those files held, as far as later steps show */
+    size_t node;                      /* in a job on several machines; process ids are unique only within one */
+    double run_queue_share;           /* of its running time in the window: ready, but without a processor */
+    double gil_share[SC_PHASE_COUNT]; /* of a trainer's window: waiting for other threads to let go of the GIL */
+    bool damaged;                     /* a file of it was cut, missing or malformed; what the rest hold is here */
+    int64_t lost_steps;               /* that those files held, as far as later steps show */
 
     int64_t folded_steps;                        /* in a long recording, those before the first of `steps` */
     double first_loss;                           /* of its very first step, folded or not; NaN if that has none */

@@ -108,6 +108,7 @@ void sc_samples_merge(const sc_evidence *evidence, sc_process *process) {
         }
         sum->running_s += sample->running_s;
         sum->waiting_s += sample->waiting_s;
+        sum->gil_s += sample->gil_s;
         sum->record.running_ticks = add_ticks(sum->record.running_ticks, sample->record.running_ticks);
         sum->record.waiting_ticks = add_ticks(sum->record.waiting_ticks, sample->record.waiting_ticks);
     }

@@ -133,6 +133,22 @@ void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact
     sc_finding_add_place(f, &place);
 }
 
+double sc_case_gil_share(const sc_case *c, sc_phase phase) {
+    double share = 0;
+    SC_EACH (rank, &c->evidence->ranks)
+        share += rank->process->gil_share[phase] / (double)c->evidence->ranks.count;
+    return share;
+}
+
+double sc_case_own_share(const sc_case *c, sc_phase phase) {
+    return fmax(0, c->share[phase] - sc_case_gil_share(c, phase));
+}
+
+double sc_case_own_part(const sc_case *c, sc_phase phase) {
+    double lost = c->lead->gil_share[phase];
+    return lost > 0 ? fmax(0, 1 - lost / c->evidence->ranks.items[0].phase_share[phase]) : 1;
+}
+
 bool sc_case_can_explain(const sc_case *c, sc_phase phase) {
     return c->seen_share[phase] >= 0.5 * c->share[phase];
 }

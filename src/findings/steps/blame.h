@@ -41,6 +41,14 @@ void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact
 /* The line that set something: the fact's own, or the framework's settings if the framework acted on them. */
 bool sc_case_place_of_fact(const sc_case *c, const sc_fact *fact, sc_place *out);
 
+/* The part of a phase's share in which the host waited for the GIL, and the rest, which is what the phase answers for.
+ */
+double sc_case_gil_share(const sc_case *c, sc_phase phase);
+double sc_case_own_share(const sc_case *c, sc_phase phase);
+
+/* The part of a phase's timed calls that was no such wait, from 0 to 1. */
+double sc_case_own_part(const sc_case *c, sc_phase phase);
+
 /* Whether the samples and calls that are left show most of a phase's share. */
 bool sc_case_can_explain(const sc_case *c, sc_phase phase);
 

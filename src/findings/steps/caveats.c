@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/stacks/threads.h"
 #include "findings/steps/gpus.h"
 
 static void note_short_window(const sc_case *c, sc_strings *limits) {
@@ -118,6 +119,9 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
     if (others > 0.25 * evidence->run.machine.cores_logical)
         *SC_PUSH(arena, limits) = sc_format(
             arena, "Other programs kept %.1f cores busy during the window, which disturbs the timings.", others);
+    const char *why = sc_threads_why_unseen(c->lead);
+    if (why && (c->has & SC_HAS_STACKS))
+        *SC_PUSH(arena, limits) = sc_format(arena, "Not checked, because %s: gil_contention.", why);
 }
 
 void sc_caveats_add_recording(const sc_evidence *evidence, sc_strings *limits) {

@@ -14,7 +14,7 @@ static const double starved_share = 0.15, leading_part = 0.35;
 /* Where the training loader's time goes. */
 typedef struct sc_input_costs {
     int workers;
-    double wait_share;    /* of the trainer's time, without restarts and rollouts */
+    double wait_share;    /* of the trainer's time, without restarts, rollouts and waits for the GIL */
     double restart_share; /* the rest of its data phase */
     double restarts;
     sc_costs work; /* in the dataset and the collate function, wherever they run */
@@ -46,8 +46,9 @@ static void measure_restarts(const sc_case *c, input_costs *input) {
     double batches = c->evidence->ranks.items[0].tally[SC_TALLY_BATCHES];
     double usual_s = batches > input->restarts ? fmax(0, data_s - edges_s) / (batches - input->restarts) : 0;
     if (input->restarts)
-        input->restart_share =
-            fmin(c->share[SC_PHASE_DATA], fmax(0, edges_s - usual_s * input->restarts) / c->evidence->seconds);
+        input->restart_share = fmin(sc_case_own_share(c, SC_PHASE_DATA),
+                                    sc_case_own_part(c, SC_PHASE_DATA) * fmax(0, edges_s - usual_s * input->restarts) /
+                                        c->evidence->seconds);
 }
 
 const input_costs *sc_input_measure(const sc_case *c) {
@@ -55,15 +56,16 @@ const input_costs *sc_input_measure(const sc_case *c) {
     input_costs input = {.workers = c->loader->num_workers};
     measure_restarts(c, &input);
     sc_work_totals work = sc_rank_work(evidence, evidence->ranks.items);
-    double rollout_share = (work.environment_s + work.acting_s) / evidence->seconds;
-    input.wait_share = c->share[SC_PHASE_DATA] - input.restart_share - rollout_share;
+    double own_part = sc_case_own_part(c, SC_PHASE_DATA);
+    double rollout_share = own_part * (work.environment_s + work.acting_s) / evidence->seconds;
+    input.wait_share = sc_case_own_share(c, SC_PHASE_DATA) - input.restart_share - rollout_share;
     SC_EACH (process, &evidence->processes)
         if (input.workers ? sc_process_is_worker_of(*process, c->lead, c->loader->id) : *process == c->lead)
             sc_costs_add_samples(c->arena, &input.work, *process, is_fetching, NULL);
     double sampled_s = input.work.running_s + input.work.waiting_s;
     input.waiting_part = sampled_s > 0 ? input.work.waiting_s / sampled_s : 0;
-    input.work_s = input.workers ? sampled_s : evidence->ranks.items[0].fetch_s;
-    double lead_wait_s = evidence->ranks.items[0].phase_share[SC_PHASE_DATA] * evidence->seconds;
+    input.work_s = input.workers ? sampled_s : own_part * evidence->ranks.items[0].fetch_s;
+    double lead_wait_s = own_part * evidence->ranks.items[0].phase_share[SC_PHASE_DATA] * evidence->seconds;
     input.explained_part = input.workers || lead_wait_s <= 0 ? 1 : fmin(1, input.work_s / lead_wait_s);
     if (c->seen_share[SC_PHASE_DATA] < c->share[SC_PHASE_DATA]) /* earlier waits may have had another cause */
         input.explained_part *= c->seen_share[SC_PHASE_DATA] / c->share[SC_PHASE_DATA];
@@ -288,8 +290,8 @@ static bool check_padding(const sc_case *c, sc_finding *f) {
     if (!(beyond_longest >= 0.25 || padding >= 0.6))
         return false;
     double avoidable = beyond_longest >= 0.25 ? beyond_longest : padding;
-    sc_finding_claim(c, f, SC_PHASE_FORWARD, avoidable * c->share[SC_PHASE_FORWARD]);
-    sc_finding_claim(c, f, SC_PHASE_BACKWARD, avoidable * c->share[SC_PHASE_BACKWARD]);
+    sc_finding_claim(c, f, SC_PHASE_FORWARD, avoidable * sc_case_own_share(c, SC_PHASE_FORWARD));
+    sc_finding_claim(c, f, SC_PHASE_BACKWARD, avoidable * sc_case_own_share(c, SC_PHASE_BACKWARD));
     SC_EACH (call, &c->facts->padding_calls)
         sc_finding_blame_named(c, f, call, NAN);
     sc_finding_blame_loader(c, f);

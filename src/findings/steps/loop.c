@@ -10,12 +10,12 @@ static double total(const sc_case *c, sc_tally tally) {
 }
 
 static void blame_phase(const sc_case *c, sc_finding *f, sc_phase phase, sc_span_kind kind) {
-    sc_finding_claim(c, f, phase, c->share[phase]);
+    sc_finding_claim(c, f, phase, sc_case_own_share(c, phase));
     sc_finding_blame_calls(c, f, phase, kind);
 }
 
 static bool check_checkpoint(const sc_case *c, sc_finding *f) {
-    double share = c->share[SC_PHASE_CHECKPOINT];
+    double share = sc_case_own_share(c, SC_PHASE_CHECKPOINT);
     sc_frequency saves = sc_case_frequency(c, SC_TALLY_SAVES);
     if (share < 0.02 && saves.per_step < 0.5)
         return false;
@@ -34,7 +34,8 @@ static bool check_checkpoint(const sc_case *c, sc_finding *f) {
 }
 
 static bool check_logging(const sc_case *c, sc_finding *f) {
-    double share = c->share[SC_PHASE_LOGGING], lines = sc_evidence_per_step(c->evidence, SC_TALLY_LOG_LINES);
+    double share = sc_case_own_share(c, SC_PHASE_LOGGING),
+           lines = sc_evidence_per_step(c->evidence, SC_TALLY_LOG_LINES);
     if (share < 0.02 && lines < 0.99)
         return false;
     blame_phase(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
@@ -48,7 +49,7 @@ static bool check_logging(const sc_case *c, sc_finding *f) {
 }
 
 static bool check_evaluation(const sc_case *c, sc_finding *f) {
-    double share = c->share[SC_PHASE_EVALUATION];
+    double share = sc_case_own_share(c, SC_PHASE_EVALUATION);
     sc_frequency passes = sc_case_frequency(c, SC_TALLY_EVALUATIONS);
     if (share < 0.10)
         return false;
