@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "report/memory_modules.h"
 #include "report/run.h"
 
 enum { MIB = 1 << 20, MOST_LINES = 20, LINES_SHOWN = 10 };
@@ -83,6 +84,7 @@ static void add_plot(sc_result to, const sc_memory_rank *rank) {
 
 /* People are shown each rank's indicators, then the findings, and in the files the details of the fullest rank. */
 static void add_ranks(sc_result to, const sc_memory_diagnosis *d) {
+    const sc_memory_activations *kept = d->fullest ? &d->fullest->activations : &(sc_memory_activations){0};
     double highest[SC_INDICATOR_COUNT] = {NAN, NAN, NAN, NAN};
     sc_result list = sc_result_list(to, "rank_reports", NULL), fullest = {0};
     list.blank = "unknown";
@@ -92,6 +94,7 @@ static void add_ranks(sc_result to, const sc_memory_diagnosis *d) {
         sc_report_memory_indicators(row, rank->indicators, SC_UNIT_MIB);
         add_parts(sc_result_object(details, "peak"), rank);
         add_lines(sc_result_object(details, "peak"), rank);
+        sc_report_memory_modules(details, &rank->activations);
         if (rank == d->fullest)
             fullest = sc_result_details(row, true);
         else
@@ -100,6 +103,8 @@ static void add_ranks(sc_result to, const sc_memory_diagnosis *d) {
             highest[i] = fmax(highest[i], rank->indicators[i]);
     }
     sc_report_memory_indicators(sc_result_if(to, false), highest, SC_UNIT_MIB);
+    sc_report_memory_modules(to, kept);
+    sc_report_memory_blocks(to, kept);
     sc_result_findings(to, &d->findings);
     if (!fullest.document)
         return;

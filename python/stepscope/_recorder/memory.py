@@ -13,6 +13,7 @@ from stepscope._native import allocations
 from stepscope._recorder import memory_holders
 from stepscope._recorder.memory_device import Device
 from stepscope._recorder.memory_evaluation import Evaluation
+from stepscope._recorder.memory_modules import Modules
 from stepscope._recorder.memory_touches import Touches
 from stepscope._recorder.patching import after_fork
 from stepscope._recorder.variables import variables_of
@@ -56,6 +57,7 @@ class Memory:
         self._inexact = allocations.start(True, 0)
         self._surveyed_step = -1
         self._describe()
+        self._activations = Modules(torch, patcher, write, self._is_measured, self._origins)
         patcher.patch(torch, "optim.Optimizer.__init__", "observe", self._optimizer_built)
         patcher.patch(torch, "utils.data.DataLoader._get_iterator", "observe", self._iterator_made)
         patcher.patch(torch, "utils.data.dataloader._BaseDataLoaderIter.__next__", "observe", self._batch_made)
@@ -153,6 +155,7 @@ class Memory:
             write("memory_forward_lines", {"sites": self._device.sites(write)})
 
     def after_step(self) -> None:
+        self._activations.after_step()
         touches = self._touches
         if not self._followed:
             return
@@ -200,6 +203,12 @@ class Memory:
                 self._followed[name] = {"name": name, "bytes": size, "is_checkpoint": name in census.checkpoints}
                 self._followed[name]["sites"] = self._sites({storage.data_ptr() for storage in own})
         self._touches.follow(followed)
+
+    def _origins(self, addresses: set[int]) -> dict[int, dict[str, object]]:
+        """Where each was allocated, as far as that is known."""
+        if self._device:
+            return self._device.origins(write, addresses)
+        return {address: {"frame": allocations.origin(address)[0]} for address in addresses}
 
     def _sites(self, addresses: set[int]) -> list[dict[str, object]]:
         if self._device:

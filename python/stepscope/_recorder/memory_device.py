@@ -13,8 +13,18 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Container
     from typing import Any
 
+    Line = tuple[str, int, str]
+    Write = Callable[[str, dict[str, object]], None]
+
 MOST_SITES = 100
 UNKNOWN = -1
+
+
+def _place(write: Write, line: Line) -> dict[str, object]:
+    """It also becomes a fact, so that the line's text is kept."""
+    place: dict[str, object] = dict(zip(("file", "line", "function"), line, strict=True))
+    write("memory_line", {"id": f"{line[0]}:{line[1]}", **place})
+    return place
 
 
 class Device:
@@ -73,18 +83,20 @@ class Device:
         segments = [part for part in self._backend.memory_snapshot() if part["device"] == self._device.index]
         return [block for part in segments for block in part["blocks"] if block["state"] == "active_allocated"]
 
-    def sites(
-        self, write: Callable[[str, dict[str, object]], None], addresses: Container[int] | None = None
-    ) -> list[dict[str, object]]:
-        """The live blocks, by the user's innermost line. Each line also becomes a fact, so that its text is kept."""
-        lines: dict[tuple[str, int, str], list[int]] = {}
+    def _lines(self, addresses: Container[int] | None) -> dict[Line, list[dict[str, Any]]]:
+        """The live blocks, by the user's innermost line."""
+        lines: dict[Line, list[dict[str, Any]]] = {}
         for block in self._blocks():
             frame = next((frame for frame in block.get("frames", ()) if is_user_file(frame["filename"])), None)
             if frame is not None and (addresses is None or block.get("address") in addresses):
-                lines.setdefault((frame["filename"], frame["line"], frame["name"]), []).append(block["size"])
-        sites: list[dict[str, object]] = []
-        for (file, line, function), sizes in sorted(lines.items(), key=lambda item: -sum(item[1]))[:MOST_SITES]:
-            place = {"file": file, "line": line, "function": function}
-            write("memory_line", {"id": f"{file}:{line}", **place})
-            sites.append({**place, "bytes": sum(sizes), "count": len(sizes)})
-        return sites
+                lines.setdefault((frame["filename"], frame["line"], frame["name"]), []).append(block)
+        return lines
+
+    def sites(self, write: Write, addresses: Container[int] | None = None) -> list[dict[str, object]]:
+        sizes = {line: [block["size"] for block in blocks] for line, blocks in self._lines(addresses).items()}
+        largest = sorted(sizes, key=lambda line: -sum(sizes[line]))[:MOST_SITES]
+        return [{**_place(write, line), "bytes": sum(sizes[line]), "count": len(sizes[line])} for line in largest]
+
+    def origins(self, write: Write, addresses: Container[int]) -> dict[int, dict[str, object]]:
+        places = [(_place(write, line), blocks) for line, blocks in self._lines(addresses).items()]
+        return {block["address"]: place for place, blocks in places for block in blocks}

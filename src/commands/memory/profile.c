@@ -28,12 +28,13 @@ const sc_command sc_memory_profile_command = {
     .summary = "Run a training command briefly, and say what fills its memory",
     .description =
         "Runs the command unchanged for some steps, then stops it. Gives memory at each phase of each step, the peak "
-        "by part and by line, and ranked findings. For a leak it names the line that allocates and the variable that "
+        "by part and by line, the activations of each module, and ranked findings. For a leak it names the line that "
+        "allocates and the variable that "
         "holds on. A run that dies for lack of memory is explained too. Existing files are not changed.",
     .example = "stepscope memory profile --max-peak 20GiB -- python train.py",
     .options = {memory_options, sc_launch_options, sc_job_options},
     .runs_training = true,
     .tool_keys = "next_step verdict error out_of_memory run_dir report report_json report_html case preset "
-                 "batch_size_per_device indicators findings peak limits",
+                 "batch_size_per_device indicators findings peak blocks limits",
     .run = run_memory_profile,
 };

@@ -8,8 +8,8 @@
 
 enum { FEWEST_WATCHED_STEPS = 3 };
 
-static bool place_of_site(const sc_evidence *evidence, const sc_process *process, const sc_memory_site *site,
-                          sc_place *out) {
+bool sc_memory_place_of(const sc_evidence *evidence, const sc_process *process, const sc_memory_site *site,
+                        sc_place *out) {
     if (!site->file)
         return site->frame && site->frame < process->frames.count && sc_place_of(evidence, process, site->frame, out);
     *out = (sc_place){sc_sources_path(evidence, site->file), site->line, site->function,
@@ -40,7 +40,7 @@ sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process
     sc_memory_lines lines = {0};
     SC_EACH (site, sites) {
         sc_memory_line line = {.part = site->part, .bytes = site->bytes, .count = site->count};
-        if (place_of_site(evidence, process, site, &line.place))
+        if (sc_memory_place_of(evidence, process, site, &line.place))
             add_line(evidence->arena, &lines, &line);
     }
     SC_SORT(&lines, largest_first);
@@ -140,7 +140,7 @@ sc_places sc_memory_storing_lines(const sc_evidence *evidence, const sc_process 
     SC_EACH (store, &process->facts.memory_stores) {
         sc_memory_site site = {.file = store->noted.file, .line = store->noted.line, .function = store->noted.function};
         sc_place place;
-        if (sc_equal(store->holder, holder) && place_of_site(evidence, process, &site, &place))
+        if (sc_equal(store->holder, holder) && sc_memory_place_of(evidence, process, &site, &place))
             *SC_PUSH(evidence->arena, &places) = place;
     }
     return places;

@@ -5,6 +5,10 @@
 #include "evidence/evidence.h"
 #include "evidence/memory/profile.h"
 
+/* False if the site has no line of the user's. */
+bool sc_memory_place_of(const sc_evidence *evidence, const sc_process *process, const sc_memory_site *site,
+                        sc_place *out);
+
 /* Summed by line of the user's code and by part, largest first. */
 sc_memory_lines sc_memory_lines_of(const sc_evidence *evidence, const sc_process *process,
                                    const sc_memory_sites *sites);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "evidence/memory/lines.h"
+#include "evidence/memory/modules.h"
 #include "evidence/stacks/owners.h"
 #include "evidence/stacks/samples.h"
 
@@ -145,6 +146,7 @@ static void load_rank(const sc_evidence *evidence, const sc_memory_profile *run,
     load_settings(evidence, rank);
     sc_memory_compare_censuses(evidence, rank);
     sc_memory_find_unused(evidence, rank);
+    rank->activations = sc_memory_activations_of(evidence, rank->process);
 }
 
 static int by_rank(const void *a, const void *b) {
@@ -226,6 +228,19 @@ static void note_limits(sc_memory_profile *run, const sc_memory_setup_fact *setu
             "No module was called in the first step, so `after_input` and that step's change are unknown.";
 }
 
+static void note_module_limits(sc_memory_profile *run, const sc_memory_rank *rank) {
+    const sc_memory_activations *kept = &rank->activations;
+    if (kept->unknown)
+        *SC_PUSH(run->arena, &run->limits) =
+            sc_format(run->arena, "Not checked, because %s: the activations of each module.", kept->unknown);
+    if (kept->is_partial)
+        *SC_PUSH(run->arena, &run->limits) =
+            "The modules' activations are those of a forward pass that failed on the way, so a whole one keeps more.";
+    if (kept->is_known && kept->has_compiled_code)
+        *SC_PUSH(run->arena, &run->limits) = "The activations of compiled code count as a whole, for the module that "
+                                             "runs it. The modules and the attention inside it were not checked.";
+}
+
 sc_memory_profile *sc_memory_run_load(const sc_evidence *evidence) {
     sc_memory_profile *run = SC_NEW(evidence->arena, sc_memory_profile);
     *run = (sc_memory_profile){.arena = evidence->arena, .device = evidence->device, .ran_out = ran_out(evidence)};
@@ -241,6 +256,7 @@ sc_memory_profile *sc_memory_run_load(const sc_evidence *evidence) {
         load_rank(evidence, run, rank);
     compare_ranks(run);
     note_limits(run, setup);
+    note_module_limits(run, sc_memory_fullest_rank(run));
     if (!run->on_accelerator && sc_evidence_on_accelerator(evidence))
         *SC_PUSH(run->arena, &run->limits) = sc_format(
             run->arena, "The memory of the `%s` device was not read; these figures are the CPU's.", evidence->device);

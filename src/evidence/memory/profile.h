@@ -67,6 +67,50 @@ typedef struct {
     sc_memory_lines lines;
 } sc_memory_unused;
 
+/* What a module keeps for the backward pass, with the modules that it calls. */
+typedef struct {
+    const char *name, *type;
+    double calls, bytes;
+} sc_memory_module;
+
+/* Modules of one type whose names have one pattern. */
+typedef struct {
+    sc_memory_module sum; /* named by the pattern, unless there is only one */
+    size_t modules;
+    double spared_bytes;     /* how much less the forward pass would keep, if each call were checkpointed */
+    double recomputed_bytes; /* the most that one call would then bring back */
+    bool has_switch;         /* its Hugging Face model has one for checkpointing */
+} sc_memory_block;
+
+typedef enum {
+    SC_ATTENTION_BY_HAND,
+    SC_ATTENTION_HUGGING_FACE, /* in a model that offers "sdpa" */
+    SC_ATTENTION_MULTIHEAD,
+    SC_ATTENTION_FALLEN_BACK, /* scaled_dot_product_attention's own unfused kernel */
+    SC_ATTENTION_KIND_COUNT
+} sc_attention_kind;
+
+/* Attention of one kind that keeps its score matrices. */
+typedef struct {
+    sc_attention_kind kind;
+    double bytes;
+    const sc_memory_block *block; /* around the largest; may be NULL */
+    bool has_dropout;
+    sc_memory_lines lines;
+} sc_memory_attention;
+
+/* What autograd had saved when the backward pass with the largest graph began. */
+typedef struct {
+    bool is_known;
+    bool is_partial; /* the forward pass failed on the way */
+    bool has_compiled_code;
+    const char *unknown;                 /* why it is not known; NULL if no graph was seen */
+    double bytes, outside_bytes;         /* in all, and outside every module */
+    SC_VECTOR(sc_memory_module) modules; /* in the order of named_modules() */
+    SC_VECTOR(sc_memory_block) blocks;
+    sc_memory_attention attention; /* the kind that keeps most */
+} sc_memory_activations;
+
 typedef struct {
     int rank;
     const sc_process *process;
@@ -81,6 +125,7 @@ typedef struct {
     sc_memory_lines excess_lines;      /* what it has at its peak beyond the leanest rank */
     sc_memory_lines growing_lines;     /* for each step, between two late steps */
     sc_memory_holders growing_holders; /* what each gained in a step, on average */
+    sc_memory_activations activations;
     bool collector_is_off;
     double room, host_room; /* left at the last census, on the device and in main memory */
     int64_t room_step;

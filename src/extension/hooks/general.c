@@ -21,6 +21,29 @@ static PyObject *observe_while(const sc_intercepted *call) {
     return result;
 }
 
+/* A new tuple of the call's arguments and its keywords, or NULL. */
+static PyObject *arguments_of(const sc_intercepted *call) {
+    sc_py_raised raised = sc_py_put_aside();
+    PyObject *both = Py_BuildValue("(NN)", sc_intercepted_args(call, 0), sc_intercepted_kwargs(call));
+    sc_py_put_back(raised);
+    return both;
+}
+
+/* The callback is a pair. The first gets the call's arguments beforehand. Unless it answers None, the second gets that
+ * answer afterwards, with the arguments again if the call has raised, and otherwise None. */
+static PyObject *surround(const sc_intercepted *call) {
+    PyObject *answer = sc_glue_ask(PyTuple_GetItem(call->callback, 0), arguments_of(call), NULL);
+    PyObject *result = sc_intercepted_pass(call);
+    if (answer && answer != Py_None) {
+        sc_py_raised raised = sc_py_put_aside();
+        sc_glue_call(PyTuple_GetItem(call->callback, 1),
+                     Py_BuildValue("(ON)", answer, result ? Py_NewRef(Py_None) : arguments_of(call)), NULL);
+        sc_py_put_back(raised);
+    }
+    Py_XDECREF(answer);
+    return result;
+}
+
 /* The callback is told when dynamo starts on a frame, and when it is done. */
 static PyObject *compile_frame(const sc_intercepted *call) {
     PyObject *code = sc_intercepted_argument(call, 0);
@@ -88,6 +111,7 @@ void sc_hooks_on_collection(bool starting) {
 const sc_role sc_general_roles[] = {
     {"observe", observe, SC_SPAN_COUNT},
     {"observe_while", observe_while, SC_SPAN_COUNT},
+    {"surround", surround, SC_SPAN_COUNT},
     {"compile", compile_frame, SC_SPAN_COMPILE},
     {"evaluator", switch_evaluator, SC_SPAN_COUNT},
     {"temporary", make_temporary, SC_SPAN_COUNT},

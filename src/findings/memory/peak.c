@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "findings/memory/activations.h"
 #include "findings/memory/blame.h"
 #include "findings/steps/blame.h"
 
@@ -128,10 +129,8 @@ static bool check_activation_memory(const sc_case *c, sc_finding *f) {
     f->title = "Activations fill much of the peak";
     f->evidence = sc_format(c->arena, "The forward pass keeps %s, for the backward pass.", say_of_peak(c, bytes));
     sc_json_add_number(f->numbers, "activations_mib", bytes / MIB);
+    sc_memory_advise_on_activations(c, f, bytes);
     sc_memory_blame(f, &sc_case_memory(c)->peak_lines, SC_MEMORY_ACTIVATIONS);
-    f->suggestion = "Use smaller batches and accumulate their gradients, or recompute the largest blocks with "
-                    "`torch.utils.checkpoint`. A leaner optimizer does nothing for this part.";
-    f->expected_effect = sc_format(c->arena, "Half the batch saves about %s.", sc_say_bytes(c->arena, bytes / 2));
     return sc_memory_claim(c, f, bytes / sc_case_peak(c));
 }
 
