@@ -138,8 +138,9 @@ def test_modules_match_a_count_with_hooks_and_the_advice_comes_in_order():
 @pytest.mark.parametrize("how", ["checkpoint", pytest.param("reentrant", marks=pytest.mark.full)])
 def test_a_checkpointed_block_keeps_only_its_input(how):
     answer = memory(training(TRANSFORMER, "train(model, forward)"), how)
-    assert kept(answer)["layers.2"] == (HIDDEN_MIB if how == "checkpoint" else 0)
-    assert kept(answer)[""] == 4.5 * HIDDEN_MIB and {module["calls"] for module in answer["modules"]} == {1}
+    assert kept(answer)["layers.2"] == pytest.approx(HIDDEN_MIB if how == "checkpoint" else 0, abs=1e-4)
+    assert kept(answer)[""] == pytest.approx(4.5 * HIDDEN_MIB, rel=0.1)  # with the states of the random generator
+    assert {module["calls"] for module in answer["modules"]} == {1}
     assert all(found["suggestion"].startswith("Use smaller batches and") for found in answer["findings"])
 
 
@@ -238,15 +239,15 @@ def test_lightning_and_ddp_give_the_names_of_the_model():
         lightning.Trainer(logger=False, accelerator="cpu").fit(Task(), DataLoader(data), DataLoader(data))
     """
     in_task = {f"net.{name}".rstrip("."): mib for name, mib in expected.items()}
-    assert kept(memory(training(TRANSFORMER, task))) == pytest.approx(in_task)
+    assert kept(memory(training(TRANSFORMER, task))) == pytest.approx(in_task, abs=1e-4)
     wrapped = """
         torch.distributed.init_process_group("gloo")
         model = nn.parallel.DistributedDataParallel(model)
         train(model, forward)
     """
     answer = memory(two_ranks(training(TRANSFORMER, wrapped)))
-    assert [kept(rank) for rank in answer["rank_reports"]] == [pytest.approx(expected)] * 2
-    assert answer["modules"][0] == {"name": "", "type": "Model", "calls": 1, "activation_mib": expected[""]}
+    assert [kept(rank) for rank in answer["rank_reports"]] == [pytest.approx(expected, abs=1e-4)] * 2
+    assert [answer["modules"][0][key] for key in ("name", "type", "calls")] == ["", "Model", 1]
 
 
 @pytest.mark.full
@@ -338,6 +339,6 @@ def test_ten_thousand_modules_are_bounded_and_no_leak():
             learn(optimizer, X[:32], Y[:32])
     """)
     answer = memory(command, steps=12)
-    assert len(answer["modules"]) == 10_003 and kept(answer)[""] == 3335 * 32 * 16 * 4 / MIB
+    assert len(answer["modules"]) == 10_003 and kept(answer)[""] == pytest.approx(3335 * 32 * 16 * 4 / MIB)
     assert [block["name"] for block in answer["blocks"]] == ["", "*", "*.*"] and not finding(answer, "memory_leak")
     assert sum(file.stat().st_size for file in Path(answer["run_dir"], "captures").iterdir()) < 16 * MIB

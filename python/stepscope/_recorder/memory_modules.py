@@ -49,7 +49,8 @@ class Modules:
     def _start(self) -> None:
         self._builders: set[int] = set()  # the threads on which modules have built nodes
         self._calls = Calls(self._torch, self._builders)
-        self._backwards = self._input_bytes = self._logged_items = 0
+        self._input_bytes = self._logged_items = 0
+        self._looks_due = 2 * ROUNDS
         self._kept_bytes = -1  # in the graph that was logged
         self._has_had_backward = False  # in this step
         self._has_failed = False  # the log is of a forward pass that raised
@@ -86,11 +87,12 @@ class Modules:
             if not all(getattr(output, "is_cpu", True) for output in args[1]):
                 self._give_up("a device builds the graph of a gradient on another thread")
             return
-        self._backwards += 1
         self._has_had_backward = True
         input_bytes = self._calls.input_bytes()
-        if self._has_failed or self._backwards <= 2 * ROUNDS or input_bytes > LARGER * self._input_bytes:
-            self._input_bytes = max(self._input_bytes, input_bytes)
+        if input_bytes > LARGER * self._input_bytes:
+            self._input_bytes, self._looks_due = input_bytes, max(self._looks_due, ROUNDS)
+        if self._has_failed or self._looks_due > 0:
+            self._looks_due -= 1
             self._look(args[1], is_partial=False)
             self._has_failed = False
         self._calls.end_round()
@@ -132,10 +134,11 @@ class Modules:
 
     def _describe(self, name: str, module: Any) -> dict[str, object]:
         kind = type(module)
+        forward = next((vars(base)["forward"] for base in kind.__mro__ if "forward" in vars(base)), None)
         facts: dict[str, object] = {"name": name[:LONGEST_NAME], "type": kind.__name__[:LONGEST_NAME]}
         flags = {
             "is_multihead": isinstance(module, self._torch.nn.MultiheadAttention),
-            "is_hugging_face": str(kind.__module__).startswith("transformers."),
+            "is_hugging_face": str(getattr(forward, "__module__", "")).startswith("transformers."),
             "offers_sdpa": getattr(kind, "_supports_sdpa", None) is True,
             "offers_checkpointing": getattr(kind, "supports_gradient_checkpointing", None) is True,
         }

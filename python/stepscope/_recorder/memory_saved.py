@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections import Counter
 
 from stepscope import _native
@@ -18,11 +17,6 @@ if TYPE_CHECKING:
 MOST_NODES = 200_000
 MOST_INPUTS = 3
 NO_SEQUENCE = 2**63  # a leaf's node has a number above this
-
-
-@functools.lru_cache(maxsize=2048)
-def _slots(kind: type) -> list[str]:
-    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
 
 
 def _checkpoint_of(unpack_hook: Any) -> Any:
@@ -43,6 +37,7 @@ class Graph:
         self.weights: set[int] = set()  # the storages of parameters
         self._torch, self._is_measured = torch, is_measured
         self._indices = {node: index for index, node in enumerate(self.nodes)}
+        self._known_slots: dict[type, list[str]] = {}
         self._checkpoints: dict[Any, list[int]] = {}  # the nodes in each
         self._uses = Counter(range(len(self.nodes)))
         for index, node in enumerate(self.nodes):  # which grows meanwhile
@@ -64,9 +59,15 @@ class Graph:
                     self.nodes.append(earlier)
                 self._uses[self._indices[earlier]] += 1
 
+    def _slots(self, node: Any) -> list[str]:
+        kind = type(node)
+        if kind not in self._known_slots:
+            self._known_slots[kind] = [name for name in dir(kind) if name.startswith("_raw_saved_")]
+        return self._known_slots[kind]
+
     def _read(self, index: int) -> None:
         node = self.nodes[index]
-        for slot in _slots(type(node)):
+        for slot in self._slots(node):
             with contextlib.suppress(RuntimeError):  # an earlier backward pass has freed them
                 for saved in self._only_saved(getattr(node, slot)):
                     self._add_saves(index, saved.data)
@@ -102,6 +103,6 @@ class Graph:
         facts = {"name": type(node).__name__, "inputs": inputs, "uses": self._uses[index]}
         if (sequence := node._sequence_nr()) < NO_SEQUENCE:
             facts["sequence"] = sequence
-        if "_raw_saved_result" in _slots(type(node)) and isinstance(dim := getattr(node, "_saved_dim", None), int):
+        if "_raw_saved_result" in self._slots(node) and isinstance(dim := getattr(node, "_saved_dim", None), int):
             facts["is_over_last_dim"] = dim in (2**64 - 1, -1, len(node._input_metadata[0].shape) - 1)
         return facts

@@ -230,9 +230,11 @@ static void note_limits(sc_memory_profile *run, const sc_memory_setup_fact *setu
 
 static void note_module_limits(sc_memory_profile *run, const sc_memory_rank *rank) {
     const sc_memory_activations *kept = &rank->activations;
-    if (kept->unknown)
+    const char *unknown =
+        kept->unknown || kept->is_known || rank->steps.count ? kept->unknown : "no backward pass began";
+    if (unknown)
         *SC_PUSH(run->arena, &run->limits) =
-            sc_format(run->arena, "Not checked, because %s: the activations of each module.", kept->unknown);
+            sc_format(run->arena, "Not checked, because %s: the activations of each module.", unknown);
     if (kept->is_partial)
         *SC_PUSH(run->arena, &run->limits) =
             "The modules' activations are those of a forward pass that failed on the way, so a whole one keeps more.";

@@ -45,7 +45,8 @@ static void advise_fusing(advice *a) {
     bool dropout_forbids = attention->has_dropout && !a->c->memory->on_accelerator;
     const char *bytes = sc_say_bytes(arena, attention->bytes);
     sc_text_format(&a->evidence, " %s of it is the score matrices of an unfused attention%s%s.", bytes,
-                   attention->block ? ", in " : "", attention->block ? say_block(arena, attention->block) : "");
+                   attention->block ? ", the largest in " : "",
+                   attention->block ? say_block(arena, attention->block) : "");
     sc_text_format(&a->suggestion, "%s%s. ", say_fusing(attention, dropout_forbids),
                    dropout_forbids ? "; on the CPU that saves memory only with the attention's dropout set to 0" : "");
     sc_text_format(&a->effect, "A fused attention saves about %s. ", bytes);
