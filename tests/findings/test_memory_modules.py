@@ -135,7 +135,8 @@ def test_modules_match_a_count_with_hooks_and_the_advice_comes_in_order():
     assert again["modules"] == [] and any("graph is damaged" in limit for limit in again["limits"])
 
 
-@pytest.mark.parametrize("how", ["checkpoint", pytest.param("reentrant", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("how", ["checkpoint", "reentrant"])
 def test_a_checkpointed_block_keeps_only_its_input(how):
     answer = memory(training(TRANSFORMER, "train(model, forward)"), how)
     assert kept(answer)["layers.2"] == pytest.approx(HIDDEN_MIB if how == "checkpoint" else 0, abs=1e-4)

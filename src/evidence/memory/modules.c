@@ -89,9 +89,9 @@ static void find_blocks(sums *s) {
     for (size_t i = 0; i < called.count; i++) {
         module_sum *module = called.items[i];
         if (!i || by_kind(called.items[i - 1], module))
-            *SC_PUSH(s->arena, &s->out->blocks) = (sc_memory_block){{module->row.name, module->row.type}};
+            *SC_PUSH(s->arena, &s->out->blocks) = (sc_repeated_block){{module->row.name, module->row.type}};
         module->block = s->out->blocks.count - 1;
-        sc_memory_block *block = &s->out->blocks.items[module->block];
+        sc_repeated_block *block = &s->out->blocks.items[module->block];
         block->sum.calls += module->row.calls;
         if (++block->modules > 1)
             block->sum.name = module->pattern;
@@ -159,7 +159,7 @@ static void add_storage(sums *s, const use *storage, const use *end) {
         is_inside = true;
         module->counted = storage;
         module->row.bytes += bytes;
-        sc_memory_block *block = &s->out->blocks.items[module->block];
+        sc_repeated_block *block = &s->out->blocks.items[module->block];
         block->sum.bytes += bytes;
         const block_part *part = part_of(s, module, storage);
         if (part->saves == saves && !part->is_input) {

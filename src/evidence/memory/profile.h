@@ -80,7 +80,7 @@ typedef struct {
     double spared_bytes;     /* how much less the forward pass would keep, if each call were checkpointed */
     double recomputed_bytes; /* the most that one call would then bring back */
     bool has_switch;         /* its Hugging Face model has one for checkpointing */
-} sc_memory_block;
+} sc_repeated_block;
 
 typedef enum {
     SC_ATTENTION_BY_HAND,
@@ -94,7 +94,7 @@ typedef enum {
 typedef struct {
     sc_attention_kind kind;
     double bytes;
-    const sc_memory_block *block; /* around the largest; may be NULL */
+    const sc_repeated_block *block; /* around the largest; may be NULL */
     bool has_dropout;
     sc_memory_lines lines;
 } sc_memory_attention;
@@ -107,7 +107,7 @@ typedef struct {
     const char *unknown;                 /* why it is not known; NULL if no graph was seen */
     double bytes, outside_bytes;         /* in all, and outside every module */
     SC_VECTOR(sc_memory_module) modules; /* in the order of named_modules() */
-    SC_VECTOR(sc_memory_block) blocks;
+    SC_VECTOR(sc_repeated_block) blocks;
     sc_memory_attention attention; /* the kind that keeps most */
 } sc_memory_activations;
 

@@ -15,7 +15,7 @@ typedef struct {
     sc_text evidence, suggestion, effect;
 } advice;
 
-static const char *say_block(sc_arena *arena, const sc_memory_block *block) {
+static const char *say_block(sc_arena *arena, const sc_repeated_block *block) {
     const sc_memory_module *sum = &block->sum;
     return block->modules > 1 ? sc_format(arena, "`%s` (%zu of `%s`)", sum->name, block->modules, sum->type)
            : *sum->name       ? sc_format(arena, "`%s`", sum->name)
@@ -56,13 +56,13 @@ static void advise_fusing(advice *a) {
 }
 
 /* The backward pass brings one call's activations back at a time. */
-static double net_bytes(const sc_memory_block *block) {
+static double net_bytes(const sc_repeated_block *block) {
     return block->spared_bytes - block->recomputed_bytes;
 }
 
 static void advise_checkpointing(advice *a) {
     sc_arena *arena = a->c->arena;
-    const sc_memory_block *best = NULL;
+    const sc_repeated_block *best = NULL;
     SC_EACH (block, &sc_case_memory(a->c)->activations.blocks)
         if (block->sum.calls > 1 && net_bytes(block) >= a->smallest_bytes &&
             (!best || net_bytes(block) > net_bytes(best)))
