@@ -9,7 +9,7 @@
 
 #define PROFILE_KEYS                                                                                                   \
     "next_step verdict left_out error run_dir report report_html source device steps step_time_ms throughput phases "  \
-    "split device_time model "                                                                                         \
+    "split device_time model:flops_per_step,utilization,dtype,bound,bound_shares,costliest,lines threads "             \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {

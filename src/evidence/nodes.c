@@ -98,6 +98,7 @@ static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(steps, record.end_ns);
     sc_facts_shift(&process->facts, by_ns);
     SHIFT_ALL(samples, record.at_ns);
+    SHIFT_ALL(holders, at_ns);
     SHIFT_ALL(spans, end_ns);
     SHIFT_ALL(folded_calls, at_ns);
     SHIFT_ALL(clocks, at_ns);

@@ -40,7 +40,7 @@ static void note_what_is_known(sc_case *c) {
     c->has = SC_HAS_STEPS | (hooks ? SC_HAS_HOOKS : 0) | (torch ? SC_HAS_TORCH : 0);
     unsigned goes_with_it = (hooks ? 0 : SC_HAS_HOOKS) | (c->loader ? 0 : SC_HAS_LOADER) | (survey ? 0 : SC_HAS_SURVEY);
     if (!torch)
-        sc_case_expect(c, SC_HAS_TORCH | goes_with_it, false, "PyTorch's training loop was not seen");
+        sc_case_expect(c, SC_HAS_TORCH | SC_HAS_GRAPH | goes_with_it, false, "PyTorch's training loop was not seen");
     sc_case_expect(c, SC_HAS_LOADER, c->loader, "no DataLoader fed the window");
     sc_case_expect(c, SC_HAS_STACKS, stacks, "there are no stack samples");
     sc_case_expect(

@@ -12,11 +12,11 @@ extern const sc_rule sc_thread_rules[], sc_input_rules[], sc_rollout_rules[], sc
     sc_leak_rules[], sc_peak_rules[], sc_flow_rules[], sc_attention_rules[], sc_update_rules[], sc_kernel_rules[],
     sc_trace_rules[], sc_operator_rules[];
 
-const sc_rule *const sc_rule_families[] = {sc_thread_rules, sc_input_rules, sc_rollout_rules,   sc_wait_rules,
-                                           sc_loop_rules,   sc_model_rules, sc_launch_rules,    sc_setting_rules,
-                                           sc_rank_rules,   sc_flow_rules,  sc_attention_rules, sc_update_rules,
-                                           sc_kernel_rules, sc_line_rules,  sc_loss_rules,      sc_leak_rules,
-                                           sc_peak_rules,   sc_trace_rules, sc_operator_rules,  NULL};
+const sc_rule *const sc_rule_families[] = {sc_thread_rules, sc_input_rules,     sc_rollout_rules,  sc_wait_rules,
+                                           sc_loop_rules,   sc_model_rules,     sc_launch_rules,   sc_setting_rules,
+                                           sc_rank_rules,   sc_attention_rules, sc_flow_rules,     sc_update_rules,
+                                           sc_kernel_rules, sc_line_rules,      sc_loss_rules,     sc_leak_rules,
+                                           sc_peak_rules,   sc_trace_rules,     sc_operator_rules, NULL};
 
 typedef struct {
     sc_finding finding;

@@ -145,7 +145,6 @@ bool sc_graph_writer_step(void) {
     graph.edge_ns = now_ns;
     sc_graph_write(SC_GRAPH_STEP, NULL, 0, NULL, 0);
     flush();
-    sc_graph_clock_resume();
     if (!done || sc_recorder_trainer.has_other_ranks)
         return done < FEWEST_STEPS && sc_graph_writer_is_open();
     int64_t spent_ns = done < FEWEST_STEPS ? 0 : now_ns - graph.opened_ns;

@@ -156,7 +156,6 @@ void sc_report_model(sc_result to, const sc_model *model) {
     add_modules(inside, model);
 
     sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
-    add_blocks(sc_result_list(sc_result_again(inside), NULL, NULL), model, &chosen, least_in_terminal,
-               BLOCKS_IN_TERMINAL);
+    add_blocks(sc_result_list(inside, "costliest", NULL), model, &chosen, least_in_terminal, BLOCKS_IN_TERMINAL);
     add_lines(sc_result_again(inside), model, &lines, true);
 }

@@ -10,6 +10,7 @@
 #include "report/model.h"
 #include "report/run.h"
 #include "report/spans.h"
+#include "report/threads.h"
 #include "report/traced.h"
 
 enum { MOST_LINES = 20, LINES_SHOWN = 10, MOST_STALLS = 50 };
@@ -91,6 +92,7 @@ void sc_report_profile_closing(sc_result to, const sc_diagnosis *diagnosis, cons
     const sc_evidence *evidence = diagnosis->evidence;
     sc_document_show(to.document, SC_SHOW_IN_FILES);
     add_lines(to, evidence);
+    sc_report_threads(to, evidence);
     add_flames(to, evidence);
     sc_report_traced_tops(to, &diagnosis->traced);
     sc_result_limits(to, &diagnosis->limits);

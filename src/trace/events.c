@@ -25,7 +25,7 @@ typedef struct {
     yyjson_val *ph, *cat, *name, *pid, *tid, *ts, *dur, *args;
 } fields;
 
-static const char module_prefix[] = "nn.Module: ", range_prefix[] = "stepscope module: ";
+static const char module_prefix[] = "nn.Module: ";
 
 #define IS(value, literal)                                                                                             \
     (unsafe_yyjson_get_len(value) == sizeof(literal) - 1 &&                                                            \
@@ -190,20 +190,9 @@ static uint32_t module_type_in(loader *l, const char *name, size_t length) {
     return sc_trace_names_add(&l->events->names, type, (size_t)(end - type));
 }
 
-static bool read_range_id(const char *name, size_t length, uint32_t *out) {
-    size_t start = strlen(range_prefix);
-    if (length <= start || memcmp(name, range_prefix, start) != 0 ||
-        start + strspn(name + start, "0123456789") != length)
-        return false;
-    unsigned long long id = strtoull(name + start, NULL, 10);
-    *out = (uint32_t)id;
-    return id <= UINT32_MAX;
-}
-
-static void keep_module_call(loader *l, const fields *f, sc_trace_event event, sc_trace_event_list *calls) {
-    event.kind = SC_EVENT_MODULE;
+static void keep_module_call(loader *l, const fields *f, sc_trace_event event) {
     event.thread = thread_of(l, f);
-    *SC_PUSH(l->arena, calls) = event;
+    *SC_PUSH(l->arena, &l->events->modules) = event;
 }
 
 static void keep_arrow(loader *l, const fields *f, yyjson_val *id) {
@@ -217,8 +206,7 @@ static void keep_arrow(loader *l, const fields *f, yyjson_val *id) {
 
 static sc_status check_size(const loader *l, sc_error *err) {
     const sc_trace_events *events = l->events;
-    size_t kept =
-        events->host.count + events->device.count + events->modules.count + events->ranges.count + events->arrows.count;
+    size_t kept = events->host.count + events->device.count + events->modules.count + events->arrows.count;
     const struct {
         size_t count, most;
         const char *what;
@@ -263,9 +251,7 @@ static sc_status on_event(void *context, yyjson_val *value, sc_error *err) {
     event.end_ns = event.start_ns + duration_ns;
     if (kind == SC_EVENT_MODULE) {
         event.name = module_type_in(l, name, length);
-        keep_module_call(l, &f, event, &events->modules);
-    } else if ((kind == SC_EVENT_ANNOTATION || kind == SC_EVENT_OPERATOR) && read_range_id(name, length, &event.name)) {
-        keep_module_call(l, &f, event, &events->ranges);
+        keep_module_call(l, &f, event);
     } else {
         event.name = sc_trace_names_add(&events->names, name, length);
         if (kind >= SC_EVENT_RUNTIME)
@@ -366,7 +352,6 @@ sc_status sc_trace_events_load(sc_arena *arena, const char *path, sc_trace_event
     SC_SORT(&out->host, sc_trace_event_order);
     SC_SORT(&out->device, sc_trace_event_order);
     SC_SORT(&out->modules, sc_trace_event_order);
-    SC_SORT(&out->ranges, sc_trace_event_order);
     SC_SORT(&out->arrows, by_arrow);
     nest(out);
     out->drives = SC_NEW_ARRAY(arena, bool, out->names.list.count);

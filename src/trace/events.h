@@ -47,8 +47,8 @@ typedef struct {
     sc_trace_names names;
     sc_trace_event_list host;   /* by thread, then by start; parents first */
     sc_trace_event_list device; /* by start */
-    /* Calls of modules, in the order of `host` but outside its tree. Their `name` is a class's, or a range's id. */
-    sc_trace_event_list modules, ranges;
+    /* Calls of modules, in the order of `host` but outside its tree. Their `name` is a class's. */
+    sc_trace_event_list modules;
     sc_trace_event_list arrows; /* by id, tails first */
     bool *drives;               /* by thread: it marks steps or launches device work */
     sc_trace_reading reading;

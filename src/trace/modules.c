@@ -101,8 +101,8 @@ static uint32_t enter(ledger *l, const sc_trace_event *event) {
     return inner.account;
 }
 
-static void walk_threads(ledger *l, const sc_trace_event_list *calls) {
-    const sc_trace_event_list *host = &l->events->host;
+static void walk_threads(ledger *l) {
+    const sc_trace_event_list *host = &l->events->host, *calls = &l->events->modules;
     uint32_t thread = 0;
     for (size_t at = 0, call = 0; at < host->count || call < calls->count;) {
         bool is_call = at == host->count ||
@@ -195,11 +195,11 @@ static const sc_trace_event *call_of(const ledger *l, const account *each) {
     return each->pass == BACKWARD ? NULL : each->event;
 }
 
-static module_times times_of(const sc_trace_events *events, const sc_trace_event_list *calls) {
+static module_times times_of(const sc_trace_events *events) {
     ledger l = {.scratch = events->names.arena, .events = events, .is_host_time = !events->device.count};
     l.account_of = SC_NEW_ARRAY(l.scratch, uint32_t, events->host.count);
     open_account(&l, (account){0});
-    walk_threads(&l, calls);
+    walk_threads(&l);
     charge_kernels(&l);
     link_nodes(&l);
 
@@ -232,7 +232,7 @@ sc_trace_modules sc_trace_modules_by_type(sc_arena *arena, const sc_trace_events
     sc_trace_modules modules = {.were_recorded = events->modules.count, .is_host_time = !events->device.count};
     if (!modules.were_recorded || (modules.is_host_time && (events->has_runtime_calls || events->reading.is_cut)))
         return modules;
-    module_times times = times_of(events, &events->modules);
+    module_times times = times_of(events);
     modules.outside_us = times.outside_ns / 1e3;
     modules.unnamed_share = times.unnamed_ns / fmax(1, times.inside_ns);
     SC_EACH (time, &times.modules)
@@ -241,20 +241,4 @@ sc_trace_modules sc_trace_modules_by_type(sc_arena *arena, const sc_trace_events
                                    time->ns[BACKWARD] / 1e3, time->ns[RECOMPUTE] / 1e3};
     SC_SORT(&modules.types, by_cost);
     return modules;
-}
-
-static int by_id(const void *a, const void *b) {
-    return SC_ORDER(((const sc_trace_module_range *)a)->id, ((const sc_trace_module_range *)b)->id);
-}
-
-sc_trace_module_ranges sc_trace_modules_by_range(sc_arena *arena, const sc_trace_events *events) {
-    sc_trace_module_ranges ranges = {0};
-    if (!events->ranges.count || !events->device.count)
-        return ranges;
-    module_times times = times_of(events, &events->ranges);
-    SC_EACH (time, &times.modules)
-        *SC_PUSH(arena, &ranges) = (sc_trace_module_range){time->module, time->ns[FORWARD] / 1e3,
-                                                           time->ns[BACKWARD] / 1e3, time->ns[RECOMPUTE] / 1e3};
-    SC_SORT(&ranges, by_id);
-    return ranges;
 }

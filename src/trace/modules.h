@@ -22,18 +22,7 @@ typedef struct {
     bool is_host_time; /* there are no kernels, so operators' own time stands for them */
 } sc_trace_modules;
 
-/* Every range named "stepscope module: ID" of one id. */
-typedef struct {
-    uint32_t id;
-    double forward_us, backward_us, recompute_us;
-} sc_trace_module_range;
-
-typedef SC_VECTOR(sc_trace_module_range) sc_trace_module_ranges;
-
 /* The results live in `arena`; work is done in the events' own. */
 sc_trace_modules sc_trace_modules_by_type(sc_arena *arena, const sc_trace_events *events);
-
-/* In order of id, and only ever kernels' time: empty for a trace without device work. */
-sc_trace_module_ranges sc_trace_modules_by_range(sc_arena *arena, const sc_trace_events *events);
 
 #endif

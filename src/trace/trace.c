@@ -228,7 +228,6 @@ static sc_trace sum_up(sc_arena *arena, const char *path, const sc_trace_events 
         .events = events->reading.events,
         .device_events = events->device.count,
         .modules = sc_trace_modules_by_type(arena, events),
-        .module_ranges = sc_trace_modules_by_range(arena, events),
         .has_stacks = events->has_stacks,
         .is_cut = events->reading.is_cut,
     };

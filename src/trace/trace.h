@@ -44,7 +44,6 @@ typedef struct {
     sc_trace_idle idle;
     sc_trace_totals kernels, operators; /* most costly first */
     sc_trace_modules modules;
-    sc_trace_module_ranges module_ranges;
     SC_VECTOR(sc_trace_step) steps;
     size_t whole_steps;                         /* without the stub that a profiler leaves when it stops */
     SC_VECTOR(sc_trace_collective) collectives; /* in order of launch */

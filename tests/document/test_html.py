@@ -18,7 +18,8 @@ SCRIPT = f"""
 import time
 import torch
 
-model = torch.nn.Linear(8, 1)
+model = torch.nn.Sequential(torch.nn.Linear(8, 2048), torch.nn.Linear(2048, 2048))
+model.add_module("<img src=x>", torch.nn.Sequential(torch.nn.Linear(2048, 1)))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for step in range(1000):
     {SLOW_LINE}
@@ -44,6 +45,12 @@ onload = () => {
     notes: all(".note").map(box).filter(b => b.width),
     flame: box(page.querySelector(".flame")).width,
   };
+  const rows = () => all(".tree .row").filter(row => row.checkVisibility()).map(row => row.innerText.split(/\\s/)[0]);
+  seen.levels = [rows()];
+  for (const depth of [0, 1]) {
+    all(".tree summary")[1 - depth].click();
+    seen.levels.push(rows());
+  }
   const narrowest = all(".flame a").sort((a, b) => box(a).width - box(b).width)[0];
   seen.before = box(narrowest).width;
   narrowest.focus();
@@ -81,7 +88,7 @@ def test_markup_in_label_command_and_source_stays_text(seen):
     assert seen["outside"] == 0
     assert MARKUP in seen["title"]
     assert SLOW_LINE in seen["text"]
-    assert "<img src=x>.py:8" in seen["text"]
+    assert "<img src=x>.py:9" in seen["text"]
     assert "'<img src=x>.py'" in seen["text"]
 
 
@@ -97,6 +104,10 @@ def test_the_verdict_leads_and_the_pictures_fit_a_phone(seen):
 def test_a_flame_box_widens_when_chosen(seen):
     assert seen["after"] == pytest.approx(seen["flame"], abs=1)
     assert seen["before"] < seen["after"]
+
+
+def test_the_module_tree_opens_level_by_level(seen):
+    assert seen["levels"] == [["(the", "*", "<img"], ["(the", "*", "<img", "<img"], ["(the"]]
 
 
 def test_the_page_follows_a_dark_theme(folder, seen):

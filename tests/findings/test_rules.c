@@ -138,9 +138,10 @@ static void rules_fire_where_they_must_and_nowhere_else(void **state) {
     }
 }
 
-static void a_healthy_run_is_told_so(void **state) {
+static void a_run_is_not_healthy_unless_its_model_was_inspected(void **state) {
     const sc_diagnosis *diagnosis = diagnose_made_up_run(*state, &(made_up_run){0});
-    assert_contains(diagnosis->verdict, "Healthy");
+    assert_lacks(diagnosis->verdict, "Healthy");
+    assert_contains(diagnosis->verdict, "The inside of the model is not checked");
     assert_int_equal(diagnosis->findings.count, 1);
     assert_string_equal(diagnosis->findings.items[0].id, "no_torch_compile");
     assert_contains(sc_strings_join(*state, &diagnosis->limits, "\n"), "No epoch end, validation or checkpoint");
@@ -224,7 +225,7 @@ static void the_manual_lists_every_rule_with_its_risk(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(rules_fire_where_they_must_and_nowhere_else),
-        ARENA_TEST(a_healthy_run_is_told_so),
+        ARENA_TEST(a_run_is_not_healthy_unless_its_model_was_inspected),
         ARENA_TEST(the_specific_finding_leads_and_its_time_counts_once),
         ARENA_TEST(an_untimed_device_gets_no_verdict_from_the_host),
         ARENA_TEST(needless_all_reduces_are_measured_where_their_wait_is_seen),

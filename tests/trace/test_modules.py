@@ -153,22 +153,16 @@ def test_the_hosts_time_never_stands_for_missing_kernels(is_cut):
     assert any("modules were not timed" in limit for limit in rank["limits"])
 
 
-@pytest.mark.parametrize(
-    "cat, name",
-    [
-        ("user_annotation", "stepscope module: 12"),
-        ("cpu_op", "stepscope module: 12"),
-        ("python_function", "nn.Module: Net_0"),
-    ],
-)
-def test_module_calls_change_nothing_else(cat, name):
+def test_module_calls_change_nothing_else():
     def step(t):
         t.launch("gemm", 1000)
         t.item()
         t.now += 9000
 
     plain = ask("trace", Timeline().steps(step).save())
-    marked = ask("trace", Timeline().steps(lambda t: t.around(cat, name, lambda: step(t))).save())
+    marked = ask(
+        "trace", Timeline().steps(lambda t: t.around("python_function", "nn.Module: Net_0", lambda: step(t))).save()
+    )
     assert plain["findings"] and "module_types" not in plain["ranks"][0]
     assert marked["findings"] == plain["findings"]
     changed = {key for key, value in marked["ranks"][0].items() if plain["ranks"][0].get(key) != value}

@@ -87,47 +87,6 @@ static void test_damage_gives_an_answer_or_an_error(void **state) {
     assert_true(answers > sizeof sample);
 }
 
-static void add_event(sc_text *text, const char *cat, const char *name, int tid, int ts, int dur, const char *args) {
-    sc_text_format(text, "{\"ph\":\"X\",\"cat\":\"%s\",\"name\":\"%s\",\"tid\":%d,\"ts\":%d,\"dur\":%d,\"args\":{%s}},",
-                   cat, name, tid, ts, dur, args);
-}
-
-static void add_kernel(sc_text *text, int tid, int launch_us, int us) {
-    const char *args = sc_format(text->arena, "\"correlation\":%d", launch_us);
-    add_event(text, "cuda_runtime", "cudaLaunchKernel", tid, launch_us, 1, args);
-    add_event(text, "kernel", "gemm", 7, 100 * launch_us, us, args);
-}
-
-static sc_trace with_ranges(sc_arena *arena, const char *cat, bool has_kernels) {
-    sc_text text = {.arena = arena};
-    sc_text_add(&text, "[");
-    add_event(&text, cat, "stepscope module: 4000000000", 1, 0, 40, "");
-    add_event(&text, cat, "stepscope module: 0", 1, 10, 20, "");
-    add_event(&text, "cpu_op", "aten::mm", 1, 15, 10, "\"Sequence number\":0,\"Fwd thread id\":0");
-    add_event(&text, "cpu_op", "MmBackward0", 2, 50, 40, "\"Sequence number\":0,\"Fwd thread id\":1");
-    add_event(&text, cat, "stepscope module: 0", 2, 55, 10, "");
-    add_event(&text, "gpu_user_annotation", "stepscope module: 0", 7, 2000, 2, "");
-    static const int launches[][2] = {{1, 5}, {1, 20}, {2, 60}, {2, 80}, {1, 95}};
-    for (size_t i = 0; has_kernels && i < SC_COUNT(launches); i++)
-        add_kernel(&text, launches[i][0], launches[i][1], 1 << i);
-    sc_text_add(&text, "]");
-    sc_trace_job job;
-    assert_int_equal(load(arena, scratch_file(arena), text.bytes, text.length, &job), SC_OK);
-    return job.ranks.items[0];
-}
-
-static void test_ranges_have_their_own_kernels(void **state) {
-    static const char *const cats[] = {"user_annotation", "cpu_op"};
-    for (size_t i = 0; i < SC_COUNT(cats); i++) {
-        sc_trace trace = with_ranges(*state, cats[i], true);
-        assert_int_equal(trace.module_ranges.count, 2);
-        const sc_trace_module_range *inner = trace.module_ranges.items, *outer = inner + 1;
-        assert_true(inner->id == 0 && inner->forward_us == 2 && inner->recompute_us == 4 && inner->backward_us == 8);
-        assert_true(outer->id == 4000000000 && outer->forward_us == 1 && !outer->recompute_us && !outer->backward_us);
-        assert_int_equal(with_ranges(*state, cats[i], false).module_ranges.count, 0);
-    }
-}
-
 static void test_users_frames(void **state) {
     (void)state;
     const char *users[] = {"train.py(1): f", "/home/a (b)/x.py(22): <module>", "torch_model.py(3): g"};
@@ -170,7 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_every_prefix_is_cut_or_refused),     ARENA_TEST(test_a_read_may_end_at_any_byte),
         ARENA_TEST(test_damage_gives_an_answer_or_an_error), ARENA_TEST(test_users_frames),
-        ARENA_TEST(test_operators_on_an_accelerator),        ARENA_TEST(test_ranges_have_their_own_kernels),
+        ARENA_TEST(test_operators_on_an_accelerator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

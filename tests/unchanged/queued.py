@@ -64,6 +64,9 @@ class Backend(torch.utils.backend_registration._DummyBackendModule):
     def synchronize(self, device=None):
         wait_until(ends[-1])
 
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
+
     def utilization(self, device=None):
         """The percentage of the time since the last call in which the device worked."""
         (then, before), self.last_reading = self.last_reading, (time.monotonic(), busy_s())

@@ -2,7 +2,6 @@ from collections.abc import Callable
 from typing import Any
 
 def begin(glue: object, running_node: object, mark: Callable[[], bool] | None, sees_reads: bool, /) -> None: ...
-def begin_compiled(frame: object, /) -> None: ...
 def step() -> bool:
     """Marks a step's edge, and returns whether another step is wanted."""
 

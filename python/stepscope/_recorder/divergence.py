@@ -7,7 +7,7 @@ import time
 
 from stepscope import _native
 from stepscope._native import divergence
-from stepscope._recorder.divergence_names import Names, unwrap
+from stepscope._recorder.module_names import Names, unwrap
 from stepscope._recorder.divergence_tensors import Writer, label
 from stepscope._recorder.patching import after_fork
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-    from stepscope._recorder.divergence_names import Model
+    from stepscope._recorder.module_names import Model
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
 

@@ -6,7 +6,7 @@ import weakref
 
 from stepscope import _native
 from stepscope._native import graph
-from stepscope._recorder.divergence_names import Names, own_tensors, unwrap, walk
+from stepscope._recorder.module_names import Names, own_tensors, unwrap, walk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

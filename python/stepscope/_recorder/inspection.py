@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import types
 import warnings
+import weakref
 
+from stepscope import _native
 from stepscope._native import graph
 from stepscope._recorder import peak
 from stepscope._recorder.device_events import DeviceEvents
@@ -55,7 +57,19 @@ class Inspection:
         self._dtypes: dict[Any, int] = {}
         self._has_convolutions = False
         self._process = 0
+        self._compiled: weakref.WeakSet[Any] = weakref.WeakSet()
+        patcher.when_imported("torch._dynamo.eval_frame", self._watch_dynamo)
         after_fork(self._forked)
+
+    def _watch_dynamo(self, module: Any) -> None:
+        self._patcher.patch(module, "_TorchDynamoContext.__call__", "observe", self._was_compiled)
+
+    def _was_compiled(self, result: Any, _args: object, _kwargs: object) -> None:
+        if not isinstance(result, types.FunctionType):
+            return
+        self._compiled.add(result)
+        if self._mode is not None:
+            _native.hook(result, "inspected_compiled")
 
     def advance(self, is_first: bool, optimizers: list[tuple[Any, int]], is_compiled: bool) -> bool:
         """Called at the window's end and after each later step. Returns whether another step is wanted."""
@@ -79,7 +93,8 @@ class Inspection:
         for name in ("apply", "apply_boxed"):
             patch(torch, f"autograd.function.BackwardCFunction.{name}", "inspected_node", insist=False)
         patch(torch, "_C._ImperativeEngine.run_backward", "inspected_backward")
-        patch(torch, "_C._dynamo.eval_frame.set_eval_frame", "inspected_evaluator")
+        for function in self._compiled:
+            _native.hook(function, "inspected_compiled")
         for name in READS if with_reads else ():
             patch(torch.Tensor, name, "inspected_read")
 
@@ -94,6 +109,16 @@ class Inspection:
         self._hook(with_reads=not is_compiled)
         self.models.note(optimizers)
 
+        # Where the step ends inside a compiled function, the mode could not be taken off again in time.
+        if not any(frame.f_code.co_qualname.startswith("_TorchDynamoContext.") for frame in callers()):
+            self._make_mode()
+        if graph.step():
+            return True
+        self.finish(None)
+        return False
+
+    def _make_mode(self) -> None:
+        torch = self._torch
         self._mode = torch.utils._python_dispatch.TorchDispatchMode()
         self._mode.supports_higher_order_operators = True
         self._mode.__torch_dispatch__ = types.MethodType(graph.dispatch, self._mode)
@@ -104,13 +129,6 @@ class Inspection:
                 torch.neg(idle)
             self.take_mode_off()
         self.put_mode_on()
-        is_wanted = graph.step()
-        compiled = [frame for frame in callers() if frame.f_code.co_qualname.startswith("_TorchDynamoContext.")]
-        if compiled:  # the step ends inside it
-            graph.begin_compiled(compiled[-1])
-        if not is_wanted:
-            self.finish(None)
-        return is_wanted
 
     def _device(self) -> Any:
         return next(iter(self._devices.used.values()), self._torch.device("cpu"))

@@ -10,7 +10,7 @@ import weakref
 from collections import deque
 
 from stepscope import _native
-from stepscope._recorder.divergence_names import unwrap
+from stepscope._recorder.module_names import unwrap
 from stepscope._recorder.memory_holders import storage_of
 
 TYPE_CHECKING = False

@@ -7,7 +7,7 @@ import itertools
 import threading
 
 from stepscope import _native
-from stepscope._recorder.divergence_names import Names, own_tensors
+from stepscope._recorder.module_names import Names, own_tensors
 from stepscope._recorder.memory_calls import MOST_CALLS, ROUNDS, Calls
 from stepscope._recorder.memory_holders import storage_of
 from stepscope._recorder.memory_saved import Graph

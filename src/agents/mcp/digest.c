@@ -62,21 +62,25 @@ static bool is_wanted(sc_arena *arena, yyjson_val *row, const sc_strings *column
     return true;
 }
 
+static sc_json copy_members(sc_json copy, yyjson_val *row, const sc_strings *columns) {
+    SC_EACH (column, columns) {
+        const char *name = sc_copy_bytes(copy.arena, *column, strcspn(*column, "="));
+        if (yyjson_obj_get(row, name))
+            sc_json_add_read(copy, name, yyjson_obj_get(row, name));
+    }
+    return copy;
+}
+
 static yyjson_val *narrow(sc_arena *arena, yyjson_val *rows, const char *selection) {
     sc_strings columns = sc_split(arena, selection, ',');
+    if (!yyjson_is_arr(rows))
+        return yyjson_is_obj(rows) ? sc_json_freeze(copy_members(sc_json_new(arena), rows, &columns)) : rows;
     sc_json kept = sc_json_add_array(sc_json_new(arena), "rows");
     size_t i, n;
     yyjson_val *row;
-    yyjson_arr_foreach (rows, i, n, row) {
-        if (!is_wanted(arena, row, &columns))
-            continue;
-        sc_json copy = sc_json_add_object(kept, NULL);
-        SC_EACH (column, &columns) {
-            const char *name = sc_copy_bytes(arena, *column, strcspn(*column, "="));
-            if (yyjson_obj_get(row, name))
-                sc_json_add_read(copy, name, yyjson_obj_get(row, name));
-        }
-    }
+    yyjson_arr_foreach (rows, i, n, row)
+        if (is_wanted(arena, row, &columns))
+            copy_members(sc_json_add_object(kept, NULL), row, &columns);
     return sc_json_freeze(kept);
 }
 
@@ -101,8 +105,8 @@ static sc_json digest_within(sc_arena *arena, yyjson_val *answer, const sc_strin
         yyjson_val *value = yyjson_obj_get(answer, name);
         allowance more = {NARROW_ROWS_PER_ITEM * allowed.items, allowed.string_bytes};
         if (value)
-            copy_value(digest, name, colon ? narrow(arena, value, colon + 1) : value, name, colon ? more : allowed,
-                       left_out);
+            copy_value(digest, name, colon ? narrow(arena, value, colon + 1) : value, name,
+                       colon && yyjson_is_arr(value) ? more : allowed, left_out);
     }
     if (yyjson_mut_obj_size(left_out.value))
         sc_json_add_built(digest, "left_out", left_out);

@@ -8,6 +8,7 @@
  * and strings are shortened until the whole is about 16 KB; `left_out` then counts the items that each list lost.
  *
  * "rows:point,scope=all|default" keeps only those members of a list's objects, and only the objects with such a scope.
+ * It narrows a single object likewise.
  */
 sc_json sc_digest(sc_json answer, const char *keys);
 

@@ -27,6 +27,7 @@ const char sc_skill_text[] =
     "the\n"
     "   run is healthy, say so and stop. On a GPU, a score is what the device lost, and `phases` are only the "
     "host's.\n"
+    "   `model` has the costliest modules and lines, backward included, and what bounds the step.\n"
     "3. **Try `fix`** with the same command. It applies the remedies that it knows to a copy, proves each, and writes "
     "a\n"
     "   patch. Pass `keep` only if the user wants the patch applied.\n"

@@ -11,6 +11,7 @@
 
 static const double longest_line_gap_s = 200e-6; /* a longer one may be any line's between its two operators */
 static const double longest_small_kernel_s = 100e-6;
+static const double most_gil_share = 0.2;
 static const double least_noted_share = 0.05, largest_quiet_factor = 2;
 
 void sc_model_cost_add(sc_model_cost *to, const sc_model_cost *more) {
@@ -193,10 +194,10 @@ static void add_limits(sc_model *model) {
         *SC_PUSH(arena, &model->limits) =
             sc_format(arena, "Custom kernels take %s of the model's time, and their FLOPs are not counted.",
                       sc_say_share(arena, model->bound_share[SC_BOUND_UNSEEN]));
-    if (factor > largest_quiet_factor || factor < 1 / largest_quiet_factor)
+    if (isfinite(factor) && (factor > largest_quiet_factor || factor < 1 / largest_quiet_factor))
         *SC_PUSH(arena, &model->limits) = sc_format(
-            arena, "The inspected steps took %.2g times as long as the window's, so the model's times are rough.",
-            factor);
+            arena, "The inspected steps took %s times as long as the window's, so the model's times are rough.",
+            sc_say_number(arena, factor));
     if (model->graph.failure)
         *SC_PUSH(arena, &model->limits) =
             sc_format(arena, "The look inside the model ended early: %s.", model->graph.failure);
@@ -219,6 +220,11 @@ static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
     if (!model->graph.steps)
         return sc_format(arena, "no step after the window was inspected (%s)",
                          model->graph.failure ? model->graph.failure : "the command did not get that far");
+    double gil_share = 0;
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
+        gil_share += evidence->lead->gil_share[phase];
+    if (gil_share > most_gil_share)
+        return "the model's operators cannot be timed while another thread keeps the GIL";
     if (model->on_device && !model->graph.has_device_times)
         return "the model's operators could not be timed on the device";
     sc_graph_find_causes(&model->graph, from->lead);

@@ -122,6 +122,7 @@ SC_BINDING(batch) {
 
 #ifdef __GLIBC__
 static void exit_now(int status, void *unused) {
+    (void)unused;
     fflush(NULL);
     _exit(status);
 }

@@ -13,11 +13,6 @@ SC_BINDING(begin) {
     Py_RETURN_NONE;
 }
 
-SC_BINDING(begin_compiled) {
-    sc_inspection_begin_compiled(args);
-    Py_RETURN_NONE;
-}
-
 SC_BINDING(step) {
     return PyBool_FromLong(sc_graph_writer_step());
 }
@@ -108,7 +103,6 @@ SC_BINDING(add_peak) {
 
 PyMethodDef sc_graph_methods[] = {
     SC_METHOD(begin, METH_VARARGS),
-    SC_METHOD(begin_compiled, METH_O),
     SC_METHOD(step, METH_NOARGS),
     SC_METHOD(stop, METH_NOARGS),
     SC_METHOD(finish, METH_VARARGS),

@@ -39,8 +39,7 @@ void sc_inspection_forget_storages(void);
 /* operators.c: the mode's `__torch_dispatch__`. */
 PyObject *sc_inspection_dispatch(PyObject *module, PyObject *args);
 
-/* scopes.c. The second is for a start inside a compiled function, which `frame` has called. */
+/* scopes.c */
 extern const sc_role sc_inspection_roles[];
-void sc_inspection_begin_compiled(const void *frame);
 
 #endif

@@ -149,6 +149,15 @@ static PyObject *run(sc_graph_event_record *event, PyObject *function, PyObject 
     return result;
 }
 
+static bool has_own_operators(PyObject *type) {
+    PyObject *own = sc_py_attribute(type, sc_names.__torch_dispatch__);
+    PyObject *none = sc_py_attribute(sc_glue.tensor_type, sc_names.__torch_dispatch__);
+    bool has = own && own != none;
+    Py_XDECREF(own);
+    Py_XDECREF(none);
+    return has;
+}
+
 /* A subclass with operators of its own, such as DTensor, is let go first. What it runs then comes here. */
 PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
     (void)module;
@@ -157,7 +166,7 @@ PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
         return NULL;
     kwargs = PyDict_Check(kwargs) ? kwargs : NULL;
     for (Py_ssize_t i = 0; i < PyTuple_Size(types); i++)
-        if (PyTuple_GetItem(types, i) != sc_glue.tensor_type)
+        if (has_own_operators(PyTuple_GetItem(types, i)))
             Py_RETURN_NOTIMPLEMENTED;
     bool was_busy = sc_inspection_is_busy, is_on = sc_inspection_is_on();
     sc_graph_event_record event = {.kind = SC_GRAPH_OPERATOR};

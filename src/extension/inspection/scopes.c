@@ -7,7 +7,6 @@
 enum { DEEPEST_LIST = 2 };
 
 static bool is_in_region;
-static const void *region_frame; /* that switched dynamo on, and will switch it off */
 
 static bool is_followed(void) {
     return sc_inspection_is_on() && !is_in_region &&
@@ -125,38 +124,18 @@ static PyObject *run_backward(const sc_intercepted *call) {
     return result;
 }
 
-/* The frame of dynamo's wrapper, which may call through a helper. It is only ever compared. */
-static const void *switching_frame(void) {
-    PyObject *frame = (PyObject *)PyEval_GetFrame();
-    PyObject *code = frame ? (PyObject *)PyFrame_GetCode((PyFrameObject *)frame) : NULL;
-    PyObject *name = sc_py_attribute(code, sc_names.co_name);
-    bool is_helper = name && PyUnicode_CompareWithASCIIString(name, "_maybe_set_eval_frame") == 0;
-    PyObject *caller = is_helper ? sc_py_attribute(frame, sc_names.f_back) : NULL;
-    const void *found = caller ? caller : frame;
-    Py_XDECREF(caller);
-    Py_XDECREF(name);
-    Py_XDECREF(code);
-    return found;
-}
-
-void sc_inspection_begin_compiled(const void *frame) {
+/* What `torch.compile` has returned. It saves and restores the thread's dispatch keys, so the mode goes off outside it.
+ */
+static PyObject *call_compiled(const sc_intercepted *call) {
+    if (!is_followed())
+        return sc_intercepted_pass(call);
     sc_graph_event_record event = {.kind = SC_GRAPH_COMPILED};
     sc_unseen unseen = begin_own_work(&event);
     write_edge(&event, event.kind);
     take_mode_off();
-    region_frame = frame;
     end_own_work(&unseen);
-}
-
-static PyObject *switch_evaluator(const sc_intercepted *call) {
-    bool switches_on = sc_intercepted_argument(call, 0) != Py_None;
-    if (switches_on && is_followed())
-        sc_inspection_begin_compiled(switching_frame());
     PyObject *result = sc_intercepted_pass(call);
-    if (result && !switches_on && region_frame && !sc_inspection_is_busy && region_frame == switching_frame()) {
-        region_frame = NULL;
-        end_scope(SC_GRAPH_COMPILED, true);
-    }
+    end_scope(event.kind, true);
     return result;
 }
 
@@ -177,7 +156,7 @@ const sc_role sc_inspection_roles[] = {
     {"inspected_function", call_function, SC_SPAN_COUNT},
     {"inspected_node", call_node, SC_SPAN_COUNT},
     {"inspected_backward", run_backward, SC_SPAN_COUNT},
-    {"inspected_evaluator", switch_evaluator, SC_SPAN_COUNT},
+    {"inspected_compiled", call_compiled, SC_SPAN_COUNT},
     {"inspected_read", read_tensor, SC_SPAN_COUNT},
     {0},
 };

@@ -59,12 +59,13 @@ static bool find_mixing(const sc_step_graph *graph, const sc_graph_event *softma
     way->events[way->count++] = softmax;
     const sc_graph_event *end = graph->events.items + graph->events.count;
     for (const sc_graph_event *event = softmax + 1; event < end && event - softmax < FURTHEST_EVENT; event++) {
-        if (event->pass != softmax->pass || event->unused_part == 1 || !takes_from(graph, event, way, first, values))
+        if (event->pass != softmax->pass || !takes_from(graph, event, way, first, values))
             continue;
-        bool mixes = !has_mixed && is_product_of_activations(graph, event);
+        bool is_unused = event->unused_part == 1; /* such as the mean that `need_weights` asks for */
+        bool mixes = !has_mixed && !is_unused && is_product_of_activations(graph, event);
         if (!mixes && (has_mixed || !keeps_shape(graph, event)) && event->has_backward)
             return false;
-        if ((mixes || keeps_shape(graph, event)) && !has_mixed && way->count < SC_COUNT(way->events))
+        if ((is_unused || mixes || (keeps_shape(graph, event) && !has_mixed)) && way->count < SC_COUNT(way->events))
             way->events[way->count++] = event;
         has_mixed |= mixes;
     }

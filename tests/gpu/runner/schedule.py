@@ -16,6 +16,7 @@ from worker import kill_tree
 ORDER = [
     "test_unchanged.py",
     "test_device_time.py",
+    "test_model.py",
     "test_record.py",
     "test_steps.py",
     "test_compare.py",

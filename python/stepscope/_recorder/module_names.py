@@ -22,7 +22,8 @@ WRAPPERS = {
 
 
 def children(module: Any) -> dict[str, Any]:
-    return vars(module).get("_modules") or {}
+    """A scripted module's table is no dict."""
+    return dict((vars(module).get("_modules") or {}).items())
 
 
 def unwrap(module: Any) -> Any:

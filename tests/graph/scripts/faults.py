@@ -37,10 +37,9 @@ class Heavy(nn.Module):
 @part
 class einsum_attention(nn.Module):
     def forward(self, x):
+        past = torch.ones(LENGTH, LENGTH, dtype=torch.bool).tril()
         scores = torch.einsum("bhqd,bhkd->bhqk", heads(x), heads(x)) * 0.1  # unfused_attention
-        weights = torch.where(torch.ones(LENGTH, LENGTH, dtype=torch.bool).tril(), scores, -1e9).softmax(
-            -1
-        )  # unfused_attention
+        weights = torch.where(past, scores, -1e9).softmax(-1)  # unfused_attention
         return torch.einsum("bhqk,bhkd->bqhd", weights, heads(x)).flatten(2)  # unfused_attention
 
 
@@ -155,9 +154,8 @@ class table_from_a_buffer(nn.Module):
         self.register_buffer("rates", torch.rand(8 * WIDTH))
 
     def table(self, start):
-        angles = (
-            torch.arange(start, start + 4 * LENGTH)[:, None] * self.rates / torch.tensor(100.0).log()
-        )  # rebuilt_constant
+        positions = torch.arange(start, start + 4 * LENGTH)[:, None]
+        angles = positions * self.rates / torch.tensor(100.0).log()  # rebuilt_constant
         return angles[:, :LENGTH].T.sin() @ angles.cos()  # rebuilt_constant
 
     def forward(self, x):
@@ -206,7 +204,7 @@ class masked_labels(nn.Module):
     def score(self, x):
         labels = torch.randint(2000, (ROWS, LENGTH)).masked_fill(torch.rand(ROWS, LENGTH) < 0.9, -1)
         scores = self.head(x)  # discarded_output
-        losses.append(F.cross_entropy(scores.transpose(1, 2), labels, ignore_index=-1))
+        losses.append(F.cross_entropy(scores.transpose(1, 2), labels, ignore_index=-1))  # discarded_output
         return scores
 
     def forward(self, x):
@@ -221,17 +219,42 @@ class distilled_labels(masked_labels):
         return x
 
 
+@part
+class a_group_each(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gains = nn.ParameterList(torch.ones(1) for _ in range(WIDTH))
+
+    def rate(self, number):
+        return 1e-3
+
+    def forward(self, x):
+        return x * torch.cat(list(self.gains))
+
+
+@part
+class a_rate_each(a_group_each):
+    def rate(self, number):
+        return 1e-3 * 0.99**number
+
+
 losses, kept, kept_steps = [], [], []
 model = nn.ModuleDict({"stem": nn.Linear(WIDTH, WIDTH)} | {name: PARTS[name]() for name in sys.argv[1:]})
-optimizer = torch.optim.SGD([each for name, each in model.named_parameters() if "untrained" not in name], 1e-3)
+trained = [each for name, each in model.named_parameters() if "untrained" not in name and "gains" not in name]
+optimizers = [torch.optim.SGD(trained, 1e-3)]
+for layer in (layer for layer in model.values() if isinstance(layer, a_group_each)):
+    groups = [{"params": [gain], "lr": layer.rate(number)} for number, gain in enumerate(layer.gains)]
+    optimizers.append(torch.optim.Adam(groups, foreach=True))  # many_optimizer_groups
 while True:
     hidden = torch.randn(ROWS, LENGTH, WIDTH)
     for layer in model.values():
         hidden = layer(hidden)
     loss = hidden.square().mean() + sum(losses)
     losses.clear()
-    optimizer.zero_grad()
+    for optimizer in optimizers:
+        optimizer.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    optimizer.step()
+    for optimizer in optimizers:
+        optimizer.step()
     kept_steps.append(None)
