@@ -72,6 +72,7 @@ bench: bench-quick ## Every figure in docs/performance.md, beside its peer; abou
 bench-quick: .venv/test.installed .venv/wheel .venv/hta ## All but compare's. TRACE=FILE.json.gz names a real trace to read
 	python bench/overhead.py
 	python bench/sampler.py
+	python bench/model.py
 	python bench/record.py
 	python bench/monitor.py
 	python bench/allocations.py

@@ -131,6 +131,13 @@ static sc_graph_pass pass_of(const sc_graph_event *event, const scope *in) {
     return in->call || e->kind == SC_GRAPH_CALL || e->kind == SC_GRAPH_COMPILED ? SC_PASS_FORWARD : SC_PASS_BETWEEN;
 }
 
+/* What runs in no node, such as DDP's copying of the averaged gradients, is the whole model's. */
+static uint32_t outermost_call(const sc_step_graph *graph, uint32_t call) {
+    while (graph->calls.items[call].caller)
+        call = graph->calls.items[call].caller;
+    return call;
+}
+
 static void place_in_backward(walk *w, sc_graph_event *event, const scope *in) {
     sc_graph_event *cause = &w->graph->events.items[event->cause = cause_of(w, event, in)];
     if (event->pass == SC_PASS_RECOMPUTE) {
@@ -142,7 +149,7 @@ static void place_in_backward(walk *w, sc_graph_event *event, const scope *in) {
                                                         : cause->line;
         return;
     }
-    event->call = cause->call;
+    event->call = event->cause ? cause->call : outermost_call(w->graph, w->graph->events.items[w->last_cause].call);
     event->frame = cause->frame;
     event->line = cause->line;
     cause->has_backward |= event->record.node >= 0 && event->cause;

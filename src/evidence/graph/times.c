@@ -55,7 +55,9 @@ static void take_times(const sc_step_graph *graph, sc_graph_event *event, const 
         gap_s = fmax(0, gap_s - cost->gap_s);
         work_s = fmax(0, 1e-9 * (double)event->record.ns - cost->work_s) + least_operator_s;
     }
-    if (!event->scope && event->pass != SC_PASS_OPTIMIZER)
+    bool follows_collective =
+        event->pass == SC_PASS_BACKWARD && !event->cause && scope->record.kind == SC_GRAPH_BACKWARD;
+    if ((!event->scope && event->pass != SC_PASS_OPTIMIZER) || follows_collective)
         gap_s = sc_graph_is_operator(event) ? fmin(gap_s, longest_loose_gap_s) : 0;
     event->host_s = gap_s + work_s;
     if (on_device) {
@@ -116,6 +118,30 @@ static void take_medians(const sc_step_graph *graph) {
     }
 }
 
+static void sum_phases(const sc_step_graph *graph, double *seconds) {
+    SC_EACH_EVENT (event, graph)
+        seconds[sc_graph_phase(event)] += sc_graph_seconds(event) / graph->steps;
+}
+
+/* Logging a real operator costs more than logging an idle one. So an excess over the window is first put down to that,
+ * as far as it can be, and does not shrink the large operators. */
+static void take_excess_off(const sc_step_graph *graph, const logging_cost *cost, const double *window_s,
+                            const double *logged_s) {
+    double operators[SC_PHASE_COUNT] = {0};
+    SC_EACH_EVENT (event, graph)
+        operators[sc_graph_phase(event)] += (double)sc_graph_is_operator(event) / graph->steps;
+    SC_EACH_EVENT (event, graph) {
+        sc_phase phase = sc_graph_phase(event);
+        if (!sc_graph_is_operator(event) || event->pass == SC_PASS_ELSEWHERE || !(logged_s[phase] > window_s[phase]))
+            continue;
+        double excess_s =
+            fmin((logged_s[phase] - window_s[phase]) / operators[phase], 2 * (cost->gap_s + cost->work_s));
+        double from_gap_s = fmin(excess_s, event->gap_s);
+        event->gap_s -= from_gap_s;
+        event->work_s = fmax(event->work_s / 2, event->work_s - (excess_s - from_gap_s));
+    }
+}
+
 void sc_graph_find_times(sc_step_graph *graph, bool on_device, const double *window_s, double *logged_s) {
     logging_cost cost = cost_of_logging(graph);
     SC_EACH_EVENT (event, graph) {
@@ -125,11 +151,13 @@ void sc_graph_find_times(sc_step_graph *graph, bool on_device, const double *win
             take_compiled_backward(event);
     }
     take_medians(graph);
-    double factors[SC_PHASE_COUNT];
-    SC_EACH_EVENT (event, graph)
-        logged_s[sc_graph_phase(event)] += sc_graph_seconds(event) / graph->steps;
+    double factors[SC_PHASE_COUNT], left_s[SC_PHASE_COUNT] = {0};
+    sum_phases(graph, logged_s);
+    if (!on_device)
+        take_excess_off(graph, &cost, window_s, logged_s);
+    sum_phases(graph, left_s);
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-        factors[phase] = logged_s[phase] > 0 && window_s[phase] > 0 ? window_s[phase] / logged_s[phase] : 1;
+        factors[phase] = left_s[phase] > 0 && window_s[phase] > 0 ? window_s[phase] / left_s[phase] : 1;
     /* The phase `other` has much besides operators, so those follow the backward pass, which has nothing else. */
     factors[SC_PHASE_OTHER] =
         fmin(factors[SC_PHASE_BACKWARD], window_s[SC_PHASE_OTHER] > 0 ? factors[SC_PHASE_OTHER] : INFINITY);
