@@ -21,20 +21,20 @@ enum {
     SC_HAS_STACKS = 1 << 4,
     SC_HAS_SURVEY = 1 << 5,
 
-    SC_HAS_TRACES = 1 << 6,
-    SC_HAS_RANK_WAITS = 1 << 7, /* their collectives could be matched */
+    SC_HAS_GRAPH = 1 << 6,       /* steps after the window were logged, operator by operator */
+    SC_HAS_WHOLE_FLOW = 1 << 7,  /* with every use of their results */
+    SC_HAS_LATER_STEPS = 1 << 8, /* and more than one */
 
-    SC_HAS_OPERATORS = 1 << 8,
-    SC_HAS_EAGER_MODEL = 1 << 9, /* they are what the model really runs */
-    SC_HAS_LARGER_PASS = 1 << 10,
+    SC_HAS_TRACES = 1 << 9,
+    SC_HAS_RANK_WAITS = 1 << 10, /* their collectives could be matched */
 
-    SC_HAS_MEMORY = 1 << 11,
-    SC_HAS_MEMORY_TREND = 1 << 12, /* over enough steps to show growth */
-    SC_HAS_TOUCHES = 1 << 13,      /* it is known which large tensors the steps use */
+    SC_HAS_OPERATORS = 1 << 11,
+    SC_HAS_EAGER_MODEL = 1 << 12, /* they are what the model really runs */
+    SC_HAS_LARGER_PASS = 1 << 13,
 
-    SC_HAS_GRAPH = 1 << 16,       /* steps after the window were logged, operator by operator */
-    SC_HAS_WHOLE_FLOW = 1 << 17,  /* with every use of their results */
-    SC_HAS_LATER_STEPS = 1 << 18, /* and more than one */
+    SC_HAS_MEMORY = 1 << 14,
+    SC_HAS_MEMORY_TREND = 1 << 15, /* over enough steps to show growth */
+    SC_HAS_TOUCHES = 1 << 16,      /* it is known which large tensors the steps use */
 };
 
 typedef struct {

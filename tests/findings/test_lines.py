@@ -152,6 +152,7 @@ def test_a_quantity_has_one_figure(name):
         if found["basis"] != "measured" or found["id"] == "non_finite":
             continue
         assert found["score"] >= 0.01
-        assert f"{found['score']:.0%}" in re.findall(r"\d+%", found["evidence"]), found["evidence"]
+        said = f"{found['score']:.{1 if found['score'] < 0.0995 else 0}%}"
+        assert said in re.findall(r"[\d.]+%", found["evidence"]), found["evidence"]
         for place in found["where"] if found["id"] in ("cpu_bound_preprocessing", "storage_bound") else ():
             assert place["share"] == pytest.approx(listed[place["line"], place["source"]], abs=0.005)

@@ -22,6 +22,7 @@ FAULTS = {
 LOOK_ALIKES = {
     "weights_in_the_loss": "unfused_attention",
     "listed_head": "discarded_output",
+    "printed_head": "discarded_output",
     "kept_head": "discarded_output",
     "running_mean": "discarded_output",
     "distilled_labels": "discarded_output",

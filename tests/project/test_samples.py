@@ -14,6 +14,7 @@ RUN_NAMES = [name for name in NAMES if "-bundle-" not in name]
 
 SAME = "The losses are the same, bit for bit."
 UNSEEN = "The first step's numbers were not checked, because no PyTorch step was observed."
+NO_THREADS = "Not checked, because this capture has no samples of other threads: gil_contention."
 
 # Answers that were corrected or reworded since the release, as {sample: {"findings[0].title": new value}}. Give each
 # its reason in a comment.
@@ -29,6 +30,15 @@ CHANGED: dict[str, dict[str, Any]] = {
         },
     },
     "profile-v1": {
+        # Later rules lack their evidence in it.
+        "limits": [
+            "No epoch end, validation or checkpoint fell inside the window, so that cost is unknown; --seconds makes it "
+            "longer.",
+            NO_THREADS,
+            "Not checked, because this run did not look inside the model: unfused_attention, discarded_output, "
+            "rebuilt_constant, needless_backward, dense_embedding_gradient, many_optimizer_groups, wide_dtype, "
+            "hot_model_line.",
+        ],
         # A window's usual step is now the lower median, as a recording's always was.
         "stalls.first[0].excess_ms": 144.187344,
         "stalls.first[1].excess_ms": 144.279646,
@@ -69,7 +79,8 @@ CHANGED: dict[str, dict[str, Any]] = {
         "expected_gain.speedup_bound": 1.41258882,
         "limits": [
             "Other programs kept 1.7 cores busy during the window, which disturbs the timings.",
-            "Not checked, because PyTorch's training loop was not seen: the 28 rules that need it.",
+            NO_THREADS,
+            "Not checked, because PyTorch's training loop was not seen: the 36 rules that need it.",
             "An earlier stepscope folded this run, and kept stacks and losses only for its latest 410 steps. So a "
             "line's share counts only its time there, and a costly line or a NaN from before is missed.",
         ],

@@ -115,7 +115,8 @@ for step in range(1, 40):
     learn(optimizer, x, y)
 """
     answer = profile(torch_script(QUEUED + loop), *SHORT)
-    assert set(output_of(answer).split()) == {"16"} and answer["device_time"]["timed_steps"] > 0
+    inspected_until = str(16 + answer["model"]["inspected"]["steps"])
+    assert set(output_of(answer).split()) == {"16", inspected_until} and answer["device_time"]["timed_steps"] > 0
     answer, output = recorded(loop)
     assert not output and limited(answer, "which `record` never does")
 

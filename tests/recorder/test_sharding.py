@@ -1,6 +1,7 @@
 """ZeRO, FSDP and DeepSpeed: one step for each update, and the precision that they are set to."""
 
 import pytest
+from inside import by_name, inside_findings
 from support import ROOT, output_of, profile, torch_script, two_ranks
 
 PARAMETERS = 16 * 32 + 32 + 32 * 4 + 4
@@ -8,9 +9,12 @@ PARAMETERS = 16 * 32 + 32 + 32 * 4 + 4
 ALONE = """
 torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=torch.distributed.HashStore())
 """
+JOB = """
+torch.distributed.init_process_group("gloo")
+"""
 FSDP2 = """
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
-mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (1,))
+mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (torch.distributed.get_world_size(),))
 fully_shard(model, mesh=mesh, mp_policy=MixedPrecisionPolicy(param_dtype={dtype}))
 """
 FSDP1 = """
@@ -38,6 +42,14 @@ for x, y in forever(DataLoader(data, 32)):
 def test_fsdps_precision(setup, dtype):
     config = profile(torch_script(ALONE + setup.format(dtype=dtype and f"torch.{dtype}") + LOOP))["config"]
     assert config["mixed_precision"] == (dtype and {"library": "FSDP", "dtype": dtype})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("setup", [FSDP1, FSDP2], ids=["fsdp1", "fsdp2"])
+def test_gradients_that_go_to_a_shard_are_needed(setup):
+    wide = "model = nn.Sequential(nn.Linear(16, 2048), nn.Linear(2048, 2048))"
+    answer = profile(two_ranks(torch_script(wide + JOB + setup.format(dtype=None) + LOOP)))
+    assert by_name(answer["model"]["modules"])["1"]["flops"] == 3 * 2 * 32 * 2048**2 and not inside_findings(answer)
 
 
 @pytest.mark.full
@@ -86,4 +98,5 @@ def test_deepspeed(stage, precision, monkeypatch):
     assert config["mixed_precision"] == {"library": "DeepSpeed", "dtype": dtype}
     assert (config["params"], config["param_dtypes"]) == (12 * (16 * 16 + 16), [dtype])
     losses = [float(line.split()[1]) for line in output_of(answer).splitlines() if line.startswith("ours")]
+    assert answer["model"]["flops_per_step"] == 2 * 2 * 8 * 16 * 16 * (3 * 12 - 1) and not inside_findings(answer)
     assert answer["loss"]["first"] == pytest.approx(sum(losses[:2]) / 2, rel=0.1)

@@ -166,7 +166,7 @@ def test_module_calls_change_nothing_else():
     assert plain["findings"] and "module_types" not in plain["ranks"][0]
     assert marked["findings"] == plain["findings"]
     changed = {key for key, value in marked["ranks"][0].items() if plain["ranks"][0].get(key) != value}
-    assert changed - {"events"} == ({"module_types", "module_time", "outside_modules_us"} if "nn." in name else set())
+    assert changed - {"events"} == {"module_types", "module_time", "outside_modules_us"}
 
 
 def test_what_torch_profiler_writes():

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from stepscope._recorder.patching import Patcher
 
 VIEW, RANDOM, POINTWISE = 1, 2, 4  # SC_TRAIT_VIEW and the others, in src/capture/graph_format.h
-READS = "numpy", "tolist", "data_ptr", "untyped_storage", "__dlpack__"
+READS = "Tensor.numpy Tensor.tolist Tensor.data_ptr Tensor.untyped_storage _C._to_dlpack _tensor_str._str"
 IDLE_OPERATORS = 32
 MOST_SUMMED_VALUES = 256
 
@@ -95,8 +95,8 @@ class Inspection:
         patch(torch, "_C._ImperativeEngine.run_backward", "inspected_backward")
         for function in self._compiled:
             _native.hook(function, "inspected_compiled")
-        for name in READS if with_reads else ():
-            patch(torch.Tensor, name, "inspected_read")
+        for path in READS.split() if with_reads else ():
+            patch(torch, path, "inspected_read")
 
     def _start(self, optimizers: list[tuple[Any, int]], is_compiled: bool) -> bool:
         torch, used = self._torch, list(self._devices.used.values())

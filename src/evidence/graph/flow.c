@@ -79,13 +79,12 @@ static bool is_needed_in_itself(const liveness *l, const sc_graph_tensor *value)
 static bool must_run(const liveness *l, const sc_graph_event *event) {
     const sc_step_graph *graph = l->graph;
     sc_graph_kind scope = graph->events.items[event->scope].record.kind;
-    bool is_in_custom_forward = scope == SC_GRAPH_FUNCTION, has_values = false;
+    bool has_values = false;
     SC_EACH_TENSOR (tensor, graph, event)
         has_values |= tensor->is_value;
-    if (event->record.accumulates)
-        return graph->storages.items[event->record.accumulates].held && !l->is_untrained[event->record.accumulates];
-    return event->has_backward || is_in_custom_forward || scope == SC_GRAPH_NODE ||
-           !sc_starts_with(event->name, "aten::") || !has_values;
+    bool is_view = sc_graph_traits(graph, event) & SC_TRAIT_VIEW;
+    return event->has_backward || graph->storages.items[event->record.accumulates].held || scope == SC_GRAPH_FUNCTION ||
+           scope == SC_GRAPH_NODE || !sc_starts_with(event->name, "aten::") || (!has_values && !is_view);
 }
 
 /* A convolution's two gradients cost the same, and each is computed only if it is wanted. */

@@ -219,7 +219,9 @@ static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
         return sc_copy(arena, err.message);
     if (!model->graph.steps)
         return sc_format(arena, "no step after the window was inspected (%s)",
-                         model->graph.failure ? model->graph.failure : "the command did not get that far");
+                         model->graph.failure        ? model->graph.failure
+                         : evidence->window_complete ? "the command did not get that far"
+                                                     : "a lower --steps or --seconds would leave some");
     double gil_share = 0;
     for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
         gil_share += evidence->lead->gil_share[phase];

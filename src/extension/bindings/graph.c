@@ -7,9 +7,11 @@ SC_BINDING(begin) {
     int sees_reads;
     if (!PyArg_ParseTuple(args, "OOOp", &glue, &running_node, &mark, &sees_reads))
         return NULL;
+    const sc_control *control = sc_output_control;
+    bool times_device = control && control->times_device && mark != Py_None;
     sc_graph_writer_open(sees_reads ? SC_GRAPH_SEES_READS : 0);
     sc_inspection =
-        (struct sc_inspection){Py_NewRef(glue), Py_NewRef(running_node), mark == Py_None ? NULL : Py_NewRef(mark)};
+        (struct sc_inspection){Py_NewRef(glue), Py_NewRef(running_node), times_device ? Py_NewRef(mark) : NULL};
     Py_RETURN_NONE;
 }
 

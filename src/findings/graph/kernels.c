@@ -198,6 +198,8 @@ static bool check_line(const sc_case *c, sc_finding *f) {
                                 operators, module, sc_case_say_share(c, f->score), shape ? shape : "1");
         f->suggestion = "Use one operator that does it all, such as `F.gelu`, `F.layer_norm`, `F.rms_norm` or a matrix "
                         "product, or give that function to `torch.compile`.";
+        f->expected_effect =
+            "The function still has to be computed, and a fused operator is not always faster on a CPU.";
     } else {
         f->evidence = sc_format(c->arena,
                                 "One line%s takes %s with its backward pass, over %.0f times what moving its tensors "

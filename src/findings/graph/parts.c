@@ -10,6 +10,7 @@
 #include "findings/steps/blame.h"
 
 static const double smallest_line = 0.05; /* of the finding */
+static const double least_s = 100e-6;     /* less is lost in what logging costs */
 
 double *sc_parts_new(const sc_case *c) {
     return SC_NEW_ARRAY(c->arena, double, c->model->graph.events.count);
@@ -36,7 +37,7 @@ double sc_parts_share(const sc_case *c, const double *parts) {
 
 bool sc_finding_claim_parts(const sc_case *c, sc_finding *f, double *parts, double least_share) {
     const sc_model *model = c->model;
-    if (!(sc_parts_share(c, parts) >= least_share))
+    if (!(sc_parts_share(c, parts) >= fmax(least_share, least_s / model->step_s)))
         return false;
     SC_EACH_EVENT (event, &model->graph) {
         size_t i = sc_graph_index(&model->graph, event);

@@ -359,6 +359,6 @@ sc_status sc_run_whole(sc_arena *arena, const sc_run_spec *spec, sc_error *err) 
     again.folder = sc_path_join(arena, spec->folder, SC_RUN_TRACED_AGAIN);
     again.window = (sc_window){spec->window.warmup_steps, 1};
     again.keeps = SC_KEEPS_NOTHING;
-    again.sample_stacks = again.times_device = false;
+    again.sample_stacks = false;
     return run_to_its_end(arena, &run, &again, err);
 }

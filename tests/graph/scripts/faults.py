@@ -105,6 +105,13 @@ class listed_head(Heavy):
 
 
 @part
+class printed_head(Heavy):
+    def forward(self, x):
+        print(self.layers(x).mean())
+        return x
+
+
+@part
 class kept_head(Heavy):
     def forward(self, x):
         kept.append(self.layers(x).mean().detach())
