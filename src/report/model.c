@@ -143,19 +143,23 @@ void sc_report_model(sc_result to, const sc_model *model) {
     sc_model_blocks blocks = sc_model_blocks_of(model), chosen = sc_model_main_blocks(model->graph.arena, &blocks);
     sc_model_lines lines = sc_model_lines_of(model, NULL);
     sc_result inside = sc_result_object(to, "model");
-    sc_document_show(to.document, SC_SHOW_IN_FILES);
-    sc_document_heading(to.document, "Inside the model");
-    sc_document_show(to.document, SC_SHOW_EVERYWHERE);
+    sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
     add_arithmetic(inside, model);
-    add_method(inside, model);
+    add_blocks(sc_result_list(inside, "costliest", NULL), model, &chosen, least_in_terminal, BLOCKS_IN_TERMINAL);
+    add_lines(sc_result_again(inside), model, &lines, true);
+}
 
-    sc_document_show(to.document, SC_SHOW_IN_FILES);
+void sc_report_model_details(sc_result to, const sc_model *model) {
+    if (!model || model->absence)
+        return;
+    sc_model_blocks blocks = sc_model_blocks_of(model);
+    sc_model_lines lines = sc_model_lines_of(model, NULL);
+    sc_result inside = sc_result_object(to, "model");
+    sc_document_heading(to.document, "Inside the model");
+    add_arithmetic(sc_result_again(inside), model);
+    add_method(inside, model);
     add_tree(inside, model, &blocks);
     add_blocks(sc_result_list(inside, "blocks", NULL), model, &blocks, least_in_files, BLOCKS_IN_FILES);
     add_lines(inside, model, &lines, false);
     add_modules(inside, model);
-
-    sc_document_show(to.document, SC_SHOW_IN_TERMINAL);
-    add_blocks(sc_result_list(inside, "costliest", NULL), model, &chosen, least_in_terminal, BLOCKS_IN_TERMINAL);
-    add_lines(sc_result_again(inside), model, &lines, true);
 }

@@ -5,7 +5,8 @@
 #include "document/result.h"
 #include "evidence/graph/model.h"
 
-/* Accepts NULL. */
+/* Both accept NULL. The first has what the terminal shows, and the second the rest. */
 void sc_report_model(sc_result to, const sc_model *model);
+void sc_report_model_details(sc_result to, const sc_model *model);
 
 #endif

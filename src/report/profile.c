@@ -91,6 +91,7 @@ static void end_in_terminal(sc_result to, const sc_diagnosis *diagnosis) {
 void sc_report_profile_closing(sc_result to, const sc_diagnosis *diagnosis, const sc_report_totals *totals) {
     const sc_evidence *evidence = diagnosis->evidence;
     sc_document_show(to.document, SC_SHOW_IN_FILES);
+    sc_report_model_details(to, diagnosis->model);
     add_lines(to, evidence);
     sc_report_threads(to, evidence);
     add_flames(to, evidence);

@@ -148,11 +148,17 @@ static sc_strings untrained_modules(const sc_case *c, double *tensors) {
     return names;
 }
 
+/* What DDP, FSDP or DeepSpeed then do with a trained parameter's gradient is not the script's to change. */
+static bool computes_gradient(const sc_case *c, const sc_graph_event *event) {
+    return event->pass == SC_PASS_BACKWARD &&
+           (event->record.node >= 0 || c->model->is_untrained[event->record.accumulates]);
+}
+
 static bool check_backward(const sc_case *c, sc_finding *f) {
     const sc_step_graph *graph = &c->model->graph;
     double *parts = sc_parts_new(c), tensors = 0;
     SC_EACH_EVENT (event, graph)
-        if (event->pass == SC_PASS_BACKWARD)
+        if (computes_gradient(c, event))
             parts[sc_graph_index(graph, event)] = event->unused_part * weight_of(graph, event);
     if (!sc_finding_claim_parts(c, f, parts, least_share))
         return false;
