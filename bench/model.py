@@ -22,7 +22,7 @@ if name == "llama":
     loss = lambda: model(input_ids=tokens, labels=tokens).loss
 else:
     layers, shape = {
-        "encoder": lambda: ([nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(2)], (4, 128, 128)),
+        "encoder": lambda: ([nn.TransformerEncoderLayer(128, 4, 512) for _ in range(2)], (128, 4, 128)),
         "convolutions": lambda: (
             [part for _ in range(6) for part in (nn.Conv2d(64, 64, 3, 1, 1), nn.BatchNorm2d(64), nn.ReLU())],
             (16, 64, 32, 32),

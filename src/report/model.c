@@ -85,12 +85,20 @@ static void add_lines(sc_result to, const sc_model *model, const sc_model_lines 
     }
 }
 
+/* Its place in the tree says the rest. A compiled function's name has dots of its own. */
+static const char *say_last_name(const sc_model_block *block) {
+    const char *last = say_name(block);
+    for (const char *at = last; *at && *at != '<'; at++)
+        last = *at == '.' ? at + 1 : last;
+    return last;
+}
+
 static void add_tree(sc_result to, const sc_model *model, const sc_model_blocks *blocks) {
     sc_arena *arena = model->graph.arena;
     sc_tree tree = {"The modules", {"forward", "backward", "recompute"}, model->step_s};
     SC_EACH (block, blocks) {
         sc_tree_node *node = SC_PUSH(arena, &tree.nodes);
-        *node = (sc_tree_node){block->parent, say_name(block), say_type(arena, block)};
+        *node = (sc_tree_node){block->parent, say_last_name(block), say_type(arena, block)};
         memcpy(node->seconds, block->cost.seconds, sizeof node->seconds);
     }
     sc_document_tree(to.document, &tree);

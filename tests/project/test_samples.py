@@ -32,8 +32,8 @@ CHANGED: dict[str, dict[str, Any]] = {
     "profile-v1": {
         # Later rules lack their evidence in it.
         "limits": [
-            "No epoch end, validation or checkpoint fell inside the window, so that cost is unknown; --seconds makes it "
-            "longer.",
+            "No epoch end, validation or checkpoint fell inside the window, so that cost is unknown; --seconds makes "
+            "it longer.",
             NO_THREADS,
             "Not checked, because this run did not look inside the model: unfused_attention, discarded_output, "
             "rebuilt_constant, needless_backward, dense_embedding_gradient, many_optimizer_groups, wide_dtype, "

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 def start(control_path: str, about: dict[str, object], session: object, /) -> tuple[int | None, bool, bool, int, str]:
-    """Returns the seed, whether stacks are sampled and the model inspected, the number of warm-up steps, and the instrument."""
+    """Returns the seed, whether to sample stacks and to inspect the model, the warm-up steps, and the instrument."""
 
 def finish() -> None: ...
 def fault(why: str, /) -> None: ...

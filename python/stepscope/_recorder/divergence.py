@@ -7,8 +7,8 @@ import time
 
 from stepscope import _native
 from stepscope._native import divergence
-from stepscope._recorder.module_names import Names, unwrap
 from stepscope._recorder.divergence_tensors import Writer, label
+from stepscope._recorder.module_names import Names, unwrap
 from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False

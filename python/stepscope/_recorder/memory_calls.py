@@ -10,8 +10,8 @@ import weakref
 from collections import deque
 
 from stepscope import _native
-from stepscope._recorder.module_names import unwrap
 from stepscope._recorder.memory_holders import storage_of
+from stepscope._recorder.module_names import unwrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ import itertools
 import threading
 
 from stepscope import _native
-from stepscope._recorder.module_names import Names, own_tensors
 from stepscope._recorder.memory_calls import MOST_CALLS, ROUNDS, Calls
 from stepscope._recorder.memory_holders import storage_of
 from stepscope._recorder.memory_saved import Graph
+from stepscope._recorder.module_names import Names, own_tensors
 from stepscope._recorder.patching import after_fork
 
 TYPE_CHECKING = False

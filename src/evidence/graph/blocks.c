@@ -18,7 +18,7 @@ sc_model_blocks sc_model_blocks_of(const sc_model *model) {
         const char *pattern = sc_module_pattern(arena, row->module->name);
         const char *key = sc_format(arena, "%d %s %s", parent, row->module->type, pattern);
         block_of[i] = (int)sc_trace_names_add(&keys, key, strlen(key)) - 1;
-        if ((size_t)block_of[i] == blocks.count)
+        if (!blocks.count || (size_t)block_of[i] == blocks.count)
             *SC_PUSH(arena, &blocks) = (sc_model_block){row->module->name, row->module->type, parent};
         sc_model_block *block = &blocks.items[block_of[i]];
         block->name = block->modules++ ? pattern : block->name;

@@ -72,13 +72,13 @@ static double seconds_on_line(const sc_model *model, const sc_graph_event *event
     return event->work_s + (is_sure ? event->gap_s : 0);
 }
 
-static sc_model_line *line_of(const sc_model *model, sc_model_lines *lines, const sc_graph_event *event) {
-    SC_EACH (known, lines)
-        if (sc_frames_share_line(user_line(model, known->heaviest->line), user_line(model, event->line)))
-            return known;
-    sc_model_line *line = SC_PUSH(model->graph.arena, lines);
-    *line = (sc_model_line){event};
-    return line;
+/* Counted from 1. */
+static size_t number_of_line(const sc_model *model, sc_model_lines *lines, const sc_graph_event *event) {
+    for (size_t i = 0; i < lines->count; i++)
+        if (sc_frames_share_line(user_line(model, lines->items[i].heaviest->line), user_line(model, event->line)))
+            return i + 1;
+    *SC_PUSH(model->graph.arena, lines) = (sc_model_line){event};
+    return lines->count;
 }
 
 sc_model_lines sc_model_lines_of(const sc_model *model, const double *parts) {
@@ -90,8 +90,9 @@ sc_model_lines sc_model_lines_of(const sc_model *model, const double *parts) {
         double part = parts ? parts[sc_graph_index(graph, event)] : is_models;
         if (part <= 0 || !user_line(model, event->line)->function->is_user_code)
             continue;
-        sc_model_line *line = found[event->line] ? &lines.items[found[event->line] - 1] : line_of(model, &lines, event);
-        found[event->line] = (size_t)(line - lines.items) + 1;
+        if (!lines.count || !found[event->line])
+            found[event->line] = number_of_line(model, &lines, event);
+        sc_model_line *line = &lines.items[found[event->line] - 1];
         charge(&line->cost, event, part * seconds_on_line(model, event));
         line->heaviest = event->work_s > line->heaviest->work_s ? event : line->heaviest;
     }
