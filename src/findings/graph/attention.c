@@ -132,7 +132,8 @@ static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softma
     }
     if (marks_any(graph, parts, "tanh"))
         f->suggestion =
-            sc_format(c->arena, "%s Scores that go through `tanh` need `flex_attention` instead.", f->suggestion);
+            "The scores go through `tanh`, which `scaled_dot_product_attention` cannot do. On a GPU, use "
+            "`flex_attention` with a `score_mod`, or in Hugging Face `attn_implementation=\"flex_attention\"`.";
     if (drops_on_cpu) {
         f->risk = SC_RISK_HIGH;
         f->risk_note = "On the CPU the fused kernel runs only without dropout, and removing that changes training.";
