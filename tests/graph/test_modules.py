@@ -42,7 +42,7 @@ def test_backward_goes_to_the_module_that_caused_it():
     assert "blocks.*.mix  3 x Costs" in shown and "known.py:44" in shown
 
 
-@pytest.mark.parametrize("kind", ["plain", "reentrant"])
+@pytest.mark.parametrize("kind", ["reentrant", pytest.param("plain", marks=full)])
 def test_recomputing_is_told_apart(kind):
     check_known_times(inspected("known.py", "checkpoint", kind), recomputes=True)
 

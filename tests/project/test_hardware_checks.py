@@ -42,6 +42,7 @@ def passes(archive, device, *words):
     return results()
 
 
+@pytest.mark.full
 def test_some_checks_on_the_simulated_device_and_a_sample_from_them(archive):
     checks, files = passes(archive, "queued", *SOME)
     assert all(any(word in name and it["status"] == "passed" for name, it in checks.items()) for word in SOME)

@@ -247,7 +247,7 @@ for i, (x, y) in enumerate(forever(DataLoader(data, 32)), 1):
     assert finding(answer, "evaluation_in_hot_loop")["numbers"]["evaluations"] == 3
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.full)])
 def test_each_child_trainer_has_its_own_capture(method):
     body = f"""
     def train(size):

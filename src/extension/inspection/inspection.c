@@ -52,7 +52,8 @@ void sc_inspection_locate(sc_graph_event_record *event) {
 }
 
 void sc_inspection_mark(sc_graph_event_record *event) {
-    if (sc_inspection.mark && !sc_recorder_is_capturing())
+    bool is_timed = event->phase != SC_PHASE_DATA && event->phase != SC_PHASE_EVALUATION;
+    if (sc_inspection.mark && is_timed && !sc_recorder_is_capturing())
         event->marks += sc_py_take_truth(PyObject_CallNoArgs(sc_inspection.mark));
 }
 
