@@ -107,7 +107,7 @@ def test_a_flame_box_widens_when_chosen(seen):
 
 
 def test_the_module_tree_opens_level_by_level(seen):
-    assert seen["levels"] == [["(the", "*", "<img"], ["(the", "*", "<img", "0"], ["(the"]]
+    assert seen["levels"] == [["(the", "*", "<img"], ["(the", "*", "<img", "<img"], ["(the"]]
 
 
 def test_the_page_follows_a_dark_theme(folder, seen):

@@ -10,15 +10,15 @@ full = pytest.mark.full
 
 
 def check_known_times(answer, passes=1, recomputes=False):
-    """A busy machine stretches the window, and the model's times with it, so they are checked as parts of it."""
+    """A busy machine stretches the window, and the model's times with it, so they are checked against each other."""
     model, step_ms = answer["model"], answer["step_time_ms"]["mean"]
     modules, blocks = by_name(model["modules"]), by_name(model["blocks"])
     forward, backward = (step_ms * answer["ranks"][0]["phases"][phase] for phase in ("forward", "backward"))
-    in_backward = 28 if recomputes else 19
-    truths = {"head": (12 / 21, 1 / in_backward, 0), "blocks.1.mix": (3 / 21, 6 / in_backward, 3 / 28 * recomputes)}
-    for name, truth in truths.items():
-        own = times(modules[name])
-        assert (own[0] / forward, own[1] / backward, own[2] / backward) == pytest.approx(truth, abs=0.1), name
+    head, mixes = times(modules["head"]), times(blocks["blocks.*.mix"])
+    in_backward, truth = head[1] + mixes[1] + mixes[2], 28 if recomputes else 19
+    assert head[0] / (head[0] + mixes[0]) == pytest.approx(12 / 21, abs=0.1) and head[2] == 0
+    parts = head[1] / in_backward, mixes[1] / in_backward, mixes[2] / in_backward
+    assert parts == pytest.approx((1 / truth, 18 / truth, 9 / truth * recomputes), abs=0.1)
     assert times(modules[""])[0] == pytest.approx(forward, rel=0.1)
     assert sum(times(modules[""])[1:]) == pytest.approx(backward, rel=0.1)
     assert model["inspected"]["forward_ms"] >= 21 * passes and model["inspected"]["backward_ms"] >= 19 * passes

@@ -26,13 +26,17 @@ static bool goes_over_gradients(const sc_graph_event *event) {
     return sc_graph_is(event, OVER_GRADIENTS) || sc_equal(event->name, "aten::mul_");
 }
 
-/* An update by hand writes the parameter, and one through a copy, as FSDP's or DeepSpeed's, reads its gradient. */
+/* An update by hand writes the parameter, and one through a copy, as FSDP's or DeepSpeed's, reads its gradient.
+ * Where the optimizers hold nothing but such copies, no parameter can be told from the trained ones. */
 static void find_untrained(liveness *l) {
     sc_step_graph *graph = l->graph;
+    bool has_own_parameters = false;
+    SC_EACH_EVENT (event, graph)
+        has_own_parameters |= (graph->storages.items[event->record.accumulates].held & SC_HELD_BY_OPTIMIZER) != 0;
     SC_EACH_EVENT (event, graph) {
         uint32_t leaf = event->record.accumulates;
         const sc_graph_storage *storage = &graph->storages.items[leaf];
-        l->is_untrained[leaf] = graph->optimizers.count && !storage->is_written &&
+        l->is_untrained[leaf] = has_own_parameters && !storage->is_written && !storage->freed_at &&
                                 (storage->held & (SC_HELD_AS_PARAMETER | SC_HELD_BY_OPTIMIZER)) == SC_HELD_AS_PARAMETER;
         SC_EACH_TENSOR (tensor, graph, event)
             if (leaf && tensor->record.storage && !is_given(tensor))
