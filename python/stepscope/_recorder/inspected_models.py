@@ -6,7 +6,7 @@ import weakref
 
 from stepscope import _native
 from stepscope._native import graph
-from stepscope._recorder.module_names import Names, own_tensors, unwrap, walk
+from stepscope._recorder.module_names import Names, is_compiled, own_tensors, unwrap, walk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -108,9 +108,8 @@ class InspectedModels:
             name, model = self._names.of(inner)
             if model is not None:
                 self._add_all(model)
-            is_compiled = type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
             known = self._called[id(module)] = (
                 weakref.ref(module),
-                2 * self._add(name, inner, model is None) + is_compiled,
+                2 * self._add(name, inner, model is None) + is_compiled(module),
             )
         return known[1]

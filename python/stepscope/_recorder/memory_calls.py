@@ -11,7 +11,7 @@ from collections import deque
 
 from stepscope import _native
 from stepscope._recorder.memory_holders import storage_of
-from stepscope._recorder.module_names import unwrap
+from stepscope._recorder.module_names import is_compiled, unwrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,16 +28,11 @@ def kept_bytes(tensor: Any, storage: Any) -> int:
     return whole if tensor.requires_grad else min(whole, int(tensor.nbytes))
 
 
-def _is_compiled(module: Any) -> bool:
-    own = vars(module)
-    return own.get("_compiled_call_impl") is not None or "_orig_mod" in own.get("_modules", ())
-
-
 class Call:
     __slots__ = ("caller", "end", "first", "index", "inputs", "is_compiled", "module")
 
     def __init__(self, module: Any, caller: Call | None, index: int, first: int) -> None:
-        self.module, self.is_compiled = weakref.ref(unwrap(module)), _is_compiled(module)
+        self.module, self.is_compiled = weakref.ref(unwrap(module)), is_compiled(module)
         self.caller, self.index = caller, index
         self.first, self.end = first, first
         self.inputs: list[tuple[Any, int]] = []  # a weak reference to the storage, and bytes

@@ -28,10 +28,14 @@ def children(module: Any) -> dict[str, Any]:
 
 def unwrap(module: Any) -> Any:
     for kind in type(module).__mro__:
-        inner = children(module).get(WRAPPERS.get(kind.__name__, ""))
-        if inner is not None:
+        if kind.__name__ in WRAPPERS and (inner := children(module).get(WRAPPERS[kind.__name__])) is not None:
             return unwrap(inner)
     return module
+
+
+def is_compiled(module: Any) -> bool:
+    own = vars(module)
+    return own.get("_compiled_call_impl") is not None or "_orig_mod" in own.get("_modules", ())
 
 
 def walk(module: Any, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:

@@ -34,11 +34,6 @@ static void write_edge(sc_graph_event_record *event, sc_graph_kind scope) {
     sc_graph_write(SC_GRAPH_EVENT, event, sizeof *event, NULL, 0);
 }
 
-static void take_mode_off(void) {
-    is_in_region = true;
-    Py_XDECREF(sc_inspection_ask("take_mode_off", PyTuple_New(0)));
-}
-
 static void end_scope(sc_graph_kind scope, bool was_compiled) {
     sc_graph_event_record event = {.kind = SC_GRAPH_END};
     event.ns = scope == SC_GRAPH_COMPILED && !sc_inspection.backward_depth ? sc_graph_clock_backward_ns() : 0;
@@ -49,6 +44,23 @@ static void end_scope(sc_graph_kind scope, bool was_compiled) {
         Py_XDECREF(sc_inspection_ask("put_mode_on", PyTuple_New(0)));
     is_in_region = is_in_region && !was_compiled;
     end_own_work(&unseen);
+}
+
+/* Ends the own work that described `event`, and passes the call on inside its scope. */
+static PyObject *pass_within(const sc_intercepted *call, sc_graph_event_record *event, const sc_unseen *unseen,
+                             bool is_compiled) {
+    write_edge(event, event->kind);
+    if (is_compiled) {
+        is_in_region = true;
+        Py_XDECREF(sc_inspection_ask("take_mode_off", PyTuple_New(0)));
+    }
+    end_own_work(unseen);
+    bool is_backward = event->kind == SC_GRAPH_BACKWARD;
+    sc_inspection.backward_depth += is_backward;
+    PyObject *result = sc_intercepted_pass(call);
+    sc_inspection.backward_depth -= is_backward;
+    end_scope(event->kind, is_compiled);
+    return result;
 }
 
 static void note_read(PyObject *value, int depth) {
@@ -73,11 +85,7 @@ static PyObject *call_module(const sc_intercepted *call) {
     sc_graph_event_record event = {.kind = SC_GRAPH_CALL};
     sc_unseen unseen = begin_own_work(&event);
     identify(&event, "module", sc_intercepted_argument(call, 0));
-    write_edge(&event, event.kind);
-    end_own_work(&unseen);
-    PyObject *result = sc_intercepted_pass(call);
-    end_scope(event.kind, false);
-    return result;
+    return pass_within(call, &event, &unseen, false);
 }
 
 /* It may hand its arguments to a kernel that PyTorch knows nothing of. The first is its class or its context. */
@@ -90,14 +98,7 @@ static PyObject *call_custom(const sc_intercepted *call, sc_graph_kind kind) {
     PyObject *argument;
     for (Py_ssize_t i = 1; (argument = sc_intercepted_argument(call, i)); i++)
         note_read(argument, 0);
-    write_edge(&event, kind);
-    bool is_compiled = event.flags & SC_GRAPH_IS_COMPILED;
-    if (is_compiled)
-        take_mode_off();
-    end_own_work(&unseen);
-    PyObject *result = sc_intercepted_pass(call);
-    end_scope(kind, is_compiled);
-    return result;
+    return pass_within(call, &event, &unseen, event.flags & SC_GRAPH_IS_COMPILED);
 }
 
 static PyObject *call_function(const sc_intercepted *call) {
@@ -115,13 +116,7 @@ static PyObject *run_backward(const sc_intercepted *call) {
     sc_graph_event_record event = {.kind = SC_GRAPH_BACKWARD};
     event.flags = sc_intercepted_argument(call, 4) == Py_True ? SC_GRAPH_WITH_GRAD : 0;
     sc_unseen unseen = begin_own_work(&event);
-    write_edge(&event, event.kind);
-    end_own_work(&unseen);
-    sc_inspection.backward_depth++;
-    PyObject *result = sc_intercepted_pass(call);
-    sc_inspection.backward_depth--;
-    end_scope(event.kind, false);
-    return result;
+    return pass_within(call, &event, &unseen, false);
 }
 
 /* What `torch.compile` has returned. It saves and restores the thread's dispatch keys, so the mode goes off outside it.
@@ -131,12 +126,7 @@ static PyObject *call_compiled(const sc_intercepted *call) {
         return sc_intercepted_pass(call);
     sc_graph_event_record event = {.kind = SC_GRAPH_COMPILED};
     sc_unseen unseen = begin_own_work(&event);
-    write_edge(&event, event.kind);
-    take_mode_off();
-    end_own_work(&unseen);
-    PyObject *result = sc_intercepted_pass(call);
-    end_scope(event.kind, true);
-    return result;
+    return pass_within(call, &event, &unseen, true);
 }
 
 /* On any thread. */
