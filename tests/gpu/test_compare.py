@@ -80,3 +80,23 @@ def test_arms_that_do_not_fit_together_run_in_turn():
     answer = ask("compare", *arms(command, command), *BRIEFLY)
     assert answer["protocol"] == "whole-runs" and "memory" in answer["protocol_reason"]
     assert answer["ratio"]["point"] == pytest.approx(1, abs=0.1)
+
+
+@needs_gpu
+def test_fix_pins_a_batch_and_copies_it_without_waiting():
+    loop = """
+torch.set_float32_matmul_precision("high")
+model, images = nn.Linear(2**18, 4).to(device), [(torch.randn(16, 2**18), Y[:16])] * 999
+optimizer = sgd()
+loader = DataLoader(images, None, num_workers=4)
+for x, y in forever(loader):
+    x, y = x.to(device), y.to(device)
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = nn.functional.cross_entropy(model(x), y)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+    answer = ask("fix", "--budget", 2, *BRIEFLY, command=torch_script(ON_DEVICE + loop))
+    (tried,) = (each for each in answer["candidates"] if each["candidate"] == "pin_memory")
+    assert "non_blocking" in tried["describe"] and tried["loss_check"]["status"] == "identical", tried

@@ -135,3 +135,34 @@ def test_the_monitors_figures_are_pytorchs():
     assert figures["torch_memory_mb"] * MIB == torch.cuda.memory_allocated() >= kept.nbytes
     assert figures["torch_reserved_mb"] * MIB == torch.cuda.memory_reserved()
     assert figures["torch_peak_mb"] * MIB == torch.cuda.max_memory_allocated()
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_the_modules_keep_what_a_forward_pass_adds(checkpointed):
+    loop = f"""
+from torch.utils.checkpoint import checkpoint
+from stepscope._native import allocations
+allocated = torch.cuda.memory_allocated if {ON_GPU} else lambda: allocations.counters()[0]
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.TransformerEncoderLayer(256, 4, 1024, 0.0, batch_first=True) for _ in range(4))
+    def forward(self, x):
+        for at, layer in enumerate(self.layers):
+            x = checkpoint(layer, x, use_reentrant=False) if {checkpointed} and at == 2 else layer(x)
+        return x.mean()
+model, x = Model().to(device), torch.randn({64 if ON_GPU else 4}, 256, 256, device=device)
+optimizer = sgd()
+while True:
+    before = allocated()
+    with torch.autocast(device.type, torch.bfloat16, enabled={ON_GPU}):
+        loss = model(x)
+    print(allocated() - before + x.nbytes * {not ON_GPU}, flush=True)
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+    answer = ask("memory", "profile", "--steps", 4, command=torch_script(ON_DEVICE + loop))
+    kept = {row["name"]: row["activation_mib"] for row in answer["modules"]}
+    assert kept[""] == pytest.approx(int(output_of(answer).split()[2]) / MIB, rel=0.05)
+    assert kept["layers.2"] / kept["layers.1"] == pytest.approx(0.1 if checkpointed else 1, abs=0.1)

@@ -141,3 +141,17 @@ while True:
     assert found["numbers"]["rank"] == 1 and found["where"][0]["function"] == "dawdle"
     if ON_GPU and not torch.version.hip:
         assert len({gpu["uuid"] for gpu in answer["gpus"] if gpu["found_by"] == "trainer"}) == 2
+
+
+@needs_gpu
+def test_a_thread_that_keeps_the_gil_starves_the_device():
+    loop = """
+import threading
+def spin():
+    while True: pass
+threading.Thread(target=spin, daemon=True).start()
+while True:
+    learn(optimizer, x[:8], y[:8])
+"""
+    first = profile(torch_script(MODEL + loop))["findings"][0]
+    assert (first["id"], first["where"][0]["function"]) == ("gil_contention", "spin") and first["score"] > 0.7
