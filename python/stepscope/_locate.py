@@ -1,4 +1,4 @@
-"""Reports where the statements, calls and imports of a source file lie, for `stepscope fix`.
+"""Reports where the statements, calls and imports of a source file lie, and its syntax tree, for `stepscope fix`.
 
 Usage: python -I -S _locate.py FILE
 
@@ -21,6 +21,8 @@ Json = dict[str, Any]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Dict, ast.Constant)
+BINDERS = (*SCOPES, ast.arg, ast.alias, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping)
+TOKENS = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
 COMMENT = re.compile(rb"#[^\r\n]*")
 BLANK_REST = re.compile(rb"[ \t\f]*(#[^\r\n]*)?(\r\n|\r|\n|\Z)")
 
@@ -35,6 +37,19 @@ def dotted(node: ast.AST) -> str | None:
         owner = dotted(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def name_of(node: Any) -> str | None:
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.Global | ast.Nonlocal):
+        return " ".join(node.names)
+    if hasattr(node, "op") or hasattr(node, "ops"):
+        return " ".join(type(op).__name__ for op in getattr(node, "ops", None) or [node.op])
+    names = (getattr(node, field, None) for field in ("id", "attr", "arg", "name", "rest"))
+    return next((name for name in names if isinstance(name, str)), None)
 
 
 def split(node: ast.AST) -> tuple[list[ast.AST], list[list[ast.stmt]]]:
@@ -63,7 +78,11 @@ class Index:
         self.calls: list[Json] = []
         self.imports: list[Json] = []
         self.defined = set(dir(builtins))
-        self.add_block(ast.parse(source).body, Context({"start": 0, "end": len(source)}, -1))
+        self.nodes: list[Json] = []
+        self.numbers: dict[ast.AST, int] = {}
+        tree, whole = ast.parse(source), {"start": 0, "end": len(source)}
+        self.add_block(tree.body, Context(whole, -1))
+        self.add_nodes(tree, whole)
         self.resolve_calls()
 
     def offset(self, line: int, column: int) -> int:
@@ -89,7 +108,7 @@ class Index:
     def add_block(self, block: list[ast.stmt], context: Context) -> None:
         first = len(self.statements)
         for node in block:
-            number = len(self.statements)
+            number = self.numbers[node] = len(self.statements)
             own, blocks = split(node)
             place = {"block": first, "block_size": len(block), "loop": context.loop, "compound": bool(blocks)}
             self.statements.append(self.statement(node, own) | place)
@@ -102,6 +121,23 @@ class Index:
                 inner = Context(context.scope, number)
             for child in blocks:
                 self.add_block(child, inner)
+
+    def add_nodes(self, tree: ast.AST, whole: Json) -> None:
+        """Each before its children. One with no place of its own, or inside an f-string, has its parent's."""
+        waiting: list[tuple[Any, str, int, Json, bool]] = [(tree, "", -1, whole, False)]
+        while waiting:
+            node, role, parent, place, in_text = waiting.pop()
+            if hasattr(node, "lineno") and not in_text:
+                place = self.span(node) | {"line": node.lineno, "last_line": node.end_lineno}
+            binds = isinstance(node, BINDERS) or isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+            facts = {"kind": type(node).__name__, "role": role, "name": name_of(node), "binds": binds}
+            waiting += [
+                (child, field, len(self.nodes), place, in_text or isinstance(node, ast.JoinedStr))
+                for field, value in ast.iter_fields(node)
+                for child in (value if isinstance(value, list) else [value])
+                if isinstance(child, ast.AST) and not isinstance(child, TOKENS)
+            ][::-1]
+            self.nodes.append(place | facts | {"parent": parent, "statement": self.numbers.get(node, -1)})
 
     def statement(self, node: ast.stmt, own: list[Any]) -> Json:
         span = self.span(node)
@@ -179,9 +215,9 @@ def describe(source: bytes) -> Json:
             index = Index(source)
     except (SyntaxError, ValueError, RecursionError) as error:
         return {"error": str(error)}
-    return {"statements": index.statements, "calls": index.calls, "imports": index.imports}
+    return {"statements": index.statements, "calls": index.calls, "imports": index.imports, "nodes": index.nodes}
 
 
 if __name__ == "__main__":
     with open(sys.argv[1], "rb") as file:
-        json.dump(describe(file.read()), sys.stdout)
+        sys.stdout.write(json.dumps(describe(file.read())))

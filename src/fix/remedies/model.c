@@ -61,13 +61,6 @@ static bool can_be_indented(const sc_source_file *file, const sc_statement *stat
            !calls_backward(file, statement);
 }
 
-static void indent_lines(sc_proposal *proposal, const sc_statement *first, const sc_statement *last) {
-    const char *bytes = proposal->file->content.bytes, *step = strchr(first->indent, '\t') ? "\t" : "    ";
-    for (size_t at = first->line_start; at < last->line_end; at++)
-        if ((at == first->line_start || bytes[at - 1] == '\n' || bytes[at - 1] == '\r') && !strchr("\r\n", bytes[at]))
-            sc_proposal_replace(proposal, (sc_extent){at, at}, step);
-}
-
 /* The assignments that follow the forward call go inside too: they compute the loss, which autocast keeps in float32.
  */
 static bool wrap_in_autocast(sc_proposal *proposal) {
@@ -84,11 +77,8 @@ static bool wrap_in_autocast(sc_proposal *proposal) {
     const char *torch = sc_proposal_name_torch(proposal, first);
     const char *context =
         sc_format(proposal->arena, "%s.autocast(\"%s\", dtype=%s.bfloat16)", torch, proposal->device, torch);
-    if (!sc_proposal_insert(proposal, first, sc_format(proposal->arena, "with %s:", context)))
-        return false;
-    indent_lines(proposal, first, last);
     sc_proposal_say(proposal, first->span.start, context);
-    return true;
+    return sc_proposal_wrap(proposal, first, last, sc_format(proposal->arena, "with %s:", context));
 }
 
 static bool propose_autocast(sc_proposal *proposal) {

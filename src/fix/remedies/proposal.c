@@ -1,12 +1,31 @@
 #include "fix/remedies/proposal.h"
 
 #include <stdio.h>
+#include <string.h>
 
 void sc_proposal_set_refusal(sc_proposal *proposal, const char *format, ...) {
     va_list args;
     va_start(args, format);
     vsnprintf(proposal->refusal.message, sizeof proposal->refusal.message, format, args);
     va_end(args);
+}
+
+void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_node *node, const char *why, ...) {
+    sc_text text = {.arena = proposal->arena};
+    va_list args;
+    va_start(args, why);
+    sc_text_vformat(&text, why, args);
+    va_end(args);
+    sc_proposal_set_refusal(proposal, "%s:%d %s", node->file->relative, node->line, sc_text_string(&text));
+}
+
+void sc_proposal_note(sc_proposal *proposal, const char *format, ...) {
+    sc_text text = {.arena = proposal->arena};
+    va_list args;
+    va_start(args, format);
+    sc_text_vformat(&text, format, args);
+    va_end(args);
+    sc_strings_add_once(proposal->arena, &proposal->notes, sc_text_string(&text));
 }
 
 bool sc_proposal_open(sc_proposal *proposal, const char *path, int line) {
@@ -69,6 +88,12 @@ const char *sc_proposal_text(const sc_proposal *proposal, const sc_argument *arg
     return sc_copy_bytes(proposal->arena, proposal->file->content.bytes + span.start, span.end - span.start);
 }
 
+void sc_proposal_take_back(sc_proposal *proposal, const sc_proposal *before) {
+    proposal->change.count = before->change.count;
+    proposal->steps.count = before->steps.count;
+    proposal->notes.count = before->notes.count;
+}
+
 void sc_proposal_say(sc_proposal *proposal, size_t offset, const char *what) {
     int line = 1;
     for (size_t i = 0; i < offset; i++)
@@ -91,9 +116,8 @@ bool sc_proposal_set_argument(sc_proposal *proposal, const sc_source_call *call,
         return sc_proposal_refuse(proposal, "%s:%d already has %s=%s", proposal->file->relative, call->line, keyword,
                                   value);
     if (present && !present->is_literal)
-        *SC_PUSH(proposal->arena, &proposal->notes) =
-            sc_format(proposal->arena, "`%s` no longer decides %s; you may prefer to set it there.",
-                      sc_shorten(proposal->arena, before, 60), keyword);
+        sc_proposal_note(proposal, "`%s` no longer decides %s; you may prefer to set it there.",
+                         sc_shorten(proposal->arena, before, 60), keyword);
     *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){proposal->file, call, keyword, value, position};
     sc_proposal_say(proposal, call->span.start, sc_format(proposal->arena, "%s=%s", keyword, value));
     return true;
@@ -111,6 +135,57 @@ bool sc_proposal_insert(sc_proposal *proposal, const sc_statement *before, const
     sc_proposal_replace(proposal, (sc_extent){before->line_start, before->line_start},
                         sc_format(proposal->arena, "%s%s%s", before->indent, code, proposal->file->newline));
     return true;
+}
+
+bool sc_proposal_rewrite(sc_proposal *proposal, const sc_statement *statement, const sc_strings *code) {
+    if (!statement->indent || !statement->line_end)
+        return sc_proposal_refuse_at(proposal, statement->node, "has more than one statement");
+    sc_extent lines = {statement->line_start, statement->line_end};
+    sc_strings comments = sc_node_comments(proposal->arena, statement->node, lines);
+    const char *newline = proposal->file->newline;
+    const char *beside = code->count && comments.count == 1 ? comments.items[--comments.count] : NULL;
+    sc_text text = {.arena = proposal->arena};
+    SC_EACH (comment, &comments)
+        sc_text_format(&text, "%s%s%s", statement->indent, *comment, newline);
+    for (size_t i = 0; i < code->count; i++)
+        sc_text_format(&text, "%s%s%s%s%s", statement->indent, code->items[i], beside && !i ? "  " : "",
+                       beside && !i ? beside : "", newline);
+    if (code->count) {
+        sc_proposal_replace(proposal, lines, sc_text_string(&text));
+        return true;
+    }
+    sc_proposal_replace(proposal, (sc_extent){lines.start, lines.start}, sc_text_string(&text));
+    *SC_PUSH(proposal->arena, &proposal->change) = (sc_change_part){proposal->file, .removed = statement};
+    return true;
+}
+
+const char *sc_proposal_indent_step(const sc_proposal *proposal) {
+    SC_EACH (statement, &proposal->file->statements)
+        if (statement->indent && *statement->indent)
+            return statement->indent;
+    return "    ";
+}
+
+bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc_statement *last, const char *header) {
+    if (!last->line_end)
+        return sc_proposal_refuse_at(proposal, last->node, "has more than one statement");
+    for (const sc_node *node = first->node; node < last->node->end; node++)
+        if (node->statement->has_long_string)
+            return sc_proposal_refuse_at(proposal, node, "has a string of several lines, which cannot be indented");
+    if (!sc_proposal_insert(proposal, first, header))
+        return false;
+    const char *bytes = proposal->file->content.bytes, *step = sc_proposal_indent_step(proposal);
+    for (size_t at = first->line_start; at < last->line_end; at++)
+        if ((at == first->line_start || bytes[at - 1] == '\n' || bytes[at - 1] == '\r') && !strchr("\r\n", bytes[at]))
+            sc_proposal_replace(proposal, (sc_extent){at, at}, step);
+    return true;
+}
+
+const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted) {
+    const char *name = wanted;
+    for (int number = 2; sc_node_mention(sc_node_function(near), name); number++)
+        name = sc_format(proposal->arena, "%s_%d", wanted, number);
+    return name;
 }
 
 const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at) {

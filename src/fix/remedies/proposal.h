@@ -5,6 +5,7 @@
 
 #include "document/finding.h"
 #include "fix/source/change.h"
+#include "fix/source/names.h"
 
 /* A remedy's change, as it is put together. */
 typedef struct {
@@ -32,7 +33,7 @@ typedef struct {
 } sc_remedy;
 
 /* One table for each file of remedies, ended by a row with no id. */
-extern const sc_remedy sc_input_remedies[], sc_loop_remedies[], sc_model_remedies[];
+extern const sc_remedy sc_input_remedies[], sc_loop_remedies[], sc_model_remedies[], sc_memory_remedies[];
 
 typedef bool sc_call_test(const sc_source_call *call);
 
@@ -40,6 +41,13 @@ SC_PRINTF(2, 3) void sc_proposal_set_refusal(sc_proposal *proposal, const char *
 
 /* Gives false, for `return sc_proposal_refuse(...)`. A macro, so that analysers see the value. */
 #define sc_proposal_refuse(proposal, ...) (sc_proposal_set_refusal((proposal), __VA_ARGS__), false)
+
+/* The same, with a reason that starts with the node's place: "train.py:12 " and `why`. */
+SC_PRINTF(3, 4) void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_node *node, const char *why, ...);
+#define sc_proposal_refuse_at(proposal, ...) (sc_proposal_set_refusal_at((proposal), __VA_ARGS__), false)
+
+/* Adds something to know before keeping the change, once. */
+SC_PRINTF(2, 3) void sc_proposal_note(sc_proposal *proposal, const char *format, ...);
 
 bool sc_proposal_open(sc_proposal *proposal, const char *path, int line);
 
@@ -70,8 +78,23 @@ void sc_proposal_replace(sc_proposal *proposal, sc_extent span, const char *text
 /* Adds a line of code above a statement. */
 bool sc_proposal_insert(sc_proposal *proposal, const sc_statement *before, const char *code);
 
+/* Puts lines of code, or none, in a statement's place. Its comments stay. */
+bool sc_proposal_rewrite(sc_proposal *proposal, const sc_statement *statement, const sc_strings *code);
+
+/* Puts `first` to `last`, which are of one block, under a new line such as "with torch.no_grad():". */
+bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc_statement *last, const char *header);
+
+/* One level of indentation, in the style of the file. */
+const char *sc_proposal_indent_step(const sc_proposal *proposal);
+
+/* `wanted`, with a number after it if the node's function has that name already. */
+const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted);
+
 /* What torch is called at a statement. If it is not imported there, an import is added above. */
 const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at);
+
+/* Drops what was added since `before`, a copy of the proposal. */
+void sc_proposal_take_back(sc_proposal *proposal, const sc_proposal *before);
 
 /* Records one step of the change, in words. */
 void sc_proposal_say(sc_proposal *proposal, size_t offset, const char *what);

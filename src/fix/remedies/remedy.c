@@ -1,9 +1,11 @@
 #include "fix/remedies/remedy.h"
 
+const sc_remedy *const sc_remedy_tables[] = {sc_input_remedies, sc_loop_remedies, sc_model_remedies, sc_memory_remedies,
+                                             NULL};
+
 const sc_remedy *sc_remedy_for(const char *finding_id) {
-    static const sc_remedy *const tables[] = {sc_input_remedies, sc_loop_remedies, sc_model_remedies};
-    for (size_t table = 0; table < SC_COUNT(tables); table++)
-        for (const sc_remedy *remedy = tables[table]; remedy->id; remedy++)
+    for (const sc_remedy *const *table = sc_remedy_tables; *table; table++)
+        for (const sc_remedy *remedy = *table; remedy->id; remedy++)
             for (size_t i = 0; i < SC_COUNT(remedy->findings); i++)
                 if (sc_equal(remedy->findings[i], finding_id))
                     return remedy;

@@ -4,6 +4,9 @@
 
 #include "fix/remedies/proposal.h"
 
+/* Ended by NULL. */
+extern const sc_remedy *const sc_remedy_tables[];
+
 /* NULL if the finding has none. */
 const sc_remedy *sc_remedy_for(const char *finding_id);
 

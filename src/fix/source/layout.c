@@ -5,6 +5,8 @@
 #include "base/fields.h"
 #include "base/text.h"
 
+enum { DEEPEST_NODE = 1000 };
+
 static const sc_field span_fields[] = {{SC_FIELD(sc_extent, start)}, {SC_FIELD(sc_extent, end)}, {0}};
 
 static const sc_field statement_fields[] = {
@@ -59,10 +61,24 @@ static const sc_field import_fields[] = {
     {0},
 };
 
+static const sc_field node_fields[] = {
+    {SC_OBJECT("", sc_node, span, span_fields)},
+    {SC_FIELD(sc_node, kind), .text = ""},
+    {SC_FIELD(sc_node, role), .text = ""},
+    {SC_FIELD(sc_node, name), .text = ""},
+    {SC_FIELD(sc_node, line)},
+    {SC_FIELD(sc_node, last_line)},
+    {SC_FIELD(sc_node, binds)},
+    {SC_FIELD_AS("parent", sc_node, parent_index), SC_OR(-1)},
+    {SC_FIELD_AS("statement", sc_node, statement_index), SC_OR(-1)},
+    {0},
+};
+
 static const sc_field layout_fields[] = {
     {SC_LIST("statements", sc_source_file, statements, statement_fields)},
     {SC_LIST("calls", sc_source_file, calls, call_fields)},
     {SC_LIST("imports", sc_source_file, imports, import_fields)},
+    {SC_LIST("nodes", sc_source_file, nodes, node_fields)},
     {0},
 };
 
@@ -70,16 +86,41 @@ static bool lies_within(const sc_source_file *file, sc_extent span) {
     return span.start <= span.end && span.end <= file->content.length;
 }
 
-static const sc_statement *statement_at(const sc_source_file *file, int64_t index) {
+static sc_statement *statement_at(const sc_source_file *file, int64_t index) {
     return index >= 0 && (size_t)index < file->statements.count ? &file->statements.items[index] : NULL;
+}
+
+static bool link_nodes(sc_source_file *file) {
+    sc_node *nodes = file->nodes.items;
+    SC_EACH (node, &file->nodes) {
+        node->file = file;
+        node->end = nodes + file->nodes.count;
+        if (!lies_within(file, node->span))
+            return false;
+        if (node == nodes)
+            continue;
+        sc_node *parent = node - 1;
+        for (; parent != nodes && parent - nodes != node->parent_index; parent = nodes + parent->parent_index)
+            parent->end = node;
+        sc_statement *own = statement_at(file, node->statement_index);
+        node->parent = parent;
+        node->depth = parent->depth + 1;
+        node->statement = own ? own : parent->statement;
+        if (parent - nodes != node->parent_index || !node->statement || node->depth > DEEPEST_NODE)
+            return false;
+        if (own)
+            own->node = node;
+    }
+    return nodes && sc_equal(nodes->kind, "Module");
 }
 
 /* Returns whether all that is used to look into the content is sound. Edits are checked when they are arranged. */
 static bool link_and_check(sc_source_file *file) {
-    bool is_sound = true;
+    bool is_sound = link_nodes(file);
     SC_EACH (statement, &file->statements) {
         statement->loop = statement_at(file, statement->loop_index);
-        is_sound &= lies_within(file, statement->span) && statement->line_end <= file->content.length;
+        is_sound &=
+            statement->node && lies_within(file, statement->span) && statement->line_end <= file->content.length;
     }
     SC_EACH (call, &file->calls) {
         call->statement = statement_at(file, call->statement_index);

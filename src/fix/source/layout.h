@@ -1,5 +1,5 @@
-/* Where the statements, calls and imports of a source file lie. python/stepscope/_locate.py finds them, since only
- * Python can parse Python. All offsets count bytes, and lie within the file. */
+/* Where the statements, calls and imports of a source file lie, and its syntax tree. python/stepscope/_locate.py finds
+ * them, since only Python can parse Python. All offsets count bytes, and lie within the file. */
 #ifndef SC_FIX_SOURCE_LAYOUT_H
 #define SC_FIX_SOURCE_LAYOUT_H
 
@@ -9,6 +9,22 @@
 typedef struct {
     size_t start, end;
 } sc_extent;
+
+/* A node of Python's `ast`. tree.h and names.h ask questions of it. */
+typedef struct sc_node {
+    const char *kind; /* its class, as "BinOp" */
+    const char *role; /* the field of its parent that holds it, as "left" */
+    const char *name; /* its identifier, its operator ("MatMult") or a constant's repr; else empty */
+    sc_extent span;   /* without brackets around it */
+    int line, last_line;
+    bool binds; /* it is assigned to, deleted, defined or imported, or is a parameter */
+    const struct sc_source_file *file;
+    const struct sc_node *parent;         /* NULL for the module */
+    const struct sc_node *end;            /* its descendants lie between it and this */
+    const struct sc_statement *statement; /* the innermost that it is, or is part of; NULL for the module */
+    int64_t parent_index, statement_index;
+    int depth;
+} sc_node;
 
 typedef struct sc_statement {
     sc_extent span;
@@ -20,6 +36,7 @@ typedef struct sc_statement {
     int64_t loop_index;              /* the same as an index, or -1 */
     bool compound, assigns, has_long_string;
     sc_strings targets; /* the dotted names that it assigns to */
+    const sc_node *node;
 } sc_statement;
 
 typedef struct {
@@ -51,13 +68,14 @@ typedef struct {
     sc_extent in_force; /* from the import to the end of its scope */
 } sc_import;
 
-typedef struct {
+typedef struct sc_source_file {
     const char *path, *relative; /* the second to the command's directory */
     sc_bytes content;
     const char *newline;
     SC_VECTOR(sc_statement) statements; /* in the file's order */
     SC_VECTOR(sc_source_call) calls;
     SC_VECTOR(sc_import) imports;
+    SC_VECTOR(sc_node) nodes; /* the module first, and each before its children */
 } sc_source_file;
 
 /* Fills in a file that has its paths and content, from what the locator printed. Fails if that is an error, or does not
