@@ -128,7 +128,7 @@ static sc_status profile(search *state, sc_error *err) {
     };
     spec.folder = sc_path_join(arena, spec.folder, SC_SEARCH_PROFILE);
     spec.kind = SC_KIND_PROFILE;
-    spec.sample_stacks = spec.times_device = spec.seeded = true;
+    spec.sample_stacks = spec.times_device = spec.inspects = spec.seeded = true;
     spec.seed = state->request->settings.seed;
     int64_t began_ns = sc_clock_ns();
     sc_evidence *evidence;
