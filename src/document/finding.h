@@ -28,6 +28,43 @@ typedef struct {
     bool is_in_loop; /* and not in a helper, which might copy the other way too */
 } sc_batch_copy;
 
+/* One of the user's functions that was running when a model was called, and its names for things. */
+typedef struct {
+    const char *file;
+    int line;
+    const char *model;     /* "net" or "self.net"; NULL if it has none */
+    sc_strings optimizers; /* empty unless it has a name for each */
+} sc_model_scope;
+
+typedef struct {
+    SC_VECTOR(sc_model_scope) scopes;      /* the innermost first */
+    int64_t trained_tensors, idle_tensors; /* that require a gradient, and are in an optimizer or in none */
+} sc_model_variables;
+
+typedef enum {
+    SC_UNFUSED_BY_HAND,
+    SC_UNFUSED_NEED_WEIGHTS,
+    SC_UNFUSED_EAGER, /* Hugging Face's */
+    SC_UNFUSED_IN_LIBRARY,
+    SC_UNFUSED_FALLBACK, /* `scaled_dot_product_attention` itself */
+} sc_unfused_cause;
+
+typedef struct {
+    const char *file;
+    int line, dimensions; /* of the softmax */
+    sc_unfused_cause cause;
+} sc_attention_site;
+
+/* One of the user's lines, with the operators that ran on it or in what it called. */
+typedef struct {
+    const char *file;
+    int line;
+    size_t caller;  /* the line that called its function, counted from 1; or 0 */
+    double seconds; /* of those operators that the finding is about */
+    bool has_marked, has_others;
+    bool has_effects; /* one draws random numbers, or writes to a tensor that was there before */
+} sc_working_line;
+
 /* What a remedy needs to know besides the line. Each rule fills in its own part, and the rest stays zero. */
 typedef struct {
     struct {
@@ -41,6 +78,13 @@ typedef struct {
     } optimizer;
     int suggested_threads;
     bool is_anomaly_detection, is_forced_collection, suggests_bfloat16, has_chosen_full_precision;
+    SC_VECTOR(sc_model_variables) models; /* each module that the script calls */
+    struct {
+        sc_strings files; /* the user's that ran */
+        SC_VECTOR(sc_attention_site) attention;
+        SC_VECTOR(sc_working_line) lines;
+        const char *obstacle; /* what the steps showed that rules an edit out; may be NULL */
+    } graph;
 } sc_remedy_facts;
 
 enum { SC_MOST_CLAIMS = 16 };

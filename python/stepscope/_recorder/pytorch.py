@@ -6,6 +6,7 @@ import os
 import weakref
 
 from stepscope import _native
+from stepscope._recorder import model_variables
 from stepscope._recorder.compiler import Compiler
 from stepscope._recorder.devices import Devices
 from stepscope._recorder.inspection import Inspection
@@ -166,6 +167,10 @@ class PyTorch:
             self._model_size = len(parts)
             convolutions = sum(isinstance(part, self._torch.nn.modules.conv._ConvNd) for part in parts)
             self._notes.set("forward", {"module": type(module).__name__, "conv_modules": convolutions}, _native.stack())
+        if self._inspection and id(module) in self._modules_run:
+            optimizers = [optimizer for reference, _ in self._optimizers if (optimizer := reference()) is not None]
+            described = model_variables.describe(module, optimizers)
+            self._notes.set("model_variables", {"id": list(self._modules_run).index(id(module)), **described})
 
     def on_inner_forward(self) -> None:
         torch = self._torch

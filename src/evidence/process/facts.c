@@ -57,6 +57,19 @@ static const sc_field parameters_fields[] = {{SC_FIELD(sc_parameters_fact, count
                                              {SC_FIELD(sc_parameters_fact, dtypes)},
                                              {0}};
 static const sc_field forward_fields[] = {{SC_FIELD(sc_forward_fact, conv_modules)}, {0}};
+static const sc_field model_scope_fields[] = {
+    {SC_FIELD(sc_model_scope, file), .text = ""},
+    {SC_FIELD(sc_model_scope, line)},
+    {SC_FIELD(sc_model_scope, model)},
+    {SC_FIELD(sc_model_scope, optimizers)},
+    {0},
+};
+static const sc_field model_variables_fields[] = {
+    {SC_LIST("scopes", sc_model_variables_fact, variables.scopes, model_scope_fields)},
+    {SC_FIELD_AS("trained_tensors", sc_model_variables_fact, variables.trained_tensors)},
+    {SC_FIELD_AS("idle_tensors", sc_model_variables_fact, variables.idle_tensors)},
+    {0},
+};
 static const sc_field grad_scaler_fields[] = {{SC_FIELD(sc_grad_scaler_fact, enabled)}, {0}};
 static const sc_field autocast_fields[] = {
     {SC_FIELD(sc_autocast_fact, device)}, {SC_FIELD(sc_autocast_fact, dtype)}, {0}};
@@ -356,6 +369,7 @@ static const topic topics[] = {
     {ONE(ddp), ddp_fields},
     {ONE(parameters), parameters_fields},
     {ONE(forward), forward_fields},
+    {LIST("model_variables", model_variables), model_variables_fields},
     {ONE(grad_scaler), grad_scaler_fields},
     {ONE(framework), no_fields},
     {ONE(threads), no_fields},

@@ -7,6 +7,7 @@
 #define SC_EVIDENCE_PROCESS_FACTS_H
 
 #include "base/fields.h"
+#include "document/finding.h"
 
 typedef SC_VECTOR(int64_t) sc_integers;
 
@@ -68,6 +69,11 @@ typedef struct {
     sc_fact noted;
     int64_t conv_modules;
 } sc_forward_fact;
+
+typedef struct {
+    sc_fact noted;
+    sc_model_variables variables;
+} sc_model_variables_fact;
 
 typedef struct {
     sc_fact noted;
@@ -395,6 +401,7 @@ typedef struct {
     sc_ddp_fact ddp;
     sc_parameters_fact parameters;
     sc_forward_fact forward;
+    SC_VECTOR(sc_model_variables_fact) model_variables;
     sc_grad_scaler_fact grad_scaler;
     sc_fact framework, threads, anomaly; /* where each was set up */
     SC_VECTOR(sc_autocast_fact) autocasts;

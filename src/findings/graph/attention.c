@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "evidence/graph/arithmetic.h"
+#include "evidence/graph/causes.h"
 #include "evidence/stacks/calls.h"
 #include "findings/graph/parts.h"
 #include "findings/steps/blame.h"
@@ -101,29 +102,52 @@ static bool marks_any(const sc_step_graph *graph, const double *parts, const cha
 }
 
 /* Only `scaled_dot_product_attention` itself runs `_safe_softmax`. */
+static sc_unfused_cause cause_of(const sc_process *process, const sc_graph_event *softmax) {
+    if (sc_graph_is(softmax, "_safe_softmax"))
+        return SC_UNFUSED_FALLBACK;
+    if (is_called_by(process, softmax->frame, "multi_head_attention_forward"))
+        return SC_UNFUSED_NEED_WEIGHTS;
+    if (is_called_by(process, softmax->frame, "eager_attention_forward") &&
+        sc_stack_is_in(process, softmax->frame, "transformers/models"))
+        return SC_UNFUSED_EAGER;
+    return sc_graph_site(process, softmax->frame)->function->is_user_code ? SC_UNFUSED_BY_HAND
+                                                                          : SC_UNFUSED_IN_LIBRARY;
+}
+
+static void note_site(const sc_case *c, sc_finding *f, const sc_graph_event *softmax) {
+    const sc_process *process = c->model->evidence->lead;
+    const sc_frame *user = &process->frames.items[process->frames.items[softmax->frame].user];
+    int dimensions = sc_graph_result(&c->model->graph, softmax)->record.dimensions;
+    sc_attention_site site = {user->function->file, user->line, dimensions, cause_of(process, softmax)};
+    SC_EACH (known, &f->facts.graph.attention) {
+        if (known->line != site.line || known->cause != site.cause || !sc_equal(known->file, site.file))
+            continue;
+        known->dimensions = known->dimensions == dimensions ? dimensions : 0;
+        return;
+    }
+    if (user->function->is_user_code)
+        *SC_PUSH(c->arena, &f->facts.graph.attention) = site;
+}
+
 static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softmax, const double *parts,
                    bool drops_on_cpu) {
     const sc_step_graph *graph = &c->model->graph;
-    const sc_process *process = c->model->evidence->lead;
-    const char *cause = "by_hand";
+    static const char *const causes[] = {"by_hand", "need_weights", "eager", "by_hand", "fallback"};
+    sc_unfused_cause cause = cause_of(c->model->evidence->lead, softmax);
     f->suggestion =
         "Call `F.scaled_dot_product_attention(q, k, v)`, with the same `scale`, `dropout_p`, and `is_causal` "
         "or `attn_mask`.";
-    if (sc_graph_is(softmax, "_safe_softmax")) {
-        cause = "fallback";
+    if (cause == SC_UNFUSED_FALLBACK) {
         f->suggestion = drops_on_cpu
                             ? "`scaled_dot_product_attention` has no fused kernel with dropout on the CPU. Set "
                               "attention's dropout to 0, if training can do without it."
                             : "`scaled_dot_product_attention` fell back on its plain version. Call it under "
                               "`sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which warns of the reason: often the "
                               "dtype, inputs without four dimensions, or a mask that requires a gradient.";
-    } else if (is_called_by(process, softmax->frame, "multi_head_attention_forward")) {
-        cause = "need_weights";
+    } else if (cause == SC_UNFUSED_NEED_WEIGHTS) {
         f->suggestion =
             "Call `nn.MultiheadAttention` with `need_weights=False`. Its default rules the fused kernel out.";
-    } else if (is_called_by(process, softmax->frame, "eager_attention_forward") &&
-               sc_stack_is_in(process, softmax->frame, "transformers/models")) {
-        cause = "eager";
+    } else if (cause == SC_UNFUSED_EAGER) {
         f->suggestion = "Build the model with `attn_implementation=\"sdpa\"`, and without `output_attentions`.";
         uint32_t built = 0;
         for (uint32_t at = graph->calls.items[softmax->call].module; at && !built; at = graph->modules.items[at].parent)
@@ -137,8 +161,9 @@ static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softma
     if (drops_on_cpu) {
         f->risk = SC_RISK_HIGH;
         f->risk_note = "On the CPU the fused kernel runs only without dropout, and removing that changes training.";
+        f->facts.graph.obstacle = "on the CPU no fused kernel has dropout";
     }
-    sc_json_add_string(f->numbers, "cause", cause);
+    sc_json_add_string(f->numbers, "cause", causes[cause]);
 }
 
 static bool check_attention(const sc_case *c, sc_finding *f) {
@@ -156,6 +181,7 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
             !find_scores(graph, event, values, &way, &tries) || !find_mixing(graph, event, values, &way))
             continue;
         mark(graph, &way, parts);
+        note_site(c, f, event);
         calls += event->pass != SC_PASS_RECOMPUTE;
         largest = values > sc_graph_values(sc_graph_result(graph, largest)) ? event : largest;
     }
@@ -182,6 +208,7 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
                                    "A fused kernel still multiplies. It saves most of the %s that goes to passes over "
                                    "the scores, and their memory.",
                                    sc_say_share(c->arena, fmin(scores_share, f->score)));
+    sc_finding_note_files(c, f);
     advise(c, f, largest, parts, drops_on_cpu);
     return true;
 }

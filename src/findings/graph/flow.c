@@ -67,6 +67,14 @@ static double *ignored_rows(const sc_case *c, double *ignored) {
     return *ignored >= least_ignored ? parts : sc_parts_new(c);
 }
 
+static bool is_unused(const sc_graph_event *event) {
+    return event->unused_part == 1;
+}
+
+static bool is_constant(const sc_graph_event *event) {
+    return event->is_constant;
+}
+
 static bool check_discarded(const sc_case *c, sc_finding *f) {
     const sc_step_graph *graph = &c->model->graph;
     double ignored, *unused = unused_results(c), *rows = ignored_rows(c, &ignored);
@@ -88,8 +96,10 @@ static bool check_discarded(const sc_case *c, sc_finding *f) {
                         "`hidden[labels != ignore_index]`.";
         f->risk_note = "Metrics that read the other rows' scores must change too, and the mask makes the host wait "
                        "for a GPU.";
+        f->facts.graph.obstacle = "it needs more than a mechanical edit";
         return true;
     }
+    sc_finding_note_lines(c, f, is_unused);
     f->title = "A result is computed and never used";
     f->evidence = sc_format(
         c->arena,
@@ -109,6 +119,9 @@ static bool check_constant(const sc_case *c, sc_finding *f) {
     const sc_graph_event *heaviest = sc_parts_heaviest(c, parts);
     const char *shape = sc_say_shape(c->arena, sc_graph_result(graph, heaviest));
     sc_json_add_string(f->numbers, "shape", shape);
+    sc_finding_note_lines(c, f, is_constant);
+    if (c->facts->autocasts.count)
+        f->facts.graph.obstacle = "under autocast, a kept result could have the wrong dtype for another caller";
     f->title = "A constant is built again in every step";
     f->evidence = sc_format(c->arena,
                             "Results that depend on neither the batch nor a parameter, and were the same in %u steps, "
@@ -154,6 +167,30 @@ static bool computes_gradient(const sc_case *c, const sc_graph_event *event) {
            (event->record.node >= 0 || c->model->is_untrained[event->record.accumulates]);
 }
 
+/* Freezing takes every parameter that no optimizer holds, and with it its gradient. */
+static const char *obstacle_to_freezing(const sc_case *c, double untrained) {
+    const sc_step_graph *graph = &c->model->graph;
+    bool *is_idle_gradient = SC_NEW_ARRAY(c->arena, bool, graph->storages.count);
+    if (!untrained)
+        return "it is an input that requires the gradient, and no parameter";
+    if (c->facts->ddp.noted.seen)
+        return "parameters must be frozen before DDP wraps them";
+    SC_EACH_EVENT (event, graph) {
+        uint32_t leaf = event->record.accumulates, held = graph->storages.items[leaf].held;
+        if ((held & (SC_HELD_AS_PARAMETER | SC_HELD_BY_OPTIMIZER)) == SC_HELD_AS_PARAMETER &&
+            !c->model->is_untrained[leaf])
+            return "a parameter that no optimizer holds is updated, or has its gradient read";
+        SC_EACH_TENSOR (tensor, graph, event) {
+            uint32_t storage = tensor->record.storage;
+            is_idle_gradient[storage] |=
+                storage && c->model->is_untrained[leaf] && !(tensor->record.flags & SC_TENSOR_IS_GIVEN);
+            if (is_idle_gradient[storage] && sc_graph_is(event, "linalg_vector_norm norm _foreach_norm"))
+                return "those gradients count in a norm, so freezing would change how the others are clipped";
+        }
+    }
+    return NULL;
+}
+
 static bool check_backward(const sc_case *c, sc_finding *f) {
     const sc_step_graph *graph = &c->model->graph;
     double *parts = sc_parts_new(c), tensors = 0;
@@ -165,6 +202,9 @@ static bool check_backward(const sc_case *c, sc_finding *f) {
     sc_strings modules = untrained_modules(c, &tensors);
     const char *module = sc_finding_say_module(c, f, sc_parts_heaviest(c, parts));
     sc_finding_number(f, "untrained_tensors", tensors);
+    f->facts.graph.obstacle = obstacle_to_freezing(c, tensors);
+    sc_finding_note_models(c, f);
+    sc_finding_note_files(c, f);
     f->title = "Gradients are computed that no optimizer uses";
     if (modules.count) {
         f->evidence = sc_format(c->arena,

@@ -80,6 +80,51 @@ void sc_finding_blame_first(const sc_case *c, sc_finding *f, uint32_t frame) {
         sc_finding_add_place(f, place);
 }
 
+void sc_finding_note_files(const sc_case *c, sc_finding *f) {
+    SC_EACH (frame, &c->model->evidence->lead->frames)
+        if (frame->function->is_user_code)
+            sc_strings_add_once(c->arena, &f->facts.graph.files, frame->function->file);
+}
+
+/* Counted from 1; 0 if the stack has none of the user's. */
+static size_t note_line(const sc_case *c, sc_finding *f, uint32_t stack, size_t *known) {
+    const sc_frame *frames = c->model->evidence->lead->frames.items, *user = &frames[frames[stack].user];
+    size_t *number = &known[frames[stack].user];
+    if (user == frames || *number)
+        return *number;
+    SC_EACH (line, &f->facts.graph.lines)
+        if (line->line == user->line && sc_equal(line->file, user->function->file))
+            return *number = (size_t)(line - f->facts.graph.lines.items) + 1;
+    *SC_PUSH(c->arena, &f->facts.graph.lines) = (sc_working_line){user->function->file, user->line};
+    return *number = f->facts.graph.lines.count;
+}
+
+static bool has_effects(const sc_step_graph *graph, const sc_graph_event *event) {
+    bool found = (sc_graph_traits(graph, event) & SC_TRAIT_RANDOM) || sc_contains(event->name, "batch_norm");
+    SC_EACH_TENSOR (tensor, graph, event)
+        found |= tensor->is_value && tensor->is_older;
+    return found;
+}
+
+void sc_finding_note_lines(const sc_case *c, sc_finding *f, bool (*is_marked)(const sc_graph_event *event)) {
+    const sc_step_graph *graph = &c->model->graph;
+    const sc_frame *frames = c->model->evidence->lead->frames.items;
+    size_t *known = SC_NEW_ARRAY(c->arena, size_t, c->model->evidence->lead->frames.count);
+    SC_EACH_EVENT (event, graph) {
+        if (event->step != 1 || !event->tensors || !sc_graph_goes_forward(event))
+            continue;
+        for (uint32_t at = frames[event->frame].user; at; at = frames[frames[at].caller].user) {
+            size_t number = note_line(c, f, at, known), caller = note_line(c, f, frames[at].caller, known);
+            sc_working_line *line = &f->facts.graph.lines.items[number - 1];
+            line->caller = caller;
+            line->seconds += is_marked(event) ? sc_graph_seconds(event) : 0;
+            line->has_marked |= is_marked(event);
+            line->has_others |= !is_marked(event);
+            line->has_effects |= has_effects(graph, event);
+        }
+    }
+}
+
 const char *sc_case_module_name(const sc_case *c, uint32_t module) {
     const sc_step_graph *graph = &c->model->graph;
     const sc_graph_module *own = &graph->modules.items[module];

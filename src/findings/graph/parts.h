@@ -22,6 +22,10 @@ const sc_graph_event *sc_parts_heaviest(const sc_case *c, const double *parts);
 /* Names the user's line on a stack of the graph's, ahead of the finding's other places. */
 void sc_finding_blame_first(const sc_case *c, sc_finding *f, uint32_t frame);
 
+/* For a remedy: the user's files that ran, and what each line did in the forward passes of the first step. */
+void sc_finding_note_files(const sc_case *c, sc_finding *f);
+void sc_finding_note_lines(const sc_case *c, sc_finding *f, bool (*is_marked)(const sc_graph_event *event));
+
 /* " in `layers.*.mlp`", or "". It also sets `numbers.module` and, for a library's code, `numbers.inside`. */
 const char *sc_finding_say_module(const sc_case *c, sc_finding *f, const sc_graph_event *event);
 

@@ -136,6 +136,7 @@ static bool check_groups(const sc_case *c, sc_finding *f) {
     sc_finding_claim_hosts(c, f, SC_PHASE_OPTIMIZER,
                            c->evidence->phase_share[SC_PHASE_OPTIMIZER] * needless * overhead_s / host_s);
     sc_finding_blame_first(c, f, most->frame);
+    sc_finding_note_files(c, f);
     sc_finding_number(f, "groups", most->groups);
     sc_finding_number(f, "different_groups", most->different_groups);
     sc_finding_number(f, "calls", calls / graph->steps);

@@ -60,6 +60,11 @@ void sc_finding_blame_optimizer(const sc_case *c, sc_finding *f) {
         sc_finding_blame_fact(c, f, &c->facts->optimizers.items[c->facts->optimizers.count - 1].noted);
 }
 
+void sc_finding_note_models(const sc_case *c, sc_finding *f) {
+    SC_EACH (model, &c->facts->model_variables)
+        *SC_PUSH(c->arena, &f->facts.models) = model->variables;
+}
+
 void sc_finding_blame(const sc_case *c, sc_finding *f, const sc_costs *costs, double share) {
     double total_s = costs->running_s + costs->waiting_s;
     SC_EACH (line, &costs->lines) {

@@ -35,6 +35,9 @@ void sc_finding_blame_fact(const sc_case *c, sc_finding *f, const sc_fact *fact)
 void sc_finding_blame_loader(const sc_case *c, sc_finding *f);
 void sc_finding_blame_optimizer(const sc_case *c, sc_finding *f);
 
+/* Tells a remedy what the script calls its models. */
+void sc_finding_note_models(const sc_case *c, sc_finding *f);
+
 /* Names the line that a fact itself gives. */
 void sc_finding_blame_named(const sc_case *c, sc_finding *f, const sc_fact *fact, double share);
 

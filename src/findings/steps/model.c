@@ -161,6 +161,7 @@ static bool check_no_compile(const sc_case *c, sc_finding *f) {
                      cuda ? "Often 10 to 40% on a GPU, after a slower start."
                           : "Often little on this device, and the start is slower.");
     sc_finding_blame_fact(c, f, &c->facts->forward.noted);
+    sc_finding_note_models(c, f);
     sc_json_add_string(f->numbers, "torch", c->facts->torch.version);
     sc_json_add_string(f->numbers, "device", device);
     sc_finding_number(f, "compute_share", compute);

@@ -183,6 +183,7 @@ static bool check_no_sync(const sc_case *c, sc_finding *f) {
     sc_costs backward = sc_case_costs_in_phase(c, SC_PHASE_BACKWARD);
     sc_finding_blame(c, f, &backward, NAN);
     sc_finding_blame_fact(c, f, &c->facts->ddp.noted);
+    sc_finding_note_models(c, f);
     sc_finding_number(f, "backward_per_step", accumulation(c));
     sc_json_add_bool(f->numbers, "ddp", true);
     sc_finding_number(f, "no_sync_calls", rint((accumulation(c) - synced) * c->evidence->counted_steps));

@@ -316,3 +316,99 @@ bool sc_attention_fuse(sc_proposal *proposal, int dimensions) {
     sc_proposal_take_back(proposal, &before);
     return false;
 }
+
+/* `self.attention(q, k, v)`, where nothing looks at the second of its results. */
+static bool ignores_weights(sc_arena *arena, const sc_node *call) {
+    if (sc_node_serves(call, "Subscript", "value"))
+        return sc_node_number(sc_node_child(call->parent, "slice")) == 0;
+    const sc_node *target = sc_node_count(call->parent, "targets") == 1 ? sc_node_child(call->parent, "targets") : NULL;
+    const sc_node *weights = sc_node_child_at(target, "elts", 1);
+    return sc_node_is(weights, "Name") && !sc_name_uses(arena, weights).count;
+}
+
+static bool takes_three(const sc_source_call *call) {
+    return !call->origin && (sc_source_argument(call, "value", 2)) &&
+           !sc_word_is_among(call->name, "view reshape permute expand repeat");
+}
+
+static bool ask_for_no_weights(sc_proposal *proposal) {
+    const sc_source_call *call = sc_proposal_find_call(proposal, takes_three, "nn.MultiheadAttention");
+    if (!call)
+        return false;
+    SC_EACH_NODE (node, call->statement->node)
+        if (sc_node_is(node, "Call") && sc_node_as_call(node) == call && !ignores_weights(proposal->arena, node))
+            return sc_proposal_refuse_at(proposal, node, "may use the attention weights");
+    sc_proposal_note(proposal, "A hook on `nn.MultiheadAttention` no longer sees its weights.");
+    return sc_proposal_set_argument(proposal, call, "need_weights", 4, "False");
+}
+
+static bool wants_weights(sc_arena *arena, const sc_node *node) {
+    (void)arena;
+    return sc_node_is_named(node, "keyword Attribute", "output_attentions attentions") &&
+           !sc_node_is_named(sc_node_child(node, "value"), "Constant", "False");
+}
+
+static bool chooses_eager(sc_arena *arena, const sc_node *node) {
+    (void)arena;
+    const sc_node *statement = node->statement ? node->statement->node : NULL;
+    if (!sc_node_is_named(node, "Constant", "'eager'") || sc_node_is(node->parent, "Compare List Tuple Set"))
+        return false;
+    SC_EACH_NODE (part, statement)
+        if (sc_contains(part->name, "attn_implementation") || sc_contains(part->name, "attn-implementation"))
+            return true;
+    return false;
+}
+
+static bool unfuses_timm(sc_arena *arena, const sc_node *node) {
+    return sc_node_is_named(node, "Constant", "False") &&
+           sc_starts_with(sc_node_origin(arena, sc_node_child(node->parent, "func")), "timm.") &&
+           sc_node_calls(node->parent, "set_fused_attn");
+}
+
+static bool flip_switch(sc_proposal *proposal, bool is_timm) {
+    const sc_node *reader = sc_proposal_search(proposal, wants_weights);
+    const sc_node *setting = sc_proposal_search(proposal, is_timm ? unfuses_timm : chooses_eager);
+    if (reader)
+        return sc_proposal_refuse_at(proposal, reader, "asks for the attention weights");
+    if (!setting)
+        return sc_proposal_refuse(proposal,
+                                  "the attention is a library's, and no line of yours was found that chooses it");
+    proposal->file = setting->file;
+    SC_EACH (part, &proposal->change)
+        if (part->file == setting->file && part->edit.start == setting->span.start)
+            return true;
+    char quote = setting->file->content.bytes[setting->span.start] == '\'' ? '\'' : '"';
+    sc_proposal_replace(proposal, setting->span,
+                        is_timm ? "True" : sc_format(proposal->arena, "%csdpa%c", quote, quote));
+    sc_proposal_say(proposal, setting->span.start, is_timm ? "set_fused_attn(True)" : "attn_implementation=\"sdpa\"");
+    return true;
+}
+
+static bool fuse_site(sc_proposal *proposal, const sc_attention_site *site) {
+    if (site->cause == SC_UNFUSED_FALLBACK)
+        return sc_proposal_refuse(proposal, "`scaled_dot_product_attention` is called already");
+    if (site->cause == SC_UNFUSED_EAGER || site->cause == SC_UNFUSED_IN_LIBRARY)
+        return flip_switch(proposal, site->cause == SC_UNFUSED_IN_LIBRARY);
+    return sc_proposal_open(proposal, site->file, site->line) &&
+           (site->cause == SC_UNFUSED_BY_HAND ? sc_attention_fuse(proposal, site->dimensions)
+                                                : ask_for_no_weights(proposal));
+}
+
+static bool propose_attention(sc_proposal *proposal) {
+    sc_proposal_set_refusal(proposal, "no line of your code runs it");
+    SC_EACH (site, &proposal->finding->facts.graph.attention)
+        if (!fuse_site(proposal, site))
+            sc_proposal_note(proposal, "Some attention is left as it is: %s.", proposal->refusal.message);
+    return proposal->change.count > 0;
+}
+
+const sc_remedy sc_attention_remedies[] = {
+    {
+        .id = "fused_attention",
+        .title = "Run attention in a fused kernel",
+        .findings = {"unfused_attention"},
+        .caution = "A fused kernel rounds differently, and has no second derivative.",
+        .propose = propose_attention,
+    },
+    {0},
+};

@@ -1,7 +1,5 @@
 /* Remedies that change how the model's arithmetic is done. Where a trainer class runs the loop, its option is set. */
-#include <string.h>
-
-#include "fix/remedies/proposal.h"
+#include "fix/remedies/scopes.h"
 
 static const sc_statement *statement_on_line(sc_proposal *proposal) {
     SC_EACH (call, &proposal->file->calls)
@@ -95,19 +93,6 @@ static bool propose_autocast(sc_proposal *proposal) {
     return wrap_in_autocast(proposal);
 }
 
-/* `model(x)` or `self.model(x)`; in `criterion(model(x), y)`, the one that is called first. */
-static const sc_source_call *forward_call(const sc_proposal *proposal) {
-    const sc_source_call *first = NULL;
-    SC_EACH (call, &proposal->file->calls) {
-        if (!call->is_variable || !sc_call_is_on_line(call, proposal->line))
-            continue;
-        const char *name = call->callee + (sc_starts_with(call->callee, "self.") ? strlen("self.") : 0);
-        if (!strchr(name, '.') && (!first || call->span.end < first->span.end))
-            first = call;
-    }
-    return first;
-}
-
 static bool fits_a_model(const sc_source_call *call) {
     return sc_equal(call->name, "fit") && call->is_variable && sc_source_argument(call, "model", 0);
 }
@@ -125,6 +110,21 @@ static bool compile_for_lightning(sc_proposal *proposal, const sc_source_call *f
 }
 
 /* `model.compile()` works in place, so unlike torch.compile(model) it leaves the keys of checkpoints as they were. */
+static bool compile_in_place(sc_proposal *proposal) {
+    const sc_model_variables *model = sc_main_model(proposal->finding);
+    for (size_t i = model ? model->scopes.count : 0; i--;) {
+        const sc_model_scope *scope = &model->scopes.items[i];
+        const sc_node *anchor = scope->model ? sc_scope_anchor(proposal, scope, NULL) : NULL;
+        if (!anchor || (!i && !sc_node_is(anchor, "For While")))
+            continue;
+        const char *code = sc_format(proposal->arena, "%s.compile()", scope->model);
+        sc_proposal_say(proposal, anchor->span.start, code);
+        return sc_proposal_insert(proposal, anchor->statement, code);
+    }
+    return sc_proposal_refuse(
+        proposal, "no variable holds the model before the training loop, so there is no place to compile once");
+}
+
 static bool propose_compile(sc_proposal *proposal) {
     if (!sc_proposal_open_first(proposal))
         return false;
@@ -134,17 +134,7 @@ static bool propose_compile(sc_proposal *proposal) {
     call = sc_proposal_only_call(proposal, fits_a_model);
     if (call && sc_proposal_only_call(proposal, sc_call_is_lightning_trainer))
         return compile_for_lightning(proposal, call);
-    if (!(call = forward_call(proposal)))
-        return sc_proposal_refuse(proposal, "it is not clear which name at %s:%d is the model",
-                                  proposal->file->relative, proposal->line);
-    const sc_statement *loop = call->statement->loop;
-    if (!loop)
-        return sc_proposal_refuse(proposal,
-                                  "the loop around %s:%d is in another function, so there is no place to compile once",
-                                  proposal->file->relative, proposal->line);
-    const char *code = sc_format(proposal->arena, "%s.compile()", call->callee);
-    sc_proposal_say(proposal, loop->span.start, code);
-    return sc_proposal_insert(proposal, loop, code);
+    return compile_in_place(proposal);
 }
 
 const sc_remedy sc_model_remedies[] = {

@@ -39,6 +39,18 @@ bool sc_proposal_open_first(sc_proposal *proposal) {
     return sc_proposal_open(proposal, proposal->finding->where.items[0].file, proposal->finding->where.items[0].line);
 }
 
+const sc_node *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_node *node)) {
+    SC_EACH (path, &proposal->finding->facts.graph.files) {
+        const sc_source_file *file;
+        if (sc_sources_open(proposal->sources, *path, &file, NULL) != SC_OK)
+            continue;
+        SC_EACH (node, &file->nodes)
+            if (test(proposal->arena, node))
+                return node;
+    }
+    return NULL;
+}
+
 bool sc_call_is_on_line(const sc_source_call *call, int line) {
     return call->line <= line && line <= call->last_line;
 }
@@ -186,6 +198,42 @@ const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *nea
     for (int number = 2; sc_node_mention(sc_node_function(near), name); number++)
         name = sc_format(proposal->arena, "%s_%d", wanted, number);
     return name;
+}
+
+bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const char *lines) {
+    size_t at = 0;
+    SC_EACH_CHILD (node, proposal->file->nodes.items)
+        if (node < user && sc_node_is(node, "Import ImportFrom") && node->statement->line_end)
+            at = node->statement->line_end;
+    if (!at)
+        return sc_proposal_refuse(proposal, "%s has no imports at its top to add to", proposal->file->relative);
+    sc_text text = {.arena = proposal->arena};
+    sc_strings split = sc_split(proposal->arena, lines, '\n');
+    SC_EACH (line, &split) {
+        const char *rest = *line;
+        for (; *rest == '\t'; rest++)
+            sc_text_add(&text, sc_proposal_indent_step(proposal));
+        sc_text_format(&text, "%s%s", rest, proposal->file->newline);
+    }
+    sc_proposal_replace(proposal, (sc_extent){at, at}, sc_text_string(&text));
+    return true;
+}
+
+/* It goes before the first import, which is where Python's own modules stand. */
+const char *sc_proposal_import(sc_proposal *proposal, const sc_node *user, const char *module) {
+    SC_EACH_CHILD (node, proposal->file->nodes.items) {
+        const char *name = node < user ? sc_source_name_of(proposal->file, module, node->span.end) : NULL;
+        if (name)
+            return name;
+    }
+    SC_EACH_CHILD (node, proposal->file->nodes.items)
+        if (node < user && sc_node_is(node, "Import ImportFrom") &&
+            !sc_starts_with(sc_node_text(proposal->arena, node), "from __future__"))
+            return sc_proposal_insert(proposal, node->statement, sc_format(proposal->arena, "import %s", module))
+                       ? module
+                       : NULL;
+    sc_proposal_set_refusal(proposal, "%s has no imports at its top to add to", proposal->file->relative);
+    return NULL;
 }
 
 const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at) {

@@ -34,6 +34,7 @@ typedef struct {
 
 /* One table for each file of remedies, ended by a row with no id. */
 extern const sc_remedy sc_input_remedies[], sc_loop_remedies[], sc_model_remedies[], sc_memory_remedies[];
+extern const sc_remedy sc_attention_remedies[], sc_update_remedies[], sc_waste_remedies[];
 
 typedef bool sc_call_test(const sc_source_call *call);
 
@@ -53,6 +54,9 @@ bool sc_proposal_open(sc_proposal *proposal, const char *path, int line);
 
 /* The finding's first place. */
 bool sc_proposal_open_first(sc_proposal *proposal);
+
+/* The first node that passes `test` in the user's files that ran. Gives no reason for NULL. */
+const sc_node *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_node *node));
 
 /* The one call on the line that passes `test`; `what` names such a call. */
 const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_call_test *test, const char *what);
@@ -89,6 +93,13 @@ const char *sc_proposal_indent_step(const sc_proposal *proposal);
 
 /* `wanted`, with a number after it if the node's function has that name already. */
 const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted);
+
+/* Adds text after the imports that come before `user` at the top of the file. A leading tab is a level of indentation.
+ */
+bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const char *lines);
+
+/* What a module of Python's is called at `user`. If it is not imported, that is added to the top. */
+const char *sc_proposal_import(sc_proposal *proposal, const sc_node *user, const char *module);
 
 /* What torch is called at a statement. If it is not imported there, an import is added above. */
 const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at);

@@ -1,7 +1,8 @@
 #include "fix/remedies/remedy.h"
 
-const sc_remedy *const sc_remedy_tables[] = {sc_input_remedies, sc_loop_remedies, sc_model_remedies, sc_memory_remedies,
-                                             NULL};
+const sc_remedy *const sc_remedy_tables[] = {
+    sc_input_remedies,  sc_loop_remedies,  sc_model_remedies,  sc_attention_remedies,
+    sc_update_remedies, sc_waste_remedies, sc_memory_remedies, NULL};
 
 const sc_remedy *sc_remedy_for(const char *finding_id) {
     for (const sc_remedy *const *table = sc_remedy_tables; *table; table++)
@@ -33,7 +34,10 @@ sc_proposal sc_remedy_propose(const sc_remedy *remedy, sc_sources *sources, cons
     if (remedy->caution)
         *SC_PUSH(proposal.arena, &proposal.notes) = remedy->caution;
     sc_rendering unused;
-    if (!remedy->propose(&proposal) || sc_change_render(sources, &proposal.change, &unused, &proposal.refusal) != SC_OK)
+    if (finding->facts.graph.obstacle)
+        sc_proposal_set_refusal(&proposal, "%s", finding->facts.graph.obstacle);
+    else if (!remedy->propose(&proposal) ||
+             sc_change_render(sources, &proposal.change, &unused, &proposal.refusal) != SC_OK)
         proposal.change.count = 0;
     return proposal;
 }
