@@ -1,5 +1,5 @@
 /* What the locator says of a source file, through every remedy to a diff. The input's parts are the two of them. */
-#include "fix/remedies/proposal.h"
+#include "fix/remedies/remedy.h"
 #include "support.h"
 
 enum { MOST_LINES = 12 };
@@ -12,6 +12,15 @@ static void try_remedy(sc_sources *sources, const sc_remedy *remedy, int line) {
         .where = {&(sc_place){file->path, line}, 1},
         .facts = {{.suggested_workers = 2}, {true, true}, 2, true, true, true},
     };
+    sc_strings optimizers = {&(const char *){"opt"}, 1};
+    sc_model_variables *model = SC_PUSH(arena, &finding.facts.models);
+    *model = (sc_model_variables){.idle_tensors = 1};
+    *SC_PUSH(arena, &model->scopes) = (sc_model_scope){file->path, line, "net", optimizers};
+    *SC_PUSH(arena, &finding.facts.graph.files) = file->path;
+    for (sc_unfused_cause cause = SC_UNFUSED_BY_HAND; cause < SC_UNFUSED_FALLBACK; cause++)
+        *SC_PUSH(arena, &finding.facts.graph.attention) = (sc_attention_site){file->path, line, 3 + line % 2, cause};
+    *SC_PUSH(arena, &finding.facts.graph.lines) = (sc_working_line){file->path, line, 2, 1, true};
+    *SC_PUSH(arena, &finding.facts.graph.lines) = (sc_working_line){file->path, MOST_LINES, .has_others = true};
     sc_proposal proposal = {arena, sources, &finding, "cuda"};
     if (!remedy->propose(&proposal)) {
         PROMISE(*proposal.refusal.message);
@@ -25,7 +34,6 @@ static void try_remedy(sc_sources *sources, const sc_remedy *remedy, int line) {
 }
 
 void fuzz_one(sc_arena *arena, sc_bytes input) {
-    static const sc_remedy *const tables[] = {sc_input_remedies, sc_loop_remedies, sc_model_remedies};
     sc_bytes parts[2];
     yyjson_val *layout;
     if (fuzz_split(arena, input, parts, 2) < 2 ||
@@ -36,8 +44,8 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
         return;
     sc_sources sources = {arena};
     *SC_PUSH(arena, &sources.files) = &file;
-    for (size_t table = 0; table < SC_COUNT(tables); table++)
-        for (const sc_remedy *remedy = tables[table]; remedy->id; remedy++)
+    for (const sc_remedy *const *table = sc_remedy_tables; *table; table++)
+        for (const sc_remedy *remedy = *table; remedy->id; remedy++)
             for (int line = 1; line <= MOST_LINES; line++)
                 try_remedy(&sources, remedy, line);
 }

@@ -4,7 +4,7 @@
 
 #include "fix/remedies/remedy.h"
 #include "fix/search.h"
-#include "support.h"
+#include "project.h"
 
 #define NONE {.loader.file = NULL}
 #define WORKERS {.loader.suggested_workers = 4}
@@ -134,32 +134,11 @@ static const example EXAMPLES[] = {
      "a = TrainingArguments('o', bf16=True)\nt.train()\n"},
     {"no_mixed_precision", 3, BFLOAT, LIGHTNING "t = L.Trainer()\nt.fit(m)\n",
      LIGHTNING "t = L.Trainer(precision=\"bf16-mixed\")\nt.fit(m)\n"},
-    {"no_torch_compile", 3, NONE, "for e in range(9):\n    for x in d:\n        l = loss(net(x.to(int(i))), y)\n",
-     "net.compile()\nfor e in range(9):\n    for x in d:\n        l = loss(net(x.to(int(i))), y)\n"},
-    {"no_torch_compile", 3, NONE, "while a:\n    def f(m):\n        return m(x)\n", "!another function"},
     {"no_torch_compile", 3, NONE, "from trl import SFTConfig\na = SFTConfig()\nt.train()\n",
      "from trl import SFTConfig\na = SFTConfig(torch_compile=True)\nt.train()\n"},
     {"no_torch_compile", 3, NONE, LIGHTNING "t = L.Trainer()\nt.fit(m, d)\n",
      LIGHTNING "t = L.Trainer()\nimport torch\nt.fit(torch.compile(m), d)\n"},
 };
-
-static sc_sources *project(sc_arena *arena) {
-    sc_sources *sources = SC_NEW(arena, sc_sources);
-    const char *folder = sc_path_absolute(arena, scratch_folder(arena));
-    *sources = (sc_sources){arena,
-                            "python3",
-                            SC_SOURCE_ROOT "/python/stepscope/_locate.py",
-                            folder,
-                            sc_path_join(arena, folder, "scratch"),
-                            INT64_MAX};
-    return sources;
-}
-
-static const char *write_file(sc_sources *sources, const char *name, const char *text) {
-    const char *path = sc_path_join(sources->arena, sources->cwd, name);
-    assert_int_equal(sc_file_write(path, text, strlen(text), NULL), SC_OK);
-    return path;
-}
 
 static sc_proposal propose_at(sc_sources *sources, const char *id, const char *path, int line, sc_remedy_facts facts) {
     sc_finding *finding = SC_NEW(sources->arena, sc_finding);
@@ -169,16 +148,6 @@ static sc_proposal propose_at(sc_sources *sources, const char *id, const char *p
     if (line)
         *SC_PUSH(sources->arena, &finding->where) = (sc_place){path, line};
     return sc_remedy_propose(sc_remedy_for(id), sources, finding, "cuda");
-}
-
-static sc_rendering stacked(sc_sources *sources, const sc_proposal *proposals, size_t count) {
-    sc_source_change change = {0};
-    for (size_t i = 0; i < count; i++)
-        SC_EACH (part, &proposals[i].change)
-            *SC_PUSH(sources->arena, &change) = *part;
-    sc_rendering rendering;
-    assert_int_equal(sc_change_render(sources, &change, &rendering, NULL), SC_OK);
-    return rendering;
 }
 
 static void each_remedy_makes_its_edit_or_says_why_not(void **state) {

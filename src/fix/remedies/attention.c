@@ -76,7 +76,7 @@ static const char *bind(const fusion *f, const sc_attention_part *part, const ch
     bool is_plain = true;
     SC_EACH_NODE (node, part->node)
         is_plain &= !sc_node_is(node, "Call NamedExpr");
-    if (!f->chain.statements.count || (is_plain && can_move(f, part->node)))
+    if (is_plain && can_move(f, part->node))
         return text;
     const char *name = sc_proposal_new_name(f->proposal, f->last, wanted);
     add_code(f, f->chain.scores, sc_format(f->arena, "%s = %s", name, text));
@@ -225,6 +225,14 @@ static bool is_viewed(const fusion *f, const sc_node *result) {
     return found;
 }
 
+/* With the brackets that only an operator needed. */
+static sc_extent bracketed(const sc_node *node) {
+    const char *bytes = node->file->content.bytes;
+    bool has_brackets = node->span.start && bytes[node->span.start - 1] == '(' && bytes[node->span.end] == ')' &&
+                        !sc_node_is(node->parent, "Call Tuple");
+    return (sc_extent){node->span.start - has_brackets, node->span.end + has_brackets};
+}
+
 static void write_call(fusion *f, const char *functional, const char *query) {
     sc_arena *arena = f->arena;
     const sc_node *result = f->chain.result.node;
@@ -243,7 +251,7 @@ static void write_call(fusion *f, const char *functional, const char *query) {
             inside = sc_format(arena, "%s,", sc_strings_join(arena, &arguments, sc_format(arena, ",%s", next)));
         inside = sc_format(arena, "%s%s%s%s", next, inside, newline, indent);
     }
-    sc_proposal_replace(f->proposal, result->span,
+    sc_proposal_replace(f->proposal, bracketed(result),
                         sc_format(arena, "%s%s)%s%s%s", start, inside, *more ? ".squeeze(0)" : "",
                                   f->chain.result.reordering, is_viewed(f, result) ? ".contiguous()" : ""));
 }
@@ -308,8 +316,7 @@ bool sc_attention_fuse(sc_proposal *proposal, int dimensions) {
     if (!sc_attention_chain_read(proposal, dimensions, &f.chain))
         return false;
     SC_EACH (part, &proposal->change)
-        if (part->file == proposal->file && part->edit.end == f.chain.result.node->span.end &&
-            part->edit.start == f.chain.result.node->span.start)
+        if (part->file == proposal->file && part->edit.end == bracketed(f.chain.result.node).end)
             return true;
     if (fuse(&f))
         return true;
@@ -327,7 +334,7 @@ static bool ignores_weights(sc_arena *arena, const sc_node *call) {
 }
 
 static bool takes_three(const sc_source_call *call) {
-    return !call->origin && (sc_source_argument(call, "value", 2)) &&
+    return !call->origin && sc_source_argument(call, "value", 2) &&
            !sc_word_is_among(call->name, "view reshape permute expand repeat");
 }
 
@@ -338,7 +345,6 @@ static bool ask_for_no_weights(sc_proposal *proposal) {
     SC_EACH_NODE (node, call->statement->node)
         if (sc_node_is(node, "Call") && sc_node_as_call(node) == call && !ignores_weights(proposal->arena, node))
             return sc_proposal_refuse_at(proposal, node, "may use the attention weights");
-    sc_proposal_note(proposal, "A hook on `nn.MultiheadAttention` no longer sees its weights.");
     return sc_proposal_set_argument(proposal, call, "need_weights", 4, "False");
 }
 
@@ -391,7 +397,7 @@ static bool fuse_site(sc_proposal *proposal, const sc_attention_site *site) {
         return flip_switch(proposal, site->cause == SC_UNFUSED_IN_LIBRARY);
     return sc_proposal_open(proposal, site->file, site->line) &&
            (site->cause == SC_UNFUSED_BY_HAND ? sc_attention_fuse(proposal, site->dimensions)
-                                                : ask_for_no_weights(proposal));
+                                              : ask_for_no_weights(proposal));
 }
 
 static bool propose_attention(sc_proposal *proposal) {
@@ -407,7 +413,7 @@ const sc_remedy sc_attention_remedies[] = {
         .id = "fused_attention",
         .title = "Run attention in a fused kernel",
         .findings = {"unfused_attention"},
-        .caution = "A fused kernel rounds differently, and has no second derivative.",
+        .caution = "A fused kernel rounds differently and has no second derivative, and no hook sees its weights.",
         .propose = propose_attention,
     },
     {0},

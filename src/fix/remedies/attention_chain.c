@@ -368,7 +368,7 @@ bool sc_attention_chain_read(sc_proposal *proposal, int dimensions, sc_attention
         if (!obstacle && touches(out, out->result.node, proposal->line))
             return check_variables(proposal, out, &variables);
         size_t reached = 1 + out->links.count;
-        if (!obstacle || reached <= furthest)
+        if (!obstacle || reached <= furthest || node->line > proposal->line)
             continue;
         furthest = reached;
         const char *text = sc_node_text(arena, obstacle);

@@ -215,6 +215,9 @@ bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const ch
             sc_text_add(&text, sc_proposal_indent_step(proposal));
         sc_text_format(&text, "%s%s", rest, proposal->file->newline);
     }
+    size_t blank = strspn(proposal->file->content.bytes + at, "\r\n") / strlen(proposal->file->newline);
+    for (; blank < 2; blank++)
+        sc_text_add(&text, proposal->file->newline);
     sc_proposal_replace(proposal, (sc_extent){at, at}, sc_text_string(&text));
     return true;
 }

@@ -94,7 +94,8 @@ const char *sc_proposal_indent_step(const sc_proposal *proposal);
 /* `wanted`, with a number after it if the node's function has that name already. */
 const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted);
 
-/* Adds text after the imports that come before `user` at the top of the file. A leading tab is a level of indentation.
+/* Adds a definition after the imports that come before `user` at the top of the file. A leading tab is a level of
+ * indentation.
  */
 bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const char *lines);
 

@@ -124,7 +124,7 @@ static const char merging_function[] =
     "\t\tparams = [group[\"params\"]] if hasattr(group[\"params\"], \"grad\") else group[\"params\"]\n"
     "\t\tsettings = {key: value for key, value in group.items() if key != \"params\" and \"name\" not in key}\n"
     "\t\tmerged.setdefault(repr(settings), {**settings, \"params\": []})[\"params\"].extend(params)\n"
-    "\treturn list(merged.values())\n\n";
+    "\treturn list(merged.values())\n";
 
 static bool looks_into_group(const sc_node *root) {
     SC_EACH_NODE (node, root)

@@ -59,11 +59,16 @@ static bool is_inside(const extraction *e, const sc_node *node) {
     return e->first <= node && node < e->last->end;
 }
 
+static bool is_numeric_library(const char *origin) {
+    return sc_word_is_among(origin, "torch math numpy") || sc_starts_with(origin, "torch.") ||
+           sc_starts_with(origin, "math.") || sc_starts_with(origin, "numpy.");
+}
+
 static bool is_arithmetic(sc_arena *arena, const sc_node *call) {
     const sc_node *callee = sc_node_child(call, "func");
     const char *origin = sc_node_origin(arena, callee);
     if (origin)
-        return sc_starts_with(origin, "torch.") || sc_starts_with(origin, "math.") || sc_starts_with(origin, "numpy.");
+        return is_numeric_library(origin);
     if (sc_node_is(callee, "Name"))
         return sc_word_is_among(callee->name, "range len int float min max abs pow") &&
                !sc_name_bindings(arena, callee).count;
@@ -87,7 +92,8 @@ static bool can_be_extracted(sc_proposal *proposal, const sc_working_line *line,
 
 /* From a variable to the number that is read of it: `x.size(1)`, `x.shape[1]`, `len(x)`, `self.config.width`. */
 static const sc_node *whole_input(const sc_node *node) {
-    while (sc_node_serves(node, "Attribute", "value") && !sc_node_method_call(node))
+    while ((sc_node_serves(node, "Attribute", "value") && !sc_node_method_call(node)) ||
+           (sc_node_serves(node, "Subscript", "value") && sc_node_is(sc_node_child(node->parent, "slice"), "Constant")))
         node = node->parent;
     if (sc_node_calls(sc_node_method_call(node), "size"))
         return sc_node_method_call(node);
@@ -97,8 +103,8 @@ static const sc_node *whole_input(const sc_node *node) {
 static bool is_changed_in_place(const sc_node *input) {
     const sc_node *scope = sc_node_is(input, "Name") ? sc_name_scope(input) : input->file->nodes.items;
     SC_EACH_NODE (other, scope)
-        if (*input->name && sc_equal(other->name, input->name) && sc_equal(other->kind, input->kind) && !other->binds &&
-            sc_node_is_changed(other))
+        if (*input->name && sc_equal(other->name, input->name) && sc_equal(other->kind, input->kind) &&
+            (!other->binds || sc_node_is(other->parent, "AugAssign")) && sc_node_is_changed(other))
             return true;
     return false;
 }
@@ -108,11 +114,15 @@ static bool add_input(extraction *e, const sc_node *input) {
     if (sc_node_is_changed(input) || is_changed_in_place(input) || sc_node_is_named(input, "Name", "self"))
         return sc_proposal_refuse_at(e->proposal, input, "depends on `%s`, which may be changed in place",
                                      sc_node_text(arena, input));
+    const sc_node *method = sc_node_method_call(input);
+    if (method && !sc_node_calls(method, "to float double type unsqueeze view expand repeat exp log sin cos pow outer"))
+        return sc_proposal_refuse_at(e->proposal, input, "asks `%s` for something that may change",
+                                     sc_node_text(arena, input));
     size_t i = 0;
     while (i < e->inputs.count && !sc_node_equals(e->inputs.items[i], input))
         i++;
     if (i == e->inputs.count) {
-        const char *wanted = sc_node_is(input, "Call") ? "length" : sc_node_text(arena, input), *name;
+        const char *wanted = sc_node_is(input, "Call Subscript") ? "size" : sc_node_text(arena, input), *name;
         wanted = name = sc_node_is(input, "Attribute") ? input->name : wanted;
         for (int number = 2; !sc_node_is(input, "Name"); name = sc_format(arena, "%s_%d", wanted, number++)) {
             bool is_taken = sc_strings_have(&e->parameters, name);
@@ -160,7 +170,8 @@ static bool read_variables(extraction *e) {
             return sc_proposal_refuse_at(e->proposal, node, "changes `%s` in place", node->name);
         if (node->binds && !add_output(e, node))
             return false;
-        if (node->binds || !outside || (sc_node_origin(arena, node) && !sc_name_scope(node)->parent))
+        if (node->binds || !outside ||
+            (is_numeric_library(sc_node_origin(arena, node)) && !sc_name_scope(node)->parent))
             continue;
         if (!add_input(e, whole_input(node)))
             return false;
@@ -206,12 +217,11 @@ static bool write_extraction(extraction *e) {
     sc_strings arguments = {0};
     SC_EACH (input, &e->inputs)
         *SC_PUSH(arena, &arguments) = sc_node_text(arena, *input);
-    if (!functools ||
-        !sc_proposal_add_to_top(
-            proposal, e->first,
-            sc_format(arena, "\n\n@%s.lru_cache(maxsize=8)\n@%s.inference_mode(False)\ndef %s(%s):\n%s%s\n", functools,
-                      torch, name, sc_strings_join(arena, &e->parameters, ", "), body,
-                      returns ? "" : sc_format(arena, "\treturn %s\n", outputs))))
+    if (!functools || !sc_proposal_add_to_top(
+                          proposal, e->first,
+                          sc_format(arena, "\n\n@%s.lru_cache(maxsize=8)\n@%s.inference_mode(False)\ndef %s(%s):\n%s%s",
+                                    functools, torch, name, sc_strings_join(arena, &e->parameters, ", "), body,
+                                    returns ? "" : sc_format(arena, "\treturn %s\n", outputs))))
         return false;
     sc_proposal_replace(proposal, (sc_extent){e->first->span.start, e->last->statement->line_end},
                         sc_format(arena, "%s%s%s(%s)%s", returns ? "return" : outputs, returns ? " " : " = ", name,
@@ -234,6 +244,10 @@ static bool keep_constant(sc_proposal *proposal, const sc_working_line *line, co
         e.first = statement_before(e.first);
     while (e.last->end < e.last->parent->end && can_be_extracted(proposal, line, sc_node_beside(e.last->end, e.last)))
         e.last = e.last->end;
+    while (e.first != statement && !work_of(proposal, line, e.first).has_marked)
+        e.first = e.first->end;
+    while (e.last != statement && !work_of(proposal, line, e.last).has_marked)
+        e.last = statement_before(e.last);
     return read_variables(&e) && write_extraction(&e);
 }
 
