@@ -37,8 +37,8 @@ typedef struct {
 } sc_model_scope;
 
 typedef struct {
-    SC_VECTOR(sc_model_scope) scopes;      /* the innermost first */
-    int64_t trained_tensors, idle_tensors; /* that require a gradient, and are in an optimizer or in none */
+    SC_VECTOR(sc_model_scope) scopes; /* the innermost first */
+    int64_t tensors, idle_tensors;    /* that require a gradient, and those of them that no optimizer holds */
 } sc_model_variables;
 
 typedef enum {

@@ -37,4 +37,4 @@ def describe(model: Any, optimizers: list[Any]) -> dict[str, object]:
         named = [names.get(id(optimizer)) for optimizer in optimizers]
         place = {"file": frame.f_code.co_filename, "line": frame.f_lineno}
         scopes.append({**place, "model": names.get(id(model)), "optimizers": named if all(named) else []})
-    return {"scopes": scopes, "trained_tensors": sum(learning), "idle_tensors": learning.count(False)}
+    return {"scopes": scopes, "tensors": len(learning), "idle_tensors": learning.count(False)}

@@ -66,7 +66,7 @@ static const sc_field model_scope_fields[] = {
 };
 static const sc_field model_variables_fields[] = {
     {SC_LIST("scopes", sc_model_variables_fact, variables.scopes, model_scope_fields)},
-    {SC_FIELD_AS("trained_tensors", sc_model_variables_fact, variables.trained_tensors)},
+    {SC_FIELD_AS("tensors", sc_model_variables_fact, variables.tensors)},
     {SC_FIELD_AS("idle_tensors", sc_model_variables_fact, variables.idle_tensors)},
     {0},
 };

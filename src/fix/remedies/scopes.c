@@ -3,8 +3,7 @@
 const sc_model_variables *sc_main_model(const sc_finding *finding) {
     const sc_model_variables *best = NULL;
     SC_EACH (model, &finding->facts.models)
-        if (!best || model->trained_tensors > best->trained_tensors ||
-            (model->trained_tensors == best->trained_tensors && model->idle_tensors > best->idle_tensors))
+        if (!best || model->tensors > best->tensors)
             best = model;
     return best;
 }

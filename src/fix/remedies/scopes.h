@@ -4,7 +4,7 @@
 
 #include "fix/remedies/proposal.h"
 
-/* The one with most to train; NULL if none was noted. */
+/* The one with most parameters that learn; NULL if none was noted. */
 const sc_model_variables *sc_main_model(const sc_finding *finding);
 
 /* Opens the scope's place. Gives the outermost loop around it in which neither the model nor any of `others` (which may
