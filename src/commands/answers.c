@@ -1,6 +1,5 @@
 #include "commands/answers.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -16,9 +15,15 @@
 
 #define GATE_FILE "gate.json"
 
-sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, int64_t max_peak_bytes, sc_error *err) {
+static const sc_field gate_fields[] = {
+    {SC_FIELD_AS("max_peak_bytes", sc_memory_bounds, most_bytes)},
+    {SC_FIELD(sc_memory_bounds, capacity_bytes)},
+    {0},
+};
+
+sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, sc_memory_bounds bounds, sc_error *err) {
     sc_json gate = sc_json_new(arena);
-    sc_json_add_int(gate, "max_peak_bytes", max_peak_bytes);
+    sc_fields_write(gate, gate_fields, &bounds);
     return sc_json_save(gate, sc_path_join(arena, folder, GATE_FILE), err);
 }
 
@@ -44,8 +49,9 @@ static sc_status answer_memory(sc_evidence *evidence, sc_answer *answer, sc_erro
     sc_status status = sc_file_exists(gate_path) ? sc_json_load(arena, gate_path, &gate, err) : SC_OK;
     if (status != SC_OK)
         return status;
-    sc_memory_diagnosis diagnosis =
-        sc_memory_diagnose(evidence, sc_memory_run_load(evidence), sc_json_number(gate, "max_peak_bytes", NAN));
+    sc_memory_bounds bounds;
+    sc_fields_read(arena, gate_fields, gate, &bounds);
+    sc_memory_diagnosis diagnosis = sc_memory_diagnose(evidence, sc_memory_run_load(evidence), bounds);
     answer->result = sc_report_memory(&diagnosis);
     answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : diagnosis.is_over ? SC_EXIT_GATE : SC_EXIT_DONE;
     return SC_OK;

@@ -3,10 +3,10 @@
 #define SC_COMMANDS_ANSWERS_H
 
 #include "commands/command.h"
+#include "findings/memory/diagnosis.h"
 
-/* The limit of `memory profile` is the user's wish, not something that the run recorded, so it has a file of its own.
- */
-SC_MUST_USE sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, int64_t max_peak_bytes, sc_error *err);
+/* The bounds of `memory profile` are the user's wish, and no part of the recording, so they have their own file. */
+SC_MUST_USE sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, sc_memory_bounds bounds, sc_error *err);
 
 /* `exit_code` is as if it had just been run. */
 SC_MUST_USE sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);

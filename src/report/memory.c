@@ -124,6 +124,18 @@ static double batch_size(const sc_evidence *evidence) {
     return rint(rank->samples / fmax(rank->tally[SC_TALLY_ACCUMULATED], (double)evidence->measured));
 }
 
+static void add_scaling(sc_result to, const sc_memory_scaling *scaling) {
+    sc_result_number(to, "capacity_mib", NULL, scaling->capacity_bytes / MIB, SC_UNIT_MIB);
+    sc_result_number(to, "usable_mib", NULL, scaling->usable_bytes / MIB, SC_UNIT_MIB);
+    sc_result_number(to, "profiled_batch", NULL, scaling->profiled_batch, SC_UNIT_COUNT);
+    sc_result_number(to, "largest_batch", NULL, scaling->unknown ? NAN : scaling->batch, SC_UNIT_COUNT);
+    sc_result_number(to, "estimated_batch", NULL, scaling->batch, SC_UNIT_COUNT);
+    sc_result_number(to, "predicted_peak_mib", NULL, scaling->peak_bytes / MIB, SC_UNIT_MIB);
+    sc_result_text(to, "peak_phase", NULL, scaling->phase);
+    sc_result_text(to, "unknown", NULL, scaling->unknown);
+    sc_result_text(to, "summary", "batch", scaling->summary);
+}
+
 sc_result sc_report_memory(const sc_memory_diagnosis *diagnosis) {
     const sc_evidence *evidence = diagnosis->evidence;
     const char *label = evidence->run.label;
@@ -139,6 +151,7 @@ sc_result sc_report_memory(const sc_memory_diagnosis *diagnosis) {
         add_parts(sc_result_object(result, "peak"), diagnosis->fullest);
     else
         sc_result_raw(result, "peak", NULL);
+    add_scaling(sc_result_object(result, "scaling"), &diagnosis->scaling);
     add_ranks(result, diagnosis);
     sc_result_limits(result, &diagnosis->limits);
     sc_result_text(result, "next_step", "next", diagnosis->next_step);

@@ -46,7 +46,7 @@ static sc_memory_profile *run_of(sc_arena *arena, shape s) {
 
 static sc_memory_diagnosis diagnose(const sc_memory_profile *run) {
     static const sc_evidence of_a_whole_run;
-    return sc_memory_diagnose(&of_a_whole_run, run, NAN);
+    return sc_memory_diagnose(&of_a_whole_run, run, (sc_memory_bounds){NAN, NAN});
 }
 
 static const char *ids(const sc_memory_profile *run) {

@@ -9,6 +9,12 @@ def snapshot() -> dict[str, Any]:
 def counters() -> tuple[int, int]:
     """Live bytes, and the most there have been."""
 
+def count_events() -> int:
+    """How many allocations and frees there have been while a history was kept."""
+
+def events() -> list[tuple[int, int]]:
+    """That history, oldest first: an address, and the bytes that it gained."""
+
 def profile(glue: object, /) -> None:
     """Records memory at each phase boundary, asking `glue` what only PyTorch knows."""
 

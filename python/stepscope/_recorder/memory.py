@@ -14,6 +14,7 @@ from stepscope._recorder import memory_holders
 from stepscope._recorder.memory_device import Device
 from stepscope._recorder.memory_evaluation import Evaluation
 from stepscope._recorder.memory_modules import Modules
+from stepscope._recorder.memory_timeline import Timeline
 from stepscope._recorder.memory_touches import Touches
 from stepscope._recorder.patching import after_fork
 from stepscope._recorder.variables import variables_of
@@ -58,6 +59,8 @@ class Memory:
         self._surveyed_step = -1
         self._describe()
         self._activations = Modules(torch, patcher, write, self._is_measured, self._origins)
+        self._timeline = Timeline(torch, patcher, write)
+        self.mark = self._timeline.mark
         patcher.patch(torch, "optim.Optimizer.__init__", "observe", self._optimizer_built)
         patcher.patch(torch, "utils.data.DataLoader._get_iterator", "observe", self._iterator_made)
         patcher.patch(torch, "utils.data.dataloader._BaseDataLoaderIter.__next__", "observe", self._batch_made)
@@ -71,6 +74,7 @@ class Memory:
     def _forked(self) -> None:
         """Nothing of the parent's may lead a child, such as a worker that runs a transform, to the parent's device."""
         self._iterators.clear()
+        self._timeline.forget()
         self._is_forked_from_device |= self._device is not None or self._torch.cuda._initialized
         self._device = None
         self._describe()
@@ -113,12 +117,13 @@ class Memory:
         groups = [group for optimizer in self._optimizers.values() for group in optimizer.param_groups]
         return [parameter for group in groups for parameter in group["params"]]
 
+    def _parameters(self) -> list[Any]:
+        parameters = [parameter for module in self._modules.values() for parameter in module.parameters()]
+        return list({id(parameter): parameter for parameter in parameters + self._trained()}.values())
+
     def weigh(self) -> tuple[int, int, int, int]:
         """The bytes of parameters, gradients and optimizer state, and of the gradients that clearing would free."""
-        optimizers = list(self._optimizers.values())
-        parameters = [parameter for module in self._modules.values() for parameter in module.parameters()]
-        parameters += self._trained()
-        parameters = list({id(parameter): parameter for parameter in parameters}.values())
+        optimizers, parameters = list(self._optimizers.values()), self._parameters()
         if not self._device and not self._is_forked_from_device:
             self._find_device(parameters)
         gradients = [parameter.grad for parameter in parameters if parameter.is_leaf and parameter.grad is not None]
@@ -154,8 +159,10 @@ class Memory:
             self._surveyed_step = steps
             write("memory_forward_lines", {"sites": self._device.sites(write)})
 
-    def after_step(self) -> None:
+    def after_step(self, *weighed: int) -> None:
         self._activations.after_step()
+        if self._device or not self._inexact:
+            self._timeline.after_step(self._device, weighed, self._parameters())
         touches = self._touches
         if not self._followed:
             return

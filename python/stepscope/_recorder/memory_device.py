@@ -45,7 +45,8 @@ class Device:
 
     def describe(self) -> dict[str, object]:
         settings = os.environ.get("PYTORCH_ALLOC_CONF", "") + os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
-        return {"device": self.type, "has_stacks": self._has_stacks, "allocator_settings": settings}
+        _, total = self._free_and_total() or (UNKNOWN, UNKNOWN)
+        return {"device": self.type, "has_stacks": self._has_stacks, "allocator_settings": settings, "total": total}
 
     def _is_capturing(self) -> bool:
         return self.type == "cuda" and bool(self._backend.is_current_stream_capturing())
@@ -76,6 +77,25 @@ class Device:
         memory = self._free_and_total()
         _, reserved, peak, _ = self.read()
         return max(0, memory[0] + reserved - peak) if memory else UNKNOWN
+
+    def keep_events(self, most: int) -> None:
+        if not self._has_stacks:
+            raise NotImplementedError("this device's allocator keeps no history")
+        self._backend.memory._record_memory_history(
+            enabled="all" if most else "state", context="state", stacks="python", max_entries=max(1, most)
+        )
+
+    def count_events(self) -> tuple[int, int]:
+        """How many there have been, and the bytes that the live blocks were asked for."""
+        counters = self._backend.memory_stats_as_nested_dict(self._device)
+        blocks = counters["allocation"]["all"]
+        return blocks["allocated"] + blocks["freed"], counters["requested_bytes"]["all"]["current"]
+
+    def events(self) -> list[tuple[int, int]]:
+        """Oldest first: an address, and the bytes that it gained."""
+        signs = {"alloc": 1, "free_requested": -1}
+        trace = self._backend.memory._snapshot()["device_traces"][self._device.index]
+        return [(entry["addr"], signs[entry["action"]] * entry["size"]) for entry in trace if entry["action"] in signs]
 
     def _blocks(self) -> list[dict[str, Any]]:
         if not self._has_stacks or self._is_capturing():

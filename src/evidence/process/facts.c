@@ -216,9 +216,13 @@ static const sc_field holder_fields[] = {
     {0},
 };
 static const sc_field memory_setup_fields[] = {
-    {SC_FIELD(sc_memory_setup_fact, rank)},       {SC_FIELD(sc_memory_setup_fact, device), .text = "cpu"},
-    {SC_FIELD(sc_memory_setup_fact, inexact)},    {SC_FIELD(sc_memory_setup_fact, allocator_settings)},
-    {SC_FIELD(sc_memory_setup_fact, has_stacks)}, {0},
+    {SC_FIELD(sc_memory_setup_fact, rank)},
+    {SC_FIELD(sc_memory_setup_fact, device), .text = "cpu"},
+    {SC_FIELD(sc_memory_setup_fact, inexact)},
+    {SC_FIELD(sc_memory_setup_fact, allocator_settings)},
+    {SC_FIELD(sc_memory_setup_fact, has_stacks)},
+    {SC_FIELD(sc_memory_setup_fact, total)},
+    {0},
 };
 static const sc_field memory_latest_fields[] = {
     {SC_FIELD(sc_memory_latest_fact, phase)},
@@ -281,6 +285,27 @@ static const sc_field untouched_fields[] = {
     {SC_FIELD(sc_memory_untouched, bytes), SC_OR(0)},
     {SC_FIELD(sc_memory_untouched, is_checkpoint)},
     {SC_LIST("sites", sc_memory_untouched, sites, site_fields)},
+    {0},
+};
+const char *const sc_memory_phase_names[] = {"other", "forward", "backward", "optimizer", "evaluation", NULL};
+static const sc_field memory_events_fields[] = {
+    {SC_FIELD(sc_memory_events_fact, log)},
+    {SC_FIELD(sc_memory_events_fact, phase), .names = sc_memory_phase_names},
+    {SC_LIST("addresses", sc_memory_events_fact, addresses, integer_fields)},
+    {SC_LIST("sizes", sc_memory_events_fact, sizes, integer_fields)},
+    {0},
+};
+static const sc_field memory_timeline_fields[] = {
+    {SC_FIELD(sc_memory_timeline_fact, unknown)},
+    {SC_FIELD(sc_memory_timeline_fact, log)},
+    {SC_FIELD(sc_memory_timeline_fact, events)},
+    {SC_FIELD(sc_memory_timeline_fact, earlier_events)},
+    {SC_FIELD(sc_memory_timeline_fact, start_bytes)},
+    {SC_FIELD(sc_memory_timeline_fact, end_bytes)},
+    {SC_LIST("weights", sc_memory_timeline_fact, weights, integer_fields)},
+    {SC_LIST("batched", sc_memory_timeline_fact, batched, integer_fields)},
+    {SC_LIST("paired", sc_memory_timeline_fact, paired, integer_fields)},
+    {SC_FIELD(sc_memory_timeline_fact, is_opaque)},
     {0},
 };
 static const sc_field memory_untouched_fields[] = {
@@ -409,6 +434,8 @@ static const topic topics[] = {
     {ONE(memory_evaluation_peak), memory_evaluation_peak_fields},
     {LIST("memory_store", memory_stores), memory_store_fields},
     {ONE(memory_untouched), memory_untouched_fields},
+    {LIST("memory_events", memory_events), memory_events_fields},
+    {ONE(memory_timeline), memory_timeline_fields},
 };
 
 void sc_facts_init(sc_facts *facts) {

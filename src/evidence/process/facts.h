@@ -299,6 +299,7 @@ typedef struct {
     const char *inexact; /* why tensors cannot be told from the rest of the process */
     const char *allocator_settings;
     bool has_stacks;
+    double total; /* of a device */
 } sc_memory_setup_fact;
 
 /* The last boundary that it passed. */
@@ -384,6 +385,33 @@ typedef struct {
     SC_VECTOR(sc_memory_untouched) holders;
 } sc_memory_untouched_fact;
 
+typedef enum {
+    SC_MEMORY_IN_OTHER,
+    SC_MEMORY_IN_FORWARD,
+    SC_MEMORY_IN_BACKWARD,
+    SC_MEMORY_IN_OPTIMIZER,
+    SC_MEMORY_IN_EVALUATION,
+} sc_memory_phase;
+
+extern const char *const sc_memory_phase_names[];
+
+/* These two are described in evidence/memory/timeline.h. */
+typedef struct {
+    sc_fact noted;
+    int64_t log;
+    sc_memory_phase phase;
+    sc_integers addresses, sizes;
+} sc_memory_events_fact;
+
+typedef struct {
+    sc_fact noted;
+    const char *unknown;
+    int64_t log, events, earlier_events;
+    double start_bytes, end_bytes;
+    sc_integers weights, batched, paired;
+    bool is_opaque;
+} sc_memory_timeline_fact;
+
 /* ---- All of a process's facts ---- */
 
 /* A later fact replaces an earlier one on its topic or, in a list, the one with the same "id". */
@@ -450,6 +478,8 @@ typedef struct {
     sc_memory_evaluation_peak_fact memory_evaluation_peak;
     SC_VECTOR(sc_memory_store_fact) memory_stores;
     sc_memory_untouched_fact memory_untouched;
+    SC_VECTOR(sc_memory_events_fact) memory_events;
+    sc_memory_timeline_fact memory_timeline;
 
     SC_VECTOR(sc_fact) with_lines; /* every fact that named a file and a line, whatever its topic */
 } sc_facts;

@@ -84,6 +84,28 @@ SC_BINDING(counters) {
     return Py_BuildValue("(LL)", live_bytes, peak_bytes);
 }
 
+SC_BINDING(count_events) {
+    unsigned long long events = sc_tap_lock()->events;
+    sc_tap_unlock();
+    return PyLong_FromUnsignedLongLong(events);
+}
+
+SC_BINDING(events) {
+    const sc_allocation_table *table = sc_tap_lock();
+    sc_allocation_event *kept = malloc((sc_allocation_history_count(table) + 1) * sizeof *kept);
+    size_t count = kept ? sc_allocation_copy_history(table, kept) : 0;
+    sc_tap_unlock();
+    PyObject *list = kept ? PyList_New((Py_ssize_t)count) : PyErr_NoMemory();
+    for (size_t i = 0; list && i < count; i++) {
+        long long bytes = kept[i].is_free ? -kept[i].bytes : kept[i].bytes;
+        PyObject *event = Py_BuildValue("(KL)", (unsigned long long)kept[i].address, bytes);
+        if (!event || PyList_SetItem(list, (Py_ssize_t)i, event) != 0)
+            Py_CLEAR(list);
+    }
+    free(kept);
+    return list;
+}
+
 SC_BINDING(profile) {
     sc_allocations_profile(args);
     Py_RETURN_NONE;
@@ -138,6 +160,8 @@ SC_BINDING(exit_without_destructors) {
 PyMethodDef sc_allocations_methods[] = {
     SC_METHOD(start, METH_VARARGS),
     SC_METHOD(snapshot, METH_NOARGS),
+    SC_METHOD(count_events, METH_NOARGS),
+    SC_METHOD(events, METH_NOARGS),
     SC_METHOD(counters, METH_NOARGS),
     SC_METHOD(profile, METH_O),
     SC_METHOD(label, METH_VARARGS),

@@ -41,7 +41,7 @@ typedef struct {
 
 static struct {
     PyObject *glue;
-    bool on_device, in_forward;
+    bool on_device, in_forward, in_optimizer;
     reading after_input;
     weights weighed;
     step_readings open, ended;
@@ -99,9 +99,11 @@ static void weigh(void) {
     ask_four("weigh", PyTuple_New(0), &w->parameters, &w->gradients, &w->optimizer_state, &w->releasable);
 }
 
-static void tag_new_tensors(sc_part part) {
+/* The phase is for the timeline, and the part is that of the tensors that are made from now on. */
+static void enter(const char *phase, sc_part part) {
     sc_tap_lock()->tag = part;
     sc_tap_unlock();
+    Py_XDECREF(sc_glue_ask_method(state.glue, "mark", Py_BuildValue("(s)", phase)));
 }
 
 /* ---- Facts ---- */
@@ -342,7 +344,8 @@ static void before_forward(void) {
         write_latest("after_input", &state.after_input);
     }
     state.in_forward = true;
-    tag_new_tensors(SC_PART_ACTIVATIONS); /* until the backward pass, so that the loss is one */
+    bool evaluates = state.evaluations.is_open && state.evaluations.open.is_evaluation;
+    enter(evaluates ? "evaluation" : "forward", SC_PART_ACTIVATIONS); /* until the backward pass, for the loss */
 }
 
 static void after_forward(bool has_raised) {
@@ -371,7 +374,7 @@ static void before_backward(int64_t steps) {
     }
     if (now.allocated >= state.open.after_forward.allocated)
         state.open.after_forward = now;
-    tag_new_tensors(SC_PART_TEMPORARIES);
+    enter("backward", SC_PART_TEMPORARIES);
 }
 
 static void after_backward(void) {
@@ -380,7 +383,14 @@ static void after_backward(void) {
     write_latest("after_backward", &state.open.after_backward);
     write_peak();
     if (state.in_forward)
-        tag_new_tensors(SC_PART_ACTIVATIONS);
+        enter("forward", SC_PART_ACTIVATIONS);
+    else if (!sc_recorder_is_in_backward())
+        enter(state.in_optimizer ? "optimizer" : "other", SC_PART_TEMPORARIES);
+}
+
+static void before_optimizer(void) {
+    state.in_optimizer = true;
+    enter("optimizer", SC_PART_TEMPORARIES);
 }
 
 static void after_optimizer(void) {
@@ -401,14 +411,16 @@ static void after_optimizer(void) {
     ended->last_serial = read_table().serial;
     write_latest("after_optimizer_step", &ended->after_optimizer);
     write_peak();
-    tag_new_tensors(SC_PART_OTHER);
+    state.in_optimizer = false;
+    enter("other", SC_PART_OTHER);
 }
 
 static void after_step(int64_t steps) {
     if (!state.ended.after_optimizer.taken) /* a marker or a backward pass has ended it */
         after_optimizer();
     write_step(steps - 1, &state.ended);
-    Py_XDECREF(sc_glue_ask_method(state.glue, "after_step", PyTuple_New(0)));
+    Py_XDECREF(sc_glue_ask_method(state.glue, "after_step",
+                                  Py_BuildValue("(LL)", state.weighed.parameters, state.weighed.optimizer_state)));
     if (is_census_due(steps))
         write_census(steps - 1);
     state.step_began = state.ended.last_serial;
@@ -429,9 +441,9 @@ static void on_event(sc_event event, sc_span_kind kind, int64_t steps) {
     else if (kind == SC_SPAN_BACKWARD)
         begins ? before_backward(steps) : after_backward();
     else if (kind == SC_SPAN_OPTIMIZER && !sc_recorder_is_in_backward())
-        begins ? tag_new_tensors(SC_PART_TEMPORARIES) : after_optimizer();
+        begins ? before_optimizer() : after_optimizer();
     else if (kind == SC_SPAN_BATCH && begins)
-        tag_new_tensors(SC_PART_OTHER);
+        enter("other", SC_PART_OTHER);
     sc_py_put_back(raised);
 }
 

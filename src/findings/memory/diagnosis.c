@@ -80,11 +80,16 @@ static bool find(sc_memory_diagnosis *d) {
     return shows_growth;
 }
 
-sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run, double most_bytes) {
+sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run,
+                                       sc_memory_bounds bounds) {
+    double most_bytes = bounds.most_bytes;
     sc_memory_diagnosis d = {evidence, run, sc_memory_fullest_rank(run), .most_bytes = most_bytes};
     d.is_over = !isnan(most_bytes) && !(d.fullest && d.fullest->indicators[SC_MAXIMUM_PEAK] <= most_bytes);
     sc_strings_append(run->arena, &d.limits, &evidence->limits);
     sc_strings_append(run->arena, &d.limits, &run->limits);
     conclude(&d, run->ranks.count && find(&d));
+    d.scaling =
+        sc_memory_scale(evidence, run, bounds.capacity_bytes, d.findings.count && d.findings.items->rule->is_leak);
+    sc_strings_append(run->arena, &d.limits, &d.scaling.limits);
     return d;
 }

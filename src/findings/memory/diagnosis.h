@@ -4,6 +4,7 @@
 
 #include "document/document.h"
 #include "evidence/memory/load.h"
+#include "findings/memory/scaling.h"
 
 typedef struct {
     const sc_evidence *evidence;
@@ -14,9 +15,16 @@ typedef struct {
     sc_tone tone;
     double most_bytes; /* from --max-peak; NaN without it */
     bool is_over;      /* the peak is higher than that, or unknown */
+    sc_memory_scaling scaling;
     sc_strings limits;
 } sc_memory_diagnosis;
 
-sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run, double most_bytes);
+/* From --max-peak and --capacity; NaN without them. */
+typedef struct {
+    double most_bytes, capacity_bytes;
+} sc_memory_bounds;
+
+sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run,
+                                       sc_memory_bounds bounds);
 
 #endif
