@@ -337,6 +337,8 @@ static sc_status run_all(progress *run, sc_error *err) {
     sc_status status = save(run, err);
     for (size_t number = 0; status == SC_OK && !comparison->ending && needs_warm_up(run); number++)
         status = warm_up(run, number, err);
+    if (!comparison->ending && comparison->first_step.status < run->trial->least_first_step)
+        comparison->ending = SC_ENDED_DECIDED;
     if (status == SC_OK && !comparison->ending)
         comparison->plan = sc_plan_choose(run->arena, run->scouts, settings->window, settings->protocol,
                                           sc_machine_free_bytes(run->arena, ""));

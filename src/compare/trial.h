@@ -19,6 +19,8 @@ typedef struct {
     bool seeks_gain;   /* stop as soon as a gain looks unlikely, without finding out what there is instead */
     bool is_screening; /* stop at a verdict, however wide its interval */
     bool quiet;        /* no notice for each pair */
+
+    sc_first_step_status least_first_step; /* with a worse one, no pair is run */
 } sc_trial;
 
 /* Saves the record as it grows, so that whatever stops it leaves a readable run directory. */
