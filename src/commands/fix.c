@@ -6,8 +6,13 @@
 /* The last four are train-doctor's, and are known so that they get an answer. */
 static const sc_option own_options[] = {
     SC_COMMAND_OPTION,
+    {"goal", SC_OPTION_STRING, "What to improve: the throughput, or the peak of memory.", "GOAL", "speed",
+     .choices = "speed|memory"},
     {"budget", SC_OPTION_INTEGER, "Most candidates to try.", "N", "4"},
-    {"time_budget", SC_OPTION_NUMBER, "Seconds for the profile, the candidates and the proof together.", "T", "300"},
+    {"time_budget", SC_OPTION_NUMBER,
+     "Seconds for the profile, the candidates and the proof together; by default, thirty runs' worth, from 180 to "
+     "3600.",
+     "T"},
     {"keep", SC_OPTION_FLAG, "Apply a proven patch, leaving a backup beside each file."},
     {"agent", SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY, .value = "NAME"},
     {"install_missing", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
@@ -30,6 +35,7 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
                        "--allow-writes switches off the overlay, through which `fix` runs its edits: leave it out");
     sc_search_request request = {
         .settings = sc_comparison_settings_read(call),
+        .goal = sc_equal(sc_call_text(call, "goal"), sc_goal_names[SC_GOAL_MEMORY]) ? SC_GOAL_MEMORY : SC_GOAL_SPEED,
         .most_candidates = sc_call_integer(call, "budget"),
         .apply = sc_call_flag(call, "keep"),
     };
@@ -43,15 +49,17 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
 
 const sc_command sc_fix_command = {
     .name = "fix",
-    .summary = "Try remedies for what is slow, and write a proven patch",
+    .summary = "Try remedies for what is slow or fills memory, and write a proven patch",
     .description = "Profiles a training command, tries a source edit for each finding that has one, and proves the "
-                   "winners together against the original, as `compare` does. The result is one unified diff. Your "
+                   "winners together against the original, as `compare` does. With the goal `memory`, it proves a "
+                   "lower peak with the same results, also for a script that runs out of memory, and says what that "
+                   "costs in speed. The result is one unified diff. Your "
                    "files stay as they are unless `keep` is set. Findings that need a decision or a rewrite are listed "
                    "as suggestions. Takes a few minutes.",
     .example = "stepscope fix -- python train.py",
     .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
     .runs_training = true,
     .tool_keys =
-        "kind schema headline proven patch applied next_step error candidates suggestions limits run_dir report",
+        "kind schema goal headline proven patch applied next_step error candidates suggestions limits run_dir report",
     .run = run_fix,
 };

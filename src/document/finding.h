@@ -41,6 +41,18 @@ typedef struct {
     } optimizer;
     int suggested_threads;
     bool is_anomaly_detection, is_forced_collection, suggests_bfloat16, has_chosen_full_precision;
+    struct {
+        sc_places evaluation; /* its calls, from the one that starts it inwards */
+        sc_strings holders;
+        sc_places attention; /* that is written out by hand */
+        int score_dimensions;
+        struct {
+            const char *name, *type; /* the name may be a pattern; both NULL if none is worth checkpointing */
+            sc_place forward;        /* its file is NULL in a library */
+            bool has_switch, keeps_statistics;
+        } block;
+        sc_place optimizer;
+    } memory;
 } sc_remedy_facts;
 
 enum { SC_MOST_CLAIMS = 16 };

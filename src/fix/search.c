@@ -8,304 +8,271 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "compare/judgement.h"
-#include "compare/trial.h"
-#include "evidence/load.h"
 #include "findings/diagnosis.h"
-#include "fix/record.h"
-#include "fix/remedies/remedy.h"
-#include "launch/installation.h"
+#include "fix/memory_search.h"
+#include "fix/verdicts.h"
 
 static const double PROOF_MARGIN = 1.3;
+static const double COMPILING_S = 45; /* in a trial: once from nothing, and then from the cache at each start */
+static const double LARGEST_SHARE = 0.99, SHARE_OF_A_PRIOR = 0.01;
 
+/* What the trials so far have shown. */
 typedef struct {
-    const sc_remedy *remedy;
-    const sc_finding *finding;
-    sc_proposal proposal;
-    const sc_remedy *follows; /* one that must have won first; may be NULL */
-    bool won;
-    size_t attempt;
-} candidate;
+    double proof_s; /* what proving the winners should take */
+    double speedup; /* of the winners together */
+    double trial_s; /* the shortest trial that reached the first look, scaled to that; or NaN */
+} experience;
 
-typedef struct {
-    sc_arena *arena;
-    const sc_search_request *request;
-    sc_search_record record;
-    sc_sources sources;
-    SC_VECTOR(candidate) candidates;
-    sc_strings leftovers; /* of the profile */
-    int64_t period;       /* of what it showed to be costly; or 0 */
-    double look_ahead_s;  /* that a trial needs for that */
-    int64_t end_ns;
-    double run_s;   /* what one run of the original takes */
-    double proof_s; /* what proving the winners so far should take */
-} search;
-
-static double seconds_left(const search *state) {
-    return sc_seconds(state->end_ns - sc_clock_ns());
+/* A setting may change the order of batches or the random numbers, so only its losses can be required to agree. */
+static bool is_rewrite(const sc_remedy *remedy) {
+    return !sc_word_is_among(remedy->id, "dataloader_workers persistent_workers pin_memory anomaly_detection "
+                                         "thread_count forced_gc empty_cache optimizer_kernels ddp_unused_parameters "
+                                         "cudnn_benchmark tf32 amp torch_compile");
 }
 
-static void tell(const search *state, const char *message) {
-    sc_observer_notice(state->request->launch.observer, message);
+static int64_t fewest_pairs(const sc_comparison_settings *settings) {
+    return settings->repeats ? settings->repeats : SC_INTERVAL_FIRST_LOOK;
 }
 
-static void suggest(search *state, const sc_finding *finding, const char *reason) {
-    const sc_place *place = finding->where.count ? &finding->where.items[0] : NULL;
-    const char *below = place ? sc_path_below(place->file, state->sources.cwd) : NULL;
-    sc_suggestion added = {
-        .id = finding->id,
-        .title = finding->title,
-        .suggestion = finding->suggestion,
-        .risk = sc_risk_name(finding->risk),
-        .reason = reason,
-        .place = place ? sc_format(state->arena, "%s:%d", below ? below : place->file, place->line) : NULL,
-        .share = finding->basis == SC_BASIS_MEASURED ? finding->score : NAN,
-    };
-    /* The largest comes first, whenever it was given up; those without a share come last. */
-    sc_suggestion *at = SC_PUSH(state->arena, &state->record.suggestions);
-    for (; at > state->record.suggestions.items && !isnan(added.share) && !(at[-1].share >= added.share); at--)
-        *at = at[-1];
-    *at = added;
+/* The least that a comparison takes, if it has to go as the original's runs do, one after the other. */
+static double shortest_trial_s(const sc_search *search) {
+    const sc_comparison_settings *settings = &search->request->settings;
+    return search->run_s * (double)(2 * settings->warmup_runs + fewest_pairs(settings));
 }
 
-static candidate *find_candidate(const search *state, const sc_remedy *remedy) {
-    SC_EACH (known, &state->candidates)
+static double added_s(const sc_remedy *remedy) {
+    return sc_equal(remedy->id, "torch_compile") ? COMPILING_S : 0;
+}
+
+static double gain_of(double share) {
+    return 1 / (1 - fmin(share, LARGEST_SHARE)) - 1;
+}
+
+static double worth_of(const sc_search *search, const sc_remedy *remedy, const sc_finding *finding) {
+    double share = finding->score * (finding->basis == SC_BASIS_MEASURED ? 1 : SHARE_OF_A_PRIOR);
+    return gain_of(share) / (shortest_trial_s(search) + added_s(remedy));
+}
+
+static sc_candidate *find_candidate(const sc_search *search, const sc_remedy *remedy) {
+    SC_EACH (known, &search->candidates)
         if (known->remedy == remedy)
             return known;
     return NULL;
 }
 
-static void add_candidates(search *state, const sc_finding *finding, const sc_evidence *evidence) {
+static void add_candidates(sc_search *search, const sc_finding *finding, const sc_evidence *evidence) {
     const sc_remedy *remedy = sc_remedy_for(finding->id);
     if (!remedy) {
-        suggest(state, finding,
-                sc_remedy_would_change_intent(finding->id) ? "it changes what the script is meant to do"
-                                                           : "it needs more than a mechanical edit");
+        sc_search_suggest(search, finding,
+                          sc_remedy_would_change_intent(finding->id) ? "it changes what the script is meant to do"
+                                                                     : "it needs more than a mechanical edit");
         return;
     }
-    if (find_candidate(state, remedy))
+    if (find_candidate(search, remedy))
         return;
-    sc_proposal proposal = sc_remedy_propose(remedy, &state->sources, finding, evidence->device);
+    sc_proposal proposal = sc_remedy_propose(remedy, &search->sources, finding, evidence->device);
     if (!proposal.change.count) {
-        suggest(state, finding, sc_copy(state->arena, proposal.refusal.message));
+        sc_search_suggest(search, finding, sc_copy(search->arena, proposal.refusal.message));
         return;
     }
-    *SC_PUSH(state->arena, &state->candidates) = (candidate){remedy, finding, proposal};
+    double worth = worth_of(search, remedy, finding);
+    *SC_PUSH(search->arena, &search->candidates) = (sc_candidate){remedy, finding, proposal, .worth = worth};
     const sc_remedy *next = sc_remedy_for(remedy->follow_up);
     /* Where there were workers already, the finding for restarting them speaks for itself. */
-    if (!next || find_candidate(state, next) || finding->facts.loader.workers ||
+    if (!next || find_candidate(search, next) || finding->facts.loader.workers ||
         !(sc_evidence_per_step(evidence, SC_TALLY_EPOCH_ENDS) > 0))
         return;
-    proposal = sc_remedy_propose(next, &state->sources, finding, evidence->device);
+    proposal = sc_remedy_propose(next, &search->sources, finding, evidence->device);
     if (proposal.change.count)
-        *SC_PUSH(state->arena, &state->candidates) = (candidate){next, finding, proposal, .follows = remedy};
+        *SC_PUSH(search->arena, &search->candidates) = (sc_candidate){next, finding, proposal, remedy, worth};
 }
 
-/* The trials look only as far ahead as the profile showed reason to, and their runs are that much shorter than it. */
-static void plan_runs(search *state, const sc_evidence *evidence, double profile_s) {
-    sc_window window = state->request->settings.window;
-    sc_cycles cycles = sc_cycles_find(state->arena, evidence);
-    state->period = sc_cycles_longest_costly(&cycles);
-    double period_s = fmax(0, (double)state->period / evidence->steps_per_s);
-    state->look_ahead_s = fmin(window.look_ahead_s, 2 * fmax(window.seconds, period_s));
-    double window_s = fmax(fmax(window.seconds, (double)window.steps / evidence->steps_per_s), period_s);
-    state->run_s = profile_s - fmax(0, evidence->seconds - window_s);
-}
-
-static sc_status profile(search *state, sc_error *err) {
-    sc_arena *arena = state->arena;
-    sc_installation installation;
-    sc_status status = sc_installation_find(arena, &installation, err);
-    if (status != SC_OK)
-        return status;
-    sc_run_spec spec = state->request->launch;
-    state->sources = (sc_sources){
-        .arena = arena,
-        .locator = sc_path_join(arena, installation.package, "_locate.py"),
-        .cwd = sc_path_absolute(arena, spec.cwd),
-        .scratch = sc_path_join(arena, spec.folder, "source.tmp"),
-        .profiled_at_ns = sc_clock_read_ns(CLOCK_REALTIME),
-    };
-    spec.folder = sc_path_join(arena, spec.folder, SC_SEARCH_PROFILE);
+static sc_status profile(sc_search *search, sc_error *err) {
+    sc_run_spec spec = search->request->launch;
     spec.kind = SC_KIND_PROFILE;
-    spec.sample_stacks = spec.times_device = spec.inspects = spec.seeded = true;
-    spec.seed = state->request->settings.seed;
-    int64_t began_ns = sc_clock_ns();
+    spec.sample_stacks = spec.times_device = spec.inspects = true;
     sc_evidence *evidence;
-    if ((status = sc_run_whole(arena, &spec, err)) != SC_OK ||
-        (status = sc_evidence_load(arena, spec.folder, &evidence, err)) != SC_OK)
+    sc_status status = sc_search_profile(search, spec, &evidence, err);
+    if (status != SC_OK || evidence->failure)
         return status;
-    plan_runs(state, evidence, sc_seconds(sc_clock_ns() - began_ns));
-    state->record.profiled = true;
-    state->leftovers = evidence->run.overlay.created.listed;
-    if (evidence->failure)
-        return SC_OK;
-    const char *python = evidence->lead->facts.python.executable;
-    state->sources.python = python ? python : "python3";
     const sc_diagnosis *diagnosis = sc_diagnose(evidence);
     SC_EACH (finding, &diagnosis->findings)
-        add_candidates(state, finding, evidence);
-    return SC_OK;
-}
-
-/* The winners so far, and `also` if it is given. */
-static sc_status render(search *state, const candidate *also, sc_rendering *out, sc_error *err) {
-    sc_source_change stack = {0};
-    SC_EACH (known, &state->candidates)
-        if (known->won || known == also)
-            SC_EACH (part, &known->proposal.change)
-                *SC_PUSH(state->arena, &stack) = *part;
-    return sc_change_render(&state->sources, &stack, out, err);
-}
-
-static sc_trial trial_in(const search *state, const char *folder, const char *label) {
-    const sc_search_request *request = state->request;
-    sc_trial trial = {request->launch,
-                      {{request->launch.command, request->launch.command}},
-                      .settings = request->settings,
-                      .earlier_periods = {state->period, state->period},
-                      .leftovers = state->leftovers,
-                      .is_repeat = true,
-                      .quiet = true};
-    trial.launch.folder = sc_path_join(state->arena, request->launch.folder, folder);
-    trial.launch.label = label;
-    trial.settings.window.look_ahead_s = state->look_ahead_s;
-    return trial;
-}
-
-static sc_status run_trial(search *state, const sc_trial *trial, sc_judgement *judgement, sc_error *err) {
-    sc_comparison *comparison;
-    sc_status status = sc_trial_run(state->arena, trial, &comparison, err);
-    if (status != SC_OK)
-        return status;
-    *judgement = sc_judge(state->arena, comparison);
-    tell(state, sc_format(state->arena, "%s: %s. %s", trial->launch.label, sc_decision_names[judgement->decision],
-                          judgement->reason));
-    return SC_OK;
-}
-
-/* The least that a comparison takes, if it has to go as the original's runs do, one after the other. */
-static double shortest_trial_s(const search *state) {
-    const sc_comparison_settings *settings = &state->request->settings;
-    return state->run_s *
-           (double)(2 * settings->warmup_runs + (settings->repeats ? settings->repeats : SC_INTERVAL_FIRST_LOOK));
+        add_candidates(search, finding, evidence);
+    sc_search_sort(search);
+    return sc_search_record_save(search->arena, &search->record, err);
 }
 
 double sc_search_time_to_share_s(double available_s, double run_s, const sc_comparison_settings *settings) {
-    int64_t pairs = settings->warmup_runs + (settings->repeats ? settings->repeats : SC_INTERVAL_FIRST_LOOK);
+    int64_t pairs = settings->warmup_runs + fewest_pairs(settings);
     return fmin(available_s, fmax(available_s / 2, PROOF_MARGIN * 2 * run_s * (double)pairs));
 }
 
 /* Why the candidate is not to be tried, or NULL. The first has all the time, since by itself it needs no second proof.
  */
-static const char *allot_time(const search *state, const candidate *next, sc_trial *trial) {
-    size_t tried = state->record.attempts.count;
-    bool is_last = next + 1 == state->candidates.items + state->candidates.count ||
-                   (int64_t)tried + 1 == state->request->most_candidates;
-    if ((int64_t)tried >= state->request->most_candidates)
+static const char *allot_time(const sc_search *search, const experience *seen, const sc_candidate *next,
+                              sc_trial *trial) {
+    size_t tried = search->record.attempts.count;
+    bool is_last = next + 1 == search->candidates.items + search->candidates.count ||
+                   (int64_t)tried + 1 == search->request->most_candidates;
+    if ((int64_t)tried >= search->request->most_candidates)
         return "--budget allows no more candidates";
-    double available_s =
-        seconds_left(state) - (tried ? fmax(state->proof_s, PROOF_MARGIN * shortest_trial_s(state)) : 0);
-    if (available_s < (tried ? shortest_trial_s(state) : 2 * state->run_s))
-        return "--time-budget left no time to try it";
+    double gain = gain_of(next->finding->score * seen->speedup);
+    if (next->finding->basis == SC_BASIS_MEASURED && gain <= trial->settings.min_effect)
+        return sc_format(search->arena, "it could gain %s at most, which is below --min-effect",
+                         sc_say_share(search->arena, gain));
+    double trial_s = isnan(seen->trial_s) ? shortest_trial_s(search) : seen->trial_s;
+    double available_s = sc_search_seconds_left(search) - (tried ? fmax(seen->proof_s, PROOF_MARGIN * trial_s) : 0);
+    double needed_s = trial_s + added_s(next->remedy);
+    if (available_s < needed_s)
+        return sc_format(search->arena, "--time-budget left %.0f s, and settling it takes %.0f s or more",
+                         fmax(0, available_s), ceil(needed_s));
     trial->deadline_ns = sc_clock_ns() + sc_nanoseconds(available_s);
     trial->settings.time_budget_s =
-        is_last ? available_s : sc_search_time_to_share_s(available_s, state->run_s, &trial->settings);
+        is_last ? available_s : fmax(needed_s, sc_search_time_to_share_s(available_s, search->run_s, &trial->settings));
     trial->seeks_gain = true;
-    trial->is_screening = state->candidates.count > 1;
+    trial->is_screening = search->candidates.count > 1;
     return NULL;
 }
 
-static sc_status try_candidate(search *state, candidate *next, sc_error *err) {
-    sc_arena *arena = state->arena;
-    if (next->follows && !find_candidate(state, next->follows)->won)
+/* A fused kernel draws its dropout in another way. Without dropout, the rest of a rewrite can still be checked. */
+static sc_status run_checked_trial(sc_search *search, const char *folder, sc_trial *trial, sc_error *err) {
+    sc_judgement first;
+    sc_status status = sc_search_run_trial(search, trial, &first, err);
+    if (status != SC_OK || first.failed || first.comparison->first_step.status != SC_FIRST_STEP_RANDOMNESS ||
+        trial->least_first_step <= SC_FIRST_STEP_RANDOMNESS)
+        return status;
+    sc_first_step check = first.comparison->first_step;
+    if ((status = sc_search_observe_without_dropout(search, folder, trial->placed, err)) != SC_OK ||
+        (status = sc_attempt_check_without_dropout(search->arena, &search->record, folder, &check, err)) != SC_OK ||
+        check.status < SC_FIRST_STEP_ROUNDING)
+        return status;
+    sc_file_remove_tree(trial->launch.folder);
+    trial->least_first_step = SC_FIRST_STEP_RANDOMNESS;
+    return sc_search_run_trial(search, trial, &first, err);
+}
+
+static void learn(experience *seen, const sc_candidate *tried, const sc_judgement *judgement) {
+    const sc_comparison *comparison = judgement->comparison;
+    double pairs = (double)judgement->results.count, warmups = 2 * (double)comparison->warmups.count;
+    double fewest = (double)fewest_pairs(&comparison->settings);
+    if (pairs >= fewest)
+        seen->trial_s = fmin(seen->trial_s, comparison->wall_s * (warmups + fewest) / (warmups + pairs));
+    if (!tried->won)
+        return;
+    seen->proof_s = fmax(seen->proof_s, PROOF_MARGIN * comparison->wall_s);
+    seen->speedup *= judgement->ratio.point;
+}
+
+static sc_status try_candidate(sc_search *search, experience *seen, sc_candidate *next, sc_error *err) {
+    sc_arena *arena = search->arena;
+    if (next->follows && !find_candidate(search, next->follows)->won)
         return SC_OK;
-    const char *folder = sc_format(arena, "trials/%zu-%s", state->record.attempts.count + 1, next->remedy->id);
-    sc_trial trial = trial_in(state, folder, next->remedy->id);
+    const char *folder = sc_search_next_folder(search, next);
+    sc_trial trial = sc_search_trial(search, folder, next->remedy->id);
     sc_rendering without, with;
     sc_error refusal;
-    const char *reason = allot_time(state, next, &trial);
-    if (!reason && (render(state, NULL, &without, &refusal) != SC_OK || render(state, next, &with, &refusal) != SC_OK))
+    const char *reason = allot_time(search, seen, next, &trial);
+    if (!reason && (sc_search_render(search, NULL, &without, &refusal) != SC_OK ||
+                    sc_search_render(search, next, &with, &refusal) != SC_OK))
         reason = sc_copy(arena, refusal.message);
     if (reason) {
         if (!next->follows)
-            suggest(state, next->finding, reason);
+            sc_search_suggest(search, next->finding, reason);
         return SC_OK;
     }
     trial.placed[SC_BASELINE] = without.files;
     trial.placed[SC_CANDIDATE] = with.files;
-    const char *describe = sc_strings_join(arena, &next->proposal.steps, ", ");
-    tell(state, sc_format(arena, "trying %s", describe));
-    sc_judgement judgement;
-    sc_status status = run_trial(state, &trial, &judgement, err);
+    if (is_rewrite(next->remedy) && !trial.settings.no_first_step_check)
+        trial.least_first_step = SC_FIRST_STEP_ROUNDING;
+    sc_search_tell(search, "trying %s", sc_strings_join(arena, &next->proposal.steps, ", "));
+    sc_status status = run_checked_trial(search, folder, &trial, err);
     if (status != SC_OK)
         return status;
-    next->attempt = state->record.attempts.count;
-    next->won = judgement.decision == SC_DECISION_KEEP;
-    if (next->won)
-        state->proof_s = fmax(state->proof_s, PROOF_MARGIN * judgement.comparison->wall_s);
-    else if (!next->follows && !sc_equal(next->finding->id, next->remedy->findings[0]))
-        suggest(state, next->finding, "its edit did not prove faster, and the rest needs a rewrite");
-    *SC_PUSH(arena, &state->record.attempts) =
-        (sc_attempt){next->remedy->id, next->remedy->title, next->finding->id, describe, next->proposal.notes, folder};
-    return sc_search_record_save(arena, &state->record, err);
+    sc_attempt *attempt = sc_search_add_attempt(search, next);
+    attempt->is_rewrite = is_rewrite(next->remedy);
+    sc_attempt_verdict verdict;
+    if ((status = sc_attempt_judge(arena, &search->record, attempt, &verdict, err)) != SC_OK)
+        return status;
+    const sc_judgement *judgement = &verdict.judgement;
+    sc_search_tell(search, "%s: %s. %s", attempt->id, sc_decision_names[judgement->decision], judgement->reason);
+    next->won = judgement->decision == SC_DECISION_KEEP;
+    learn(seen, next, judgement);
+    bool has_other_cures = attempt->is_rewrite || !sc_equal(next->finding->id, next->remedy->findings[0]);
+    if (!next->won && !next->follows && has_other_cures)
+        sc_search_suggest(search, next->finding, SC_SUGGESTION_WAS_TRIED);
+    return sc_search_record_save(arena, &search->record, err);
 }
 
-static candidate *last_winner(const search *state) {
-    candidate *last = NULL;
-    SC_EACH (known, &state->candidates)
+static sc_candidate *last_winner(const sc_search *search) {
+    sc_candidate *last = NULL;
+    SC_EACH (known, &search->candidates)
         last = known->won ? known : last;
     return last;
 }
 
 /* A stack that fails loses its last winner, and the rest is proved afresh. The first proof may overrun the budget by
  * its two pairs: having found a gain, it would be perverse to hand over nothing. */
-static sc_status prove(search *state, sc_rendering *stack, bool *proven, sc_error *err) {
-    sc_search_record *record = &state->record;
-    for (int round = 1; last_winner(state) && (round == 1 || seconds_left(state) > shortest_trial_s(state)); round++) {
-        sc_status status = render(state, NULL, stack, err);
-        if (status != SC_OK)
-            return status;
+static sc_status prove(sc_search *search, bool *proven, sc_error *err) {
+    sc_search_record *record = &search->record;
+    for (int round = 1;
+         last_winner(search) && (round == 1 || sc_search_seconds_left(search) > shortest_trial_s(search)); round++) {
         if (record->attempts.count == 1) {
             record->proof = record->attempts.items[0].folder;
             *proven = true;
             return SC_OK;
         }
-        const char *folder = sc_format(state->arena, "proof-%d", round);
-        sc_trial trial = trial_in(state, folder, "proof");
-        trial.placed[SC_CANDIDATE] = stack->files;
-        trial.settings.time_budget_s = seconds_left(state);
+        sc_rendering stack;
+        sc_status status = sc_search_render(search, NULL, &stack, err);
+        if (status != SC_OK)
+            return status;
+        const char *folder = sc_format(search->arena, "proof-%d", round);
+        sc_trial trial = sc_search_trial(search, folder, "proof");
+        trial.placed[SC_CANDIDATE] = stack.files;
+        trial.settings.time_budget_s = sc_search_seconds_left(search);
         trial.settings.seed = (int64_t)((uint64_t)trial.settings.seed + (uint64_t)round * SC_INTERVAL_MOST_VALUES);
         sc_judgement judgement;
-        if ((status = run_trial(state, &trial, &judgement, err)) != SC_OK)
+        if ((status = sc_search_run_trial(search, &trial, &judgement, err)) != SC_OK)
             return status;
+        sc_search_tell(search, "proof: %s. %s", sc_decision_names[judgement.decision], judgement.reason);
         record->proof = folder;
         if ((*proven = judgement.decision == SC_DECISION_KEEP))
             return SC_OK;
-        last_winner(state)->won = false;
+        last_winner(search)->won = false;
     }
     return SC_OK;
 }
 
-static sc_status hand_over(search *state, const sc_rendering *stack, sc_error *err) {
-    sc_arena *arena = state->arena;
-    sc_search_record *record = &state->record;
-    sc_status status =
-        sc_file_write(sc_path_join(arena, record->folder, SC_SEARCH_PATCH), stack->diff.bytes, stack->diff.length, err);
+static sc_status search_for_speed(sc_search *search, bool *proven, sc_error *err) {
+    experience seen = {.speedup = 1, .trial_s = NAN};
+    sc_status status = profile(search, err);
+    SC_EACH (next, &search->candidates)
+        if (status == SC_OK)
+            status = try_candidate(search, &seen, next, err);
+    return status == SC_OK ? prove(search, proven, err) : status;
+}
+
+static sc_status hand_over(sc_search *search, sc_error *err) {
+    sc_arena *arena = search->arena;
+    sc_search_record *record = &search->record;
+    sc_rendering stack;
+    sc_status status = sc_search_render(search, NULL, &stack, err);
+    if (status == SC_OK)
+        status = sc_file_write(sc_path_join(arena, record->folder, SC_SEARCH_PATCH), stack.diff.bytes,
+                               stack.diff.length, err);
     if (status != SC_OK)
         return status;
-    SC_EACH (file, &stack->files)
+    SC_EACH (file, &stack.files)
         *SC_PUSH(arena, &record->targets) = file->path;
-    SC_EACH (known, &state->candidates)
+    SC_EACH (known, &search->candidates)
         if (known->won)
             record->attempts.items[known->attempt].in_patch = true;
 
     sc_error why;
     sc_strings backups = {0};
-    if (sc_rendering_check_current(&state->sources, stack, &why) != SC_OK)
+    if (sc_rendering_check_current(&search->sources, &stack, &why) != SC_OK)
         *SC_PUSH(arena, &record->limits) = sc_format(
             arena, "%s, so the proof may not hold, and the patch was not applied. Run `fix` again.", why.message);
-    else if (state->request->apply && sc_rendering_apply(&state->sources, stack, &backups, &why) != SC_OK)
+    else if (search->request->apply && sc_rendering_apply(&search->sources, &stack, &backups, &why) != SC_OK)
         *SC_PUSH(arena, &record->limits) = sc_format(arena, "The patch was not applied: %s.", why.message);
     else
         record->backups = backups;
@@ -314,28 +281,20 @@ static sc_status hand_over(search *state, const sc_rendering *stack, sc_error *e
 
 sc_status sc_search_run(sc_arena *arena, const sc_search_request *request, sc_error *err) {
     const sc_run_spec *launch = &request->launch;
-    search state = {arena, request, .end_ns = sc_clock_ns() + sc_nanoseconds(request->settings.time_budget_s)};
-    state.record = (sc_search_record){
+    sc_search search = {arena, request, .began_ns = sc_clock_ns()};
+    search.record = (sc_search_record){
         .folder = launch->folder,
         .manifest = sc_manifest_new(arena, SC_KIND_FIX, launch->label, launch->cwd),
         .command = launch->command,
         .settings = request->settings,
+        .goal = request->goal,
     };
-    sc_status status = sc_search_record_save(arena, &state.record, err);
-    if (status == SC_OK)
-        status = profile(&state, err);
-    if (status == SC_OK)
-        status = sc_search_record_save(arena, &state.record, err);
-    SC_EACH (next, &state.candidates)
-        if (status == SC_OK)
-            status = try_candidate(&state, next, err);
-
-    sc_rendering stack;
     bool proven = false;
+    sc_status status = sc_search_record_save(arena, &search.record, err);
     if (status == SC_OK)
-        status = prove(&state, &stack, &proven, err);
+        status = (request->goal == SC_GOAL_MEMORY ? sc_memory_search : search_for_speed)(&search, &proven, err);
     if (status == SC_OK && proven)
-        status = hand_over(&state, &stack, err);
-    state.record.finished = true;
-    return status == SC_OK ? sc_search_record_save(arena, &state.record, err) : status;
+        status = hand_over(&search, err);
+    search.record.finished = true;
+    return status == SC_OK ? sc_search_record_save(arena, &search.record, err) : status;
 }

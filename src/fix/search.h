@@ -2,14 +2,7 @@
 #ifndef SC_FIX_SEARCH_H
 #define SC_FIX_SEARCH_H
 
-#include "compare/comparison.h"
-
-typedef struct {
-    sc_run_spec launch;              /* its `folder` becomes the run directory */
-    sc_comparison_settings settings; /* the time budget is for the whole search */
-    int64_t most_candidates;
-    bool apply; /* write a proven patch into the user's files */
-} sc_search_request;
+#include "fix/candidates.h"
 
 /* Leaves a run directory that sc_fix_report reads, also when it is cancelled. */
 SC_MUST_USE sc_status sc_search_run(sc_arena *arena, const sc_search_request *request, sc_error *err);

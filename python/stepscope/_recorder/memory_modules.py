@@ -7,6 +7,7 @@ import itertools
 import threading
 
 from stepscope import _native
+from stepscope._origin import is_user_file
 from stepscope._recorder.memory_calls import MOST_CALLS, ROUNDS, Calls
 from stepscope._recorder.memory_holders import storage_of
 from stepscope._recorder.memory_saved import Graph
@@ -27,6 +28,7 @@ ITEMS_IN_A_FACT, LONGEST_NAME = 50, 250  # so that a fact fits in a record
 MOST_LOGGED_ITEMS = 2_000_000
 MOST_MODELS = 64
 LARGER = 1.05
+STATISTICS = ("running_mean", "num_batches_tracked", "_u", "min_val")  # of normalisation and quantisation
 
 
 class Modules:
@@ -136,7 +138,10 @@ class Modules:
         kind = type(module)
         forward = next((vars(base)["forward"] for base in kind.__mro__ if "forward" in vars(base)), None)
         facts: dict[str, object] = {"name": name[:LONGEST_NAME], "type": kind.__name__[:LONGEST_NAME]}
+        if (code := getattr(forward, "__code__", None)) and is_user_file(code.co_filename):
+            facts.update(file=code.co_filename[: 2 * LONGEST_NAME], line=code.co_firstlineno)
         flags = {
+            "keeps_statistics": any(name.endswith(STATISTICS) for name, _ in module.named_buffers()),
             "is_multihead": isinstance(module, self._torch.nn.MultiheadAttention),
             "is_hugging_face": str(getattr(forward, "__module__", "")).startswith("transformers."),
             "offers_sdpa": getattr(kind, "_supports_sdpa", None) is True,

@@ -104,5 +104,6 @@ class Graph:
         if (sequence := node._sequence_nr()) < NO_SEQUENCE:
             facts["sequence"] = sequence
         if "_raw_saved_result" in self._slots(node) and isinstance(dim := getattr(node, "_saved_dim", None), int):
-            facts["is_over_last_dim"] = dim in (2**64 - 1, -1, len(node._input_metadata[0].shape) - 1)
+            dimensions = len(node._input_metadata[0].shape)
+            facts.update(dimensions=dimensions, is_over_last_dim=dim in (2**64 - 1, -1, dimensions - 1))
         return facts

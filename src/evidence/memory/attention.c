@@ -146,6 +146,7 @@ static void add_attention(sc_arena *arena, tally *tallies, const chain *c) {
         return;
     to->largest_bytes = bytes;
     to->call = call;
+    to->sum.dimensions = c->nodes[c->softmax]->dimensions;
     to->sum.has_dropout = false;
     for (size_t i = 1; i < c->softmax; i++)
         to->sum.has_dropout |= is_among(c->nodes[i], dropping);

@@ -9,6 +9,9 @@ static const double most_bytes = 0x1p60;
 static const sc_field module_fields[] = {
     {SC_FIELD(sc_saved_module, name), .text = "?"},
     {SC_FIELD(sc_saved_module, type), .text = "?"},
+    {SC_FIELD(sc_saved_module, file)},
+    {SC_FIELD(sc_saved_module, line)},
+    {SC_FIELD(sc_saved_module, keeps_statistics)},
     {SC_FIELD(sc_saved_module, is_multihead)},
     {SC_FIELD(sc_saved_module, is_hugging_face)},
     {SC_FIELD(sc_saved_module, offers_sdpa)},
@@ -33,6 +36,7 @@ static const sc_field node_fields[] = {
     {SC_LIST("inputs", sc_saved_node, inputs, index_fields)},
     {SC_FIELD(sc_saved_node, uses)},
     {SC_FIELD(sc_saved_node, is_over_last_dim)},
+    {SC_FIELD(sc_saved_node, dimensions)},
     {0},
 };
 static const sc_field save_fields[] = {

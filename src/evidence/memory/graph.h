@@ -10,7 +10,9 @@
 
 typedef struct {
     const char *name, *type;
-    bool is_multihead, is_hugging_face;
+    const char *file; /* of its `forward`, if that is the user's */
+    int line;
+    bool is_multihead, is_hugging_face, keeps_statistics;
     bool offers_sdpa, offers_checkpointing; /* a Hugging Face model's switches */
 } sc_saved_module;
 
@@ -33,6 +35,7 @@ typedef struct {
     sc_integers inputs; /* the nodes that made its first few; -1 for one that needs no gradient */
     int64_t uses;       /* of its results */
     bool is_over_last_dim;
+    int dimensions;              /* of a softmax; else 0 */
     int call;                    /* the innermost that built it */
     size_t first_save, end_save; /* its own */
 } sc_saved_node;

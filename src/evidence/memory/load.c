@@ -113,6 +113,17 @@ static sc_places place_of_fact(const sc_evidence *evidence, const sc_process *pr
     return places;
 }
 
+static sc_places calls_of_evaluation(const sc_evidence *evidence, const sc_process *process, uint32_t innermost) {
+    sc_places calls = {0};
+    const sc_frame *frames = process->frames.items;
+    for (uint32_t at = frames[innermost].user; at && frames[at].errand; at = frames[frames[at].caller].user) {
+        sc_place *added = SC_PUSH(evidence->arena, &calls);
+        memmove(calls.items + 1, calls.items, (size_t)(added - calls.items) * sizeof *added);
+        sc_place_of(evidence, process, at, calls.items);
+    }
+    return calls;
+}
+
 static void load_settings(const sc_evidence *evidence, sc_memory_rank *rank) {
     const sc_process *process = rank->process;
     const sc_facts *facts = &process->facts;
@@ -130,6 +141,8 @@ static void load_settings(const sc_evidence *evidence, sc_memory_rank *rank) {
     rank->evaluation =
         (sc_memory_evaluation){seen->passes, seen->bytes,       seen->module,
                                seen->proven, seen->was_trained, place_of_fact(evidence, process, &seen->noted)};
+    if (rank->evaluation.where.count)
+        rank->evaluation.calls = calls_of_evaluation(evidence, process, seen->noted.frame);
 }
 
 static void load_rank(const sc_evidence *evidence, const sc_memory_profile *run, sc_memory_rank *rank) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "evidence/graph/patterns.h"
 #include "evidence/memory/attention.h"
+#include "evidence/stacks/sources.h"
 
 /* A storage is saved by a node of this call, or is given to the call. */
 typedef struct {
@@ -186,6 +187,17 @@ static void find_switches(const sums *s) {
     }
 }
 
+static void describe_blocks(const sums *s, const sc_evidence *evidence) {
+    SC_EACH (logged, &s->graph->modules) {
+        const module_sum *module = &s->modules[logged - s->graph->modules.items];
+        if (logged->file && module->row.calls > 0)
+            s->out->blocks.items[module->block].forward =
+                (sc_place){sc_sources_path(evidence, logged->file), logged->line};
+        for (size_t i = 0; logged->keeps_statistics && i < s->out->blocks.count; i++)
+            s->out->blocks.items[i].keeps_statistics |= sc_equal(s->out->blocks.items[i].sum.type, logged->type);
+    }
+}
+
 sc_memory_activations sc_memory_activations_of(const sc_evidence *evidence, const sc_process *process) {
     sc_arena *arena = evidence->arena;
     sc_saved_graph graph = sc_saved_graph_load(arena, process);
@@ -207,6 +219,7 @@ sc_memory_activations sc_memory_activations_of(const sc_evidence *evidence, cons
     count_calls(&s);
     find_blocks(&s);
     find_switches(&s);
+    describe_blocks(&s, evidence);
     uses all = list_uses(&s);
     for (size_t first = 0, end = 0; first < all.count; first = end) {
         while (end < all.count && all.items[end].storage == all.items[first].storage)

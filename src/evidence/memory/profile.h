@@ -47,6 +47,7 @@ typedef struct {
     const char *module;
     bool proven, was_trained;
     sc_places where;
+    sc_places calls; /* from the one that starts the evaluation, inwards */
 } sc_memory_evaluation;
 
 /* The evaluation in which memory rose highest. */
@@ -80,6 +81,8 @@ typedef struct {
     double spared_bytes;     /* how much less the forward pass would keep, if each call were checkpointed */
     double recomputed_bytes; /* the most that one call would then bring back */
     bool has_switch;         /* its Hugging Face model has one for checkpointing */
+    bool keeps_statistics;   /* a module of its type updates buffers as it runs */
+    sc_place forward;        /* its file is NULL in a library */
 } sc_repeated_block;
 
 typedef enum {
@@ -96,6 +99,7 @@ typedef struct {
     double bytes;
     const sc_repeated_block *block; /* around the largest; may be NULL */
     bool has_dropout;
+    int dimensions; /* of its scores; 0 if unknown */
     sc_memory_lines lines;
 } sc_memory_attention;
 

@@ -53,6 +53,10 @@ static void advise_fusing(advice *a) {
     sc_json_add_number(a->f->numbers, "attention_scores_mib", attention->bytes / MIB);
     sc_json_add_string(a->f->numbers, "attention_module", attention->block ? attention->block->sum.name : NULL);
     sc_memory_blame(a->f, &attention->lines, SC_MEMORY_PART_COUNT);
+    a->f->facts.memory.score_dimensions = attention->dimensions;
+    SC_EACH (line, &attention->lines)
+        if (attention->kind == SC_ATTENTION_BY_HAND && !dropout_forbids)
+            *SC_PUSH(arena, &a->f->facts.memory.attention) = line->place;
 }
 
 /* The backward pass brings one call's activations back at a time. */
@@ -81,6 +85,10 @@ static void advise_checkpointing(advice *a) {
     sc_json_add_number(a->f->numbers, "block_mib", best->sum.bytes / MIB);
     sc_json_add_number(a->f->numbers, "checkpoint_saving_mib", best->spared_bytes / MIB);
     sc_json_add_number(a->f->numbers, "recomputed_mib", best->recomputed_bytes / MIB);
+    const sc_places *optimizer = &sc_case_memory(a->c)->optimizer_at;
+    a->f->facts.memory.optimizer = optimizer->count ? optimizer->items[0] : (sc_place){0};
+    a->f->facts.memory.block = (__typeof__(a->f->facts.memory.block)){best->sum.name, best->sum.type, best->forward,
+                                                                      best->has_switch, best->keeps_statistics};
 }
 
 void sc_memory_advise_on_activations(const sc_case *c, sc_finding *f, double bytes) {

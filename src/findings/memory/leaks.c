@@ -152,6 +152,7 @@ static bool check_retained_graph(const sc_case *c, sc_finding *f) {
                                            : "Backward frees their tensors, but the nodes stay in main memory",
                             lost.in_tensors && lost.bytes > 0 ? origin : "", end);
     sc_json_add_string(f->numbers, "holder", holder->name);
+    *SC_PUSH(c->arena, &f->facts.memory.holders) = holder->name;
     sc_json_add_number(f->numbers, "graph_nodes_per_step", holder->nodes);
     f->suggestion = sc_format(c->arena,
                               "Give `%s` the value without its graph: `.item()` for a number, `.detach()` for a "

@@ -39,6 +39,7 @@ static bool check_grad_in_evaluation(const sc_case *c, sc_finding *f) {
     sc_json_add_number(f->numbers, "kept_mib", seen->bytes / MIB);
     sc_json_add_int(f->numbers, "passes", seen->passes);
     f->where = seen->where;
+    f->facts.memory.evaluation = seen->calls.count ? seen->calls : seen->where;
     f->suggestion = "Run the evaluation under `torch.no_grad()`; `model.eval()` does not switch gradients off.";
     f->expected_effect = "Each layer's output is freed as soon as the next has run.";
     return sc_memory_claim(c, f, (c->memory->ran_out && !seen->proven ? sc_case_peak(c) : bytes) / sc_case_peak(c));
@@ -97,6 +98,7 @@ static bool check_unused_tensors(const sc_case *c, sc_finding *f) {
         if (names.count == MOST_UNUSED_HOLDERS)
             break;
         bytes += holder->bytes;
+        *SC_PUSH(c->arena, &f->facts.memory.holders) = holder->name;
         *SC_PUSH(c->arena, &names) = sc_format(c->arena, "`%s`", holder->name);
         sc_memory_blame(f, &holder->lines, SC_MEMORY_PART_COUNT);
     }

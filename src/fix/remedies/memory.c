@@ -1,6 +1,245 @@
-/* Remedies that lower the peak of memory. */
-#include "fix/remedies/proposal.h"
+/* Remedies that lower the peak of memory by letting go of something. */
+#include <string.h>
+
+#include "fix/remedies/attention.h"
+#include "fix/remedies/checkpointing.h"
+
+static const char *last_name(const char *dotted) {
+    const char *dot = strrchr(dotted, '.');
+    return dot ? dot + 1 : dotted;
+}
+
+static const sc_node *open_statement(sc_proposal *proposal, const sc_place *place) {
+    return sc_proposal_open(proposal, place->file, place->line) ? sc_node_statement_on(proposal->file, place->line)
+                                                                : NULL;
+}
+
+/* The outermost call goes first, since a function further in may serve training too. */
+static bool propose_no_grad(sc_proposal *proposal) {
+    sc_proposal_set_refusal(proposal, "no statement of yours was seen to do only the evaluation");
+    SC_EACH (place, &proposal->finding->facts.memory.evaluation) {
+        const sc_node *statement = open_statement(proposal, place);
+        bool is_plain = statement && !statement->statement->compound && statement->statement->indent &&
+                        !sc_node_mention(statement, "backward grad");
+        SC_EACH_NODE (node, statement)
+            is_plain &= !sc_node_is(node, "Yield YieldFrom Await");
+        if (!is_plain)
+            continue;
+        const char *context =
+            sc_format(proposal->arena, "%s.no_grad()", sc_proposal_name_torch(proposal, statement->statement));
+        sc_proposal_say(proposal, statement->span.start, context);
+        return sc_proposal_wrap(proposal, statement->statement, statement->statement,
+                                sc_format(proposal->arena, "with %s:", context));
+    }
+    return false;
+}
+
+/* ---- A kept loss ---- */
+
+static bool is_differentiated(const sc_source_file *file, const char *name) {
+    SC_EACH (node, &file->nodes)
+        if (sc_node_calls(node, "backward manual_backward grad") && sc_node_mention(node, name))
+            return true;
+    return false;
+}
+
+/* As in `loss.backward()` and `accelerator.backward(loss)`, or `scaler.scale(loss).backward()`. */
+static bool is_loss(const sc_source_file *file, const char *name) {
+    SC_EACH (node, &file->nodes) {
+        const sc_node *given = sc_node_child(node, "args");
+        const sc_node *loss = given ? given : sc_node_receiver(node);
+        if (sc_node_calls(node, "backward manual_backward") &&
+            sc_node_is_named(sc_node_calls(loss, "scale") ? sc_node_child(loss, "args") : loss, "Name", name))
+            return true;
+    }
+    return false;
+}
+
+/* By name alone, through any number of assignments and returns. A script may train on what it kept only now and then.
+ */
+static bool may_reach_backward(sc_arena *arena, const sc_source_file *file, const char *holder) {
+    sc_strings names = {0};
+    *SC_PUSH(arena, &names) = holder;
+    for (size_t i = 0; i < names.count; i++) {
+        if (is_differentiated(file, names.items[i]))
+            return true;
+        SC_EACH (node, &file->nodes) {
+            const sc_node *value = sc_node_child(node, sc_node_is(node, "For") ? "iter" : "value");
+            if (!sc_node_is(node, "Assign AugAssign AnnAssign For Return") || !sc_node_mention(value, names.items[i]) ||
+                sc_node_calls(value, "item float detach"))
+                continue;
+            if (sc_node_is(node, "Return"))
+                sc_strings_add_once(arena, &names, sc_node_function(node)->name);
+            const sc_node *target = sc_node_child(node, sc_node_is(node, "Assign") ? "targets" : "target");
+            SC_EACH_NODE (part, target)
+                if (sc_node_is(part, "Name Attribute") && !sc_equal(part->name, "self"))
+                    sc_strings_add_once(arena, &names, part->name);
+        }
+    }
+    return false;
+}
+
+static const sc_node *stored_value(const sc_node *statement, const char *holder) {
+    const sc_node *value = sc_node_child(statement, "value");
+    if (sc_node_is(statement, "Assign AugAssign"))
+        return sc_node_mention(sc_node_child(statement, sc_node_is(statement, "Assign") ? "targets" : "target"), holder)
+                   ? value
+                   : NULL;
+    bool appends = sc_node_calls(value, "append appendleft") && sc_node_mention(sc_node_receiver(value), holder);
+    return appends ? sc_node_child(value, "args") : NULL;
+}
+
+static void detach(sc_proposal *proposal, const sc_node *value) {
+    sc_proposal_replace(proposal, value->span,
+                        sc_format(proposal->arena, "%s.detach()", sc_node_as_operand(proposal->arena, value)));
+    sc_proposal_say(proposal, value->span.start, "detach()");
+}
+
+/* The loss is the one variable that is known to be a tensor. Without it, the whole value is taken for one. */
+static void detach_stored(sc_proposal *proposal, const sc_node *value, const char *holder) {
+    size_t before = proposal->change.count;
+    SC_EACH_NODE (node, value)
+        if (sc_node_is(node, "Name") && !sc_node_serves(node, "Attribute Subscript", "value") &&
+            is_loss(proposal->file, node->name))
+            detach(proposal, node);
+    if (proposal->change.count == before && !sc_node_mention(value, "item float detach") &&
+        sc_node_is(value, "Name Attribute Subscript Call BinOp") &&
+        (!sc_node_mention(value, holder) || sc_node_is(value, "BinOp")))
+        detach(proposal, value);
+}
+
+static bool propose_detach(sc_proposal *proposal) {
+    const sc_strings *holders = &proposal->finding->facts.memory.holders;
+    const char *holder = holders->count ? last_name(holders->items[0]) : "";
+    sc_proposal_set_refusal(proposal, "no line was found that adds a tensor to `%s`", holder);
+    SC_EACH (place, &proposal->finding->where) {
+        const sc_node *value = stored_value(open_statement(proposal, place), holder);
+        if (value && may_reach_backward(proposal->arena, proposal->file, holder))
+            return sc_proposal_refuse_at(proposal, value, "keeps a value that a backward pass may need");
+        if (value)
+            detach_stored(proposal, value, holder);
+    }
+    return proposal->change.count;
+}
+
+/* ---- Unused tensors ---- */
+
+/* The first assignment to that name in the function or, if it has none, the only one in the file. */
+static const sc_node *find_binding(const sc_source_file *file, const sc_node *function, const char *name) {
+    const sc_node *elsewhere = NULL;
+    size_t count = 0;
+    SC_EACH (node, &file->nodes) {
+        if (!sc_node_is(node, "Name") || !sc_equal(node->name, name) || !sc_node_serves(node, "Assign", "targets"))
+            continue;
+        if (sc_node_function(node) == function)
+            return node;
+        elsewhere = node;
+        count++;
+    }
+    return count == 1 ? elsewhere : NULL;
+}
+
+static bool is_only_loaded(sc_arena *arena, const sc_node *binding) {
+    sc_nodes uses = sc_name_uses(arena, binding);
+    return uses.count && sc_node_calls(uses.items[uses.count - 1]->parent, "load_state_dict");
+}
+
+/* After the last statement that uses it, in the innermost block that has all of them. */
+static bool release(sc_proposal *proposal, const sc_node *binding, sc_nodes *released) {
+    sc_arena *arena = proposal->arena;
+    if (sc_nodes_have(released, binding))
+        return true;
+    if (sc_node_loop(binding) || sc_name_scope(binding) != sc_node_function(binding))
+        return sc_proposal_refuse_at(proposal, binding, "sets `%s` in a loop, or for another scope", binding->name);
+    sc_nodes uses = sc_name_uses(arena, binding);
+    const sc_node *level = binding->parent, *last = level;
+    bool is_always_bound = true;
+    SC_EACH (use, &uses) {
+        if (sc_node_function(*use) != sc_node_function(binding) || sc_node_around(*use, "GeneratorExp Lambda") ||
+            (*use)->span.start < binding->parent->span.start)
+            return sc_proposal_refuse_at(proposal, *use, "may use `%s` at any time", binding->name);
+        for (; level->parent->statement && !sc_node_beside(*use, level); level = level->parent)
+            is_always_bound &= sc_node_is(level->parent, "With");
+        last = *use > last ? *use : last;
+    }
+    last = sc_node_beside(last, level);
+    if (!last || !last->statement->indent || !last->statement->line_end || sc_node_is(last, "While Return") ||
+        sc_node_mention(last, "backward") || last->statement->line_end == proposal->file->content.length)
+        return sc_proposal_refuse_at(proposal, binding, "sets `%s`, which is used until training is over",
+                                     binding->name);
+    const char *code = sc_format(arena, is_always_bound ? "del %s" : "%s = None", binding->name);
+    size_t at = last->statement->line_end;
+    sc_proposal_replace(proposal, (sc_extent){at, at},
+                        sc_format(arena, "%s%s%s", last->statement->indent, code, proposal->file->newline));
+    sc_proposal_say(proposal, at, code);
+    *SC_PUSH(arena, released) = binding;
+    SC_EACH (use, &uses) { /* `state = checkpoint["model"]` holds on to a part */
+        const sc_node *part = sc_node_serves(*use, "Subscript", "value") ? (*use)->parent : NULL;
+        const sc_node *alias = sc_node_serves(part, "Assign", "value") ? sc_node_child(part->parent, "targets") : NULL;
+        if (sc_node_is(alias, "Name") && is_only_loaded(arena, alias))
+            release(proposal, alias, released);
+    }
+    return true;
+}
+
+static bool propose_release(sc_proposal *proposal) {
+    if (!sc_proposal_open_first(proposal))
+        return false;
+    const sc_node *function = sc_node_function(sc_node_statement_on(proposal->file, proposal->line));
+    sc_nodes released = {0};
+    SC_EACH (holder, &proposal->finding->facts.memory.holders) {
+        const sc_node *binding = find_binding(proposal->file, function, *holder);
+        if (binding)
+            release(proposal, binding, &released);
+        else
+            sc_proposal_set_refusal(proposal, "`%s` is no plain variable of %s", *holder, proposal->file->relative);
+    }
+    return released.count;
+}
+
+/* Without such attention there is no reason to give: the finding is about something else. */
+static bool propose_fusing(sc_proposal *proposal) {
+    const sc_remedy_facts *facts = &proposal->finding->facts;
+    SC_EACH (place, &facts->memory.attention)
+        if (sc_proposal_open(proposal, place->file, place->line))
+            sc_attention_fuse(proposal, facts->memory.score_dimensions);
+    return proposal->change.count;
+}
 
 const sc_remedy sc_memory_remedies[] = {
+    {
+        .id = "no_grad",
+        .title = "Evaluate without gradients",
+        .findings = {"grad_in_evaluation"},
+        .caution = "Nothing that this statement calls can compute a gradient any more, at any step.",
+        .propose = propose_no_grad,
+    },
+    {
+        .id = "detach",
+        .title = "Keep values without their graphs",
+        .findings = {"retained_graph"},
+        .caution = "No gradient flows through the kept values any more.",
+        .propose = propose_detach,
+    },
+    {
+        .id = "free_unused",
+        .title = "Let go of tensors that training does not use",
+        .findings = {"unused_tensors"},
+        .caution = "Uses of the freed variable were sought only in its own file.",
+        .propose = propose_release,
+    },
+    {
+        .id = "fused_attention",
+        .title = "Fuse the attention",
+        .findings = {"activation_memory"},
+        .propose = propose_fusing,
+    },
+    {
+        .id = "activation_checkpointing",
+        .title = "Recompute the largest block in the backward pass",
+        .findings = {"activation_memory"},
+        .caution = "The block's forward code now runs twice in a step, and so does anything that it logs or counts.",
+        .propose = sc_checkpointing_propose,
+    },
     {0},
 };
