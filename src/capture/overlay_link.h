@@ -9,6 +9,10 @@
 
 #define SC_OVERLAY_LINK_SYMBOL "stepscope_overlay_link"
 
+/* A `void (void)` function, for a process with one thread: from now on, it is in the overlay that its variables name.
+ */
+#define SC_OVERLAY_MOVE_SYMBOL "stepscope_overlay_move"
+
 typedef struct {
     /* A running total of the time that a thread of this process has lost to the overlay: its own detours, and every
      * large copy in the run, which it may have been waiting for. While such a copy lasts, this waits. */

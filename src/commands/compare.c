@@ -1,10 +1,14 @@
 #include "commands/compare.h"
 
+#include <math.h>
+
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
 #include "compare/judgement.h"
 #include "compare/trial.h"
+
+enum { USUAL_STEPS = 50, USUAL_SECONDS = 2 };
 
 const sc_option sc_comparison_options[] = {
     {"repeats", SC_OPTION_INTEGER, "Run exactly this many pairs, instead of as many as the answer needs.", "N",
@@ -15,6 +19,8 @@ const sc_option sc_comparison_options[] = {
      "0.05"},
     SC_LOOK_AHEAD_OPTION,
     {"no_first_step_check", SC_OPTION_FLAG, "Do not require the first step's outputs and gradients to agree."},
+    {"fresh_starts", SC_OPTION_FLAG,
+     "Start every run afresh, instead of forking a parent that has imported the libraries."},
     {"min_effect", SC_OPTION_NUMBER, "Smallest change in throughput that counts.", "X", "0.02"},
     {"order_seed", SC_OPTION_INTEGER, "Seeds the order in which the arms take turns.", "N", "0"},
     {"protocol", SC_OPTION_STRING, "How the two arms share the machine.", "NAME", "auto",
@@ -22,12 +28,26 @@ const sc_option sc_comparison_options[] = {
     {0},
 };
 
+const sc_option sc_comparison_window_options[] = {
+    {"warmup_steps", SC_OPTION_INTEGER, "Steps before the measured window; at least 1 is used.", "N", "5"},
+    {"steps", SC_OPTION_INTEGER, "The fewest steps to measure; by default 50, or down to 20 if they are slow.", "N",
+     .minimum = 1},
+    {"seconds", SC_OPTION_NUMBER,
+     "The shortest window, in seconds; by default 2, or less if runs start quickly. Both minimums must be met.", "T"},
+    {0},
+};
+
 sc_comparison_settings sc_comparison_settings_read(const sc_call *call) {
     sc_comparison_settings settings = {0};
     sc_fields_read(call->arena, sc_comparison_settings_fields, call->arguments, &settings);
     settings.warmup_runs = settings.warmup_runs > 1 ? settings.warmup_runs : 1;
+    settings.fits_steps = !sc_call_has(call, "steps");
+    settings.fits_seconds = !sc_call_has(call, "seconds");
+    settings.window.steps = settings.fits_steps ? USUAL_STEPS : settings.window.steps;
+    settings.window.seconds = settings.fits_seconds ? USUAL_SECONDS : settings.window.seconds;
     /* So that the warm-up runs and four pairs fit. */
-    settings.window.look_ahead_s = sc_runs_look_ahead_s(call, settings.time_budget_s / 10);
+    settings.window.look_ahead_s =
+        sc_json_number(call->arguments, "look_ahead", fmin(10 * settings.window.seconds, settings.time_budget_s / 10));
     return settings;
 }
 
@@ -71,17 +91,17 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
 const sc_command sc_compare_command = {
     .name = "compare",
     .summary = "Prove whether a change made training faster",
-    .description = "Runs two training commands in fresh pairs, taking short turns on the machine, until a 95% interval "
+    .description = "Runs two training commands in pairs, taking short turns on the machine, until a 95% interval "
                    "on their ratio of throughputs gives an answer. The decision is `keep` only if the candidate is "
                    "faster and does the same work: its first outputs and gradients agree with the baseline's, its loss "
                    "follows, and it repeats no samples. Each "
                    "run is stopped after a short window, and cannot change existing files.",
     .example = "stepscope compare --baseline \"python train.py\" --candidate \"python train.py --workers 4\"",
-    .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
+    .options = {own_options, sc_comparison_options, sc_comparison_window_options, sc_launch_options},
     .runs_training = true,
     .tool_keys =
         "kind schema decision verdict reason left_out next_step error ratio metric loss_check first_step_check "
         "time_to_first_step_s "
-        "payback_steps peak_memory_bytes protocol protocol_reason limits run_dir root report",
+        "payback_steps peak_memory_bytes protocol protocol_reason start start_reason limits run_dir root report",
     .run = run_compare,
 };

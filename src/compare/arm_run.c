@@ -91,6 +91,13 @@ static double refill_seconds(const sc_evidence *evidence) {
     return isnan(timed_s) ? evidence->phase_share[SC_PHASE_DATA] * step_s : fmin(timed_s, step_s);
 }
 
+static double stray_share(const sc_evidence *evidence) {
+    double excess_s = 0;
+    SC_EACH (stall, &evidence->stalls)
+        excess_s += stall->excess_s;
+    return evidence->measured && !(evidence->stall_period > 0) ? excess_s / evidence->seconds : 0;
+}
+
 static const sc_failure *copy_failure(sc_arena *arena, const sc_failure *failure) {
     sc_failure *copy = SC_NEW(arena, sc_failure);
     *copy = *failure;
@@ -111,8 +118,9 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .on_accelerator = sc_evidence_on_accelerator(evidence),
         .waiting_share = waiting_share(evidence),
         .refill_s = refill_seconds(evidence),
+        .stray_share = stray_share(evidence),
         .cycles = sc_cycles_find(arena, evidence),
-        .time_to_first_step_s = evidence->time_to_first_step_s,
+        .time_to_first_step_s = evidence->time_to_first_step_s + evidence->run.preloaded_s,
         .host_peak_bytes = evidence->resources.tree_peak_bytes,
         .device_peak_bytes = evidence->device_peak_bytes,
     };

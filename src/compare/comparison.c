@@ -20,6 +20,7 @@ const sc_field sc_comparison_settings_fields[] = {
     {SC_FIELD_AS("time_budget", sc_comparison_settings, time_budget_s)},
     {SC_FIELD(sc_comparison_settings, protocol), .names = sc_protocol_names},
     {SC_FIELD(sc_comparison_settings, no_first_step_check)},
+    {SC_FIELD(sc_comparison_settings, fresh_starts), .is_optional = true},
     {0},
 };
 
@@ -29,6 +30,7 @@ static const sc_field pair_fields[] = {
     {SC_FIELD(sc_pair, first), .names = sc_arm_names},
     {SC_FIELD_AS("baseline", sc_pair, has_run[SC_BASELINE])},
     {SC_FIELD_AS("candidate", sc_pair, has_run[SC_CANDIDATE])},
+    {SC_FIELD(sc_pair, parent), .is_optional = true},
     {0},
 };
 
@@ -40,6 +42,8 @@ static const sc_field record_fields[] = {
     {SC_FIELD(sc_comparison, plan.by_samples)},
     {SC_FIELD(sc_comparison, plan.work)},
     {SC_FIELD(sc_comparison, plan.slice)},
+    {SC_FIELD(sc_comparison, start.is_forked)},
+    {SC_FIELD(sc_comparison, start.reason)},
     {SC_LIST("warmups", sc_comparison, warmups, pair_fields)},
     {SC_LIST("pairs", sc_comparison, pairs, pair_fields)},
     {SC_FIELD_AS("ended", sc_comparison, ending), .names = sc_ending_names},

@@ -16,7 +16,8 @@ typedef struct {
     int64_t seed, order_seed;
     double loss_tolerance, min_effect, time_budget_s;
     sc_protocol protocol;
-    bool no_first_step_check;
+    bool no_first_step_check, fresh_starts;
+    bool fits_steps, fits_seconds; /* the window's were not asked for, so they may be lowered to suit the budget */
 } sc_comparison_settings;
 
 /* For run.json, and for a command's arguments. */
@@ -31,6 +32,7 @@ typedef struct {
     sc_arm first;
     sc_arm_run *runs[SC_ARMS]; /* NULL for one that was not started, because the other failed */
     bool has_run[SC_ARMS];     /* what run.json keeps of `runs` */
+    size_t parent;             /* that both were forked from, from 1; 0 for fresh starts */
 } sc_pair;
 
 typedef SC_VECTOR(sc_pair) sc_pairs;
@@ -45,12 +47,19 @@ typedef enum {
 
 extern const char *const sc_ending_names[];
 
+/* How the latest pairs were started. */
+typedef struct {
+    bool is_forked;
+    const char *reason; /* completes "..., because"; NULL until the warm-up runs are done */
+} sc_start;
+
 typedef struct {
     const char *folder;
     sc_manifest manifest;
     sc_arm_commands commands;
     sc_comparison_settings settings;
     sc_plan plan; /* zeroed until the warm-up runs are done */
+    sc_start start;
     sc_pairs warmups, pairs;
     sc_first_step first_step; /* worked out from the warm-up runs */
     sc_ending ending;

@@ -55,14 +55,17 @@ static sc_pair_result measure(const sc_pair *pair, const sc_plan *plan) {
 static void measure_speed(sc_arena *arena, sc_judgement *judgement) {
     const sc_comparison *comparison = judgement->comparison;
     sc_doubles logs = {0};
+    SC_VECTOR(size_t) parents = {0};
     SC_EACH (pair, &comparison->pairs) {
         if (!is_usable(pair, comparison->plan.by_samples))
             continue;
         sc_pair_result result = measure(pair, &comparison->plan);
         *SC_PUSH(arena, &judgement->results) = result;
         *SC_PUSH(arena, &logs) = result.log_ratio;
+        *SC_PUSH(arena, &parents) = pair->parent;
     }
-    sc_interval interval = sc_interval_of_mean(logs.items, logs.count, sc_comparison_look(comparison));
+    sc_interval interval = sc_interval_of_groups(logs.items, parents.items, logs.count, sc_comparison_look(comparison),
+                                                 &judgement->parents_differ);
     judgement->ratio = (sc_interval){exp(interval.point), exp(interval.low), exp(interval.high)};
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     const sc_comparison *comparison;
     SC_VECTOR(sc_pair_result) results;
     sc_interval ratio;    /* the candidate's throughput over the baseline's */
+    bool parents_differ;  /* in that ratio, past doubt */
     sc_coverage coverage; /* of the baseline's steps */
     sc_same_work same_work;
     sc_verdict verdict;

@@ -17,6 +17,11 @@ static const double WAITING_SHARE = 0.05, WAITS_IN_A_LONG_SLICE = 50, SHORTEST_L
 enum { MOST_PERIODS_ADDED = 20 };
 static const double MOST_MISCOUNT = 0.05;
 
+/* Processes differ more than one process's steps do, so many short pairs say more than a few long ones. A budget holds
+ * about as many windows as its interval allows pairs, for both arms. */
+static const double WINDOWS_IN_BUDGET = 120, SHORTEST_WINDOW_S = 0.25, NOTABLE_STRAY_SHARE = 0.02;
+enum { FEWEST_STEPS = 20 };
+
 static const double MEMORY_MARGIN = 1.2, DEVICE_CONTEXT_BYTES = 1 << 30;
 
 const char *const sc_protocol_names[] = {"auto", "lockstep", "long-slices", "whole-runs", NULL};
@@ -124,6 +129,19 @@ static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
         return baseline->on_accelerator || candidate->on_accelerator ? DEVICE_SLICE_S : CPU_SLICE_S;
     return fmax(SHORTEST_LONG_SLICE_S,
                 WAITS_IN_A_LONG_SLICE * fmax(baseline->longest_wait_s, candidate->longest_wait_s));
+}
+
+sc_window sc_window_for_budget(const sc_scout scouts[SC_ARMS], sc_window window, double start_s, double budget_s) {
+    double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s), steps = 0;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
+        sc_arm_stretch all = sc_arm_run_stretch(scouts[arm].run, false, INFINITY);
+        if (scouts[arm].run->stray_share >= NOTABLE_STRAY_SHARE)
+            seconds = fmax(seconds, all.seconds);
+        steps += all.work / all.seconds / SC_ARMS;
+    }
+    window.steps = (int64_t)fmin((double)window.steps, fmax(FEWEST_STEPS, 2 * seconds * steps));
+    window.seconds = fmin(window.seconds, seconds);
+    return window;
 }
 
 sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_window window, sc_protocol wanted,

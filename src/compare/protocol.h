@@ -33,6 +33,10 @@ typedef struct {
     bool share_device; /* so they warm up one at a time, or each would tune its kernels beside the other */
 } sc_plan;
 
+/* The window of a pair whose arms start in `start_s`, for a comparison that has `budget_s`. It is never longer than
+ * `window`, and where a scout met stalls that show no period, it is not shorter than the scout's. */
+sc_window sc_window_for_budget(const sc_scout scouts[SC_ARMS], sc_window window, double start_s, double budget_s);
+
 /* `host_free_bytes` is NaN if unknown. `wanted` is followed, unless the arms cannot be held at all. */
 sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_window window, sc_protocol wanted,
                        double host_free_bytes);

@@ -217,6 +217,11 @@ void sc_judgement_report_costs(sc_result to, const sc_judgement *judgement) {
     report_memory(to, "peak_memory_bytes.device", "peak device memory", judgement->device_peak_bytes);
     if (plan->reason && judgement->results.count)
         sc_result_say(to, "protocol", "%s, because %s", sc_protocol_names[plan->protocol], plan->reason);
+    const sc_start *how = &judgement->comparison->start;
+    sc_result_text(to, "start", NULL, how->is_forked ? "forked" : "fresh");
+    sc_result_text(to, "start_reason", NULL, how->reason);
+    if (how->reason && judgement->results.count)
+        sc_result_say(to, "starts", "%s, because %s", how->is_forked ? "forked" : "fresh", how->reason);
 }
 
 void sc_judgement_report_pictures(sc_result to, const sc_judgement *judgement) {
@@ -252,6 +257,7 @@ static void report_pairs(sc_result to, const sc_judgement *judgement) {
         sc_result_number(row, "ratio", NULL, exp(result->log_ratio), SC_UNIT_NONE);
         sc_result_number(row, "log_ratio", NULL, result->log_ratio, SC_UNIT_NONE);
         sc_result_text(row, "protocol", NULL, sc_protocol_names[result->pair->protocol]);
+        sc_result_number(row, "parent", NULL, result->pair->parent ? (double)result->pair->parent : NAN, SC_UNIT_INDEX);
         report_both(sc_result_object(row, unit(judgement)),
                     (double[]){result->stretch[SC_BASELINE].work, result->stretch[SC_CANDIDATE].work});
         if (judgement->comparison->plan.by_samples && judgement->comparison->unit != SC_UNIT_OF_SAMPLES)

@@ -1,7 +1,7 @@
-/* The warm-up runs are not timed, but they do four jobs: they fetch and cache what a first start needs, so that two
+/* The warm-up runs are not timed, but they do five jobs: they fetch and cache what a first start needs, so that two
  * starts side by side do not race for it; they show whether each command works by itself; the plan is made from them;
- * and they alone pay for fingerprinting samples and observing the first step's tensors, which would shrink the ratio if
- * the timed runs did. */
+ * being fresh starts, they show what a parent may import, and what a fork must then compute; and they alone pay for
+ * fingerprinting samples and observing the first step's tensors, which would shrink the ratio if the timed runs did. */
 #include "compare/trial.h"
 
 #include <math.h>
@@ -10,11 +10,12 @@
 #include "base/text.h"
 #include "compare/judgement.h"
 #include "compare/pair.h"
+#include "compare/starts.h"
 #include "platform/machine.h"
 
 enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
-static const double CLOSE_ENOUGH = 0.05, SCOUTED_WINDOWS = 3;
+static const double CLOSE_ENOUGH = 0.05, SCOUTED_WINDOWS = 3, SCOUTS_IN_BUDGET = 20, SHORTEST_SCOUT_S = 1;
 
 typedef struct {
     sc_arena *arena;
@@ -30,6 +31,7 @@ typedef struct {
     sc_strings leftovers;
     bool hides_leftovers, has_started[SC_ARMS];
     sc_observer without_notices;
+    sc_starts starts;
 } progress;
 
 static double elapsed_s(const progress *run) {
@@ -42,7 +44,7 @@ static sc_status save(progress *run, sc_error *err) {
 }
 
 /* The arms take it in turns to go first. Each pair has a seed of its own, so that the loss check sees how far one seed
- * is from another. */
+ * is from another. The first that is forked has the warm-up runs', so that it can be set beside them. */
 static sc_pair_request next_request(progress *run, bool is_warmup, size_t number) {
     sc_arena *arena = run->arena;
     const sc_trial *trial = run->trial;
@@ -62,9 +64,11 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
         spec->folder = sc_path_join(arena, trial->launch.folder, sc_comparison_run_path(arena, is_warmup, arm, number));
         spec->kind = SC_KIND_ARM;
         spec->seeded = true;
-        spec->seed = (int64_t)((uint64_t)trial->settings.seed + (is_warmup ? 0 : number));
+        spec->seed = (int64_t)((uint64_t)trial->settings.seed +
+                               (is_warmup || sc_starts_are_on_trial(&run->starts) ? 0 : number));
         spec->sample_stacks = false;
         spec->fingerprints = spec->times_device = is_warmup;
+        spec->lists_imports = is_warmup && !trial->settings.fresh_starts;
         spec->only_first_step = is_warmup && run->observes;
         spec->instrument = spec->only_first_step ? "divergence" : NULL;
         spec->keeps = SC_KEEPS_NOTHING;
@@ -77,6 +81,8 @@ static sc_pair_request next_request(progress *run, bool is_warmup, size_t number
 
 static sc_status load_run(progress *run, const sc_pair_request *request, sc_arm arm, sc_pair *pair, sc_error *err) {
     sc_status status = sc_comparison_load_run(run->arena, request->specs[arm].folder, pair, arm, err);
+    if (request->specs[arm].lists_imports)
+        sc_starts_read_imports(&run->starts, arm, request->specs[arm].folder);
     SC_EACH (path, &pair->runs[arm]->created)
         sc_strings_add_once(run->arena, &run->leftovers, *path);
     return status;
@@ -134,6 +140,8 @@ static sc_window window_of_warm_up(const progress *run, sc_arm arm) {
         return left > 1 ? (sc_window){window.warmup_steps, window.steps, window.seconds} : (sc_window){1, 1};
     if (!trial->is_repeat)
         window.seconds = fmax(window.seconds, fmin(SCOUTED_WINDOWS * window.seconds, window.look_ahead_s));
+    if (trial->settings.fits_seconds)
+        window.seconds = fmin(window.seconds, fmax(SHORTEST_SCOUT_S, trial->settings.time_budget_s / SCOUTS_IN_BUDGET));
     window.earlier_period = trial->earlier_periods[arm];
     return window;
 }
@@ -185,8 +193,11 @@ static sc_status run_pair(progress *run, sc_pair *pair, sc_pair_outcome *outcome
     sc_pair_request request = next_request(run, false, run->next_number);
     *pair = (sc_pair){run->next_number++, plan->protocol, request.first};
     *outcome = (sc_pair_outcome){0};
-    for (sc_arm arm = 0; arm < SC_ARMS; arm++)
+    sc_run *parent = run->starts.parents.alive ? sc_parents_next(&run->starts.parents, &pair->parent) : NULL;
+    for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         request.specs[arm].window = window_of_plan(run, arm);
+        request.specs[arm].parent = parent;
+    }
     if (plan->protocol == SC_PROTOCOL_WHOLE_RUNS)
         return run_one_after_the_other(run, &request, pair, outcome, err);
     double patience_s = run->trial->settings.protocol == SC_PROTOCOL_AUTO ? run->patience_s : INFINITY;
@@ -194,6 +205,12 @@ static sc_status run_pair(progress *run, sc_pair *pair, sc_pair_outcome *outcome
     for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++)
         status = load_run(run, &request, arm, pair, err);
     return status;
+}
+
+static double time_left_s(const progress *run) {
+    const sc_trial *trial = run->trial;
+    double left_s = trial->settings.repeats ? INFINITY : trial->settings.time_budget_s - elapsed_s(run);
+    return trial->deadline_ns ? fmin(left_s, sc_seconds(trial->deadline_ns - sc_clock_ns())) : left_s;
 }
 
 /* What an arm's last words say that it lacked because of the other, or NULL. */
@@ -269,6 +286,8 @@ static void look(progress *run) {
     if (!comparison->ending && !comparison->settings.repeats && count >= SC_INTERVAL_FIRST_LOOK &&
         may_stop(run->trial, &judgement))
         comparison->ending = SC_ENDED_DECIDED;
+    if (judgement.parents_differ && !comparison->ending)
+        sc_starts_go_fresh(&run->starts, "the ratio differed from one parent to another");
     if (!run->trial->quiet && judgement.results.count) {
         const char *so_far = count < SC_INTERVAL_FIRST_LOOK
                                  ? ""
@@ -283,6 +302,18 @@ static bool has_crashed(const sc_arm_run *run) {
     return run && run->failure && run->failure->exit_code > 0;
 }
 
+/* Returns whether the pair is to be run again, with fresh starts. A clash is no fault of the fork's. */
+static bool stops_forking(progress *run, const sc_pair *pair, const sc_pair_outcome *outcome) {
+    if (!sc_starts_are_on_trial(&run->starts) || outcome->end == SC_PAIR_OUT_OF_TIME ||
+        (pair->protocol != SC_PROTOCOL_WHOLE_RUNS && known_clash(pair)))
+        return false;
+    if (outcome->end == SC_PAIR_BLOCKED || has_failed(pair))
+        sc_starts_go_fresh(&run->starts, "the first forked pair did not finish");
+    else
+        sc_starts_judge_fork(&run->starts, pair);
+    return !run->comparison->start.is_forked;
+}
+
 static sc_status add_pair(progress *run, sc_error *err) {
     sc_comparison *comparison = run->comparison;
     double before_s = elapsed_s(run);
@@ -290,7 +321,11 @@ static sc_status add_pair(progress *run, sc_error *err) {
     sc_pair_outcome outcome;
     const char *clash = NULL;
     sc_status status = run_pair(run, &pair, &outcome, err);
-    if (status != SC_OK || starts_hiding_leftovers(run, &pair))
+    if (status == SC_ERR_SYSTEM && pair.parent) {
+        sc_starts_go_fresh(&run->starts, sc_copy(run->arena, err->message));
+        return SC_OK;
+    }
+    if (status != SC_OK || starts_hiding_leftovers(run, &pair) || stops_forking(run, &pair, &outcome))
         return status;
     status = find_clash(run, &pair, &outcome, &clash, err);
     if (status != SC_OK)
@@ -316,7 +351,7 @@ static sc_status add_pair(progress *run, sc_error *err) {
     /* A slow pair is soon forgotten, so that one hiccup does not cost the end of the budget. */
     run->longest_pair_s = fmax(elapsed_s(run) - before_s, 0.8 * run->longest_pair_s);
     look(run);
-    return SC_OK;
+    return comparison->ending ? SC_OK : sc_starts_renew(&run->starts, time_left_s(run), err);
 }
 
 /* First steps that differ get a second look, which also shows whether the baseline agrees with itself. So do those that
@@ -331,17 +366,35 @@ static bool needs_warm_up(const progress *run) {
            (check->status == SC_FIRST_STEP_DIFFERENT || (check->status < SC_FIRST_STEP_ROUNDING && may_be_cache));
 }
 
-static sc_status run_all(progress *run, sc_error *err) {
+static sc_status make_plan(progress *run, sc_error *err) {
     sc_comparison *comparison = run->comparison;
     const sc_comparison_settings *settings = &comparison->settings;
+    sc_run_spec launch = run->trial->launch;
+    launch.observer = &run->without_notices;
+    launch.hidden = run->hides_leftovers ? run->leftovers : (sc_strings){0};
+    sc_status status = sc_starts_choose(&run->starts, &launch, run->scouts, err);
+    if (status != SC_OK)
+        return status;
+    sc_window window = settings->window,
+              shorter = sc_window_for_budget(run->scouts, window, sc_starts_seconds(&run->starts, run->scouts),
+                                             settings->time_budget_s);
+    window.steps = settings->fits_steps ? shorter.steps : window.steps;
+    window.seconds = settings->fits_seconds ? shorter.seconds : window.seconds;
+    comparison->plan =
+        sc_plan_choose(run->arena, run->scouts, window, settings->protocol, sc_machine_free_bytes(run->arena, ""));
+    return SC_OK;
+}
+
+static sc_status run_all(progress *run, sc_error *err) {
+    sc_comparison *comparison = run->comparison;
     sc_status status = save(run, err);
     for (size_t number = 0; status == SC_OK && !comparison->ending && needs_warm_up(run); number++)
         status = warm_up(run, number, err);
     if (status == SC_OK && !comparison->ending)
-        comparison->plan = sc_plan_choose(run->arena, run->scouts, settings->window, settings->protocol,
-                                          sc_machine_free_bytes(run->arena, ""));
+        status = make_plan(run, err);
     while (status == SC_OK && (status = save(run, err)) == SC_OK && !comparison->ending)
         status = add_pair(run, err);
+    sc_parents_stop(&run->starts.parents);
     return status;
 }
 
@@ -362,6 +415,7 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
     if (trial->launch.observer)
         run.without_notices = *trial->launch.observer;
     run.without_notices.notice = NULL;
+    run.starts = (sc_starts){arena, trial, *out};
     run.observes = !trial->settings.no_first_step_check;
     run.first = (sc_arm)sc_random_coin(&run.order);
     return run_all(&run, err);

@@ -1,4 +1,4 @@
-/* Carries out a comparison: a warm-up run of each arm alone, and then fresh pairs until there is an answer. */
+/* Carries out a comparison: a warm-up run of each arm alone, and then pairs until there is an answer. */
 #ifndef SC_COMPARE_TRIAL_H
 #define SC_COMPARE_TRIAL_H
 

@@ -25,6 +25,8 @@ typedef struct {
 
 typedef SC_VECTOR(sc_placed_file) sc_placed_files;
 
+typedef struct sc_run sc_run;
+
 typedef struct {
     sc_strings command;
     const char *cwd;    /* absolute */
@@ -54,6 +56,9 @@ typedef struct {
      */
     bool gated;
     const sc_observer *observer;
+    bool lists_imports;  /* in SC_RUN_IMPORTS, if its first Python process trains */
+    const char *preload; /* makes it a parent: what to import, as stepscope._recorder.parent reads it */
+    sc_run *parent;      /* to fork it from; NULL for a fresh start */
 } sc_run_spec;
 
 #endif

@@ -106,6 +106,16 @@ bool sc_state_active(void) {
     return now == ON && !is_suspended;
 }
 
+void sc_state_move(void) {
+    sc_overlay_filter *before = filter;
+    filter = NULL;
+    switch_on(environ);
+    if (before && filter)
+        filter->trapping |= before->trapping;
+    if (before)
+        SC_KERNEL(SYS_munmap, before, SC_OVERLAY_FILTER_BYTES);
+}
+
 /* Reads the variables before the program can change them. */
 __attribute__((constructor)) static void start(void) {
     sc_state_active();

@@ -8,6 +8,9 @@
 /* Is the overlay switched on? The other functions may be called only once this has said yes. */
 bool sc_state_active(void);
 
+/* Reads the variables again. The process must have one thread. */
+void sc_state_move(void);
+
 /* Switches it off for the calling thread, and on again. */
 void sc_state_suspend(bool suspend);
 

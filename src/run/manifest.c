@@ -31,6 +31,7 @@ static const sc_field common_fields[] = {
 
 static const sc_field launch_fields[] = {
     {FIELD(launched_ns)},
+    {FIELD(preloaded_s), SC_OR(0), .is_optional = true},
     {FIELD(run_id), .is_optional = true},
     {FIELD(host), .is_optional = true},
     {FIELD_AS("cmd", command)},

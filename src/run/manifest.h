@@ -85,6 +85,7 @@ typedef struct {
 
     /* Of one launch. */
     int64_t launched_ns; /* on the captures' clock, from 0 to 2^60 */
+    double preloaded_s;  /* that its parent took to start, if it was forked from one; else 0 */
     const char *run_id, *host;
     sc_strings command, warnings;
     const char *executable;

@@ -6,6 +6,7 @@
 #ifndef SC_STATS_INTERVAL_H
 #define SC_STATS_INTERVAL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The promise holds for looks at this many values, and no others. */
@@ -23,5 +24,13 @@ typedef struct {
 } sc_interval;
 
 sc_interval sc_interval_of_mean(const double *values, size_t count, sc_look look);
+
+/* The same for values that may share a bias with the others of their group. A value in group 0 is alone.
+ *
+ * The spread among the groups, beyond what the spread within them explains, is added. Where it is past doubt, the
+ * groups' means are the only evidence, and `groups_differ` is set. Two or three groups cannot show a small bias, so the
+ * promise is only near 95% then. */
+sc_interval sc_interval_of_groups(const double *values, const size_t *groups, size_t count, sc_look look,
+                                  bool *groups_differ);
 
 #endif

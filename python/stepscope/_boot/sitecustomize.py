@@ -35,6 +35,11 @@ def _load_recorder(control: str) -> None:
             raise ImportError("its package is missing")
         sys.modules["stepscope"] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules["stepscope"])
+        if "STEPSCOPE_PRELOAD" in os.environ:
+            from stepscope._recorder import parent
+
+            parent.install(os.environ.pop("STEPSCOPE_PRELOAD"))
+            return
         from stepscope._recorder.session import Session
 
         Session(control)

@@ -21,6 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from stepscope._recorder.imports import Imports
     from stepscope._recorder.periods import Periods
     from stepscope._recorder.pytorch import PyTorch
     from stepscope._recorder.recording import Recording
@@ -51,6 +52,7 @@ class Session:
         self._training = self._has_begun_window = False
         self._recording: Recording | None = None
         self._periods: Periods | None = None
+        self._imports: Imports | None = None
         self._seeks_periods = instrument not in ("recording", "memory")
         self.step = _native.shielded(self._step)
 
@@ -73,6 +75,10 @@ class Session:
         self._patcher.when_imported("tempfile", self._hook_temporaries)
         if instrument:
             importlib.import_module(f"stepscope._recorder.{instrument}").install(self._patcher, self._notes)
+        if imports_path := os.environ.pop("STEPSCOPE_IMPORTS", None):
+            from stepscope._recorder.imports import Imports
+
+            self._imports = Imports(self._patcher, imports_path)
 
     def _hook_temporaries(self, tempfile: object) -> None:
         """The overlay cannot tell a random name from a chosen one."""
@@ -96,7 +102,7 @@ class Session:
     def _forked(self) -> None:
         _native.never_free(self._unread_losses)  # they may be on a device
         self._unread_losses = []
-        self._marked_device = None
+        self._marked_device = self._imports = None
         self._training = self._has_begun_window = False
 
     def _step(self, samples: Any, loss: object, device: object) -> None:
@@ -157,6 +163,8 @@ class Session:
         self._training = True
         self._environments.find()
         self._parts.note()
+        if self._imports is not None:
+            self._imports.save()
         if _native.on_collection not in gc.callbacks:
             gc.callbacks.append(_native.on_collection)
             streams = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__

@@ -4,6 +4,12 @@
 
 #include "launch/bounded/overlay_parts.h"
 
+sc_overlay *sc_overlay_at(sc_arena *arena, const char *folder) {
+    sc_overlay *overlay = SC_NEW(arena, sc_overlay);
+    *overlay = (sc_overlay){.arena = arena, .folder = sc_path_absolute(arena, folder)};
+    return overlay;
+}
+
 sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folder, sc_keeps keeps, sc_error *err) {
     if (folder[0] != '/')
         return sc_fail(err, SC_ERR_USAGE, "%s: the overlay's folder must be an absolute path", folder);
@@ -16,8 +22,7 @@ sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folde
     /* It will hold copies of files that their own folders keep private. */
     (void)chmod(folder, 0700);
 
-    sc_overlay *overlay = SC_NEW(arena, sc_overlay);
-    *overlay = (sc_overlay){.arena = arena, .folder = sc_path_absolute(arena, folder)};
+    sc_overlay *overlay = sc_overlay_at(arena, folder);
     static const char *const parts[] = SC_OVERLAY_FOLDERS;
     for (size_t i = 0; i < SC_COUNT(parts) && !status; i++)
         status = sc_file_make_folders(inside(overlay, parts[i]), err);

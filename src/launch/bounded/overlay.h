@@ -15,6 +15,9 @@ typedef struct sc_overlay sc_overlay;
 SC_MUST_USE sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folder, sc_keeps keeps,
                                         sc_error *err);
 
+/* One that another process has made, for sc_overlay_remove. */
+sc_overlay *sc_overlay_at(sc_arena *arena, const char *folder);
+
 /* The run will read `bytes` at the absolute `path`, in place of the user's file. Its folder must exist. */
 SC_MUST_USE sc_status sc_overlay_place(sc_overlay *overlay, const char *path, const char *bytes, size_t length,
                                        sc_error *err);
@@ -43,6 +46,9 @@ typedef struct {
     sc_strings created; /* made for real before the first step, and still there; a folder stands for its content */
     int64_t copying_ns; /* spent on copies of large files */
 } sc_diverted;
+
+/* `written`, so far. */
+sc_strings sc_overlay_written(sc_overlay *overlay);
 
 /* Once the run has ended: removes its temporary files and shared memory, and says what it did. */
 sc_diverted sc_overlay_settle(sc_overlay *overlay);

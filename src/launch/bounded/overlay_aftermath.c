@@ -132,7 +132,7 @@ static sc_strings outermost_left(const sc_overlay *overlay, const made_list *mad
     return outermost;
 }
 
-sc_diverted sc_overlay_settle(sc_overlay *overlay) {
+static sc_diverted list_changes(sc_overlay *overlay) {
     sc_arena *arena = overlay->arena;
     sc_diverted found = {0};
     sc_strings keys = sc_file_list(arena, inside(overlay, "names"));
@@ -149,8 +149,17 @@ sc_diverted sc_overlay_settle(sc_overlay *overlay) {
         if (real && !sorted_have(&removed, real))
             *SC_PUSH(arena, &found.written) = real;
     }
-    found.written = for_report(overlay, found.written);
+    return (sc_diverted){for_report(overlay, found.written), removed};
+}
 
+sc_strings sc_overlay_written(sc_overlay *overlay) {
+    return list_changes(overlay).written;
+}
+
+sc_diverted sc_overlay_settle(sc_overlay *overlay) {
+    sc_arena *arena = overlay->arena;
+    sc_diverted found = list_changes(overlay);
+    sc_strings removed = found.removed;
     made_list made = made_for_real(overlay);
     tidy(overlay, &made);
     found.created = outermost_left(overlay, &made);

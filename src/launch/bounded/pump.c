@@ -175,7 +175,7 @@ static void *run_pump(void *argument) {
         for (size_t i = 0; i < 2; i++)
             if (watched[i].revents)
                 drain(pump, &pump->streams[i]);
-        if (!stopping && sc_clock_ns() >= next_reading_ns) {
+        if (!stopping && !pump->launch->spec.preload && sc_clock_ns() >= next_reading_ns) {
             sc_telemetry_read(pump->launch->telemetry, pump->root, false);
             next_reading_ns = sc_clock_ns() + READING_PERIOD_MS * 1000000;
         }

@@ -2,8 +2,12 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "capture/reader.h"
 #include "evidence/outcome.h"
 #include "launch/bounded/overlay.h"
@@ -32,6 +36,11 @@ struct sc_run {
     int64_t held_since_ns, held_ns, ahead_ns, measured_ns, done_ns;
     int64_t first_done_ns;  /* since the launch */
     int64_t untraced_bytes; /* resident, when the window had been measured */
+
+    /* Of a parent. */
+    int socket;
+    size_t forks;
+    double preloaded_s;
 };
 
 static void stop_processes(sc_run *run) {
@@ -47,9 +56,32 @@ static void remove_scratch(void *argument) {
     sc_file_remove_tree(run->launch.scratch);
 }
 
-static void release(void *run) {
+/* A parent's supervisor also ends the runs that were forked from it, so it has a link to each one's scratch folder. */
+static const char *link_to_fork(const sc_run *parent, size_t number) {
+    return sc_format(parent->launch.arena, "%s/fork-%zu", parent->launch.scratch, number);
+}
+
+static void clean_up_after_launcher(void *argument) {
+    sc_run *run = argument;
+    sc_arena *arena = run->launch.arena;
+    sc_strings names = sc_file_list(arena, run->launch.scratch);
+    SC_EACH (name, &names) {
+        const char *link = sc_path_join(arena, run->launch.scratch, *name);
+        if (!sc_starts_with(*name, "fork-") || !sc_file_is_folder(link))
+            continue;
+        const char *scratch = sc_path_absolute(arena, link);
+        sc_overlay_remove(sc_overlay_at(arena, sc_path_join(arena, scratch, "overlay")));
+        sc_file_remove_tree(scratch);
+    }
+    remove_scratch(run);
+}
+
+static void release(void *argument) {
+    sc_run *run = argument;
     stop_processes(run);
     remove_scratch(run);
+    if (run->socket)
+        close(run->socket);
 }
 
 static sc_status prepare_overlay(sc_run *run, sc_error *err) {
@@ -90,11 +122,38 @@ static char *const *null_ended(sc_arena *arena, sc_strings *strings) {
     return (char *const *)strings->items;
 }
 
+static const char *name_in_variable(sc_launch *launch, const char *variable, const char *name) {
+    const char *path = sc_path_join(launch->arena, launch->scratch, name);
+    sc_environment_put(launch->arena, &launch->environment, sc_format(launch->arena, "%s=%s", variable, path));
+    return path;
+}
+
+static sc_status start_parent(sc_run *run, sc_supervised *command, sc_error *err) {
+    int ends[2];
+    if (!sc_file_socket_pair(SOCK_SEQPACKET, ends))
+        return sc_fail_errno(err, "cannot start %s", command->argv[0]);
+    run->socket = ends[0];
+    command->other_fd = ends[1];
+    sc_status status = sc_supervisor_start(&run->supervisor, command, err);
+    close(ends[1]);
+    return status;
+}
+
+static sc_status start_fork(sc_run *run, const sc_supervised *command, sc_error *err) {
+    sc_run *parent = run->launch.spec.parent;
+    const char *link = link_to_fork(parent, parent->forks++);
+    if (symlink(run->launch.scratch, link) != 0)
+        return sc_fail_errno(err, "cannot write %s", link);
+    return sc_forks_request(parent->socket, &run->supervisor, command, err);
+}
+
 static sc_status start_command(sc_run *run, sc_error *err) {
     sc_launch *launch = &run->launch;
+    const sc_run_spec *spec = &launch->spec;
     sc_environment *environment = &launch->environment;
     int fds[2];
     sc_launch_begin(launch);
+    launch->manifest.preloaded_s = spec->parent ? spec->parent->preloaded_s : 0;
     sc_status status = sc_pump_open(&run->pump, launch, fds, err);
     if (status != SC_OK || (status = sc_launch_save(launch, err)) != SC_OK)
         return status;
@@ -105,10 +164,12 @@ static sc_status start_command(sc_run *run, sc_error *err) {
         .cwd = launch->spec.cwd,
         .stdout_fd = fds[0],
         .stderr_fd = fds[1],
-        .clean_up = remove_scratch,
+        .clean_up = clean_up_after_launcher,
         .context = run,
     };
-    status = sc_supervisor_start(&run->supervisor, &command, err);
+    status = spec->parent    ? start_fork(run, &command, err)
+             : spec->preload ? start_parent(run, &command, err)
+                             : sc_supervisor_start(&run->supervisor, &command, err);
     return status == SC_OK ? sc_pump_start(run->pump, run->supervisor.pid, err) : status;
 }
 
@@ -122,6 +183,11 @@ sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_spec *spec, s
     run->control = run->launch.control;
     sc_arena_defer(arena, release, run);
     if (!spec->allow_writes && (status = prepare_overlay(run, err)) != SC_OK)
+        return status;
+    if (spec->lists_imports)
+        name_in_variable(&run->launch, SC_IMPORTS_VARIABLE, SC_RUN_IMPORTS);
+    if (spec->preload && (status = sc_file_write(name_in_variable(&run->launch, SC_PRELOAD_VARIABLE, "preload.json"),
+                                                 spec->preload, strlen(spec->preload), err)) != SC_OK)
         return status;
     SC_EACH (warning, &run->launch.environment.warnings)
         sc_observer_notice(spec->observer, *warning);
@@ -231,6 +297,18 @@ sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns) {
     return run->state;
 }
 
+bool sc_run_await_parent(sc_run *run, int timeout_ms, sc_parent_news *out) {
+    if (!sc_forks_await(run->socket, timeout_ms, out))
+        return false;
+    run->preloaded_s = sc_seconds(out->at_ns - run->launch.manifest.launched_ns);
+    sc_strings written = run->overlay && !*out->hazard ? sc_overlay_written(run->overlay) : (sc_strings){0};
+    if (written.count) { /* a fork has an overlay of its own, and would not see that */
+        out->harmless = 0;
+        snprintf(out->hazard, sizeof out->hazard, "importing the libraries writes %s", written.items[0]);
+    }
+    return true;
+}
+
 sc_run_progress sc_run_read_progress(const sc_run *run) {
     if (!run->control->trainers) {
         sc_logged_window logged = sc_pump_logged_window(run->pump);
@@ -304,6 +382,9 @@ sc_status sc_run_finish(sc_run *run, sc_error *err) {
     const char *leftovers = sc_outcome_say_leftovers(launch->arena, &launch->manifest);
     if (leftovers) /* at once, since there may be no report */
         sc_observer_notice(launch->spec.observer, leftovers);
+    if (launch->spec.lists_imports)
+        (void)rename(sc_path_join(launch->arena, launch->scratch, SC_RUN_IMPORTS),
+                     sc_path_join(launch->arena, launch->spec.folder, SC_RUN_IMPORTS));
     remove_scratch(run);
     sc_reader_trim_folder(sc_path_join(launch->arena, launch->spec.folder, "captures"));
     return sc_launch_complete(launch, err);

@@ -4,6 +4,7 @@
 #ifndef SC_LAUNCH_BOUNDED_RUN_H
 #define SC_LAUNCH_BOUNDED_RUN_H
 
+#include "launch/bounded/forks.h"
 #include "launch/spec.h"
 
 typedef enum {
@@ -24,7 +25,7 @@ typedef struct {
     int64_t device_reserved_bytes, device_free_bytes; /* as of the warm-up's end; 0 on the CPU */
 } sc_run_progress;
 
-typedef struct sc_run sc_run;
+#define SC_RUN_IMPORTS "imports.json"
 
 /* For a command's first start, after others that have left `leftovers`. One start's logs and output folders are enough,
  * but this command may need other downloads. Its later starts keep nothing. */
@@ -37,6 +38,9 @@ SC_MUST_USE sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_s
 
 /* Returns as soon as the state is not SC_RUN_RUNNING, or after `timeout_ns`. */
 sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns);
+
+/* For a parent, in place of sc_run_wait: as sc_forks_await. */
+bool sc_run_await_parent(sc_run *run, int timeout_ms, sc_parent_news *out);
 
 sc_run_progress sc_run_read_progress(const sc_run *run);
 

@@ -8,6 +8,7 @@
 #include "launch/bounded/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -40,15 +41,23 @@ static ssize_t receive_int(int socket, int *value, int flags) {
     return got;
 }
 
+static bool leave_supervisor(int stdout_fd, int stderr_fd) {
+    setsid(); /* a script's `kill 0` must not reach the supervisor */
+    sc_self_die_with_parent();
+    return dup2(stdout_fd, STDOUT_FILENO) >= 0 && dup2(stderr_fd, STDERR_FILENO) >= 0;
+}
+
+static bool pass_on(int fd) {
+    return !fd || (dup2(fd, SC_SUPERVISED_FD) >= 0 && fcntl(SC_SUPERVISED_FD, F_SETFD, 0) == 0);
+}
+
 static _Noreturn void become_command(const sc_supervised *command, int report) {
     sigset_t none;
     sigemptyset(&none);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    setsid(); /* a script's `kill 0` must not reach the supervisor */
-    sc_self_die_with_parent();
-    if (dup2(command->stdout_fd, STDOUT_FILENO) >= 0 && dup2(command->stderr_fd, STDERR_FILENO) >= 0 &&
+    if (leave_supervisor(command->stdout_fd, command->stderr_fd) && pass_on(command->other_fd) &&
         chdir(command->cwd) == 0)
         execve(command->program, command->argv, command->environment);
     send_int(report, errno);
@@ -97,34 +106,82 @@ static void reap(pid_t first, int socket) {
             send_int(socket, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-static _Noreturn void supervise(const sc_supervised *command, int socket) {
+typedef struct {
+    sigset_t mask;
+    struct sigaction on_child;
+} signal_state;
+
+/* Returns how it was before. */
+static signal_state become_supervisor(void) {
+    signal_state before;
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
+    sigprocmask(SIG_SETMASK, &all, &before.mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, &before.on_child);
     setsid();
-    sc_self_set_name("sc-supervisor"); /* so that `pkill -9 stepscope` leaves it to do its job */
     sc_self_adopt_orphans();
-    /* The launcher's other descriptors include the lifelines of other runs. */
-    sc_self_close_all_but((const int[]){socket, command->stdout_fd, command->stderr_fd}, 3);
-    struct pollfd watched[] = {{socket, POLLIN, 0}, {sc_self_watch_children(), POLLIN, 0}};
+    return before;
+}
 
-    pid_t first = -1;
-    int failure = watched[1].fd < 0 ? errno : start_command(command, &first);
-    close(command->stdout_fd);
-    close(command->stderr_fd);
-    send_int(socket, failure);
-    while (!failure && !watched[0].revents) {
+/* Until the tree is gone. Returns whether the launcher asked for that, rather than died. */
+static bool watch_over(pid_t first, int socket, int children) {
+    sc_self_set_name("sc-supervisor"); /* so that `pkill -9 stepscope` leaves it to do its job */
+    struct pollfd watched[] = {{socket, POLLIN, 0}, {children, POLLIN, 0}};
+    while (!watched[0].revents) {
         char info[128];
-        if (poll(watched, 2, -1) > 0 && watched[1].revents && read(watched[1].fd, info, sizeof info) > 0)
+        if (poll(watched, 2, -1) > 0 && watched[1].revents && read(children, info, sizeof info) > 0)
             reap(first, socket);
     }
     int asked = 0;
     receive_int(socket, &asked, MSG_DONTWAIT);
     kill_descendants();
-    if (!asked && !failure)
+    return asked;
+}
+
+static _Noreturn void supervise(const sc_supervised *command, int socket) {
+    become_supervisor();
+    /* The launcher's other descriptors include the lifelines of other runs. */
+    sc_self_close_all_but((const int[]){socket, command->stdout_fd, command->stderr_fd, command->other_fd}, 4);
+    pid_t first = -1;
+    int children = sc_self_watch_children(), failure = children < 0 ? errno : start_command(command, &first);
+    close(command->stdout_fd);
+    close(command->stderr_fd);
+    if (command->other_fd)
+        close(command->other_fd);
+    send_int(socket, failure);
+    if (failure)
+        kill_descendants();
+    else if (!watch_over(first, socket, children))
         command->clean_up(command->context);
     _exit(0);
+}
+
+void sc_supervisor_branch(int socket, int stdout_fd, int stderr_fd) {
+    signal_state before = become_supervisor();
+    int children = sc_self_watch_children();
+    pid_t first = children < 0 ? -1 : fork();
+    if (first < 0 || (first == 0 && !leave_supervisor(stdout_fd, stderr_fd)))
+        _exit(127);
+    close(stdout_fd);
+    close(stderr_fd);
+    if (first > 0) {
+        send_int(socket, getpid());
+        watch_over(first, socket, children);
+        _exit(0);
+    }
+    close(socket);
+    close(children);
+    sigaction(SIGCHLD, &before.on_child, NULL);
+    sigprocmask(SIG_SETMASK, &before.mask, NULL);
+}
+
+bool sc_supervisor_adopt(sc_supervisor *supervisor, int socket) {
+    int pid = 0;
+    if (receive_int(socket, &pid, 0) > 0)
+        *supervisor = (sc_supervisor){.pid = pid, .socket = socket, .is_adopted = true};
+    else
+        close(socket);
+    return pid > 0;
 }
 
 sc_status sc_supervisor_start(sc_supervisor *supervisor, const sc_supervised *command, sc_error *err) {
@@ -163,7 +220,9 @@ void sc_supervisor_stop(sc_supervisor *supervisor) {
     if (!supervisor->pid)
         return;
     send_int(supervisor->socket, 1);
-    while (waitpid(supervisor->pid, NULL, 0) < 0 && errno == EINTR)
+    for (int ignored; supervisor->is_adopted && receive_int(supervisor->socket, &ignored, 0) > 0;)
+        continue;
+    while (!supervisor->is_adopted && waitpid(supervisor->pid, NULL, 0) < 0 && errno == EINTR)
         continue;
     close(supervisor->socket);
     supervisor->pid = 0;
