@@ -88,8 +88,6 @@ typedef struct {
     struct {
         sc_places evaluation; /* its calls, from the one that starts it inwards */
         sc_strings holders;
-        sc_places attention; /* that is written out by hand */
-        int score_dimensions;
         struct {
             const char *name, *type; /* the name may be a pattern; both NULL if none is worth checkpointing */
             sc_place forward;        /* its file is NULL in a library */

@@ -435,10 +435,13 @@ def test_a_device_is_read_through_its_counters():
         def like(real, answer):
             def call(*args, **kwargs):
                 inspect.signature(real).bind(*args, **kwargs)
-                allocations.start(True, 0)
                 return answer()
             return call
+        def statistics():
+            return {"allocation": {"all": {"allocated": allocations.count_events(), "freed": 0}},
+                    "requested_bytes": {"all": {"current": allocations.counters()[0]}}}
         answers = {
+            "memory_stats_as_nested_dict": statistics,
             "memory_allocated": lambda: allocations.counters()[0],
             "max_memory_allocated": lambda: allocations.counters()[1],
             "memory_reserved": lambda: 2**30,
@@ -447,7 +450,10 @@ def test_a_device_is_read_through_its_counters():
             "is_current_stream_capturing": bool,
         }
         cuda = types.SimpleNamespace(**{name: like(getattr(torch.cuda, name), f) for name, f in answers.items()})
-        cuda.memory = types.SimpleNamespace(_record_memory_history=like(torch.cuda.memory._record_memory_history, int))
+        def record_checked(**options):
+            inspect.signature(torch.cuda.memory._record_memory_history).bind(**options)
+            allocations.start(True, options["max_entries"] if options["enabled"] == "all" else 0)
+        cuda.memory = types.SimpleNamespace(_record_memory_history=record_checked, _snapshot=allocations.snapshot)
         Device.of = lambda *_: Device(cuda, torch.device("cuda", 0))
         optimizer, kept = sgd(), []
         while True:
@@ -462,6 +468,9 @@ def test_a_device_is_read_through_its_counters():
     sample = answer["rank_reports"][0]["samples"][-1]
     assert (sample["reserved_mib"], sample["device_used_mib"]) == (1024, 2048)
     assert not answer["peak"]["exact"]
+    scaling = answer["scaling"]  # of the device's 3 GiB, one is neither free nor PyTorch's
+    assert scaling["capacity_mib"] == 3072 and 0.9 * 2048 < scaling["usable_mib"] < 2048 - 20
+    assert scaling["largest_batch"] is None and "grows with every step" in scaling["unknown"]
 
 
 def test_a_gate_fails_when_nothing_was_measured():

@@ -161,6 +161,19 @@ def test_what_a_budget_leaves_out_is_suggested_with_its_bound(option):
     assert first["reason"].startswith(option) and first["speedup_at_most"] == pytest.approx(1 / (1 - first["share"]))
 
 
+def test_the_default_budget_is_announced_and_kept_in_the_settings():
+    write_collector()
+    done = run_fix("--budget", 0, "--json")
+    budget = json.loads(done.stdout)["settings"]["time_budget"]
+    assert 180 <= budget <= 3600 and f"the search may take {budget:.0f} s" in done.stderr
+
+
+def test_a_gain_too_small_to_count_is_not_tried():
+    write_collector(COLLECTS.replace("sum(range(20_000))", "tidy(), sum(range(500_000))"))
+    answer = fix("--min-effect", 50, "--steps", 10)
+    assert answer["candidates"] == [] and "below --min-effect" in answer["suggestions"][0]["reason"]
+
+
 def test_a_command_that_fails_is_reported():
     Path("train.py").write_text("import no_such_module")
     answer = fix(exit_code=1)
@@ -185,6 +198,7 @@ def test_a_cause_is_still_suggested_when_its_edit_fails():
     Path("train.py").write_text(NO_WORKERS)
     answer = fix("--budget", 1)
     assert answer["patch"] is None and answer["suggestions"][0]["id"] == "cpu_bound_preprocessing"
+    assert "num_workers=" in answer["suggestions"][0]["tried"] and "reject" in answer["suggestions"][0]["tried"]
 
 
 def test_winners_are_stacked_and_proved_on_fresh_pairs():

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "evidence/stacks/sources.h"
 #include "findings/memory/blame.h"
 
 enum { MIB = 1 << 20 };
@@ -37,6 +38,22 @@ static const char *say_fusing(const sc_memory_attention *attention, bool dropout
     }
 }
 
+static void note_sites(advice *a, const sc_memory_attention *attention) {
+    static const sc_unfused_cause causes[SC_ATTENTION_KIND_COUNT] = {SC_UNFUSED_BY_HAND, SC_UNFUSED_EAGER,
+                                                                     SC_UNFUSED_NEED_WEIGHTS, SC_UNFUSED_FALLBACK};
+    sc_arena *arena = a->c->arena;
+    const sc_process *process = sc_case_memory(a->c)->process;
+    SC_EACH (line, &attention->lines)
+        *SC_PUSH(arena, &a->f->facts.graph.attention) =
+            (sc_attention_site){line->place.file, line->place.line, attention->dimensions, causes[attention->kind]};
+    SC_EACH (line, &attention->lines)
+        sc_strings_add_once(arena, &a->f->facts.graph.files, line->place.file);
+    for (size_t i = 1; process && i < process->functions.count; i++)
+        if (process->functions.items[i]->is_user_code)
+            sc_strings_add_once(arena, &a->f->facts.graph.files,
+                                sc_sources_path(a->c->evidence, process->functions.items[i]->file));
+}
+
 static void advise_fusing(advice *a) {
     sc_arena *arena = a->c->arena;
     const sc_memory_attention *attention = &sc_case_memory(a->c)->activations.attention;
@@ -53,10 +70,8 @@ static void advise_fusing(advice *a) {
     sc_json_add_number(a->f->numbers, "attention_scores_mib", attention->bytes / MIB);
     sc_json_add_string(a->f->numbers, "attention_module", attention->block ? attention->block->sum.name : NULL);
     sc_memory_blame(a->f, &attention->lines, SC_MEMORY_PART_COUNT);
-    a->f->facts.memory.score_dimensions = attention->dimensions;
-    SC_EACH (line, &attention->lines)
-        if (attention->kind == SC_ATTENTION_BY_HAND && !dropout_forbids)
-            *SC_PUSH(arena, &a->f->facts.memory.attention) = line->place;
+    if (!dropout_forbids)
+        note_sites(a, attention);
 }
 
 /* The backward pass brings one call's activations back at a time. */

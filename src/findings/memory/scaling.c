@@ -99,6 +99,8 @@ static void add_evaluation(sc_arena *arena, model *m, const sc_memory_rank *rank
     sc_memory_moment moment = m->timeline.between_steps;
     moment.phase = SC_MEMORY_IN_EVALUATION;
     double own = follows ? fmax(0, seen->high_bytes - seen->start_bytes - fmax(0, seen->gathered_bytes)) : 0;
+    if (follows) /* its first batch is there before it starts */
+        moment.bytes[SC_BYTES_DOUBTFUL] += fmax(0, seen->start_bytes - sc_memory_moment_bytes(&moment, 1, false));
     moment.bytes[loader ? SC_BYTES_BATCHED : SC_BYTES_DOUBTFUL] += own;
     moment.bytes[SC_BYTES_FIXED] += seen->high_bytes - sc_memory_moment_bytes(&moment, 1, false);
     *SC_PUSH(arena, &m->timeline.moments) = moment;
@@ -195,6 +197,8 @@ sc_memory_scaling sc_memory_scale(const sc_evidence *evidence, const sc_memory_p
     sc_memory_scaling tightest = blank;
     const char *unknown = NULL;
     SC_EACH (rank, &run->ranks) {
+        if (!rank->process)
+            continue;
         sc_memory_scaling own = blank;
         find_room(run, rank, &own);
         predict(run, rank, leaks, &own);

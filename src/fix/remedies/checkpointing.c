@@ -20,6 +20,7 @@ static bool add_imports(sc_proposal *proposal, const sc_node *user, bool needs_p
         if (needs_partial && !sc_equal(sc_source_name_of(proposal->file, "functools", user->span.start), "functools") &&
             !sc_proposal_insert(proposal, statement->statement, "import functools"))
             return false;
+        if (!sc_contains(proposal->file->content.bytes, "\nimport torch.utils.checkpoint"))
         sc_proposal_replace(proposal, (sc_extent){at, at},
                             sc_format(proposal->arena, "import torch.utils.checkpoint%s", newline));
         return true;

@@ -1,7 +1,6 @@
 /* Remedies that lower the peak of memory by letting go of something. */
 #include <string.h>
 
-#include "fix/remedies/attention.h"
 #include "fix/remedies/checkpointing.h"
 
 static const char *last_name(const char *dotted) {
@@ -160,6 +159,7 @@ static bool release(sc_proposal *proposal, const sc_node *binding, sc_nodes *rel
             return sc_proposal_refuse_at(proposal, *use, "may use `%s` at any time", binding->name);
         for (; level->parent->statement && !sc_node_beside(*use, level); level = level->parent)
             is_always_bound &= sc_node_is(level->parent, "With");
+        is_always_bound &= !sc_node_serves(*use, "Delete", "targets");
         last = *use > last ? *use : last;
     }
     last = sc_node_beside(last, level);
@@ -199,11 +199,9 @@ static bool propose_release(sc_proposal *proposal) {
 
 /* Without such attention there is no reason to give: the finding is about something else. */
 static bool propose_fusing(sc_proposal *proposal) {
-    const sc_remedy_facts *facts = &proposal->finding->facts;
-    SC_EACH (place, &facts->memory.attention)
-        if (sc_proposal_open(proposal, place->file, place->line))
-            sc_attention_fuse(proposal, facts->memory.score_dimensions);
-    return proposal->change.count;
+    const sc_remedy *for_speed = sc_attention_remedies;
+    sc_proposal_note(proposal, "%s", for_speed->caution);
+    return proposal->finding->facts.graph.attention.count && for_speed->propose(proposal);
 }
 
 const sc_remedy sc_memory_remedies[] = {
