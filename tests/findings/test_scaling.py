@@ -30,8 +30,9 @@ def batches(size):
 """
 CNN = f"""
 X, Y = torch.randn(400, 3, 32, 32), torch.randint(4, (400,))
-stages = [[nn.Conv2d(a, b, 3, padding=1), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2)] for a, b in ((3, 32), (32, 64))]
-model = nn.Sequential(*stages[0], *stages[1], nn.Flatten(), nn.Linear(4096, 4))
+def stage(given, made):
+    return nn.Conv2d(given, made, 3, padding=1), nn.BatchNorm2d(made), nn.ReLU(), nn.MaxPool2d(2)
+model = nn.Sequential(*stage(3, 32), *stage(32, 64), nn.Flatten(), nn.Linear(4096, 4))
 {LOADED}"""
 HUGGING_FACE = f"""
 import transformers

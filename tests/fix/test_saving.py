@@ -54,7 +54,9 @@ while True:
 """
 TRAINER = """
 import transformers
-config = transformers.GPT2Config(vocab_size=64, n_embd=32, n_layer=4, n_head=4, attn_pdrop=0.0, attn_implementation="eager")
+config = transformers.GPT2Config(
+    vocab_size=64, n_embd=32, n_layer=4, n_head=4, attn_pdrop=0.0, attn_implementation="eager"
+)
 arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
 rows = [{"input_ids": row, "labels": row} for row in torch.randint(64, (400, 128))]
 transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=rows).train()

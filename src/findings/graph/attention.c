@@ -110,8 +110,7 @@ static sc_unfused_cause cause_of(const sc_process *process, const sc_graph_event
     if (is_called_by(process, softmax->frame, "eager_attention_forward") &&
         sc_stack_is_in(process, softmax->frame, "transformers/models"))
         return SC_UNFUSED_EAGER;
-    return sc_graph_site(process, softmax->frame)->function->is_user_code ? SC_UNFUSED_BY_HAND
-                                                                          : SC_UNFUSED_IN_LIBRARY;
+    return sc_graph_site(process, softmax->frame)->function->is_user_code ? SC_UNFUSED_BY_HAND : SC_UNFUSED_IN_LIBRARY;
 }
 
 static void note_site(const sc_case *c, sc_finding *f, const sc_graph_event *softmax) {

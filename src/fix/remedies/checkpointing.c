@@ -21,8 +21,8 @@ static bool add_imports(sc_proposal *proposal, const sc_node *user, bool needs_p
             !sc_proposal_insert(proposal, statement->statement, "import functools"))
             return false;
         if (!sc_contains(proposal->file->content.bytes, "\nimport torch.utils.checkpoint"))
-        sc_proposal_replace(proposal, (sc_extent){at, at},
-                            sc_format(proposal->arena, "import torch.utils.checkpoint%s", newline));
+            sc_proposal_replace(proposal, (sc_extent){at, at},
+                                sc_format(proposal->arena, "import torch.utils.checkpoint%s", newline));
         return true;
     }
     return sc_proposal_refuse(proposal, "%s does not import PyTorch at its top", proposal->file->relative);
@@ -71,8 +71,8 @@ static const sc_node *find_model(sc_proposal *proposal) {
             return NULL;
         found = receiver ? receiver : found;
     }
-    return sc_node_is(found, "Name Attribute") && !statement->statement->compound && !sc_node_loop(found) ? found
-                                                                                                          : NULL;
+    return found && sc_node_is(found, "Name Attribute") && !found->statement->compound && !sc_node_loop(found) ? found
+                                                                                                               : NULL;
 }
 
 /* A library's blocks, by their container if they have just one, and by their class. */

@@ -123,14 +123,14 @@ static bool propose_detach(sc_proposal *proposal) {
 
 /* ---- Unused tensors ---- */
 
-/* The first assignment to that name in the function or, if it has none, the only one in the file. */
-static const sc_node *find_binding(const sc_source_file *file, const sc_node *function, const char *name) {
+/* The assignment to that name on the proposal's line; or else the only one in the file. */
+static const sc_node *find_binding(const sc_proposal *proposal, const char *name) {
     const sc_node *elsewhere = NULL;
     size_t count = 0;
-    SC_EACH (node, &file->nodes) {
-        if (!sc_node_is(node, "Name") || !sc_equal(node->name, name) || !sc_node_serves(node, "Assign", "targets"))
+    SC_EACH (node, &proposal->file->nodes) {
+        if (!sc_node_is_named(node, "Name", name) || !sc_node_serves(node, "Assign", "targets"))
             continue;
-        if (sc_node_function(node) == function)
+        if (sc_node_is_on_line(node->parent, proposal->line))
             return node;
         elsewhere = node;
         count++;
@@ -138,46 +138,69 @@ static const sc_node *find_binding(const sc_source_file *file, const sc_node *fu
     return count == 1 ? elsewhere : NULL;
 }
 
-static bool is_only_loaded(sc_arena *arena, const sc_node *binding) {
-    sc_nodes uses = sc_name_uses(arena, binding);
-    return uses.count && sc_node_calls(uses.items[uses.count - 1]->parent, "load_state_dict");
+/* The last statement that needs a variable, in the innermost block that has all its uses. */
+typedef struct {
+    const sc_node *last;
+    bool is_always_bound;
+} life;
+
+/* A value that the variable is given on the way must live to its own last use. */
+static bool find_life(sc_proposal *proposal, const sc_node *binding, life *out) {
+    const sc_node *level = binding->parent;
+    *out = (life){level, true};
+    sc_nodes bindings = sc_name_bindings(proposal->arena, binding);
+    SC_EACH (given, &bindings) {
+        if (*given < binding || *given >= out->last->end)
+            continue;
+        sc_nodes uses = sc_name_uses(proposal->arena, *given);
+        SC_EACH (use, &uses) {
+            if (sc_node_function(*use) != sc_node_function(binding) || sc_node_around(*use, "GeneratorExp Lambda") ||
+                *use < binding)
+                return sc_proposal_refuse_at(proposal, *use, "may use `%s` at any time", binding->name);
+            for (; level->parent->statement && !sc_node_beside(*use, level); level = level->parent)
+                out->is_always_bound &= sc_node_is(level->parent, "With");
+            out->is_always_bound &= !sc_node_serves(*use, "Delete", "targets");
+            out->last = sc_node_beside(*use > out->last ? *use : out->last, level);
+            if (!out->last)
+                return sc_proposal_refuse_at(proposal, *use, "uses `%s` in another block", binding->name);
+        }
+    }
+    return true;
 }
 
-/* After the last statement that uses it, in the innermost block that has all of them. */
-static bool release(sc_proposal *proposal, const sc_node *binding, sc_nodes *released) {
+/* The `state` of `state = checkpoint["model"]`, which holds on to a part, if it goes on to `load_state_dict`. */
+static const sc_node *loaded_part(sc_arena *arena, const sc_node *use) {
+    if (!sc_node_serves(use, "Subscript", "value") || !sc_node_serves(use->parent, "Assign", "value"))
+        return NULL;
+    const sc_node *alias = sc_node_child(use->parent->parent, "targets");
+    sc_nodes uses = sc_name_uses(arena, sc_node_is(alias, "Name") ? alias : NULL);
+    return uses.count && sc_node_calls(uses.items[uses.count - 1]->parent, "load_state_dict") ? alias : NULL;
+}
+
+static bool release(sc_proposal *proposal, const sc_node *binding, sc_strings *released) {
     sc_arena *arena = proposal->arena;
-    if (sc_nodes_have(released, binding))
+    life needed;
+    if (sc_strings_have(released, binding->name))
         return true;
     if (sc_node_loop(binding) || sc_name_scope(binding) != sc_node_function(binding))
         return sc_proposal_refuse_at(proposal, binding, "sets `%s` in a loop, or for another scope", binding->name);
-    sc_nodes uses = sc_name_uses(arena, binding);
-    const sc_node *level = binding->parent, *last = level;
-    bool is_always_bound = true;
-    SC_EACH (use, &uses) {
-        if (sc_node_function(*use) != sc_node_function(binding) || sc_node_around(*use, "GeneratorExp Lambda") ||
-            (*use)->span.start < binding->parent->span.start)
-            return sc_proposal_refuse_at(proposal, *use, "may use `%s` at any time", binding->name);
-        for (; level->parent->statement && !sc_node_beside(*use, level); level = level->parent)
-            is_always_bound &= sc_node_is(level->parent, "With");
-        is_always_bound &= !sc_node_serves(*use, "Delete", "targets");
-        last = *use > last ? *use : last;
-    }
-    last = sc_node_beside(last, level);
-    if (!last || !last->statement->indent || !last->statement->line_end || sc_node_is(last, "While Return") ||
-        sc_node_mention(last, "backward") || last->statement->line_end == proposal->file->content.length)
+    if (!find_life(proposal, binding, &needed))
+        return false;
+    const sc_statement *last = needed.last->statement;
+    if (!last->indent || !last->line_end || last->line_end == proposal->file->content.length ||
+        sc_node_is(needed.last, "While Return") || sc_node_mention(needed.last, "backward"))
         return sc_proposal_refuse_at(proposal, binding, "sets `%s`, which is used until training is over",
                                      binding->name);
-    const char *code = sc_format(arena, is_always_bound ? "del %s" : "%s = None", binding->name);
-    size_t at = last->statement->line_end;
-    sc_proposal_replace(proposal, (sc_extent){at, at},
-                        sc_format(arena, "%s%s%s", last->statement->indent, code, proposal->file->newline));
-    sc_proposal_say(proposal, at, code);
-    *SC_PUSH(arena, released) = binding;
-    SC_EACH (use, &uses) { /* `state = checkpoint["model"]` holds on to a part */
-        const sc_node *part = sc_node_serves(*use, "Subscript", "value") ? (*use)->parent : NULL;
-        const sc_node *alias = sc_node_serves(part, "Assign", "value") ? sc_node_child(part->parent, "targets") : NULL;
-        if (sc_node_is(alias, "Name") && is_only_loaded(arena, alias))
-            release(proposal, alias, released);
+    const char *code = sc_format(arena, needed.is_always_bound ? "del %s" : "%s = None", binding->name);
+    sc_proposal_replace(proposal, (sc_extent){last->line_end, last->line_end},
+                        sc_format(arena, "%s%s%s", last->indent, code, proposal->file->newline));
+    sc_proposal_say(proposal, last->line_end, code);
+    *SC_PUSH(arena, released) = binding->name;
+    sc_nodes uses = sc_name_uses(arena, binding);
+    SC_EACH (use, &uses) {
+        const sc_node *part = loaded_part(arena, *use);
+        if (part)
+            release(proposal, part, released);
     }
     return true;
 }
@@ -185,10 +208,9 @@ static bool release(sc_proposal *proposal, const sc_node *binding, sc_nodes *rel
 static bool propose_release(sc_proposal *proposal) {
     if (!sc_proposal_open_first(proposal))
         return false;
-    const sc_node *function = sc_node_function(sc_node_statement_on(proposal->file, proposal->line));
-    sc_nodes released = {0};
+    sc_strings released = {0};
     SC_EACH (holder, &proposal->finding->facts.memory.holders) {
-        const sc_node *binding = find_binding(proposal->file, function, *holder);
+        const sc_node *binding = find_binding(proposal, *holder);
         if (binding)
             release(proposal, binding, &released);
         else
