@@ -147,6 +147,21 @@ static void each_rewrite_makes_its_edit_or_says_why_not(void **state) {
     }
 }
 
+static void one_with_goes_inside_another(void **state) {
+    sc_sources *sources = project(*state);
+    const char *path = write_file(
+        sources, "train.py",
+        TORCH "net = DDP(m)\nfor i in range(4):\n y = net(x)  # model\n gc.collect()\n y.backward()\nopt.step()\n");
+    sc_finding precision = {.where = {&(sc_place){path, 4}, 1}, .facts.suggests_bfloat16 = true};
+    sc_finding collection = {.where = {&(sc_place){path, 5}, 1}, .facts.is_forced_collection = true};
+    sc_proposal proposals[] = {sc_remedy_propose(sc_remedy_for("no_mixed_precision"), sources, &precision, "cpu"),
+                               propose(sources, "ddp_accumulation_without_no_sync", path),
+                               sc_remedy_propose(sc_remedy_for("gc_pauses"), sources, &collection, "cpu")};
+    assert_contains(stacked(sources, proposals, 3).files.items[0].content.bytes,
+                    "nullcontext():\n  with torch.autocast(\"cpu\", dtype=torch.bfloat16):\n   y = net(x)  # model\n  "
+                    "y.backward()\nopt");
+}
+
 /* With STEPSCOPE_UPDATE set, the patch is written instead. */
 static void check_patch(sc_arena *arena, const char *name, const char *findings) {
     const char *stored = sc_format(arena, SC_SOURCE_ROOT "/tests/fix/rewrites/%s", name);
@@ -171,6 +186,7 @@ static void the_stored_patches_are_what_the_rewrites_give(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(each_rewrite_makes_its_edit_or_says_why_not),
+        ARENA_TEST(one_with_goes_inside_another),
         ARENA_TEST(the_stored_patches_are_what_the_rewrites_give),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

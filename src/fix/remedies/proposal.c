@@ -179,17 +179,14 @@ const char *sc_proposal_indent_step(const sc_proposal *proposal) {
 }
 
 bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc_statement *last, const char *header) {
-    if (!last->line_end)
+    if (!first->indent || !last->line_end)
         return sc_proposal_refuse_at(proposal, last->node, "has more than one statement");
     for (const sc_node *node = first->node; node < last->node->end; node++)
         if (node->statement->has_long_string)
             return sc_proposal_refuse_at(proposal, node, "has a string of several lines, which cannot be indented");
-    if (!sc_proposal_insert(proposal, first, header))
-        return false;
-    const char *bytes = proposal->file->content.bytes, *step = sc_proposal_indent_step(proposal);
-    for (size_t at = first->line_start; at < last->line_end; at++)
-        if ((at == first->line_start || bytes[at - 1] == '\n' || bytes[at - 1] == '\r') && !strchr("\r\n", bytes[at]))
-            sc_proposal_replace(proposal, (sc_extent){at, at}, step);
+    *SC_PUSH(proposal->arena, &proposal->change) =
+        (sc_change_part){proposal->file, .first = first, .last = last, .header = header,
+                         .indent_step = sc_proposal_indent_step(proposal)};
     return true;
 }
 

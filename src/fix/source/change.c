@@ -84,10 +84,50 @@ static void render_removal(sc_arena *arena, const sc_source_change *change, cons
         add_edit(arena, edits, statement->span.start, statement->span.end, "pass");
 }
 
+/* How many others it goes inside. Of two with the same statements, the earlier is the outer. */
+static size_t nesting_of(const sc_source_change *change, const sc_change_part *part) {
+    size_t depth = 0;
+    SC_EACH (other, change)
+        depth += other->header && other->file == part->file && other->first <= part->first &&
+                 other->last->line_end >= part->last->line_end &&
+                 (other < part || other->first != part->first || other->last != part->last);
+    return depth;
+}
+
+static bool is_deleted(const sc_edits *edits, size_t offset) {
+    SC_EACH (edit, edits)
+        if (!*edit->text && edit->start <= offset && offset < edit->end)
+            return true;
+    return false;
+}
+
+static void render_headers(sc_arena *arena, const sc_source_change *change, const sc_source_file *file,
+                           sc_edits *edits) {
+    const char *bytes = file->content.bytes;
+    for (size_t depth = 0; depth < change->count; depth++) {
+        SC_EACH (part, change) {
+            if (!part->header || part->file != file || nesting_of(change, part) != depth)
+                continue;
+            sc_text line = {.arena = arena};
+            for (size_t i = 0; i < depth; i++)
+                sc_text_add(&line, part->indent_step);
+            sc_text_format(&line, "%s%s%s", part->first->indent, part->header, file->newline);
+            add_edit(arena, edits, part->first->line_start, part->first->line_start, sc_text_string(&line));
+        }
+    }
+    SC_EACH (part, change) {
+        if (!part->header || part->file != file)
+            continue;
+        for (size_t start = part->first->line_start, at = start; at < part->last->line_end; at++)
+            if ((at == start || strchr("\r\n", bytes[at - 1])) && !strchr("\r\n", bytes[at]) && !is_deleted(edits, at))
+                add_edit(arena, edits, at, at, part->indent_step);
+    }
+}
+
 sc_edits sc_change_edits(sc_arena *arena, const sc_source_change *change, const sc_source_file *file) {
     sc_edits edits = {0};
     SC_EACH (part, change) {
-        if (part->file != file || part->call || is_overridden(change, part))
+        if (part->file != file || part->call || part->header || is_overridden(change, part))
             continue;
         if (part->removed)
             render_removal(arena, change, part, &edits);
@@ -96,6 +136,7 @@ sc_edits sc_change_edits(sc_arena *arena, const sc_source_change *change, const 
     }
     SC_EACH (call, &file->calls)
         render_call(arena, change, file, call, &edits);
+    render_headers(arena, change, file, &edits);
     return edits;
 }
 

@@ -1,6 +1,6 @@
 /* A change to the user's source, said in terms of calls and statements. Changes are stacked by putting their parts
  * together, and only then turned into text, because parts affect each other: two new arguments of one call share its
- * commas, and two removals can empty a block. */
+ * commas, two removals can empty a block, and one `with` may go inside another. */
 #ifndef SC_FIX_SOURCE_CHANGE_H
 #define SC_FIX_SOURCE_CHANGE_H
 
@@ -8,7 +8,8 @@
 #include "fix/source/source.h"
 #include "launch/bounded/run.h"
 
-/* One of: an argument to pass, a statement to remove, or else an edit as it stands. */
+/* One of: an argument to pass, a statement to remove, statements to put under a header, or else an edit as it stands.
+ */
 typedef struct {
     const sc_source_file *file;
 
@@ -19,6 +20,9 @@ typedef struct {
     const sc_statement *removed;
 
     sc_edit edit;
+
+    const sc_statement *first, *last;
+    const char *header, *indent_step;
 } sc_change_part;
 
 typedef SC_VECTOR(sc_change_part) sc_source_change;
