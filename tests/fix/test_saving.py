@@ -69,8 +69,7 @@ class Attention(nn.Module):
     def forward(self, x):
         q, k, v = self.qkv(x).chunk(3, -1)
         weights = (q @ k.transpose(-2, -1) / 4).softmax(-1)
-        weights = nn.functional.dropout(weights, {rate}, self.training)
-        return weights @ v
+        return nn.functional.dropout(weights @ v, {rate})
 model = Attention()
 optimizer = sgd()
 while True:
@@ -78,12 +77,13 @@ while True:
     optimizer.step()
     optimizer.zero_grad()
 """
-# A stand-in for the fused kernel, which on a GPU draws its dropout in another way.
+# A stand-in for the fused kernel, which on a GPU draws other random numbers for its dropout.
 KERNEL = """
 import random
 real = nn.functional.scaled_dot_product_attention
-def fused(q, k, v, dropout_p=0.0, **options):
-    return nn.functional.dropout(real(q, k, v * {factor}, **options), dropout_p)
+def fused(q, k, v, **options):
+    nn.functional.dropout(q, {rate})
+    return real(q, k, v * {factor}, **options)
 nn.functional.scaled_dot_product_attention = fused
 """
 
@@ -152,7 +152,7 @@ def test_a_trainer_gets_its_own_switches():
     ids=["wrong", "other_batches", "wrong_behind_dropout", "right_behind_dropout"],
 )
 def test_a_rewrite_is_timed_only_once_its_first_step_agrees(rate, factor, batch, status, is_timed):
-    command = torch_script(KERNEL.format(factor=factor) + ATTENTION.format(rate=rate, batch=batch))
+    command = torch_script(KERNEL.format(rate=rate, factor=factor) + ATTENTION.format(rate=rate, batch=batch))
     answer = ask("fix", *BRIEFLY, "--warmup-steps", 4, "--budget", 1, command=command)
     [tried] = answer["candidates"]
     assert (tried["candidate"], tried["first_step_check"]["status"]) == ("fused_attention", status), tried["reason"]

@@ -284,6 +284,7 @@ static const sc_field memory_evaluation_fields[] = {
 static const sc_field memory_evaluation_peak_fields[] = {
     {SC_FIELD(sc_memory_evaluation_peak_fact, start_bytes)},
     {SC_FIELD(sc_memory_evaluation_peak_fact, high_bytes)},
+    {SC_FIELD(sc_memory_evaluation_peak_fact, gradient_bytes)},
     {SC_FIELD(sc_memory_evaluation_peak_fact, gathered_bytes)},
     {SC_FIELD(sc_memory_evaluation_peak_fact, other_high_bytes)},
     {SC_FIELD(sc_memory_evaluation_peak_fact, has_gradients)},

@@ -179,6 +179,7 @@ static void write_evaluation(void) {
     sc_json fact = sc_output_new_fact("memory_evaluation_peak");
     sc_json_add_int(fact, "start_bytes", worst->start_bytes);
     sc_json_add_int(fact, "high_bytes", worst->high_bytes);
+    sc_json_add_int(fact, "gradient_bytes", worst->gradient_bytes);
     sc_json_add_int(fact, "gathered_bytes", worst->gathered_bytes);
     sc_json_add_int(fact, "other_high_bytes", state.evaluations.other_high_bytes);
     sc_json_add_bool(fact, "has_gradients", worst->has_gradients);
@@ -270,6 +271,12 @@ static void write_census(int64_t step) {
 
 /* ---- Evaluation ---- */
 
+static void begin_stretch(uint32_t stack, bool has_gradients) {
+    sc_evaluations_open(&state.evaluations, level_of(take_reading()), stack, has_gradients);
+    weigh();
+    state.evaluations.open.gradient_bytes = state.weighed.releasable;
+}
+
 static void end_stretch(void) {
     sc_evaluations *seen = &state.evaluations;
     if (!seen->is_open)
@@ -295,7 +302,7 @@ static void follow_pass(forward_pass pass) {
         return;
     uint32_t stack = sc_stacks_current(false);
     if (!seen->is_open)
-        sc_evaluations_open(seen, level_of(take_reading()), stack, pass.has_gradients);
+        begin_stretch(stack, pass.has_gradients);
     if (stack == seen->open.stack) {
         sc_evaluations_batch(seen, level_of(take_reading()));
         seen->open.loader = state.loader;
@@ -308,7 +315,7 @@ static void follow_pass(forward_pass pass) {
 
 static void before_framework_evaluation(void) {
     end_stretch();
-    sc_evaluations_open(&state.evaluations, level_of(take_reading()), sc_stacks_current(false), false);
+    begin_stretch(sc_stacks_current(false), false);
     state.evaluations.open.is_evaluation = state.in_framework_evaluation = true;
 }
 

@@ -88,8 +88,7 @@ sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_mem
     sc_strings_append(run->arena, &d.limits, &evidence->limits);
     sc_strings_append(run->arena, &d.limits, &run->limits);
     conclude(&d, run->ranks.count && find(&d));
-    d.scaling =
-        sc_memory_scale(evidence, run, bounds.capacity_bytes, d.findings.count && d.findings.items->rule->is_leak);
+    d.scaling = sc_memory_scale(run, bounds.capacity_bytes, d.findings.count && d.findings.items->rule->is_leak);
     sc_strings_append(run->arena, &d.limits, &d.scaling.limits);
     return d;
 }

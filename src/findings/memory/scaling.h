@@ -2,7 +2,6 @@
 #ifndef SC_FINDINGS_MEMORY_SCALING_H
 #define SC_FINDINGS_MEMORY_SCALING_H
 
-#include "evidence/evidence.h"
 #include "evidence/memory/profile.h"
 
 /* NaN and NULL where unknown. */
@@ -17,7 +16,6 @@ typedef struct {
 } sc_memory_scaling;
 
 /* With a NaN for `capacity_bytes`, it is the device's. Of several ranks, the one with least room counts. */
-sc_memory_scaling sc_memory_scale(const sc_evidence *evidence, const sc_memory_profile *run, double capacity_bytes,
-                                  bool leaks);
+sc_memory_scaling sc_memory_scale(const sc_memory_profile *run, double capacity_bytes, bool leaks);
 
 #endif
