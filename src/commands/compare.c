@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "commands/options.h"
 #include "commands/runs.h"
+#include "compare/edition.h"
 #include "compare/judgement.h"
 #include "compare/trial.h"
 
@@ -52,8 +53,14 @@ sc_comparison_settings sc_comparison_settings_read(const sc_call *call) {
 }
 
 static const sc_option own_options[] = {
-    SC_BASELINE_OPTION,
-    SC_CANDIDATE_OPTION,
+    {"baseline", SC_OPTION_COMMAND, "The training command as it was.", "CMD"},
+    {"candidate", SC_OPTION_COMMAND, "The training command with the change.", "CMD"},
+    {"command", SC_OPTION_COMMAND, "The training command of both arms, with `against` or `patch`.", "CMD",
+     .traits = SC_OPTION_POSITIONAL},
+    {"against", SC_OPTION_STRING, "The baseline has this git revision's files, and the candidate the working tree's.",
+     "REV"},
+    {"patch", SC_OPTION_STRING, "The baseline has the working tree's files, and the candidate has this patch applied.",
+     "FILE", .traits = SC_OPTION_PATH},
     {"time_budget", SC_OPTION_NUMBER, "Seconds in which pairs are added; two are always run.", "T", "180"},
     {"require", SC_OPTION_STRING, "Exit with 3 unless the decision is keep, or (no-regression) if it is reject.",
      "GATE", .traits = SC_OPTION_CLI_ONLY, .choices = "keep|no-regression"},
@@ -70,12 +77,52 @@ static void apply_gate(const char *gate, sc_decision decision, sc_answer *answer
         answer->exit_code = SC_EXIT_GATE;
 }
 
+static sc_status read_commands(const sc_call *call, sc_arm_commands *commands, sc_error *err) {
+    const char *dashes = call->from_tool ? "" : "--";
+    int changes = sc_call_has(call, "against") + sc_call_has(call, "patch");
+    int arms = sc_call_has(call, "baseline") + sc_call_has(call, "candidate");
+    bool has_command = sc_call_has(call, "command");
+    if (changes ? changes > 1 || arms || !has_command : arms < SC_ARMS || has_command)
+        return sc_fail(
+            err, SC_ERR_USAGE,
+            "compare needs %sbaseline and %scandidate, or else a command with one of %sagainst and %spatch%s%s", dashes,
+            dashes, dashes, dashes, call->from_tool ? "" : ", as in: ", call->from_tool ? "" : call->command->example);
+    if (changes && sc_call_flag(call, "allow_writes"))
+        return sc_fail(err, SC_ERR_USAGE,
+                       "a revision or a patch is run from the overlay, which --allow-writes turns off");
+    sc_fields_read(call->arena, sc_arm_command_fields, call->arguments, commands);
+    for (sc_arm arm = 0; arm < SC_ARMS && changes; arm++)
+        commands->of[arm] = sc_call_words(call, "command");
+    return SC_OK;
+}
+
+static sc_status read_change(const sc_call *call, sc_trial *trial, sc_error *err) {
+    sc_arena *arena = call->arena;
+    sc_file_change *change = &trial->change;
+    *change = (sc_file_change){.against = sc_call_text(call, "against"), .patch = sc_call_text(call, "patch")};
+    if (!change->against && !change->patch)
+        return SC_OK;
+    sc_edition edition = {arena, trial->launch.cwd, sc_path_join(arena, trial->launch.folder, "scratch")};
+    sc_status status = change->patch ? sc_edition_of_patch(&edition, change->patch, err)
+                                     : sc_edition_of_revision(&edition, change->against, &change->commit, err);
+    sc_file_remove_tree(status == SC_OK ? edition.scratch : trial->launch.folder);
+    if (status != SC_OK)
+        return status;
+    change->root = edition.root;
+    change->patch = change->patch ? sc_path_absolute(arena, change->patch) : NULL;
+    SC_EACH (file, &edition.files)
+        *SC_PUSH(arena, &change->files) = sc_path_below(file->path, edition.root);
+    trial->placed[change->patch ? SC_CANDIDATE : SC_BASELINE] = edition.files;
+    return SC_OK;
+}
+
 static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_arena *arena = call->arena;
     sc_trial trial = {.settings = sc_comparison_settings_read(call)};
-    sc_fields_read(arena, sc_arm_command_fields, call->arguments, &trial.commands);
     sc_comparison *comparison = NULL;
-    sc_status status = sc_runs_begin(call, SC_KIND_COMPARE, &trial.launch, err);
+    sc_status status = read_commands(call, &trial.commands, err);
+    if (status == SC_OK && (status = sc_runs_begin(call, SC_KIND_COMPARE, &trial.launch, err)) == SC_OK)
+        status = read_change(call, &trial, err);
     for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++)
         trial.earlier_periods[arm] = sc_runs_earlier_period(call, &trial.launch, &trial.commands.of[arm]);
     if (status == SC_OK)
@@ -91,7 +138,9 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
 const sc_command sc_compare_command = {
     .name = "compare",
     .summary = "Prove whether a change made training faster",
-    .description = "Runs two training commands in pairs, taking short turns on the machine, until a 95% interval "
+    .description = "Takes two training commands, or one command with a git revision (`against`) or a `patch`, which is "
+                   "tried without touching the user's files. "
+                   "Runs the two arms in pairs, taking short turns on the machine, until a 95% interval "
                    "on their ratio of throughputs gives an answer. The decision is `keep` only if the candidate is "
                    "faster and does the same work: its first outputs and gradients agree with the baseline's, its loss "
                    "follows, and it repeats no samples. Each "
@@ -100,7 +149,7 @@ const sc_command sc_compare_command = {
     .options = {own_options, sc_comparison_options, sc_comparison_window_options, sc_launch_options},
     .runs_training = true,
     .tool_keys =
-        "kind schema decision verdict reason left_out next_step error ratio metric loss_check first_step_check "
+        "kind schema decision verdict reason left_out next_step error change ratio metric loss_check first_step_check "
         "time_to_first_step_s "
         "payback_steps peak_memory_bytes protocol protocol_reason start start_reason limits run_dir root report",
     .run = run_compare,

@@ -24,6 +24,11 @@ const sc_field sc_comparison_settings_fields[] = {
     {0},
 };
 
+const sc_field sc_file_change_fields[] = {
+    {SC_FIELD(sc_file_change, against)}, {SC_FIELD(sc_file_change, commit)}, {SC_FIELD(sc_file_change, patch)},
+    {SC_FIELD(sc_file_change, root)},    {SC_FIELD(sc_file_change, files)},  {0},
+};
+
 static const sc_field pair_fields[] = {
     {SC_FIELD(sc_pair, number)},
     {SC_FIELD(sc_pair, protocol), .names = sc_protocol_names},
@@ -36,6 +41,7 @@ static const sc_field pair_fields[] = {
 
 static const sc_field record_fields[] = {
     {SC_OBJECT("commands", sc_comparison, commands, sc_arm_command_fields)},
+    {SC_OBJECT("change", sc_comparison, change, sc_file_change_fields)},
     {SC_OBJECT("settings", sc_comparison, settings, sc_comparison_settings_fields)},
     {SC_FIELD(sc_comparison, plan.protocol), .names = sc_protocol_names},
     {SC_FIELD(sc_comparison, plan.reason)},

@@ -47,6 +47,16 @@ typedef enum {
 
 extern const char *const sc_ending_names[];
 
+/* What sets the arms apart, if they have one command. */
+typedef struct {
+    const char *against, *commit; /* as it was asked for, and its hash */
+    const char *patch;
+    const char *root; /* that `files` start from; NULL if there is no such change */
+    sc_strings files;
+} sc_file_change;
+
+extern const sc_field sc_file_change_fields[];
+
 /* How the latest pairs were started. */
 typedef struct {
     bool is_forked;
@@ -57,6 +67,7 @@ typedef struct {
     const char *folder;
     sc_manifest manifest;
     sc_arm_commands commands;
+    sc_file_change change;
     sc_comparison_settings settings;
     sc_plan plan; /* zeroed until the warm-up runs are done */
     sc_start start;

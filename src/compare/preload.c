@@ -91,7 +91,7 @@ static bool is_changed(sc_arena *arena, const char *file, const sc_placed_files 
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         SC_EACH (each, &placed[arm]) {
             const char *path = sc_path_absolute(arena, each->path);
-            if (sc_equal(path, file) || (package && sc_path_below(path, package)))
+            if (sc_equal(path, file) || sc_path_below(file, path) || (package && sc_path_below(path, package)))
                 return true;
         }
     }

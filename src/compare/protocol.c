@@ -132,7 +132,7 @@ static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
 }
 
 sc_window sc_window_for_budget(const sc_scout scouts[SC_ARMS], sc_window window, double start_s, double budget_s) {
-    double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s), steps = 0;
+    double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s / 2), steps = 0;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         sc_arm_stretch all = sc_arm_run_stretch(scouts[arm].run, false, INFINITY);
         if (scouts[arm].run->stray_share >= NOTABLE_STRAY_SHARE)

@@ -105,11 +105,14 @@ static const char *diverge_command(sc_arena *arena, const sc_comparison *compari
 
 /* After other work, it leads up to a command. */
 static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
+    const sc_file_change *change = &judgement->comparison->change;
     if (judgement->failed)
         return sc_format(arena, "Make the %s run, then compare again. Its output is in %s.",
                          sc_arm_names[judgement->failed_arm], judgement->failed->folder);
     if (judgement->decision == SC_DECISION_KEEP)
-        return "Keep the change, then profile again for the next cause.";
+        return change->patch ? sc_format(arena, "Apply %s in %s, then profile again for the next cause.", change->patch,
+                                         change->root)
+                             : "Keep the change, then profile again for the next cause.";
     if (judgement->comparison->first_step.status == SC_FIRST_STEP_DIFFERENT)
         return "If the change was meant to alter the numbers, pass --no-first-step-check and judge it on a full run. "
                "If not, find the line:";
@@ -122,7 +125,7 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
         return sc_format(arena, "If the change bears on rarer work, this says nothing of it yet. %s",
                          sc_coverage_advice(arena, &judgement->coverage));
     if (judgement->decision == SC_DECISION_REJECT)
-        return "Revert the change.";
+        return change->patch ? "Do not apply the patch." : "Revert the change.";
     if (judgement->verdict == SC_VERDICT_FASTER)
         return "Make the loss visible, with `stepscope.step(loss=loss)` if need be, and compare again.";
     if (judgement->ratio.high <= 1 + judgement->comparison->settings.min_effect)
@@ -322,10 +325,32 @@ static void report_next_step(sc_result to, const sc_judgement *judgement) {
         sc_result_text(to, "next_step", "next", advice);
         return;
     }
+    if (judgement->comparison->change.root) { /* `tensors diverge` takes only commands */
+        sc_result_text(to, "next_step", "next",
+                       sc_format(arena,
+                                 "%s put the change behind a flag, and give `stepscope tensors diverge` the command "
+                                 "with and without it.",
+                                 advice));
+        return;
+    }
     const char *command = diverge_command(arena, judgement->comparison);
     sc_result_text(to, "next_step", NULL, sc_format(arena, "%s %s", advice, command));
     sc_result_text(to, NULL, "next", advice);
     sc_document_code(to.document, "sh", command);
+}
+
+static void report_change(sc_result to, const sc_file_change *change) {
+    sc_arena *arena = to.json.arena;
+    if (!change->root) {
+        sc_result_raw(to, "change", NULL);
+        return;
+    }
+    sc_fields_write(sc_result_object(to, "change").json, sc_file_change_fields, change);
+    const char *files = sc_shorten(arena, sc_strings_join(arena, &change->files, ", "), 160);
+    if (change->patch)
+        sc_result_say(to, "change", "%s, to %s", change->patch, files);
+    else if (change->against && change->commit)
+        sc_result_say(to, "change", "since %s (%.12s), to %s", change->against, change->commit, files);
 }
 
 static sc_tone tone(const sc_judgement *judgement) {
@@ -346,6 +371,7 @@ sc_result sc_judgement_report(sc_arena *arena, const sc_judgement *judgement) {
     sc_result_text(to, "reason", NULL, judgement->reason);
     sc_document_verdict(to.document, tone(judgement), judgement->reason);
     sc_result_say(to, "decision", "%s (%s)", decision, verdict);
+    report_change(to, &comparison->change);
     sc_judgement_report_measures(to, judgement);
     sc_judgement_report_costs(to, judgement);
     sc_arms_report_failure(to, judgement->failed ? judgement->failed->failure : NULL);

@@ -407,6 +407,7 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
         .folder = trial->launch.folder,
         .manifest = sc_manifest_new(arena, SC_KIND_COMPARE, trial->launch.label, trial->launch.cwd),
         .commands = trial->commands,
+        .change = trial->change,
         .settings = trial->settings,
         .first_step = sc_first_step_not_checked(SC_WARM_UP_UNFINISHED),
     };

@@ -8,6 +8,7 @@ typedef struct {
     sc_run_spec launch; /* what both arms share; its `folder` is the comparison's, and is made if missing */
     sc_arm_commands commands;
     sc_placed_files placed[SC_ARMS];
+    sc_file_change change; /* for the record: where those came from */
     sc_comparison_settings settings;
     int64_t earlier_periods[SC_ARMS];
     sc_strings leftovers; /* what earlier runs of these commands made for real */

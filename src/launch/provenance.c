@@ -15,7 +15,7 @@ static bool read_source(sc_arena *arena, const sc_run_spec *spec, const char *pa
     SC_EACH (placed, &spec->placed) {
         if (sc_equal(placed->path, path)) {
             *content = placed->content;
-            return true;
+            return !placed->is_removed;
         }
     }
     struct stat info;

@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
     const char *path;
     sc_bytes content;
+    bool is_removed;    /* it finds nothing there instead; this may be a folder */
+    bool is_executable; /* whatever the user's file is */
 } sc_placed_file;
 
 typedef SC_VECTOR(sc_placed_file) sc_placed_files;

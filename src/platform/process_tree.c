@@ -33,15 +33,15 @@ void sc_process_signal_tree(pid_t root, int signal_number) {
     sc_arena_free(arena);
 }
 
-const char *sc_process_output(sc_arena *arena, const char *const *argv) {
+int sc_process_run(sc_arena *arena, const char *const *argv, const char *errors_path, sc_bytes *out) {
     int ends[2];
     if (!sc_file_pipe(ends))
-        return NULL;
+        return -1;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     pid_t pid;
     bool started = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, sc_self_environment()) == 0;
     posix_spawn_file_actions_destroy(&actions);
@@ -54,5 +54,11 @@ const char *sc_process_output(sc_arena *arena, const char *const *argv) {
     int status = -1;
     while (started && waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    return status == 0 ? sc_text_string(&output) : NULL;
+    *out = (sc_bytes){sc_text_string(&output), output.length};
+    return started && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+const char *sc_process_output(sc_arena *arena, const char *const *argv) {
+    sc_bytes output;
+    return sc_process_run(arena, argv, "/dev/null", &output) == 0 ? output.bytes : NULL;
 }

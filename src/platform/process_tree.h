@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/file.h"
 #include "base/vector.h"
 
 typedef SC_VECTOR(pid_t) sc_pids;
@@ -40,6 +41,9 @@ const char *sc_process_variable(sc_arena *arena, pid_t pid, const char *name);
 
 /* Signals every descendant, and then any that appeared meanwhile. */
 void sc_process_signal_tree(pid_t root, int signal_number);
+
+/* Runs a helper program, with its stderr in a file. Gives its exit code, or -1 if it is missing or was killed. */
+int sc_process_run(sc_arena *arena, const char *const *argv, const char *errors_path, sc_bytes *out);
 
 /* What a helper program prints, or NULL if it is missing or fails. `argv` ends with NULL. */
 const char *sc_process_output(sc_arena *arena, const char *const *argv);

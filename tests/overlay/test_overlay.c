@@ -73,16 +73,17 @@ static void a_new_overlay_is_neither_started_nor_loaded(void **state) {
 static void a_placed_file_stays_in_the_overlay_and_out_of_the_report(void **state) {
     fixture f = make_overlay(state, "overlay");
     const char *script = put(&f, "train.py", "old"), *added = sc_path_join(f.arena, f.base, "new.py");
-    assert_int_equal(sc_overlay_place(f.overlay, script, "edited", 6, NULL), SC_OK);
-    assert_int_equal(sc_overlay_place(f.overlay, added, "added", 5, NULL), SC_OK);
+    assert_int_equal(sc_overlay_place(f.overlay, &(sc_placed_file){script, {"edited", 6}}, NULL), SC_OK);
+    assert_int_equal(sc_overlay_place(f.overlay, &(sc_placed_file){added, {"added", 5}}, NULL), SC_OK);
     assert_int_equal(sc_overlay_hide(f.overlay, put(&f, "hidden", ""), NULL), SC_OK);
     assert_string_equal(sc_file_text(f.arena, script), "old");
     assert_string_equal(sc_file_text(f.arena, keyed(&f, "copies", script)), "edited");
     assert_false(sc_file_exists(added));
     sc_diverted diverted = sc_overlay_settle(f.overlay);
     assert_int_equal(diverted.written.count + diverted.removed.count, 0);
-    assert_int_equal(sc_overlay_place(f.overlay, f.base, "", 0, NULL), SC_ERR_USAGE);
-    assert_int_equal(sc_overlay_place(f.overlay, sc_path_join(f.arena, f.base, "no/x"), "", 0, NULL), SC_ERR_SYSTEM);
+    assert_int_equal(sc_overlay_place(f.overlay, &(sc_placed_file){f.base, {""}}, NULL), SC_ERR_USAGE);
+    assert_int_equal(sc_overlay_place(f.overlay, &(sc_placed_file){sc_path_join(f.arena, script, "x"), {""}}, NULL),
+                     SC_ERR_USAGE);
 }
 
 static void awkward_paths_survive_the_environment(void **state) {

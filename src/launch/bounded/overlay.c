@@ -37,12 +37,8 @@ sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const char *folde
     return status;
 }
 
-/* Tells the library that `key` stands for `real`, and that `name` and `inode` need a closer look. */
-static sc_status announce(sc_overlay *overlay, const char *key, const char *real, const char *name, ino_t inode,
-                          bool relinked, sc_error *err) {
-    const char *note = keyed(overlay, "paths", key);
-    if (symlink(real, note) != 0 && errno != EEXIST)
-        return sc_fail_errno(err, "cannot write %s", note);
+/* Tells the library that `name` and `inode` need a closer look. */
+static sc_status mark(sc_overlay *overlay, const char *name, ino_t inode, bool relinked, sc_error *err) {
     sc_overlay_filter *filter;
     sc_status status = read_filter(overlay, &filter, err);
     if (status)
@@ -51,6 +47,15 @@ static sc_status announce(sc_overlay *overlay, const char *key, const char *real
     sc_overlay_filter_add(filter, sc_overlay_inode_hash(inode));
     filter->relinked |= relinked;
     return sc_file_write(inside(overlay, "filter"), filter, sizeof *filter, err);
+}
+
+/* The same, and that `key` stands for `real`. */
+static sc_status announce(sc_overlay *overlay, const char *key, const char *real, const char *name, ino_t inode,
+                          bool relinked, sc_error *err) {
+    const char *note = keyed(overlay, "paths", key);
+    if (symlink(real, note) != 0 && errno != EEXIST)
+        return sc_fail_errno(err, "cannot write %s", note);
+    return mark(overlay, name, inode, relinked, err);
 }
 
 /* Makes room for an entry that overrides `path` in its real folder, and says where that entry goes. */
@@ -72,25 +77,55 @@ static sc_status override_name(sc_overlay *overlay, const char *path, bool relin
     return status ? status : announce(overlay, key.text, parent, name, found.st_ino, relinked, err);
 }
 
-sc_status sc_overlay_place(sc_overlay *overlay, const char *path, const char *bytes, size_t length, sc_error *err) {
+static sc_status write_placed(const char *entry, const sc_placed_file *file, mode_t mode, sc_error *err) {
+    sc_status status = sc_file_write(entry, file->content.bytes, file->content.length, err);
+    if (!status && chmod(entry, mode | (file->is_executable ? 0111 : 0)) != 0)
+        return sc_fail_errno(err, "cannot set the permissions of %s", entry);
+    return status;
+}
+
+static sc_status place_new(sc_overlay *overlay, const sc_placed_file *file, sc_error *err) {
+    sc_arena *arena = overlay->arena;
+    const char *missing = file->path, *entry = NULL;
+    while (!sc_file_exists(sc_path_parent(arena, missing)))
+        missing = sc_path_parent(arena, missing);
+    sc_status status = override_name(overlay, missing, link_text(arena, missing) != NULL, &entry, err);
+    if (status)
+        return status;
+    entry = sc_format(arena, "%s%s", entry, file->path + strlen(missing));
+    sc_strings_add_once(arena, &overlay->arranged, file->path);
+    status = sc_file_make_folders(sc_path_parent(arena, entry), err);
+    return status ? status : write_placed(entry, file, 0644, err);
+}
+
+/* Unlike sc_overlay_hide, this slows no other path, which one arm of a comparison would pay for alone. */
+static sc_status place_nothing(sc_overlay *overlay, const char *path, sc_error *err) {
+    struct stat found;
+    const char *entry = NULL;
+    if (lstat(path, &found) != 0)
+        return SC_OK;
+    sc_status status = override_name(overlay, path, S_ISLNK(found.st_mode), &entry, err);
+    if (!status && symlink(SC_OVERLAY_REMOVED, entry) != 0)
+        return sc_fail_errno(err, "cannot write %s", entry);
+    return status ? status : mark(overlay, sc_path_name(path), found.st_ino, false, err);
+}
+
+sc_status sc_overlay_place(sc_overlay *overlay, const sc_placed_file *file, sc_error *err) {
+    const char *path = file->path;
     if (path[0] != '/')
         return sc_fail(err, SC_ERR_USAGE, "%s: only an absolute path can be placed in the overlay", path);
+    if (file->is_removed)
+        return place_nothing(overlay, path, err);
     struct stat found;
-    if (stat(path, &found) != 0) {
-        const char *entry = NULL;
-        sc_status status = override_name(overlay, path, link_text(overlay->arena, path) != NULL, &entry, err);
-        return status ? status : sc_file_write(entry, bytes, length, err);
-    }
+    if (stat(path, &found) != 0)
+        return place_new(overlay, file, err);
     if (!S_ISREG(found.st_mode))
         return sc_fail(err, SC_ERR_USAGE, "%s: only a regular file can be replaced in the overlay", path);
     const char *real = sc_path_absolute(overlay->arena, path);
     sc_overlay_key key = sc_overlay_copy_key(real, &found);
-    const char *copy = keyed(overlay, "copies", key.text);
-    sc_status status = sc_file_write(copy, bytes, length, err);
+    sc_status status = write_placed(keyed(overlay, "copies", key.text), file, (found.st_mode & 0777) | S_IRUSR, err);
     if (status)
         return status;
-    if (chmod(copy, (found.st_mode & 0777) | S_IRUSR) != 0)
-        return sc_fail_errno(err, "cannot set the permissions of %s", copy);
     sc_strings_add_once(overlay->arena, &overlay->arranged, real);
     return announce(overlay, key.text, real, sc_path_name(real), found.st_ino, false, err);
 }

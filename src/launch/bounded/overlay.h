@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "launch/bounded/overlay_layout.h"
+#include "launch/spec.h"
 
 typedef struct sc_overlay sc_overlay;
 
@@ -18,9 +18,8 @@ SC_MUST_USE sc_status sc_overlay_create(sc_arena *arena, sc_overlay **out, const
 /* One that another process has made, for sc_overlay_remove. */
 sc_overlay *sc_overlay_at(sc_arena *arena, const char *folder);
 
-/* The run will read `bytes` at the absolute `path`, in place of the user's file. Its folder must exist. */
-SC_MUST_USE sc_status sc_overlay_place(sc_overlay *overlay, const char *path, const char *bytes, size_t length,
-                                       sc_error *err);
+/* The run will read the content at the absolute path, in place of the user's file. Missing folders appear with it. */
+SC_MUST_USE sc_status sc_overlay_place(sc_overlay *overlay, const sc_placed_file *file, sc_error *err);
 
 /* The run will find nothing at the absolute `path`: for a repeat that must not see what an earlier one created. */
 SC_MUST_USE sc_status sc_overlay_hide(sc_overlay *overlay, const char *path, sc_error *err);

@@ -100,7 +100,7 @@ static sc_status prepare_overlay(sc_run *run, sc_error *err) {
                                          launch->spec.keeps, err);
     SC_EACH (file, &launch->spec.placed)
         if (status == SC_OK)
-            status = sc_overlay_place(run->overlay, file->path, file->content.bytes, file->content.length, err);
+            status = sc_overlay_place(run->overlay, file, err);
     SC_EACH (path, &launch->spec.hidden)
         if (status == SC_OK)
             status = sc_overlay_hide(run->overlay, *path, err);
