@@ -1,10 +1,11 @@
 """Measures `stepscope compare` on a workload whose true ratio is known. Run it on a machine that is otherwise idle.
 
     python bench/proof.py width --neighbour   its interval beside train-doctor's, in the same wall time
-    python bench/proof.py power               how often a planted 6% gain is called faster
+    python bench/proof.py power               how often a planted 3% gain is called faster within 30 s
     python bench/proof.py coverage            how often the interval of a run against itself holds 1
+    python bench/proof.py trials              both of those
 
-Each trial is printed as it ends. `width` needs `pip install train-doctor==0.2.0`.
+Each trial is printed as it ends. `width` needs train-doctor 0.2.0, in an environment of its own: see --train-doctor.
 """
 
 import argparse
@@ -32,6 +33,8 @@ class Result(NamedTuple):
     high: float
     pairs: int
     seconds: float
+    start: str
+    by_parent: dict[object, list[float]]  # the pairs' log ratios
 
     @property
     def width(self) -> float:
@@ -42,7 +45,7 @@ class Result(NamedTuple):
 
     def __str__(self) -> str:
         interval = f"{self.point:.3f} ({self.low:.3f} to {self.high:.3f})"
-        return f"{interval}, {self.pairs} pairs in {self.seconds:.0f} s: {self.verdict}"
+        return f"{interval}, {self.pairs} {self.start} pairs in {self.seconds:.0f} s: {self.verdict}"
 
 
 def burst(parent: int) -> None:
@@ -74,7 +77,8 @@ def compare(tool: str, args: argparse.Namespace, trial: int, *options: object) -
     """The baseline is slowed, so the true ratio is 1 + args.gain."""
     candidate = [sys.executable, str(args.workload.resolve())]
     arms = ["--baseline", shlex.join([*candidate, "--slower", str(args.gain)]), "--candidate", shlex.join(candidate)]
-    command = [tool, "compare", *arms, "--json", "--quiet", "--order-seed", str(trial), *map(str, options)]
+    seeds = ["--order-seed", str(trial), "--seed", str(100 * trial)]  # so that no two trials share a hash seed
+    command = [tool, "compare", *arms, "--json", "--quiet", *seeds, *map(str, options)]
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -83,7 +87,12 @@ def compare(tool: str, args: argparse.Namespace, trial: int, *options: object) -
         sys.exit(f"{tool} failed:\n{done.stderr}{done.stdout}")
     answer = json.loads(done.stdout)
     ratio = answer["ratio"]
-    return Result(answer["verdict"], ratio["point"], ratio["low"], ratio["high"], ratio["n_pairs"], seconds)
+    by_parent: dict[object, list[float]] = {}
+    for pair in answer["pairs"]:
+        if pair.get("parent"):
+            by_parent.setdefault(pair["parent"], []).append(pair["log_ratio"])
+    interval = ratio["point"], ratio["low"], ratio["high"]
+    return Result(answer["verdict"], *interval, ratio["n_pairs"], seconds, answer.get("start", "fresh"), by_parent)
 
 
 def width(args: argparse.Namespace) -> None:
@@ -101,15 +110,41 @@ def width(args: argparse.Namespace) -> None:
 
 
 def repeat(args: argparse.Namespace) -> None:
-    budget = ["--time-budget", args.time_budget] if args.time_budget else []
-    window = ["--seconds", args.seconds] if args.seconds else []
+    options = ["--time-budget", args.time_budget, "--min-effect", args.min_effect]
+    options += ["--seconds", args.seconds] if args.seconds else []
+    options += ["--fresh-starts"] if args.fresh_starts else []
     results = []
     for trial in range(args.trials):
-        results.append(compare("stepscope", args, trial, *budget, *window))
+        results.append(compare("stepscope", args, trial, *options))
         print(f"trial {trial + 1}: {results[-1]}", flush=True)
     print(summary(results, 1 + args.gain))
     for verdict in ("faster", "no clear difference", "slower"):
         print(f"{verdict}: {sum(result.verdict == verdict for result in results)} of {len(results)}")
+    print(bias(results, 1 + args.gain))
+
+
+def both(args: argparse.Namespace) -> None:
+    for title, trials, gain in (("against itself", args.trials, 0.0), ("planted gain", args.gain_trials, args.gain)):
+        print(f"{title}:", flush=True)
+        repeat(argparse.Namespace(**{**vars(args), "trials": trials, "gain": gain}))
+
+
+def bias(results: list[Result], truth: float) -> str:
+    """Over all trials, what one trial is too short to show: an error that they share, and one that a parent's pairs do."""
+    errors = [100 * math.log(result.point / truth) for result in results]
+    reach = 2 * statistics.stdev(errors) / math.sqrt(len(errors)) if len(errors) > 1 else math.nan
+    text = f"mean error {statistics.mean(errors):+.2f}% ± {reach:.2f}"
+    between = within = degrees_between = degrees_within = 0.0
+    for parents in (list(result.by_parent.values()) for result in results if result.by_parent):
+        mean = statistics.mean(value for values in parents for value in values)
+        between += sum(len(values) * (statistics.mean(values) - mean) ** 2 for values in parents)
+        within += sum(len(values) * statistics.pvariance(values) for values in parents)
+        degrees_between += len(parents) - 1
+        degrees_within += sum(len(values) - 1 for values in parents)
+    if not degrees_between or not degrees_within:
+        return text
+    ratio, chance = between / degrees_between / (within / degrees_within), 2 * math.sqrt(2 / degrees_between)
+    return f"{text}; variance between parents over that within them {ratio:.2f} (chance gives 1 ± {chance:.2f})"
 
 
 def summary(results: list[Result], truth: float) -> str:
@@ -124,8 +159,9 @@ def main() -> None:
     figures = parser.add_subparsers(required=True)
     for name, run, trials, gain in (
         ("width", width, 5, 0.05),
-        ("power", repeat, 10, 0.06),
-        ("coverage", repeat, 20, 0.0),
+        ("power", repeat, 10, 0.03),
+        ("coverage", repeat, 40, 0.0),
+        ("trials", both, 40, 0.03),
     ):
         figure = figures.add_parser(name, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         figure.set_defaults(run=run)
@@ -137,8 +173,12 @@ def main() -> None:
         if run is width:
             figure.add_argument("--train-doctor", default="train-doctor", help="its executable")
         else:
-            figure.add_argument("--time-budget", type=float, help="seconds for each trial, if not stepscope's default")
+            figure.add_argument("--time-budget", type=float, default=30, help="seconds for each trial")
+            figure.add_argument("--min-effect", type=float, default=0.01, help="the smallest change that counts")
+            figure.add_argument("--fresh-starts", action="store_true", help="fork no run")
             figure.add_argument("--seconds", type=float, help="the window of each run, if not stepscope's default")
+        if run is both:
+            figure.add_argument("--gain-trials", type=int, default=10, help="comparisons with the planted gain")
     args = parser.parse_args()
     with neighbour(len(os.sched_getaffinity(0)) if args.neighbour else 0):
         args.run(args)

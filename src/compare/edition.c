@@ -37,6 +37,21 @@ sc_strings sc_edition_counted_names(sc_arena *arena, sc_bytes output) {
     return names;
 }
 
+/* patch says "checking file NAME", and may add " (renamed from NAME)". */
+sc_strings sc_edition_checked_names(sc_arena *arena, const char *output) {
+    sc_strings lines = sc_split(arena, output, '\n'), names = {0};
+    SC_EACH (line, &lines) {
+        if (!sc_starts_with(*line, "checking file "))
+            continue;
+        const char *name = *line + strlen("checking file "), *from = strstr(name, " (renamed from ");
+        from = from ? from : strstr(name, " (copied from ");
+        *SC_PUSH(arena, &names) = sc_copy_bytes(arena, name, from ? (size_t)(from - name) : strlen(name));
+        if (from && sc_ends_with(from = strstr(from, "from ") + strlen("from "), ")"))
+            *SC_PUSH(arena, &names) = sc_copy_bytes(arena, from, strlen(from) - 1);
+    }
+    return names;
+}
+
 void sc_edition_add(sc_edition *edition, sc_placed_file file) {
     sc_arena *scratch = sc_arena_new();
     struct stat status;

@@ -38,6 +38,9 @@ const char *sc_edition_repository(const sc_edition *edition);
 /* The names in the output of git's `--numstat -z`, without renames. */
 sc_strings sc_edition_counted_names(sc_arena *arena, sc_bytes output);
 
+/* The names in the output of `patch --dry-run`. */
+sc_strings sc_edition_checked_names(sc_arena *arena, const char *output);
+
 /* Unless the working tree has just that. */
 void sc_edition_add(sc_edition *edition, sc_placed_file file);
 

@@ -44,27 +44,13 @@ static sc_tool_result run_tool(const attempt *a, const char *folder, const char 
     return sc_edition_run(a->edition, a->has_git ? git : patch);
 }
 
-/* patch says "checking file NAME", and may add " (renamed from NAME)". */
-static sc_strings checked_names(sc_arena *arena, const char *output) {
-    sc_strings lines = sc_split(arena, output, '\n'), names = {0};
-    SC_EACH (line, &lines) {
-        if (!sc_starts_with(*line, "checking file "))
-            continue;
-        const char *name = *line + strlen("checking file "), *from = strstr(name, " (renamed from ");
-        from = from ? from : strstr(name, " (copied from ");
-        *SC_PUSH(arena, &names) = sc_copy_bytes(arena, name, from ? (size_t)(from - name) : strlen(name));
-        if (from && sc_ends_with(from = strstr(from, "from ") + strlen("from "), ")"))
-            *SC_PUSH(arena, &names) = sc_copy_bytes(arena, from, strlen(from) - 1);
-    }
-    return names;
-}
-
 /* Of a renamed file git gives the new name, so it is asked about the reverse too. */
 static sc_status list_names(const attempt *a, sc_strings *names, sc_error *err) {
     sc_arena *arena = a->edition->arena;
     sc_tool_result got =
         a->has_git ? run_tool(a, a->tree, "--numstat", "-z") : run_tool(a, a->edition->root, "--dry-run", NULL);
-    sc_strings all = a->has_git ? sc_edition_counted_names(arena, got.output) : checked_names(arena, got.output.bytes);
+    sc_strings all =
+        a->has_git ? sc_edition_counted_names(arena, got.output) : sc_edition_checked_names(arena, got.output.bytes);
     if (a->has_git) {
         sc_strings before = sc_edition_counted_names(arena, run_tool(a, a->tree, "--numstat", "-zR").output);
         sc_strings_append(arena, &all, &before);

@@ -8,6 +8,9 @@
 /* Short enough that both arms meet the same neighbours; long enough that refilling caches is a small part of a turn. */
 static const double CPU_SLICE_S = 0.03, DEVICE_SLICE_S = 0.25;
 
+/* A machine's speed changes within tens of milliseconds, so a pair's noise falls with its number of turns. */
+static const double TURNS_WANTED = 40, SHORTEST_CPU_SLICE_S = 0.01;
+
 /* A turn starts with an empty queue, so the device stands idle for host work that it would otherwise hide. */
 static const double REFILLS_IN_A_SLICE = 100, LONGEST_DEVICE_SLICE_S = 20;
 
@@ -123,10 +126,12 @@ static double seconds_to_fill_queue(const sc_scout *scouts) {
                 REFILLS_IN_A_SLICE * fmax(scouts[SC_BASELINE].run->refill_s, scouts[SC_CANDIDATE].run->refill_s));
 }
 
-static double slice_seconds(const sc_scout *scouts, sc_protocol protocol) {
+static double slice_seconds(const sc_scout *scouts, sc_protocol protocol, double window_s) {
     const sc_arm_run *baseline = scouts[SC_BASELINE].run, *candidate = scouts[SC_CANDIDATE].run;
     if (protocol == SC_PROTOCOL_LOCKSTEP)
-        return baseline->on_accelerator || candidate->on_accelerator ? DEVICE_SLICE_S : CPU_SLICE_S;
+        return baseline->on_accelerator || candidate->on_accelerator
+                   ? DEVICE_SLICE_S
+                   : fmin(CPU_SLICE_S, fmax(SHORTEST_CPU_SLICE_S, window_s / TURNS_WANTED));
     return fmax(SHORTEST_LONG_SLICE_S,
                 WAITS_IN_A_LONG_SLICE * fmax(baseline->longest_wait_s, candidate->longest_wait_s));
 }
@@ -166,7 +171,8 @@ sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_windo
     double reach = SC_LOOK_AHEAD_OVERRUN * window.look_ahead_s / seconds_per_work;
     plan.work = ceil(whole_periods(arena, scouts, step_work, steps * step, reach, most_work));
 
-    double turns = floor(plan.work * seconds_per_work / fmax(filled_s, slice_seconds(scouts, plan.protocol)));
+    double window_s = plan.work * seconds_per_work;
+    double turns = floor(window_s / fmax(filled_s, slice_seconds(scouts, plan.protocol, window_s)));
     plan.slice = ceil(fmin(plan.work, step * ceil(plan.work / step / fmax(1, turns))));
     return plan;
 }

@@ -322,7 +322,7 @@ static sc_status add_pair(progress *run, sc_error *err) {
     const char *clash = NULL;
     sc_status status = run_pair(run, &pair, &outcome, err);
     if (status == SC_ERR_SYSTEM && pair.parent) {
-        sc_starts_go_fresh(&run->starts, sc_copy(run->arena, err->message));
+        sc_starts_go_fresh(&run->starts, err ? sc_copy(run->arena, err->message) : "a fork failed");
         return SC_OK;
     }
     if (status != SC_OK || starts_hiding_leftovers(run, &pair) || stops_forking(run, &pair, &outcome))
@@ -351,7 +351,7 @@ static sc_status add_pair(progress *run, sc_error *err) {
     /* A slow pair is soon forgotten, so that one hiccup does not cost the end of the budget. */
     run->longest_pair_s = fmax(elapsed_s(run) - before_s, 0.8 * run->longest_pair_s);
     look(run);
-    return comparison->ending ? SC_OK : sc_starts_renew(&run->starts, time_left_s(run), err);
+    return comparison->ending ? SC_OK : sc_starts_renew(&run->starts, time_left_s(run) - run->longest_pair_s, err);
 }
 
 /* First steps that differ get a second look, which also shows whether the baseline agrees with itself. So do those that

@@ -38,6 +38,21 @@ static void lockstep_takes_short_turns_of_whole_steps(void **state) {
     assert_near(plan.slice, 1024, 0);
 }
 
+static void the_window_follows_the_budget_but_keeps_stray_stalls(void **state) {
+    sc_arm_run *run = steady(*state, 150, 0.01, 64);
+    const sc_scout scouts[] = {{steady(*state, 150, 0.01, 64)}, {run}};
+    sc_window window = sc_window_for_budget(scouts, WINDOW, 0.2, 30);
+    assert_near(window.seconds, 0.25, 0);
+    assert_near(sc_plan_choose(*state, scouts, window, SC_PROTOCOL_AUTO, NAN).slice, 64, 64);
+    assert_near(sc_window_for_budget(scouts, WINDOW, 0.2, 180).seconds, 1.5, 0);
+    assert_near(sc_window_for_budget(scouts, WINDOW, 10, 30).seconds, 2, 0);
+    run->stray_share = 0.03;
+    assert_near(sc_window_for_budget(scouts, WINDOW, 0.2, 30).seconds, 1.5, 1e-9);
+
+    const sc_scout slow = {steady(*state, 50, 0.5, 64)};
+    assert_int_equal(sc_window_for_budget((sc_scout[]){slow, slow}, WINDOW, 1, 180).steps, 20);
+}
+
 static void waits_get_turns_far_longer_than_they_are(void **state) {
     sc_arm_run *waiting = steady(*state, 200, 0.01, 64);
     waiting->waiting_share = 0.4;
@@ -209,6 +224,7 @@ int main(void) {
         ARENA_TEST(one_crash_outweighs_any_gain),
         ARENA_TEST(a_gain_without_losses_is_not_kept),
         ARENA_TEST(the_report_says_what_a_gain_costs),
+        ARENA_TEST(the_window_follows_the_budget_but_keeps_stray_stalls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -157,6 +157,59 @@ static void plain_cases_stop_early(void **state) {
     assert_true(simulate(gaussian, 1.5, 20).pairs < 4.1);
 }
 
+typedef struct {
+    double covered, differed, reach;
+} group_tally;
+
+/* Pairs go to their parents in turn. A parent's bias is `share` of one pair's noise. */
+static group_tally simulate_groups(size_t count, size_t parents, double share) {
+    enum { TRIALS = 1000 };
+    sc_random random = {count};
+    group_tally all = {0};
+    for (int trial = 0; trial < TRIALS; trial++) {
+        double values[MOST], biases[MOST];
+        size_t groups[MOST];
+        for (size_t i = 0; i < count; i++) {
+            biases[i] = i < parents ? share * normal(&random) : biases[i - parents];
+            groups[i] = 1 + i % parents;
+            values[i] = biases[i] + normal(&random);
+        }
+        bool differ;
+        sc_interval interval = sc_interval_of_groups(values, groups, count, SC_LOOK_LAST, &differ);
+        all.covered += (interval.low <= 0 && interval.high >= 0) / (double)TRIALS;
+        all.differed += differ / (double)TRIALS;
+        all.reach += (interval.high - interval.point) /
+                     (sc_interval_of_mean(values, count, SC_LOOK_LAST).high - interval.point) / TRIALS;
+    }
+    return all;
+}
+
+static void a_bias_that_groups_share_widens_the_interval(void **state) {
+    (void)state;
+    for (int k = 2; k <= 12; k *= 2)
+        for (double s = 0; s < 9; s = s ? s * 2 : 0.25) {
+            group_tally t = simulate_groups(k > 4 ? 40 : 16, k, s);
+            printf("%d %g: %.3f %.3f %.2f\n", k, s, t.covered, t.differed, t.reach);
+        }
+    group_tally none = simulate_groups(16, 2, 0);
+    assert_true(none.covered >= 0.95 && none.differed < 0.01 && none.reach < 1.25);
+    assert_true(simulate_groups(16, 2, 0.5).covered >= 0.82);
+    assert_true(simulate_groups(40, 8, 0.5).covered >= 0.93);
+    assert_true(simulate_groups(40, 8, 4).covered >= 0.95);
+}
+
+static void values_in_no_group_get_the_plain_interval(void **state) {
+    (void)state;
+    const double values[] = {1, 1.1, 5, 5.1, 5.2, 1.2};
+    bool differ;
+    assert_near(sc_interval_of_groups(values, (size_t[6]){0}, 6, SC_LOOK_ONLY, &differ).low,
+                sc_interval_of_mean(values, 6, SC_LOOK_ONLY).low, 0);
+    assert_false(differ);
+    assert_near(sc_interval_of_groups(values, (size_t[]){1, 1, 2, 2, 2, 1}, 6, SC_LOOK_ONLY, &differ).low,
+                3.1 - 2 * 12.706, 0.01);
+    assert_true(differ);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(critical_values_match_the_tables),
@@ -165,6 +218,8 @@ int main(void) {
         cmocka_unit_test(the_interval_holds_the_truth_wherever_it_lies),
         cmocka_unit_test(a_gain_of_six_percent_is_found_in_twenty_pairs),
         cmocka_unit_test(plain_cases_stop_early),
+        cmocka_unit_test(a_bias_that_groups_share_widens_the_interval),
+        cmocka_unit_test(values_in_no_group_get_the_plain_interval),
     };
     return cmocka_run_group_tests(tests, read_reaches, NULL);
 }
