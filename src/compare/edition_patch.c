@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "compare/edition.h"
+#include "platform/process_tree.h"
 
 typedef struct {
     sc_edition *edition;

@@ -77,10 +77,14 @@ sc_status sc_parents_start(sc_parents *parents, sc_error *err) {
     return status;
 }
 
+bool sc_parents_could_repay(const sc_parents *parents, double left_s) {
+    return left_s > STARTS_LEFT * sc_seconds(parents->starting_ns);
+}
+
 bool sc_parents_are_due(const sc_parents *parents, double left_s) {
     return parents->alive && parents->turn && parents->turn % parents->count == 0 &&
            sc_clock_ns() - parents->ready_ns > STARTS_SERVED * parents->starting_ns &&
-           left_s > STARTS_LEFT * sc_seconds(parents->starting_ns);
+           sc_parents_could_repay(parents, left_s);
 }
 
 sc_run *sc_parents_next(sc_parents *parents, size_t *number) {

@@ -29,7 +29,10 @@ typedef struct {
  * left, none is `alive`, and `preload.stopped` says why. */
 SC_MUST_USE sc_status sc_parents_start(sc_parents *parents, sc_error *err);
 
-/* Whether new ones would cost little beside what these have served, and could still earn that back in `left_s`. */
+/* Whether new ones could earn back their start in `left_s`. */
+bool sc_parents_could_repay(const sc_parents *parents, double left_s);
+
+/* The same, if they would also cost little beside what these have served. */
 bool sc_parents_are_due(const sc_parents *parents, double left_s);
 
 /* The next in turn. Its number, from 1, is its own within the comparison. */

@@ -9,11 +9,11 @@
 enum { MOST_NAMED = 3 };
 
 static const sc_field import_fields[] = {
-    {SC_FIELD(sc_import, module), .text = ""},
-    {SC_FIELD(sc_import, seconds), SC_OR(0)},
-    {SC_FIELD(sc_import, modules)},
-    {SC_FIELD(sc_import, packages)},
-    {SC_FIELD(sc_import, opened)},
+    {SC_FIELD(sc_library_import, module), .text = ""},
+    {SC_FIELD(sc_library_import, seconds), SC_OR(0)},
+    {SC_FIELD(sc_library_import, modules)},
+    {SC_FIELD(sc_library_import, packages)},
+    {SC_FIELD(sc_library_import, opened)},
     {0},
 };
 
@@ -62,14 +62,14 @@ static sc_strings interpreter_of(const sc_strings *command, const sc_import_list
     return (sc_strings){command->items, end - is_module};
 }
 
-static sc_strings packages_of(sc_arena *arena, const sc_imports *imports) {
+static sc_strings packages_of(sc_arena *arena, const sc_library_imports *imports) {
     sc_strings packages = {0};
     SC_EACH (import, imports)
         sc_strings_append(arena, &packages, &import->packages);
     return packages;
 }
 
-static sc_imports up_to_package(sc_imports imports, size_t packages) {
+static sc_library_imports up_to_package(sc_library_imports imports, size_t packages) {
     size_t kept = 0;
     for (size_t seen = 0; kept < imports.count && (seen += imports.items[kept].packages.count) <= packages;)
         kept++;
@@ -77,7 +77,7 @@ static sc_imports up_to_package(sc_imports imports, size_t packages) {
     return imports;
 }
 
-static bool has_module(const sc_imports *imports, const char *module) {
+static bool has_module(const sc_library_imports *imports, const char *module) {
     SC_EACH (import, imports)
         if (sc_strings_have(&import->modules, module))
             return true;
@@ -98,7 +98,7 @@ static bool is_changed(sc_arena *arena, const char *file, const sc_placed_files 
     return false;
 }
 
-static const char *changed_input(sc_arena *arena, const sc_import *import, const sc_placed_files *placed) {
+static const char *changed_input(sc_arena *arena, const sc_library_import *import, const sc_placed_files *placed) {
     SC_EACH (file, &import->opened)
         if (is_changed(arena, *file, placed))
             return *file;
@@ -116,8 +116,8 @@ static void choose_imports(sc_arena *arena, const sc_import_list *lists, const s
     if (alike < ours.count && alike < theirs.count)
         preload->stopped = sc_format(arena, "the baseline imports %s where the candidate imports %s", ours.items[alike],
                                      theirs.items[alike]);
-    sc_imports baseline = up_to_package(lists[SC_BASELINE].imports, alike);
-    sc_imports candidate = up_to_package(lists[SC_CANDIDATE].imports, alike);
+    sc_library_imports baseline = up_to_package(lists[SC_BASELINE].imports, alike);
+    sc_library_imports candidate = up_to_package(lists[SC_CANDIDATE].imports, alike);
     SC_EACH (import, &baseline) {
         const char *changed = changed_input(arena, import, placed);
         bool is_common = has_module(&candidate, import->module);

@@ -10,14 +10,14 @@ typedef struct {
     const char *module;
     double seconds;
     sc_strings modules, packages, opened; /* `packages` are the modules at the top level */
-} sc_import;
+} sc_library_import;
 
-typedef SC_VECTOR(sc_import) sc_imports;
+typedef SC_VECTOR(sc_library_import) sc_library_imports;
 
 /* As stepscope._recorder.imports wrote it. */
 typedef struct {
     sc_strings command, arguments; /* sys.orig_argv and sys.argv; empty if there was no list */
-    sc_imports imports;
+    sc_library_imports imports;
     const char *stopped; /* why later imports are not listed; or NULL */
     yyjson_val *files;   /* of every module at the top level, by its name */
 } sc_import_list;
@@ -27,7 +27,7 @@ sc_import_list sc_import_list_read(sc_arena *arena, yyjson_val *json);
 
 typedef struct {
     sc_strings command; /* that starts a parent */
-    sc_imports imports;
+    sc_library_imports imports;
     const char *stopped; /* why there are no more; or NULL */
     sc_json rest;        /* what else a parent is told */
 } sc_preload;

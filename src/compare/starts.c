@@ -25,9 +25,9 @@ void sc_starts_go_fresh(sc_starts *starts, const char *reason) {
     if (!starts->comparison->start.is_forked)
         return;
     sc_parents_stop(&starts->parents);
+    starts->wants_more = false;
     starts->comparison->start = (sc_start){false, reason};
-    sc_observer_notice(starts->trial->launch.observer,
-                       sc_format(starts->arena, "going on with fresh starts: %s", reason));
+    sc_observer_notice(starts->observer, sc_format(starts->arena, "going on with fresh starts: %s", reason));
 }
 
 /* They start side by side, so up to one for each core costs no more time than one. They must not take the memory that
@@ -52,22 +52,22 @@ static sc_start start_of(const sc_starts *starts) {
 
 sc_status sc_starts_choose(sc_starts *starts, const sc_run_spec *launch, const sc_scout scouts[SC_ARMS],
                            sc_error *err) {
-    const sc_trial *trial = starts->trial;
+    const sc_comparison *comparison = starts->comparison;
     sc_parents *parents = &starts->parents;
     *parents = (sc_parents){starts->arena, *launch, .count = count_parents(starts, scouts),
-                            .deadline_ns = trial->deadline_ns ? trial->deadline_ns : INT64_MAX};
+                            .deadline_ns = starts->deadline_ns ? starts->deadline_ns : INT64_MAX};
     parents->launch.kind = SC_KIND_ARM;
     parents->launch.keeps = SC_KEEPS_NOTHING;
     parents->launch.seeded = true;
-    parents->launch.seed = trial->settings.seed;
-    if (trial->settings.fresh_starts)
+    parents->launch.seed = comparison->settings.seed;
+    if (comparison->settings.fresh_starts)
         parents->preload.stopped = "they were asked for";
     else if (scouts[SC_BASELINE].run->ranks > 1 || scouts[SC_CANDIDATE].run->ranks > 1)
         parents->preload.stopped = "there are several ranks";
     else if (!parents->count)
         parents->preload.stopped = "there is no memory to spare for parents";
     else
-        parents->preload = sc_preload_choose(starts->arena, &trial->commands, starts->lists, trial->placed);
+        parents->preload = sc_preload_choose(starts->arena, &comparison->commands, starts->lists, starts->placed);
     sc_status status = sc_parents_start(parents, err);
     starts->comparison->start = start_of(starts);
     return status;
@@ -106,9 +106,18 @@ void sc_starts_judge_fork(sc_starts *starts, const sc_pair *pair) {
     }
 }
 
+bool sc_starts_seek_more_parents(sc_starts *starts, double left_s) {
+    const sc_parents *parents = &starts->parents;
+    if (!parents->alive)
+        return false;
+    starts->wants_more = parents->started < SC_MOST_PARENTS && sc_parents_could_repay(parents, left_s);
+    return starts->wants_more || parents->turn < parents->count;
+}
+
 sc_status sc_starts_renew(sc_starts *starts, double left_s, sc_error *err) {
-    if (!sc_parents_are_due(&starts->parents, left_s))
+    if (!starts->wants_more && !sc_parents_are_due(&starts->parents, left_s))
         return SC_OK;
+    starts->wants_more = false;
     sc_status status = sc_parents_start(&starts->parents, err);
     starts->comparison->start = start_of(starts);
     return status;

@@ -2,17 +2,20 @@
 #ifndef SC_COMPARE_STARTS_H
 #define SC_COMPARE_STARTS_H
 
+#include "compare/comparison.h"
 #include "compare/parents.h"
-#include "compare/trial.h"
 
 typedef struct {
     /* Set by the caller. */
     sc_arena *arena;
-    const sc_trial *trial;
     sc_comparison *comparison;
+    const sc_placed_files *placed; /* of each arm */
+    const sc_observer *observer;
+    int64_t deadline_ns; /* 0 for none */
 
     sc_import_list lists[SC_ARMS];
     sc_parents parents;
+    bool wants_more;
     bool is_proven; /* a forked pair has done as the warm-up runs did */
 } sc_starts;
 
@@ -31,6 +34,10 @@ bool sc_starts_are_on_trial(const sc_starts *starts);
 
 /* Ends that trial, by the losses of a usable pair with the warm-up runs' seed. */
 void sc_starts_judge_fork(sc_starts *starts, const sc_pair *pair);
+
+/* For an answer that a few parents could have given by their luck. Returns whether more will be heard, as they are if
+ * there is time. */
+bool sc_starts_seek_more_parents(sc_starts *starts, double left_s);
 
 /* Replaces the parents, if they are due. */
 SC_MUST_USE sc_status sc_starts_renew(sc_starts *starts, double left_s, sc_error *err);

@@ -15,7 +15,8 @@
 
 enum { FEWEST_PAIRS = 2, PAIRS_FOR_ANY_VERDICT = 8 };
 
-static const double CLOSE_ENOUGH = 0.05, SCOUTED_WINDOWS = 3, SCOUTS_IN_BUDGET = 20, SHORTEST_SCOUT_S = 1;
+static const double CLOSE_ENOUGH = 0.05, NARROW_CHANGE = 0.08, SCOUTED_WINDOWS = 3, SCOUTS_IN_BUDGET = 20,
+                    SHORTEST_SCOUT_S = 1;
 
 typedef struct {
     sc_arena *arena;
@@ -272,6 +273,13 @@ static bool may_stop(const sc_trial *trial, const sc_judgement *judgement) {
             judgement->verdict == SC_VERDICT_UNCLEAR || size_is_known(judgement->ratio));
 }
 
+/* Layout makes a few percent at most, so only a narrow win or loss needs more parents than the first few. */
+static bool awaits_more_parents(progress *run, const sc_judgement *judgement) {
+    bool is_narrow = judgement->verdict != SC_VERDICT_UNCLEAR && fabs(log(judgement->ratio.point)) < NARROW_CHANGE;
+    return is_narrow && !run->trial->is_screening && !sc_judgement_is_of_other_work(judgement) &&
+           sc_starts_seek_more_parents(&run->starts, time_left_s(run) - run->longest_pair_s);
+}
+
 /* Time is asked about before the values are looked at: only then is the last look not chosen by them. */
 static void look(progress *run) {
     sc_comparison *comparison = run->comparison;
@@ -284,7 +292,7 @@ static void look(progress *run) {
     sc_arena *scratch = sc_arena_new();
     sc_judgement judgement = sc_judge(scratch, comparison);
     if (!comparison->ending && !comparison->settings.repeats && count >= SC_INTERVAL_FIRST_LOOK &&
-        may_stop(run->trial, &judgement))
+        may_stop(run->trial, &judgement) && !awaits_more_parents(run, &judgement))
         comparison->ending = SC_ENDED_DECIDED;
     if (judgement.parents_differ && !comparison->ending)
         sc_starts_go_fresh(&run->starts, "the ratio differed from one parent to another");
@@ -416,7 +424,7 @@ sc_status sc_trial_run(sc_arena *arena, const sc_trial *trial, sc_comparison **o
     if (trial->launch.observer)
         run.without_notices = *trial->launch.observer;
     run.without_notices.notice = NULL;
-    run.starts = (sc_starts){arena, trial, *out};
+    run.starts = (sc_starts){arena, *out, trial->placed, trial->launch.observer, trial->deadline_ns};
     run.observes = !trial->settings.no_first_step_check;
     run.first = (sc_arm)sc_random_coin(&run.order);
     return run_all(&run, err);

@@ -339,3 +339,23 @@ def test_every_analysis_in_the_help_is_a_tool_that_answers(tmp_path):
     assert [row["point"] for row in timeline] == ["start", "step", "graph"]
     assert timeline[1]["delta_reserved_bytes"] == timeline[1]["reserved_bytes"] - timeline[0]["reserved_bytes"] > 0
     assert results["memory_compare_points"].structured_content["events"][0]["where"]
+
+
+def test_an_agent_proves_a_patch(tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    script = "import time, stepscope\nwhile True:\n    time.sleep(0.02)\n    stepscope.step(samples=1, loss=1.0)\n"
+    (project / "train.py").write_text(script)
+    hunk = "@@ -2,3 +2,2 @@\n while True:\n-    time.sleep(0.02)\n     stepscope.step(samples=1, loss=1.0)\n"
+    (project / "fast.patch").write_text(f"--- a/train.py\n+++ b/train.py\n{hunk}")
+    arguments = {"command": [sys.executable, "train.py"], "cwd": str(project), "steps": 3, "seconds": 0, "repeats": 2}
+
+    async def work(client):
+        return [await client.call_tool("compare", arguments | more) for more in ({"patch": "fast.patch"}, {})]
+
+    proven, refused = with_client(tmp_path, "auto", work)
+    assert proven.structured_content["ratio"]["point"] > 2 and proven.structured_content["change"]["files"] == [
+        "train.py"
+    ]
+    assert (project / "train.py").read_text() == script
+    assert refused.is_error and "one of against and patch" in refused.content[0].text

@@ -186,15 +186,12 @@ static group_tally simulate_groups(size_t count, size_t parents, double share) {
 
 static void a_bias_that_groups_share_widens_the_interval(void **state) {
     (void)state;
-    for (int k = 2; k <= 12; k *= 2)
-        for (double s = 0; s < 9; s = s ? s * 2 : 0.25) {
-            group_tally t = simulate_groups(k > 4 ? 40 : 16, k, s);
-            printf("%d %g: %.3f %.3f %.2f\n", k, s, t.covered, t.differed, t.reach);
-        }
     group_tally none = simulate_groups(16, 2, 0);
-    assert_true(none.covered >= 0.95 && none.differed < 0.01 && none.reach < 1.25);
-    assert_true(simulate_groups(16, 2, 0.5).covered >= 0.82);
-    assert_true(simulate_groups(40, 8, 0.5).covered >= 0.93);
+    assert_true(none.covered >= 0.95 && none.differed < 0.01 && none.reach < 1.35);
+    assert_true(simulate_groups(16, 2, 0.5).covered >= 0.9);
+    assert_true(simulate_groups(16, 2, 2).covered >= 0.8);
+    assert_true(simulate_groups(16, 4, 1).covered >= 0.9);
+    assert_true(simulate_groups(40, 8, 0.5).covered >= 0.95);
     assert_true(simulate_groups(40, 8, 4).covered >= 0.95);
 }
 

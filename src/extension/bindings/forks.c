@@ -1,4 +1,4 @@
-/* For a parent that runs are forked from (launch/bounded/forks.h), and for the run that finds out what it may import.
+/* For a parent that runs are forked from (platform/fork_server.h), and for the run that finds out what it may import.
  */
 #include "extension/hooks/intercept.h"
 
@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "extension/facts.h"
-#include "launch/bounded/forks.h"
+#include "platform/fork_server.h"
 #include "platform/forking.h"
 #include "platform/self.h"
 #include "recorder/output.h"
@@ -71,7 +71,7 @@ SC_BINDING(refuse) {
     PyObject *why;
     if (!PyArg_ParseTuple(args, "LO&", &harmless, PyUnicode_FSConverter, &why))
         return NULL;
-    sc_forks_announce(harmless, PyBytes_AsString(why));
+    sc_fork_server_announce(harmless, PyBytes_AsString(why));
     _exit(0);
 }
 
@@ -94,9 +94,9 @@ static void shuffle_heaps(void) {
 
 SC_BINDING(serve) {
     sc_arena *arena = sc_arena_new();
-    sc_forks_announce(0, NULL);
+    sc_fork_server_announce(0, NULL);
     PyOS_BeforeFork();
-    sc_bytes request = sc_forks_serve(arena);
+    sc_bytes request = sc_fork_server_serve(arena);
     for (const char *at = request.bytes; *at; at += strlen(at) + 1)
         putenv(strdup(at)); /* NOLINT(clang-analyzer-unix.Malloc) */
     void *address = dlsym(RTLD_DEFAULT, SC_OVERLAY_MOVE_SYMBOL);

@@ -12,9 +12,9 @@
 #include "evidence/outcome.h"
 #include "launch/bounded/overlay.h"
 #include "launch/bounded/pump.h"
-#include "launch/bounded/supervisor.h"
 #include "launch/launch.h"
 #include "platform/process_tree.h"
+#include "platform/supervisor.h"
 
 enum {
     POLL_NS = 20000000,
@@ -144,7 +144,7 @@ static sc_status start_fork(sc_run *run, const sc_supervised *command, sc_error 
     const char *link = link_to_fork(parent, parent->forks++);
     if (symlink(run->launch.scratch, link) != 0)
         return sc_fail_errno(err, "cannot write %s", link);
-    return sc_forks_request(parent->socket, &run->supervisor, command, err);
+    return sc_fork_server_request(parent->socket, &run->supervisor, command, err);
 }
 
 static sc_status start_command(sc_run *run, sc_error *err) {
@@ -298,7 +298,7 @@ sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns) {
 }
 
 bool sc_run_await_parent(sc_run *run, int timeout_ms, sc_parent_news *out) {
-    if (!sc_forks_await(run->socket, timeout_ms, out))
+    if (!sc_fork_server_await(run->socket, timeout_ms, out))
         return false;
     run->preloaded_s = sc_seconds(out->at_ns - run->launch.manifest.launched_ns);
     sc_strings written = run->overlay && !*out->hazard ? sc_overlay_written(run->overlay) : (sc_strings){0};

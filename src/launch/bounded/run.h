@@ -4,8 +4,8 @@
 #ifndef SC_LAUNCH_BOUNDED_RUN_H
 #define SC_LAUNCH_BOUNDED_RUN_H
 
-#include "launch/bounded/forks.h"
 #include "launch/spec.h"
+#include "platform/fork_server.h"
 
 typedef enum {
     SC_RUN_RUNNING,
@@ -39,7 +39,7 @@ SC_MUST_USE sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_s
 /* Returns as soon as the state is not SC_RUN_RUNNING, or after `timeout_ns`. */
 sc_run_state sc_run_wait(sc_run *run, int64_t timeout_ns);
 
-/* For a parent, in place of sc_run_wait: as sc_forks_await. */
+/* For a parent, in place of sc_run_wait: as sc_fork_server_await. */
 bool sc_run_await_parent(sc_run *run, int timeout_ms, sc_parent_news *out);
 
 sc_run_progress sc_run_read_progress(const sc_run *run);

@@ -5,7 +5,7 @@
  * macOS has no subreapers, so there a process whose parent has already ended is missed.
  *
  * It kills rather than asks: a handler or a `finally` block would save a half-trained model, or go on training. */
-#include "launch/bounded/supervisor.h"
+#include "platform/supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>

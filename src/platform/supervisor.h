@@ -1,7 +1,7 @@
 /* A small process between stepscope and the command, which sees to it that no part of the command outlives stepscope.
  */
-#ifndef SC_LAUNCH_BOUNDED_SUPERVISOR_H
-#define SC_LAUNCH_BOUNDED_SUPERVISOR_H
+#ifndef SC_PLATFORM_SUPERVISOR_H
+#define SC_PLATFORM_SUPERVISOR_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-#include "launch/bounded/forks.h"
+#include "platform/fork_server.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -23,7 +23,7 @@ static struct msghdr message_of(struct iovec *words, descriptors *fds) {
     return (struct msghdr){.msg_iov = words, .msg_iovlen = 1, .msg_control = fds, .msg_controllen = sizeof *fds};
 }
 
-bool sc_forks_await(int socket, int timeout_ms, sc_parent_news *out) {
+bool sc_fork_server_await(int socket, int timeout_ms, sc_parent_news *out) {
     if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, timeout_ms) <= 0)
         return false;
     if (recv(socket, out, sizeof *out, MSG_WAITALL) != sizeof *out)
@@ -31,7 +31,7 @@ bool sc_forks_await(int socket, int timeout_ms, sc_parent_news *out) {
     return true;
 }
 
-sc_status sc_forks_request(int socket, sc_supervisor *supervisor, const sc_supervised *command, sc_error *err) {
+sc_status sc_fork_server_request(int socket, sc_supervisor *supervisor, const sc_supervised *command, sc_error *err) {
     int ends[2];
     if (!sc_file_socket_pair(SOCK_SEQPACKET, ends))
         return sc_fail_errno(err, "cannot start %s", command->argv[0]);
@@ -56,13 +56,13 @@ sc_status sc_forks_request(int socket, sc_supervisor *supervisor, const sc_super
     return sc_supervisor_adopt(supervisor, ends[0]) ? SC_OK : sc_fail(err, SC_ERR_SYSTEM, "its parent could not fork");
 }
 
-void sc_forks_announce(int64_t harmless, const char *hazard) {
+void sc_fork_server_announce(int64_t harmless, const char *hazard) {
     sc_parent_news news = {sc_clock_ns(), harmless};
     snprintf(news.hazard, sizeof news.hazard, "%s", hazard ? hazard : "");
     (void)send(SC_SUPERVISED_FD, &news, sizeof news, MSG_NOSIGNAL);
 }
 
-sc_bytes sc_forks_serve(sc_arena *arena) {
+sc_bytes sc_fork_server_serve(sc_arena *arena) {
     sc_page_runs pages = sc_forking_resident_pages(arena);
     struct iovec words = {sc_arena_alloc(arena, LARGEST_REQUEST_BYTES + 1, 1), LARGEST_REQUEST_BYTES};
     for (;;) {
