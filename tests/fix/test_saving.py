@@ -103,6 +103,19 @@ def test_a_script_that_runs_out_of_memory_is_made_to_run():
 
 
 @pytest.mark.full
+def test_a_first_step_that_does_not_fit_is_checkpointed_and_said_to_be_unchecked():
+    limited = """
+import resource
+optimizer, X, Y = sgd(), X.repeat(100, 1), Y.repeat(100)
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 800 * 2**20,) * 2)
+"""
+    answer = save(torch_script(BLOCKS.format(extra="") + limited + LOOP), "--steps", 2)
+    assert answer["proven"]["candidate"] == "activation_checkpointing" and "not checked" in answer["headline"]
+    assert answer["proven"]["loss_check"]["status"] == "unavailable"
+
+
+@pytest.mark.full
 def test_a_script_that_still_runs_out_gets_no_patch():
     answer = save(script(RUNS_OUT_IN_EVALUATION.replace("20_000", "400_000")), exit_code=1)
     assert answer["patch"] is None and "still runs out" in answer["suggestions"][0]["tried"]

@@ -81,7 +81,7 @@ static sc_bytes_kind kind_of(const sc_memory_timeline_fact *log, const event *ma
 
 sc_memory_timeline sc_memory_timeline_load(sc_arena *arena, const sc_process *process, int64_t batch) {
     const sc_memory_timeline_fact *log = &process->facts.memory_timeline;
-    sc_memory_timeline timeline = {log->noted.seen ? log->unknown : "no whole step after the first was recorded"};
+    sc_memory_timeline timeline = {log->noted.seen ? log->unknown : "its allocations were not logged"};
     events all = {0};
     if (!timeline.unknown && !read_events(arena, &process->facts, &all))
         timeline.unknown = "the log of allocations is incomplete";

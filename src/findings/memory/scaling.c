@@ -189,6 +189,12 @@ static const char *summarise(sc_arena *arena, const sc_memory_scaling *s) {
                      s->profiled_batch, bytes, say_where(s->phase));
 }
 
+static bool is_of_first_release(const sc_memory_profile *run) {
+    const sc_memory_rank *rank = run->ranks.items;
+    return !rank->process ||
+           (rank->steps.count > 1 && !run->is_resident_memory && !rank->process->facts.memory_timeline.noted.seen);
+}
+
 static bool is_tighter(const sc_memory_scaling *a, const sc_memory_scaling *b) {
     return !isnan(b->batch) && !(a->batch >= b->batch);
 }
@@ -209,7 +215,7 @@ sc_memory_scaling sc_memory_scale(const sc_memory_profile *run, double capacity_
             tightest = own;
     }
     tightest.unknown = tightest.unknown ? tightest.unknown : unknown;
-    if (isnan(tightest.batch) && run->ranks.count)
+    if (isnan(tightest.batch) && run->ranks.count && !is_of_first_release(run))
         *SC_PUSH(arena, &tightest.limits) =
             sc_format(arena, "The largest batch was not predicted, because %s.", tightest.unknown);
     tightest.summary = isnan(tightest.batch) ? NULL : summarise(arena, &tightest);
