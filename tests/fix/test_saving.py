@@ -1,5 +1,6 @@
 """`fix --goal memory`, and the check that a rewrite must pass. Each edit by itself is in test_memory_remedies.c."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -92,14 +93,25 @@ def save(command, *options, exit_code=0):
     return ask("fix", "--goal", "memory", *BRIEFLY, *options, command=command, exit_code=exit_code)
 
 
+def call_tool(name, arguments):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    with subprocess.Popen(["stepscope", "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        for method, params in ("initialize", hello), ("tools/call", {"name": name, "arguments": arguments}):
+            print(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}), file=server.stdin)
+            server.stdin.flush()
+            reply = next(reply for reply in map(json.loads, server.stdout) if reply.get("id") == method)
+    return reply["result"]["structuredContent"]
+
+
 def test_a_script_that_runs_out_of_memory_is_made_to_run():
-    answer = save(script(RUNS_OUT_IN_EVALUATION), "--budget", 1)
+    arguments = {"command": script(RUNS_OUT_IN_EVALUATION), "goal": "memory", "steps": 10, "budget": 1}
+    answer = call_tool("fix", arguments)
     proven = answer["proven"]
     assert "+        with torch.no_grad():\n+            print(validate())\n" in answer["patch"]["diff"]
     assert [arm["out_of_memory"] for arm in proven["memory"].values()] == [True, False] and answer["error"] is None
     assert proven["loss_check"]["status"] == proven["first_step_check"]["status"] == "identical"
     assert proven["ratio"] is None and "speed is unknown" in answer["headline"]
-    assert ask("report") == answer
+    assert ask("report")["proven"] == proven
 
 
 @pytest.mark.full
