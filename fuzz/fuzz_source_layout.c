@@ -17,6 +17,9 @@ static void try_remedy(sc_sources *sources, const sc_remedy *remedy, int line) {
     *model = (sc_model_variables){.idle_tensors = 1};
     *SC_PUSH(arena, &model->scopes) = (sc_model_scope){file->path, line, "net", optimizers};
     *SC_PUSH(arena, &finding.facts.graph.files) = file->path;
+    *SC_PUSH(arena, &finding.facts.memory.holders) = "t";
+    finding.facts.memory.block.name = finding.facts.memory.block.type = "Block";
+    finding.facts.memory.block.forward = finding.facts.memory.optimizer = finding.where.items[0];
     for (sc_unfused_cause cause = SC_UNFUSED_BY_HAND; cause < SC_UNFUSED_FALLBACK; cause++)
         *SC_PUSH(arena, &finding.facts.graph.attention) = (sc_attention_site){file->path, line, 3 + line % 2, cause};
     *SC_PUSH(arena, &finding.facts.graph.lines) = (sc_working_line){file->path, line, 2, 1, true};
