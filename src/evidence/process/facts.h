@@ -362,6 +362,7 @@ typedef struct {
 typedef struct {
     sc_fact noted;
     double start_bytes, high_bytes;
+    double gradient_bytes;   /* among those at its start */
     double gathered_bytes;   /* left by its batches */
     double other_high_bytes; /* the most at any other time */
     bool has_gradients, has_failed;

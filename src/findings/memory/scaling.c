@@ -98,6 +98,9 @@ static void add_evaluation(sc_arena *arena, model *m, const sc_memory_rank *rank
     bool follows = !loader || loader->batch_size <= 0 || (double)loader->batch_size == m->batch;
     sc_memory_moment moment = m->timeline.between_steps;
     moment.phase = SC_MEMORY_IN_EVALUATION;
+    const sc_memory_reading *last = rank->steps.items[rank->steps.count - 1].after;
+    double freed = last[SC_AFTER_OPTIMIZER_STEP].allocated - last[SC_AFTER_CLEAR_GRADIENTS].allocated;
+    moment.bytes[SC_BYTES_FIXED] -= seen->gradient_bytes > 0 ? 0 : fmax(0, freed);
     double own = follows ? fmax(0, seen->high_bytes - seen->start_bytes - fmax(0, seen->gathered_bytes)) : 0;
     if (follows) /* its first batch is there before it starts */
         moment.bytes[SC_BYTES_DOUBTFUL] += fmax(0, seen->start_bytes - sc_memory_moment_bytes(&moment, 1, false));
@@ -190,9 +193,8 @@ static bool is_tighter(const sc_memory_scaling *a, const sc_memory_scaling *b) {
     return !isnan(b->batch) && !(a->batch >= b->batch);
 }
 
-sc_memory_scaling sc_memory_scale(const sc_evidence *evidence, const sc_memory_profile *run, double capacity_bytes,
-                                  bool leaks) {
-    sc_arena *arena = evidence->arena;
+sc_memory_scaling sc_memory_scale(const sc_memory_profile *run, double capacity_bytes, bool leaks) {
+    sc_arena *arena = run->arena;
     const sc_memory_scaling blank = {capacity_bytes, NAN, NAN, NAN, NAN, .unknown = "no training was seen"};
     sc_memory_scaling tightest = blank;
     const char *unknown = NULL;

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     bool is_evaluation, has_gradients, has_failed;
     int64_t start_bytes, high_bytes;
+    int64_t gradient_bytes;  /* among those at its start */
     int64_t pass_high_bytes; /* up to the end of its latest pass */
     int64_t batches, second_batch_bytes;
     int64_t gathered_bytes;             /* left by its batches, from the second on */
