@@ -245,8 +245,8 @@ static bool read_condition(sc_attention_chain *chain, size_t first, const sc_nod
         if (!outer || !sc_node_is(at->parent, "If"))
             return false;
     bool is_alone = guard == outer && sc_node_count(guard, "body") == 1 && !sc_node_child(guard, "orelse");
-    for (sc_link *link = chain->links.items + first;
-         outer != statement && link < chain->links.items + chain->links.count; link++) {
+    for (size_t i = first; outer != statement && i < chain->links.count; i++) {
+        sc_link *link = &chain->links.items[i];
         link->is_conditional = true;
         link->guard = is_alone ? guard : NULL;
         if (link->kind == SC_LINK_SOFTMAX || !(is_alone || sc_link_is_mask(link)))

@@ -114,9 +114,34 @@ static bool link_nodes(sc_source_file *file) {
     return nodes && sc_equal(nodes->kind, "Module");
 }
 
+/* Whether it has the children that Python always gives its kind, and is a statement if its kind is one. */
+static bool is_whole(const sc_node *node) {
+    static const struct {
+        const char *kind, *roles[2];
+        bool is_statement;
+    } shapes[] = {
+        {"BinOp", {"left", "right"}}, {"Compare", {"left", "comparators"}}, {"UnaryOp", {"operand"}}, {"Call", {"func"}},
+        {"Attribute", {"value"}}, {"Subscript", {"value", "slice"}}, {"Assign", {"targets", "value"}, true},
+        {"AugAssign", {"target", "value"}, true}, {"Expr", {"value"}, true}, {"For", {"iter", "body"}, true},
+        {"If", {"test", "body"}, true}, {"FunctionDef", {"body"}, true},
+    };
+    for (size_t i = 0; i < SC_COUNT(shapes); i++) {
+        if (!sc_equal(node->kind, shapes[i].kind))
+            continue;
+        bool found[] = {false, !shapes[i].roles[1]};
+        for (const sc_node *child = node + 1; child < node->end; child = child->end)
+            for (size_t role = 0; role < SC_COUNT(found); role++)
+                found[role] |= sc_equal(child->role, shapes[i].roles[role]);
+        return found[0] && found[1] && (!shapes[i].is_statement || node->statement->node == node);
+    }
+    return true;
+}
+
 /* Returns whether all that is used to look into the content is sound. Edits are checked when they are arranged. */
 static bool link_and_check(sc_source_file *file) {
     bool is_sound = link_nodes(file);
+    SC_EACH (node, &file->nodes)
+        is_sound = is_sound && is_whole(node);
     SC_EACH (statement, &file->statements) {
         statement->loop = statement_at(file, statement->loop_index);
         is_sound &=
