@@ -11,27 +11,27 @@ typedef struct {
     sc_proposal *proposal;
     sc_arena *arena;
     sc_attention_chain chain;
-    const sc_node *last;     /* the result's statement */
+    const sc_ast *last;      /* the result's statement */
     const char *query, *key; /* as the call is given them */
     const char *mask;        /* the variable that masks are gathered in; or NULL */
     sc_strings *code;        /* for each of the chain's statements, and then for the lines above the last */
     sc_strings options;
 } fusion;
 
-static sc_strings *code_for(const fusion *f, const sc_node *node) {
+static sc_strings *code_for(const fusion *f, const sc_ast *node) {
     size_t i = 0;
     while (i < f->chain.statements.count && f->chain.statements.items[i] != node->statement->node)
         i++;
     return &f->code[i];
 }
 
-static void add_code(const fusion *f, const sc_node *at, const char *line) {
+static void add_code(const fusion *f, const sc_ast *at, const char *line) {
     sc_strings *code = code_for(f, at);
     *SC_PUSH(f->arena, code) = line;
 }
 
 /* With the query in place of an intermediate that lends its dtype or device. */
-static const char *text_of(const fusion *f, const sc_node *node, bool is_operand) {
+static const char *text_of(const fusion *f, const sc_ast *node, bool is_operand) {
     const char *whole = (is_operand ? sc_node_as_operand : sc_node_as_argument)(f->arena, node);
     size_t length = strlen(whole), brackets = (length - (node->span.end - node->span.start)) / 2;
     sc_edits edits = {0};
@@ -47,11 +47,11 @@ static const char *part_text(const fusion *f, const sc_attention_part *part) {
 }
 
 /* Whether it has the same value at the last statement as where it stands. */
-static bool can_move(const fusion *f, const sc_node *node) {
+static bool can_move(const fusion *f, const sc_ast *node) {
     return !node || !sc_node_changed_within(node, (sc_extent){node->statement->span.start, f->last->span.start});
 }
 
-static const sc_node *condition_of(const sc_link *link) {
+static const sc_ast *condition_of(const sc_link *link) {
     return sc_node_child(link->guard, "test");
 }
 
@@ -61,7 +61,7 @@ static bool link_can_move(const fusion *f, const sc_link *link) {
 }
 
 static const char *guarded(const fusion *f, const sc_link *link, const char *value, const char *otherwise) {
-    const sc_node *test = condition_of(link);
+    const sc_ast *test = condition_of(link);
     return !test
                ? value
                : sc_format(f->arena, "%s if %s else %s", value, text_of(f, test, sc_node_is(test, "IfExp")), otherwise);
@@ -117,9 +117,9 @@ static void write_dropout(fusion *f, const sc_link *link) {
                      "With a rate above 0, attention's dropout may draw other numbers from the same seed.");
 }
 
-static const char *opposite(const fusion *f, const sc_node *mask) {
-    const sc_node *inner = sc_node_child(mask, "operand"), *left = sc_node_child(mask, "left"),
-                  *right = sc_node_child(mask, "comparators");
+static const char *opposite(const fusion *f, const sc_ast *mask) {
+    const sc_ast *inner = sc_node_child(mask, "operand"), *left = sc_node_child(mask, "left"),
+                 *right = sc_node_child(mask, "comparators");
     if (inner && sc_equal(mask->name, "Invert"))
         return text_of(f, inner, true);
     if (left && right && sc_equal(mask->name, "Eq"))
@@ -128,7 +128,7 @@ static const char *opposite(const fusion *f, const sc_node *mask) {
 }
 
 /* With a cache there are more keys than queries, and `is_causal` would give one new query the first key alone. */
-static bool may_have_more_keys(const sc_node *function) {
+static bool may_have_more_keys(const sc_ast *function) {
     if (sc_node_count(sc_node_child(function, "args"), "args") != 2 || !sc_node_is(function->parent, "ClassDef"))
         return true;
     SC_EACH_NODE (node, function)
@@ -208,7 +208,7 @@ static void write_masks(fusion *f) {
 static const char *name_functional(const fusion *f) {
     const sc_source_file *file = f->proposal->file;
     const char *name = sc_source_name_of(file, "torch.nn.functional", f->last->span.start);
-    const sc_node *mention = name ? sc_node_mention(sc_node_function(f->last), name) : NULL;
+    const sc_ast *mention = name ? sc_node_mention(sc_node_function(f->last), name) : NULL;
     if (name && (!mention || sc_node_origin(f->arena, mention)))
         return name;
     name = sc_proposal_name_torch(f->proposal, f->last->statement);
@@ -216,8 +216,8 @@ static const char *name_functional(const fusion *f) {
 }
 
 /* A product is contiguous, and a fused kernel's result need not be. */
-static bool is_viewed(const fusion *f, const sc_node *result) {
-    const sc_node *target = sc_node_serves(result, "Assign", "value") ? sc_node_child(result->parent, "targets") : NULL;
+static bool is_viewed(const fusion *f, const sc_ast *result) {
+    const sc_ast *target = sc_node_serves(result, "Assign", "value") ? sc_node_child(result->parent, "targets") : NULL;
     sc_nodes uses = sc_name_uses(f->arena, sc_node_is(target, "Name") ? target : NULL);
     bool found = sc_node_calls(sc_node_method_call(result), "view view_as");
     SC_EACH (use, &uses)
@@ -226,7 +226,7 @@ static bool is_viewed(const fusion *f, const sc_node *result) {
 }
 
 /* With the brackets that only an operator needed. */
-static sc_extent bracketed(const sc_node *node) {
+static sc_extent bracketed(const sc_ast *node) {
     const char *bytes = node->file->content.bytes;
     bool has_brackets = node->span.start && bytes[node->span.start - 1] == '(' && bytes[node->span.end] == ')' &&
                         !sc_node_is(node->parent, "Call Tuple");
@@ -235,7 +235,7 @@ static sc_extent bracketed(const sc_node *node) {
 
 static void write_call(fusion *f, const char *functional, const char *query) {
     sc_arena *arena = f->arena;
-    const sc_node *result = f->chain.result.node;
+    const sc_ast *result = f->chain.result.node;
     const char *more = f->chain.dimensions == 3 ? "[None]" : "", *newline = f->proposal->file->newline;
     sc_strings arguments = {0}, comments = sc_node_comments(arena, result, result->span);
     *SC_PUSH(arena, &arguments) =
@@ -260,7 +260,7 @@ static void write_call(fusion *f, const char *functional, const char *query) {
 static bool write_statements(fusion *f, sc_nodes *gone) {
     SC_EACH (statement, &f->chain.statements) {
         const sc_strings *code = code_for(f, *statement);
-        const sc_node *whole = *statement, *parent = whole->parent;
+        const sc_ast *whole = *statement, *parent = whole->parent;
         if (!code->count && !sc_node_holds(parent, f->last) && sc_node_count(parent, "body") == 1 &&
             !sc_node_child(parent, "orelse") && parent->statement->indent)
             whole = parent;
@@ -325,11 +325,11 @@ bool sc_attention_fuse(sc_proposal *proposal, int dimensions) {
 }
 
 /* `self.attention(q, k, v)`, where nothing looks at the second of its results. */
-static bool ignores_weights(sc_arena *arena, const sc_node *call) {
+static bool ignores_weights(sc_arena *arena, const sc_ast *call) {
     if (sc_node_serves(call, "Subscript", "value"))
         return sc_node_number(sc_node_child(call->parent, "slice")) == 0;
-    const sc_node *target = sc_node_count(call->parent, "targets") == 1 ? sc_node_child(call->parent, "targets") : NULL;
-    const sc_node *weights = sc_node_child_at(target, "elts", 1);
+    const sc_ast *target = sc_node_count(call->parent, "targets") == 1 ? sc_node_child(call->parent, "targets") : NULL;
+    const sc_ast *weights = sc_node_child_at(target, "elts", 1);
     return sc_node_is(weights, "Name") && !sc_name_uses(arena, weights).count;
 }
 
@@ -348,15 +348,15 @@ static bool ask_for_no_weights(sc_proposal *proposal) {
     return sc_proposal_set_argument(proposal, call, "need_weights", 4, "False");
 }
 
-static bool wants_weights(sc_arena *arena, const sc_node *node) {
+static bool wants_weights(sc_arena *arena, const sc_ast *node) {
     (void)arena;
     return sc_node_is_named(node, "keyword Attribute", "output_attentions attentions") &&
            !sc_node_is_named(sc_node_child(node, "value"), "Constant", "False");
 }
 
-static bool chooses_eager(sc_arena *arena, const sc_node *node) {
+static bool chooses_eager(sc_arena *arena, const sc_ast *node) {
     (void)arena;
-    const sc_node *statement = node->statement ? node->statement->node : NULL;
+    const sc_ast *statement = node->statement ? node->statement->node : NULL;
     if (!sc_node_is_named(node, "Constant", "'eager'") || sc_node_is(node->parent, "Compare List Tuple Set"))
         return false;
     SC_EACH_NODE (part, statement)
@@ -365,15 +365,15 @@ static bool chooses_eager(sc_arena *arena, const sc_node *node) {
     return false;
 }
 
-static bool unfuses_timm(sc_arena *arena, const sc_node *node) {
+static bool unfuses_timm(sc_arena *arena, const sc_ast *node) {
     return sc_node_is_named(node, "Constant", "False") &&
            sc_starts_with(sc_node_origin(arena, sc_node_child(node->parent, "func")), "timm.") &&
            sc_node_calls(node->parent, "set_fused_attn");
 }
 
 static bool flip_switch(sc_proposal *proposal, bool is_timm) {
-    const sc_node *reader = sc_proposal_search(proposal, wants_weights);
-    const sc_node *setting = sc_proposal_search(proposal, is_timm ? unfuses_timm : chooses_eager);
+    const sc_ast *reader = sc_proposal_search(proposal, wants_weights);
+    const sc_ast *setting = sc_proposal_search(proposal, is_timm ? unfuses_timm : chooses_eager);
     if (reader)
         return sc_proposal_refuse_at(proposal, reader, "asks for the attention weights");
     if (!setting)

@@ -10,19 +10,19 @@ static const double mildest_fill = -1e4; /* whose exponential is 0 beside that o
 
 /* `at @ other`, `at.name(...)`, `torch.name(at, ...)` or `module(at)`. */
 typedef struct {
-    const sc_node *node, *module; /* the second is the call that built it */
+    const sc_ast *node, *module; /* the second is the call that built it */
     const char *name;
-    const sc_node *other;
+    const sc_ast *other;
     int skipped; /* positional arguments, up to and with `at` */
     bool is_reversed;
 } operation;
 
-static const sc_node *argument(const operation *op, const char *keyword, int position) {
+static const sc_ast *argument(const operation *op, const char *keyword, int position) {
     return sc_node_argument(op->node, keyword, op->skipped + position);
 }
 
-static operation operation_on(sc_arena *arena, const sc_node *at) {
-    const sc_node *parent = at->parent, *call = sc_node_method_call(at);
+static operation operation_on(sc_arena *arena, const sc_ast *at) {
+    const sc_ast *parent = at->parent, *call = sc_node_method_call(at);
     if (sc_node_is(parent, "BinOp")) {
         bool is_right = sc_equal(at->role, "right");
         return (operation){parent, NULL, parent->name, sc_node_child(parent, is_right ? "left" : "right"), 0, is_right};
@@ -33,7 +33,7 @@ static operation operation_on(sc_arena *arena, const sc_node *at) {
         return (operation){call, NULL, parent->name, sc_node_argument(call, NULL, 0)};
     if (!sc_node_serves(at, "Call", "args") || sc_node_mention(sc_node_child(parent, "keywords"), "out"))
         return (operation){.name = ""};
-    const sc_node *callee = sc_node_child(parent, "func");
+    const sc_ast *callee = sc_node_child(parent, "func");
     const char *origin = sc_node_origin(arena, callee);
     int position = 0;
     while (position < 3 && sc_node_argument(parent, NULL, position) != at)
@@ -44,19 +44,19 @@ static operation operation_on(sc_arena *arena, const sc_node *at) {
     return (operation){parent, position ? NULL : sc_node_resolve(callee), ""};
 }
 
-static bool is_last_dimension(const sc_attention_chain *chain, const sc_node *node, int from_end) {
+static bool is_last_dimension(const sc_attention_chain *chain, const sc_ast *node, int from_end) {
     double given = sc_node_number(sc_node_resolve(node));
     return given == -1 - from_end || given == (chain->dimensions ? chain->dimensions : 4) - 1 - from_end;
 }
 
-static bool read_fill(const sc_node *condition, const sc_node *fill, sc_link_kind kind, sc_link *link) {
+static bool read_fill(const sc_ast *condition, const sc_ast *fill, sc_link_kind kind, sc_link *link) {
     double value = sc_expression_constant(fill);
     *link = (sc_link){kind, link->node, condition, .is_finite = isfinite(value)};
     return condition && value <= mildest_fill;
 }
 
 static bool read_module(sc_arena *arena, const sc_attention_chain *chain, const operation *op, sc_link *link) {
-    const sc_node *built = op->module;
+    const sc_ast *built = op->module;
     link->operand = sc_node_child(op->node, "func");
     link->kind = SC_LINK_SOFTMAX;
     if (sc_node_calls_torch(arena, built, "Softmax"))
@@ -74,7 +74,7 @@ static bool read_module(sc_arena *arena, const sc_attention_chain *chain, const 
 static bool is_cast(const operation *op) {
     if (sc_word_is_among(op->name, "float type_as contiguous"))
         return true;
-    const sc_node *dtype = sc_word_is_among(op->name, "to type") ? argument(op, "dtype", 0) : NULL;
+    const sc_ast *dtype = sc_word_is_among(op->name, "to type") ? argument(op, "dtype", 0) : NULL;
     return sc_node_is_named(sc_node_resolve(dtype), "Attribute", "dtype float32 float");
 }
 
@@ -83,7 +83,7 @@ static bool read_link(sc_arena *arena, const sc_attention_chain *chain, const op
     if (op->module)
         return read_module(arena, chain, op, link);
     if (sc_equal(op->name, "where")) {
-        const sc_node *condition = sc_node_argument(op->node, NULL, 0);
+        const sc_ast *condition = sc_node_argument(op->node, NULL, 0);
         return op->skipped != 1 && read_fill(condition, sc_node_argument(op->node, NULL, op->skipped == 2 ? 2 : 1),
                                              op->skipped == 3 ? SC_LINK_HIDE : SC_LINK_KEEP, link);
     }
@@ -131,7 +131,7 @@ static bool is_in_order(const sc_attention_chain *chain, sc_link_kind kind) {
     return !has_link(chain, kind <= SC_LINK_DIVIDE ? SC_LINK_ADD : SC_LINK_SOFTMAX, SC_LINK_SOFTMAX);
 }
 
-static bool is_product(sc_arena *arena, const sc_node *node, const sc_node **left, const sc_node **right) {
+static bool is_product(sc_arena *arena, const sc_ast *node, const sc_ast **left, const sc_ast **right) {
     bool is_function = sc_node_calls_torch(arena, node, "matmul bmm mm einsum");
     int first = sc_node_calls(node, "einsum");
     *left = is_function ? sc_node_argument(node, NULL, first) : sc_node_receiver(node);
@@ -145,11 +145,11 @@ static bool is_product(sc_arena *arena, const sc_node *node, const sc_node **lef
     return *left && *right;
 }
 
-static bool swaps_last_two(const sc_attention_chain *chain, const sc_node *call, int skipped) {
+static bool swaps_last_two(const sc_attention_chain *chain, const sc_ast *call, int skipped) {
     size_t count = sc_node_count(call, "args");
     if (count < 2 + (size_t)skipped)
         return false;
-    const sc_node *a = sc_node_child_at(call, "args", count - 2), *b = sc_node_child_at(call, "args", count - 1);
+    const sc_ast *a = sc_node_child_at(call, "args", count - 2), *b = sc_node_child_at(call, "args", count - 1);
     if (sc_node_calls(call, "permute")) {
         for (size_t i = skipped; i < count - 2; i++)
             if (sc_node_number(sc_node_child_at(call, "args", i)) != (double)i - skipped)
@@ -162,9 +162,9 @@ static bool swaps_last_two(const sc_attention_chain *chain, const sc_node *call,
     return is_last_dimension(chain, a, 0) && is_last_dimension(chain, b, 1);
 }
 
-static void read_key(sc_arena *arena, sc_attention_chain *chain, const sc_node *right) {
+static void read_key(sc_arena *arena, sc_attention_chain *chain, const sc_ast *right) {
     bool is_function = sc_node_calls_torch(arena, right, "transpose swapaxes");
-    const sc_node *inner = is_function ? sc_node_argument(right, NULL, 0) : sc_node_receiver(right);
+    const sc_ast *inner = is_function ? sc_node_argument(right, NULL, 0) : sc_node_receiver(right);
     if (sc_node_is_named(right, "Attribute", "mT"))
         inner = sc_node_child(right, "value");
     else if (!swaps_last_two(chain, right, is_function))
@@ -173,7 +173,7 @@ static void read_key(sc_arena *arena, sc_attention_chain *chain, const sc_node *
 }
 
 static bool read_scores(sc_arena *arena, sc_attention_chain *chain) {
-    const sc_node *left, *right;
+    const sc_ast *left, *right;
     if (!is_product(arena, chain->scores, &left, &right))
         return false;
     if (sc_node_calls(chain->scores, "bmm"))
@@ -200,8 +200,8 @@ static bool read_scores(sc_arena *arena, sc_attention_chain *chain) {
     return chain->query.reordering && chain->key.reordering;
 }
 
-static bool read_mix(sc_arena *arena, sc_attention_chain *chain, const sc_node *mix, const sc_node *weights) {
-    const sc_node *left, *right;
+static bool read_mix(sc_arena *arena, sc_attention_chain *chain, const sc_ast *mix, const sc_ast *weights) {
+    const sc_ast *left, *right;
     if (!has_link(chain, SC_LINK_SOFTMAX, SC_LINK_SOFTMAX) || !is_product(arena, mix, &left, &right))
         return false;
     chain->value = (sc_attention_part){left == weights ? right : left, ""};
@@ -221,14 +221,14 @@ static bool read_mix(sc_arena *arena, sc_attention_chain *chain, const sc_node *
     return own[count - 1] == sum.summed && chain->value.reordering && chain->result.reordering;
 }
 
-static bool only_borrows(const sc_node *use) {
+static bool only_borrows(const sc_ast *use) {
     return sc_node_is_named(use->parent, "Attribute", "dtype device");
 }
 
 /* Those that only look at it are left for later. */
-static const sc_node *next_use(const sc_node *variable, const sc_node *statement) {
-    const sc_node *function = sc_node_function(statement);
-    for (const sc_node *node = statement->end; function && node < function->end; node++)
+static const sc_ast *next_use(const sc_ast *variable, const sc_ast *statement) {
+    const sc_ast *function = sc_node_function(statement);
+    for (const sc_ast *node = statement->end; function && node < function->end; node++)
         if (sc_node_is(node, "Name") && sc_equal(node->name, variable->name) &&
             (!node->binds || sc_node_is(node->parent, "AugAssign")) && !only_borrows(node) &&
             !sc_node_is_named(node->parent, "Attribute", "shape size") &&
@@ -238,10 +238,10 @@ static const sc_node *next_use(const sc_node *variable, const sc_node *statement
 }
 
 /* Notes under what condition the links from `first` on run. They are those of `statement`. */
-static bool read_condition(sc_attention_chain *chain, size_t first, const sc_node *statement) {
-    const sc_node *home = chain->scores->statement->node, *outer = sc_node_beside(statement, home),
-                  *guard = statement->parent;
-    for (const sc_node *at = statement; at != outer; at = at->parent)
+static bool read_condition(sc_attention_chain *chain, size_t first, const sc_ast *statement) {
+    const sc_ast *home = chain->scores->statement->node, *outer = sc_node_beside(statement, home),
+                 *guard = statement->parent;
+    for (const sc_ast *at = statement; at != outer; at = at->parent)
         if (!outer || !sc_node_is(at->parent, "If"))
             return false;
     bool is_alone = guard == outer && sc_node_count(guard, "body") == 1 && !sc_node_child(guard, "orelse");
@@ -256,8 +256,8 @@ static bool read_condition(sc_attention_chain *chain, size_t first, const sc_nod
 }
 
 /* The variable that holds `at` once its statement has run, if that does nothing else. */
-static const sc_node *holder_of(const sc_node *at, const sc_node *variable) {
-    const sc_node *statement = at->statement->node, *target = sc_node_child(statement, "targets");
+static const sc_ast *holder_of(const sc_ast *at, const sc_ast *variable) {
+    const sc_ast *statement = at->statement->node, *target = sc_node_child(statement, "targets");
     if (at == statement)
         return sc_node_child(statement, "target");
     if (sc_node_serves(at, "Assign AnnAssign", "value") && sc_node_count(statement, "targets") < 2) {
@@ -273,10 +273,10 @@ static const sc_node *holder_of(const sc_node *at, const sc_node *variable) {
 }
 
 /* Gives the node that it could not go past, or NULL at the end of a whole chain. */
-static const sc_node *follow(sc_arena *arena, sc_attention_chain *chain, sc_nodes *variables) {
-    const sc_node *at = chain->scores, *variable = NULL, *home = at->statement->node;
+static const sc_ast *follow(sc_arena *arena, sc_attention_chain *chain, sc_nodes *variables) {
+    const sc_ast *at = chain->scores, *variable = NULL, *home = at->statement->node;
     for (size_t first = 0; chain->links.count + variables->count < MOST_LINKS;) {
-        const sc_node *statement = at->statement->node, *holder = holder_of(at, variable);
+        const sc_ast *statement = at->statement->node, *holder = holder_of(at, variable);
         if (holder) {
             bool is_renamed = variable && !sc_equal(holder->name, variable->name);
             if (!read_condition(chain, first, statement) ||
@@ -304,7 +304,7 @@ static const sc_node *follow(sc_arena *arena, sc_attention_chain *chain, sc_node
     return at;
 }
 
-static bool is_kept(const sc_attention_chain *chain, const sc_node *use) {
+static bool is_kept(const sc_attention_chain *chain, const sc_ast *use) {
     SC_EACH (link, &chain->links)
         if (sc_node_holds(link->operand, use) || sc_node_holds(link->training, use))
             return true;
@@ -315,8 +315,8 @@ static bool is_kept(const sc_attention_chain *chain, const sc_node *use) {
            sc_node_holds(chain->key.node, use);
 }
 
-static bool check_variable(sc_proposal *proposal, sc_attention_chain *chain, const sc_node *variable) {
-    const sc_node *last = chain->result.node->statement->node;
+static bool check_variable(sc_proposal *proposal, sc_attention_chain *chain, const sc_ast *variable) {
+    const sc_ast *last = chain->result.node->statement->node;
     sc_nodes bindings = sc_name_bindings(proposal->arena, variable), uses = sc_name_uses(proposal->arena, variable);
     SC_EACH (binding, &bindings)
         if (*binding > variable && *binding < last && is_kept(chain, *binding))
@@ -340,12 +340,12 @@ static bool check_variables(sc_proposal *proposal, sc_attention_chain *chain, co
     SC_EACH (variable, variables)
         if (!check_variable(proposal, chain, *variable))
             return false;
-    const sc_node *cast = sc_node_mention(chain->scores, "float double half bfloat16");
+    const sc_ast *cast = sc_node_mention(chain->scores, "float double half bfloat16");
     return !sc_node_is(cast, "Attribute") ||
            sc_proposal_refuse_at(proposal, cast, "computes the scores in a dtype of their own");
 }
 
-static bool touches(const sc_attention_chain *chain, const sc_node *last, int line) {
+static bool touches(const sc_attention_chain *chain, const sc_ast *last, int line) {
     bool found = sc_node_is_on_line(last->statement->node, line);
     SC_EACH (statement, &chain->statements)
         found |= sc_node_is_on_line(*statement, line);
@@ -354,7 +354,7 @@ static bool touches(const sc_attention_chain *chain, const sc_node *last, int li
 
 bool sc_attention_chain_read(sc_proposal *proposal, int dimensions, sc_attention_chain *out) {
     sc_arena *arena = proposal->arena;
-    const sc_node *function = sc_node_function(sc_node_statement_on(proposal->file, proposal->line));
+    const sc_ast *function = sc_node_function(sc_node_statement_on(proposal->file, proposal->line));
     size_t furthest = 0;
     sc_proposal_set_refusal(proposal,
                             "%s:%d is not on a way from one product of matrices to another that is understood",
@@ -364,7 +364,7 @@ bool sc_attention_chain_read(sc_proposal *proposal, int dimensions, sc_attention
         *out = (sc_attention_chain){node, .dimensions = dimensions};
         if (!node->statement || sc_node_function(node) != function || !read_scores(arena, out))
             continue;
-        const sc_node *obstacle = follow(arena, out, &variables);
+        const sc_ast *obstacle = follow(arena, out, &variables);
         if (!obstacle && touches(out, out->result.node, proposal->line))
             return check_variables(proposal, out, &variables);
         size_t reached = 1 + out->links.count;

@@ -20,20 +20,20 @@ typedef enum {
 
 typedef struct {
     sc_link_kind kind;
-    const sc_node *node, *operand;
-    const sc_node *training; /* of SC_LINK_DROP; may be NULL */
-    const sc_node *guard;    /* an `if` that has nothing else in it; may be NULL */
-    bool is_conditional;     /* with a guard or, if it is a mask, in any other way */
-    bool is_finite;          /* what a hidden score is set to */
+    const sc_ast *node, *operand;
+    const sc_ast *training; /* of SC_LINK_DROP; may be NULL */
+    const sc_ast *guard;    /* an `if` that has nothing else in it; may be NULL */
+    bool is_conditional;    /* with a guard or, if it is a mask, in any other way */
+    bool is_finite;         /* what a hidden score is set to */
 } sc_link;
 
 typedef struct {
-    const sc_node *node;
+    const sc_ast *node;
     const char *reordering; /* what puts it in the fused kernel's order, as ".permute(0, 2, 1, 3)"; or empty */
 } sc_attention_part;
 
 typedef struct {
-    const sc_node *scores;
+    const sc_ast *scores;
     sc_attention_part query, key, value, result;
     SC_VECTOR(sc_link) links;
     sc_nodes statements; /* that do nothing else; the result's is not among them */

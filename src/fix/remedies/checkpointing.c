@@ -4,14 +4,14 @@
 
 #define CHECKPOINT "torch.utils.checkpoint.checkpoint"
 
-static bool imports_torch(const sc_node *statement) {
+static bool imports_torch(const sc_ast *statement) {
     const char *text = statement->file->content.bytes + statement->span.start;
     return sc_node_is(statement, "Import ImportFrom") && statement->statement->line_end &&
            (sc_starts_with(text, "import torch") || sc_starts_with(text, "from torch"));
 }
 
 /* Beside the file's first import of PyTorch, since a script may have to set the environment before that. */
-static bool add_imports(sc_proposal *proposal, const sc_node *user, bool needs_partial) {
+static bool add_imports(sc_proposal *proposal, const sc_ast *user, bool needs_partial) {
     const char *newline = proposal->file->newline;
     SC_EACH_CHILD (statement, proposal->file->nodes.items) {
         if (!imports_torch(statement) || statement > user)
@@ -28,7 +28,7 @@ static bool add_imports(sc_proposal *proposal, const sc_node *user, bool needs_p
     return sc_proposal_refuse(proposal, "%s does not import PyTorch at its top", proposal->file->relative);
 }
 
-static const sc_node *own_forward(sc_proposal *proposal, const sc_place *place) {
+static const sc_ast *own_forward(sc_proposal *proposal, const sc_place *place) {
     if (!place->file || !sc_proposal_open(proposal, place->file, place->line))
         return NULL;
     SC_EACH (node, &proposal->file->nodes)
@@ -40,7 +40,7 @@ static const sc_node *own_forward(sc_proposal *proposal, const sc_place *place) 
 }
 
 /* A new `forward` calls the old one, so it works in whatever container holds the blocks. */
-static bool wrap_forward(sc_proposal *proposal, const sc_node *forward) {
+static bool wrap_forward(sc_proposal *proposal, const sc_ast *forward) {
     sc_arena *arena = proposal->arena;
     SC_EACH_NODE (node, forward)
         if (sc_node_is(node, "Global Nonlocal") || (sc_node_is_own_attribute(node) && sc_node_is_changed(node)))
@@ -60,13 +60,13 @@ static bool wrap_forward(sc_proposal *proposal, const sc_node *forward) {
 }
 
 /* The `model` of `model.parameters()`, where the optimizer is built. */
-static const sc_node *find_model(sc_proposal *proposal) {
+static const sc_ast *find_model(sc_proposal *proposal) {
     const sc_place *place = &proposal->finding->facts.memory.optimizer;
-    const sc_node *found = NULL;
+    const sc_ast *found = NULL;
     bool is_open = place->file && sc_proposal_open(proposal, place->file, place->line);
-    const sc_node *statement = is_open ? sc_node_statement_on(proposal->file, place->line) : NULL;
+    const sc_ast *statement = is_open ? sc_node_statement_on(proposal->file, place->line) : NULL;
     SC_EACH_NODE (node, statement) {
-        const sc_node *receiver = sc_node_calls(node, "parameters named_parameters") ? sc_node_receiver(node) : NULL;
+        const sc_ast *receiver = sc_node_calls(node, "parameters named_parameters") ? sc_node_receiver(node) : NULL;
         if (receiver && found && !sc_node_equals(receiver, found))
             return NULL;
         found = receiver ? receiver : found;
@@ -76,7 +76,7 @@ static const sc_node *find_model(sc_proposal *proposal) {
 }
 
 /* A library's blocks, by their container if they have just one, and by their class. */
-static bool wrap_instances(sc_proposal *proposal, const sc_node *model) {
+static bool wrap_instances(sc_proposal *proposal, const sc_ast *model) {
     sc_arena *arena = proposal->arena;
     const char *type = proposal->finding->facts.memory.block.type,
                *pattern = proposal->finding->facts.memory.block.name;
@@ -109,7 +109,7 @@ bool sc_checkpointing_propose(sc_proposal *proposal) {
     if (facts->memory.block.keeps_statistics)
         return sc_proposal_refuse(proposal, "`%s` keeps running statistics, which recomputing would update twice",
                                   facts->memory.block.type);
-    const sc_node *forward = own_forward(proposal, &facts->memory.block.forward);
+    const sc_ast *forward = own_forward(proposal, &facts->memory.block.forward);
     if (forward)
         return wrap_forward(proposal, forward);
     const sc_source_call *arguments = facts->memory.block.has_switch && sc_proposal_open_first(proposal)
@@ -117,7 +117,7 @@ bool sc_checkpointing_propose(sc_proposal *proposal) {
                                           : NULL;
     if (arguments)
         return sc_proposal_set_argument(proposal, arguments, "gradient_checkpointing", -1, "True");
-    const sc_node *model = find_model(proposal);
+    const sc_ast *model = find_model(proposal);
     if (!model)
         return sc_proposal_refuse(proposal, "it is not clear which name is the model, where the optimizer is built");
     if (!facts->memory.block.has_switch)

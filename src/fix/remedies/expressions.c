@@ -7,7 +7,7 @@
 /* Of names that are followed: they may go round in a circle. */
 enum { DEEPEST = 12 };
 
-static double constant(const sc_node *node, int depth) {
+static double constant(const sc_ast *node, int depth) {
     node = sc_node_resolve(node);
     if (!node || depth > DEEPEST)
         return NAN;
@@ -19,7 +19,7 @@ static double constant(const sc_node *node, int depth) {
         return INFINITY;
     if (sc_node_is_named(node, "Attribute", "min max") && sc_node_calls(sc_node_child(node, "value"), "finfo"))
         return sc_equal(node->name, "min") ? -FLT_MAX : FLT_MAX;
-    const sc_node *first = sc_node_argument(node, NULL, 0);
+    const sc_ast *first = sc_node_argument(node, NULL, 0);
     if (sc_node_calls(node, "float") && sc_node_is(first, "Constant") && *first->name == '\'')
         return sc_read_number(first->name + 1, NULL);
     if (sc_node_calls(node, "float tensor"))
@@ -29,12 +29,12 @@ static double constant(const sc_node *node, int depth) {
     return sc_node_calls(node, "ones ones_like new_ones") ? 1 : sc_node_number(node);
 }
 
-double sc_expression_constant(const sc_node *node) {
+double sc_expression_constant(const sc_ast *node) {
     return constant(node, 0);
 }
 
 /* What a constructor is given is taken for a number only under a root or a whole division, where sizes stand. */
-static bool is_number(sc_arena *arena, const sc_node *node, bool is_size, int depth) {
+static bool is_number(sc_arena *arena, const sc_ast *node, bool is_size, int depth) {
     node = sc_node_resolve(node);
     if (!node || depth > DEEPEST)
         return false;
@@ -52,22 +52,22 @@ static bool is_number(sc_arena *arena, const sc_node *node, bool is_size, int de
     if (sc_node_is(node, "Subscript"))
         return sc_node_is_named(sc_node_child(node, "value"), "Attribute", "shape") ||
                sc_node_calls(sc_node_child(node, "value"), "size");
-    const sc_node *definition = sc_name_definition(sc_node_root(node));
-    const sc_node *whole = sc_node_serves(definition, "Tuple", "elts") ? sc_target_value(definition->parent) : NULL;
+    const sc_ast *definition = sc_name_definition(sc_node_root(node));
+    const sc_ast *whole = sc_node_serves(definition, "Tuple", "elts") ? sc_target_value(definition->parent) : NULL;
     return sc_node_is(node, "Constant") || sc_node_is_named(whole, "Attribute", "shape") ||
            sc_node_calls(whole, "size") ||
            (is_size && sc_node_is(definition, "arg") && !sc_equal(definition->name, "self") &&
             sc_equal(sc_node_function(definition)->name, "__init__"));
 }
 
-bool sc_expression_is_number(sc_arena *arena, const sc_node *node) {
+bool sc_expression_is_number(sc_arena *arena, const sc_ast *node) {
     return is_number(arena, node, false, 0);
 }
 
-bool sc_expression_is_scale(sc_arena *arena, const sc_node *node) {
+bool sc_expression_is_scale(sc_arena *arena, const sc_ast *node) {
     if (sc_expression_is_number(arena, node))
         return true;
-    const sc_node *ways[] = {node, sc_node_resolve(node)};
+    const sc_ast *ways[] = {node, sc_node_resolve(node)};
     for (size_t i = 0; i < SC_COUNT(ways); i++)
         SC_EACH_NODE (part, ways[i])
             if (sc_contains(part->name, "scal") || sc_contains(part->name, "temp") ||
@@ -77,7 +77,7 @@ bool sc_expression_is_scale(sc_arena *arena, const sc_node *node) {
 }
 
 /* Whether an index keeps the corner where the diagonal starts. */
-static bool keeps_corner(const sc_node *index) {
+static bool keeps_corner(const sc_ast *index) {
     bool has_sliced = false;
     if (!sc_node_is(index, "Tuple"))
         return sc_node_is_named(index, "Constant", "None");
@@ -91,11 +91,11 @@ static bool keeps_corner(const sc_node *index) {
 }
 
 /* By any object in the file that has something of this name. Cropping it is no change. */
-static bool is_ever_changed(const sc_node *name, const sc_node *value) {
+static bool is_ever_changed(const sc_ast *name, const sc_ast *value) {
     SC_EACH (other, &name->file->nodes) {
         if (!sc_equal(other->name, name->name) || !sc_equal(other->kind, name->kind) || !sc_node_is_changed(other))
             continue;
-        const sc_node *given = sc_target_value(other);
+        const sc_ast *given = sc_target_value(other);
         if (sc_node_is(name, "Name") && (other->binds || sc_name_scope(other) != sc_name_scope(name)))
             continue;
         if (given != value &&
@@ -106,7 +106,7 @@ static bool is_ever_changed(const sc_node *name, const sc_node *value) {
     return false;
 }
 
-static bool only_adds_dimensions(const sc_node *call) {
+static bool only_adds_dimensions(const sc_ast *call) {
     size_t count = sc_node_count(call, "args");
     if (sc_node_calls(call, "unsqueeze"))
         return sc_node_number(sc_node_child(call, "args")) == 0;
@@ -114,10 +114,10 @@ static bool only_adds_dimensions(const sc_node *call) {
            sc_node_equals(sc_node_child_at(call, "args", count - 1), sc_node_child_at(call, "args", count - 2));
 }
 
-static int triangle(sc_arena *arena, const sc_node *node, int depth) {
+static int triangle(sc_arena *arena, const sc_ast *node, int depth) {
     if (!node || depth > DEEPEST)
         return 0;
-    const sc_node *value = sc_node_value(node);
+    const sc_ast *value = sc_node_value(node);
     if (value)
         return is_ever_changed(node, value) ? 0 : triangle(arena, value, depth + 1);
     if (sc_node_is_named(node, "UnaryOp", "Invert"))
@@ -133,20 +133,20 @@ static int triangle(sc_arena *arena, const sc_node *node, int depth) {
     if (sc_node_calls(node, "bool to cuda") || only_adds_dimensions(node))
         return triangle(arena, sc_node_receiver(node), depth + 1);
     bool is_function = sc_node_calls_torch(arena, node, "tril triu");
-    const sc_node *ones = is_function ? sc_node_argument(node, NULL, 0) : sc_node_receiver(node);
-    const sc_node *given = sc_node_argument(node, "diagonal", is_function);
+    const sc_ast *ones = is_function ? sc_node_argument(node, NULL, 0) : sc_node_receiver(node);
+    const sc_ast *given = sc_node_argument(node, "diagonal", is_function);
     double diagonal = given ? sc_node_number(given) : 0;
     if (!sc_node_calls(ones, "ones new_ones"))
         return 0;
     return (sc_node_calls(node, "tril") && diagonal == 0) - (sc_node_calls(node, "triu") && diagonal == 1);
 }
 
-int sc_expression_triangle(sc_arena *arena, const sc_node *node) {
+int sc_expression_triangle(sc_arena *arena, const sc_ast *node) {
     return triangle(arena, node, 0);
 }
 
-bool sc_einsum_read(sc_arena *arena, const sc_node *call, sc_einsum *out) {
-    const sc_node *equation = sc_node_argument(call, NULL, 0);
+bool sc_einsum_read(sc_arena *arena, const sc_ast *call, sc_einsum *out) {
+    const sc_ast *equation = sc_node_argument(call, NULL, 0);
     if (!sc_node_is(equation, "Constant") || sc_node_count(call, "args") != 3)
         return false;
     sc_text text = {.arena = arena};

@@ -8,7 +8,7 @@ static const char *last_name(const char *dotted) {
     return dot ? dot + 1 : dotted;
 }
 
-static const sc_node *open_statement(sc_proposal *proposal, const sc_place *place) {
+static const sc_ast *open_statement(sc_proposal *proposal, const sc_place *place) {
     return sc_proposal_open(proposal, place->file, place->line) ? sc_node_statement_on(proposal->file, place->line)
                                                                 : NULL;
 }
@@ -17,7 +17,7 @@ static const sc_node *open_statement(sc_proposal *proposal, const sc_place *plac
 static bool propose_no_grad(sc_proposal *proposal) {
     sc_proposal_set_refusal(proposal, "no statement of yours was seen to do only the evaluation");
     SC_EACH (place, &proposal->finding->facts.memory.evaluation) {
-        const sc_node *statement = open_statement(proposal, place);
+        const sc_ast *statement = open_statement(proposal, place);
         bool is_plain = statement && !statement->statement->compound && statement->statement->indent &&
                         !sc_node_mention(statement, "backward grad");
         SC_EACH_NODE (node, statement)
@@ -45,8 +45,8 @@ static bool is_differentiated(const sc_source_file *file, const char *name) {
 /* As in `loss.backward()` and `accelerator.backward(loss)`, or `scaler.scale(loss).backward()`. */
 static bool is_loss(const sc_source_file *file, const char *name) {
     SC_EACH (node, &file->nodes) {
-        const sc_node *given = sc_node_child(node, "args");
-        const sc_node *loss = given ? given : sc_node_receiver(node);
+        const sc_ast *given = sc_node_child(node, "args");
+        const sc_ast *loss = given ? given : sc_node_receiver(node);
         if (sc_node_calls(node, "backward manual_backward") &&
             sc_node_is_named(sc_node_calls(loss, "scale") ? sc_node_child(loss, "args") : loss, "Name", name))
             return true;
@@ -63,13 +63,13 @@ static bool may_reach_backward(sc_arena *arena, const sc_source_file *file, cons
         if (is_differentiated(file, names.items[i]))
             return true;
         SC_EACH (node, &file->nodes) {
-            const sc_node *value = sc_node_child(node, sc_node_is(node, "For") ? "iter" : "value");
+            const sc_ast *value = sc_node_child(node, sc_node_is(node, "For") ? "iter" : "value");
             if (!sc_node_is(node, "Assign AugAssign AnnAssign For Return") || !sc_node_mention(value, names.items[i]) ||
                 sc_node_calls(value, "item float detach"))
                 continue;
             if (sc_node_is(node, "Return"))
                 sc_strings_add_once(arena, &names, sc_node_function(node)->name);
-            const sc_node *target = sc_node_child(node, sc_node_is(node, "Assign") ? "targets" : "target");
+            const sc_ast *target = sc_node_child(node, sc_node_is(node, "Assign") ? "targets" : "target");
             SC_EACH_NODE (part, target)
                 if (sc_node_is(part, "Name Attribute") && !sc_equal(part->name, "self"))
                     sc_strings_add_once(arena, &names, part->name);
@@ -78,8 +78,8 @@ static bool may_reach_backward(sc_arena *arena, const sc_source_file *file, cons
     return false;
 }
 
-static const sc_node *stored_value(const sc_node *statement, const char *holder) {
-    const sc_node *value = sc_node_child(statement, "value");
+static const sc_ast *stored_value(const sc_ast *statement, const char *holder) {
+    const sc_ast *value = sc_node_child(statement, "value");
     if (sc_node_is(statement, "Assign AugAssign"))
         return sc_node_mention(sc_node_child(statement, sc_node_is(statement, "Assign") ? "targets" : "target"), holder)
                    ? value
@@ -88,14 +88,14 @@ static const sc_node *stored_value(const sc_node *statement, const char *holder)
     return appends ? sc_node_child(value, "args") : NULL;
 }
 
-static void detach(sc_proposal *proposal, const sc_node *value) {
+static void detach(sc_proposal *proposal, const sc_ast *value) {
     sc_proposal_replace(proposal, value->span,
                         sc_format(proposal->arena, "%s.detach()", sc_node_as_operand(proposal->arena, value)));
     sc_proposal_say(proposal, value->span.start, "detach()");
 }
 
 /* The loss is the one variable that is known to be a tensor. Without it, the whole value is taken for one. */
-static void detach_stored(sc_proposal *proposal, const sc_node *value, const char *holder) {
+static void detach_stored(sc_proposal *proposal, const sc_ast *value, const char *holder) {
     size_t before = proposal->change.count;
     SC_EACH_NODE (node, value)
         if (sc_node_is(node, "Name") && !sc_node_serves(node, "Attribute Subscript", "value") &&
@@ -112,7 +112,7 @@ static bool propose_detach(sc_proposal *proposal) {
     const char *holder = holders->count ? last_name(holders->items[0]) : "";
     sc_proposal_set_refusal(proposal, "no line was found that adds a tensor to `%s`", holder);
     SC_EACH (place, &proposal->finding->where) {
-        const sc_node *value = stored_value(open_statement(proposal, place), holder);
+        const sc_ast *value = stored_value(open_statement(proposal, place), holder);
         if (value && may_reach_backward(proposal->arena, proposal->file, holder))
             return sc_proposal_refuse_at(proposal, value, "keeps a value that a backward pass may need");
         if (value)
@@ -124,8 +124,8 @@ static bool propose_detach(sc_proposal *proposal) {
 /* ---- Unused tensors ---- */
 
 /* The assignment to that name on the proposal's line; or else the only one in the file. */
-static const sc_node *find_binding(const sc_proposal *proposal, const char *name) {
-    const sc_node *elsewhere = NULL;
+static const sc_ast *find_binding(const sc_proposal *proposal, const char *name) {
+    const sc_ast *elsewhere = NULL;
     size_t count = 0;
     SC_EACH (node, &proposal->file->nodes) {
         if (!sc_node_is_named(node, "Name", name) || !sc_node_serves(node, "Assign", "targets"))
@@ -140,13 +140,13 @@ static const sc_node *find_binding(const sc_proposal *proposal, const char *name
 
 /* The last statement that needs a variable, in the innermost block that has all its uses. */
 typedef struct {
-    const sc_node *last;
+    const sc_ast *last;
     bool is_always_bound;
 } life;
 
 /* A value that the variable is given on the way must live to its own last use. */
-static bool find_life(sc_proposal *proposal, const sc_node *binding, life *out) {
-    const sc_node *level = binding->parent;
+static bool find_life(sc_proposal *proposal, const sc_ast *binding, life *out) {
+    const sc_ast *level = binding->parent;
     *out = (life){level, true};
     sc_nodes bindings = sc_name_bindings(proposal->arena, binding);
     SC_EACH (given, &bindings) {
@@ -169,15 +169,15 @@ static bool find_life(sc_proposal *proposal, const sc_node *binding, life *out) 
 }
 
 /* The `state` of `state = checkpoint["model"]`, which holds on to a part, if it goes on to `load_state_dict`. */
-static const sc_node *loaded_part(sc_arena *arena, const sc_node *use) {
+static const sc_ast *loaded_part(sc_arena *arena, const sc_ast *use) {
     if (!sc_node_serves(use, "Subscript", "value") || !sc_node_serves(use->parent, "Assign", "value"))
         return NULL;
-    const sc_node *alias = sc_node_child(use->parent->parent, "targets");
+    const sc_ast *alias = sc_node_child(use->parent->parent, "targets");
     sc_nodes uses = sc_name_uses(arena, sc_node_is(alias, "Name") ? alias : NULL);
     return uses.count && sc_node_calls(uses.items[uses.count - 1]->parent, "load_state_dict") ? alias : NULL;
 }
 
-static bool release(sc_proposal *proposal, const sc_node *binding, sc_strings *released) {
+static bool release(sc_proposal *proposal, const sc_ast *binding, sc_strings *released) {
     sc_arena *arena = proposal->arena;
     life needed;
     if (sc_strings_have(released, binding->name))
@@ -198,7 +198,7 @@ static bool release(sc_proposal *proposal, const sc_node *binding, sc_strings *r
     *SC_PUSH(arena, released) = binding->name;
     sc_nodes uses = sc_name_uses(arena, binding);
     SC_EACH (use, &uses) {
-        const sc_node *part = loaded_part(arena, *use);
+        const sc_ast *part = loaded_part(arena, *use);
         if (part)
             release(proposal, part, released);
     }
@@ -210,7 +210,7 @@ static bool propose_release(sc_proposal *proposal) {
         return false;
     sc_strings released = {0};
     SC_EACH (holder, &proposal->finding->facts.memory.holders) {
-        const sc_node *binding = find_binding(proposal, *holder);
+        const sc_ast *binding = find_binding(proposal, *holder);
         if (binding)
             release(proposal, binding, &released);
         else

@@ -114,7 +114,7 @@ static bool compile_in_place(sc_proposal *proposal) {
     const sc_model_variables *model = sc_main_model(proposal->finding);
     for (size_t i = model ? model->scopes.count : 0; i--;) {
         const sc_model_scope *scope = &model->scopes.items[i];
-        const sc_node *anchor = scope->model ? sc_scope_anchor(proposal, scope, NULL) : NULL;
+        const sc_ast *anchor = scope->model ? sc_scope_anchor(proposal, scope, NULL) : NULL;
         if (!anchor || (!i && !sc_node_is(anchor, "For While")))
             continue;
         const char *code = sc_format(proposal->arena, "%s.compile()", scope->model);

@@ -10,7 +10,7 @@ void sc_proposal_set_refusal(sc_proposal *proposal, const char *format, ...) {
     va_end(args);
 }
 
-void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_node *node, const char *why, ...) {
+void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_ast *node, const char *why, ...) {
     sc_text text = {.arena = proposal->arena};
     va_list args;
     va_start(args, why);
@@ -39,7 +39,7 @@ bool sc_proposal_open_first(sc_proposal *proposal) {
     return sc_proposal_open(proposal, proposal->finding->where.items[0].file, proposal->finding->where.items[0].line);
 }
 
-const sc_node *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_node *node)) {
+const sc_ast *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_ast *node)) {
     SC_EACH (path, &proposal->finding->facts.graph.files) {
         const sc_source_file *file;
         if (sc_sources_open(proposal->sources, *path, &file, NULL) != SC_OK)
@@ -181,7 +181,7 @@ const char *sc_proposal_indent_step(const sc_proposal *proposal) {
 bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc_statement *last, const char *header) {
     if (!first->indent || !last->line_end)
         return sc_proposal_refuse_at(proposal, last->node, "has more than one statement");
-    for (const sc_node *node = first->node; node < last->node->end; node++)
+    for (const sc_ast *node = first->node; node < last->node->end; node++)
         if (node->statement->has_long_string)
             return sc_proposal_refuse_at(proposal, node, "has a string of several lines, which cannot be indented");
     *SC_PUSH(proposal->arena, &proposal->change) =
@@ -190,14 +190,14 @@ bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc
     return true;
 }
 
-const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted) {
+const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_ast *near, const char *wanted) {
     const char *name = wanted;
     for (int number = 2; sc_node_mention(sc_node_function(near), name); number++)
         name = sc_format(proposal->arena, "%s_%d", wanted, number);
     return name;
 }
 
-bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const char *lines) {
+bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_ast *user, const char *lines) {
     size_t at = 0;
     SC_EACH_CHILD (node, proposal->file->nodes.items)
         if (node < user && sc_node_is(node, "Import ImportFrom") && node->statement->line_end)
@@ -220,7 +220,7 @@ bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const ch
 }
 
 /* It goes before the first import, which is where Python's own modules stand. */
-const char *sc_proposal_import(sc_proposal *proposal, const sc_node *user, const char *module) {
+const char *sc_proposal_import(sc_proposal *proposal, const sc_ast *user, const char *module) {
     SC_EACH_CHILD (node, proposal->file->nodes.items) {
         const char *name = node < user ? sc_source_name_of(proposal->file, module, node->span.end) : NULL;
         if (name)

@@ -44,7 +44,7 @@ SC_PRINTF(2, 3) void sc_proposal_set_refusal(sc_proposal *proposal, const char *
 #define sc_proposal_refuse(proposal, ...) (sc_proposal_set_refusal((proposal), __VA_ARGS__), false)
 
 /* The same, with a reason that starts with the node's place: "train.py:12 " and `why`. */
-SC_PRINTF(3, 4) void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_node *node, const char *why, ...);
+SC_PRINTF(3, 4) void sc_proposal_set_refusal_at(sc_proposal *proposal, const sc_ast *node, const char *why, ...);
 #define sc_proposal_refuse_at(proposal, ...) (sc_proposal_set_refusal_at((proposal), __VA_ARGS__), false)
 
 /* Adds something to know before keeping the change, once. */
@@ -56,7 +56,7 @@ bool sc_proposal_open(sc_proposal *proposal, const char *path, int line);
 bool sc_proposal_open_first(sc_proposal *proposal);
 
 /* The first node that passes `test` in the user's files that ran. Gives no reason for NULL. */
-const sc_node *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_node *node));
+const sc_ast *sc_proposal_search(sc_proposal *proposal, bool (*test)(sc_arena *arena, const sc_ast *node));
 
 /* The one call on the line that passes `test`; `what` names such a call. */
 const sc_source_call *sc_proposal_find_call(sc_proposal *proposal, sc_call_test *test, const char *what);
@@ -92,15 +92,15 @@ bool sc_proposal_wrap(sc_proposal *proposal, const sc_statement *first, const sc
 const char *sc_proposal_indent_step(const sc_proposal *proposal);
 
 /* `wanted`, with a number after it if the node's function has that name already. */
-const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_node *near, const char *wanted);
+const char *sc_proposal_new_name(const sc_proposal *proposal, const sc_ast *near, const char *wanted);
 
 /* Adds a definition after the imports that come before `user` at the top of the file. A leading tab is a level of
  * indentation.
  */
-bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_node *user, const char *lines);
+bool sc_proposal_add_to_top(sc_proposal *proposal, const sc_ast *user, const char *lines);
 
 /* What a module of Python's is called at `user`. If it is not imported, that is added to the top. */
-const char *sc_proposal_import(sc_proposal *proposal, const sc_node *user, const char *module);
+const char *sc_proposal_import(sc_proposal *proposal, const sc_ast *user, const char *module);
 
 /* What torch is called at a statement. If it is not imported there, an import is added above. */
 const char *sc_proposal_name_torch(sc_proposal *proposal, const sc_statement *at);

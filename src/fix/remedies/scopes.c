@@ -8,7 +8,7 @@ const sc_model_variables *sc_main_model(const sc_finding *finding) {
     return best;
 }
 
-static bool sets_any(sc_arena *arena, const sc_node *root, const char *model, const sc_strings *others) {
+static bool sets_any(sc_arena *arena, const sc_ast *root, const char *model, const sc_strings *others) {
     SC_EACH_NODE (node, root) {
         const char *name = node->binds && sc_node_is(node, "Name Attribute") ? sc_node_text(arena, node) : NULL;
         if (name && (sc_equal(name, model) || (others && sc_strings_have(others, name))))
@@ -17,10 +17,10 @@ static bool sets_any(sc_arena *arena, const sc_node *root, const char *model, co
     return false;
 }
 
-const sc_node *sc_scope_anchor(sc_proposal *proposal, const sc_model_scope *scope, const sc_strings *others) {
+const sc_ast *sc_scope_anchor(sc_proposal *proposal, const sc_model_scope *scope, const sc_strings *others) {
     if (!sc_proposal_open(proposal, scope->file, scope->line))
         return NULL;
-    const sc_node *anchor = NULL, *next = sc_node_statement_on(proposal->file, scope->line);
+    const sc_ast *anchor = NULL, *next = sc_node_statement_on(proposal->file, scope->line);
     if (sc_node_is(next, "FunctionDef ClassDef"))
         return NULL;
     for (; next && !sets_any(proposal->arena, next, scope->model, others); next = sc_node_loop(next))

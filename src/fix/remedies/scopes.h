@@ -9,6 +9,6 @@ const sc_model_variables *sc_main_model(const sc_finding *finding);
 
 /* Opens the scope's place. Gives the outermost loop around it in which neither the model nor any of `others` (which may
  * be NULL) is set anew, or else the place's own statement. NULL if the file cannot be edited, or that sets one. */
-const sc_node *sc_scope_anchor(sc_proposal *proposal, const sc_model_scope *scope, const sc_strings *others);
+const sc_ast *sc_scope_anchor(sc_proposal *proposal, const sc_model_scope *scope, const sc_strings *others);
 
 #endif

@@ -2,8 +2,8 @@
  * stays right when a flag gives them other parameters or settings. */
 #include "fix/remedies/scopes.h"
 
-static bool is_optimizer_call(sc_arena *arena, const sc_node *node) {
-    const sc_node *callee = sc_node_is(node, "Call") ? sc_node_child(node, "func") : NULL;
+static bool is_optimizer_call(sc_arena *arena, const sc_ast *node) {
+    const sc_ast *callee = sc_node_is(node, "Call") ? sc_node_child(node, "func") : NULL;
     bool is_chosen = sc_node_calls(callee, "getattr");
     const char *origin = sc_node_origin(arena, is_chosen ? sc_node_child(callee, "args") : callee);
     return is_chosen ? sc_equal(origin, "torch.optim")
@@ -11,22 +11,22 @@ static bool is_optimizer_call(sc_arena *arena, const sc_node *node) {
                            !sc_contains(origin, "swa_utils");
 }
 
-static bool adds_group(sc_arena *arena, const sc_node *node) {
+static bool adds_group(sc_arena *arena, const sc_ast *node) {
     (void)arena;
     return sc_node_is_named(node, "Attribute", "add_param_group");
 }
 
 /* ---- Freezing ---- */
 
-static bool reads_gradients(sc_arena *arena, const sc_node *node) {
+static bool reads_gradients(sc_arena *arena, const sc_ast *node) {
     (void)arena;
     return sc_node_is_named(node, "Attribute", "grad register_hook register_full_backward_hook") && !node->binds;
 }
 
 /* One that is built while the anchor runs, or in a function that it may call, could be given what is frozen. */
-static const sc_node *later_optimizer(sc_proposal *proposal, const sc_node *anchor, const sc_model_scope *scope) {
+static const sc_ast *later_optimizer(sc_proposal *proposal, const sc_ast *anchor, const sc_model_scope *scope) {
     SC_EACH (node, &proposal->file->nodes) {
-        const sc_node *function = sc_node_function(node);
+        const sc_ast *function = sc_node_function(node);
         bool may_run =
             sc_node_holds(anchor, node) || (function && function->parent && sc_node_mention(anchor, function->name));
         if (may_run && is_optimizer_call(proposal->arena, node))
@@ -40,12 +40,12 @@ static const sc_node *later_optimizer(sc_proposal *proposal, const sc_node *anch
     return NULL;
 }
 
-static bool ends_script(const sc_node *anchor) {
+static bool ends_script(const sc_ast *anchor) {
     return !anchor->parent->parent && anchor->end == anchor->parent->end;
 }
 
 /* They are thawed after the loop, for whatever trains them next. */
-static bool write_freezing(sc_proposal *proposal, const sc_node *anchor, const sc_model_scope *scope) {
+static bool write_freezing(sc_proposal *proposal, const sc_ast *anchor, const sc_model_scope *scope) {
     sc_arena *arena = proposal->arena;
     const sc_statement *at = anchor->statement;
     const char *step = sc_proposal_indent_step(proposal), *newline = proposal->file->newline;
@@ -82,9 +82,9 @@ static bool write_freezing(sc_proposal *proposal, const sc_node *anchor, const s
 static bool freeze(sc_proposal *proposal, const sc_model_variables *model) {
     sc_proposal_set_refusal(proposal, "no function of yours has a variable for the model and for each optimizer");
     const sc_model_scope *best = NULL;
-    const sc_node *anchor = NULL;
+    const sc_ast *anchor = NULL;
     SC_EACH (scope, &model->scopes) {
-        const sc_node *found =
+        const sc_ast *found =
             scope->model && scope->optimizers.count ? sc_scope_anchor(proposal, scope, &scope->optimizers) : NULL;
         if (!found || (!sc_node_is(found, "For While") && scope == model->scopes.items))
             continue;
@@ -94,14 +94,14 @@ static bool freeze(sc_proposal *proposal, const sc_model_variables *model) {
     }
     if (!anchor)
         return false;
-    const sc_node *later = later_optimizer(proposal, anchor, best);
+    const sc_ast *later = later_optimizer(proposal, anchor, best);
     if (later)
         return sc_proposal_refuse_at(proposal, later, "may give them to another optimizer during training");
     return write_freezing(proposal, anchor, best);
 }
 
 static bool propose_freezing(sc_proposal *proposal) {
-    const sc_node *obstacle = sc_proposal_search(proposal, adds_group);
+    const sc_ast *obstacle = sc_proposal_search(proposal, adds_group);
     if (obstacle)
         return sc_proposal_refuse_at(proposal, obstacle, "may give them to the optimizer later");
     if ((obstacle = sc_proposal_search(proposal, reads_gradients)))
@@ -126,7 +126,7 @@ static const char merging_function[] =
     "\t\tmerged.setdefault(repr(settings), {**settings, \"params\": []})[\"params\"].extend(params)\n"
     "\treturn list(merged.values())\n";
 
-static bool looks_into_group(const sc_node *root) {
+static bool looks_into_group(const sc_ast *root) {
     SC_EACH_NODE (node, root)
         if (sc_node_is(node, "Constant") && (sc_contains(node->name, "name") || sc_equal(node->name, "'params'")))
             return true;
@@ -134,10 +134,10 @@ static bool looks_into_group(const sc_node *root) {
 }
 
 /* It is harmless to treat them all alike, or to read a setting of the first. */
-static bool tells_groups_apart(sc_arena *arena, const sc_node *node) {
+static bool tells_groups_apart(sc_arena *arena, const sc_ast *node) {
     if (!sc_node_is_named(node, "Attribute", "param_groups"))
         return adds_group(arena, node);
-    const sc_node *parent = node->parent;
+    const sc_ast *parent = node->parent;
     if (sc_equal(node->role, "iter"))
         return looks_into_group(sc_node_is(parent, "For") ? parent : parent->parent);
     return !sc_node_serves(node, "Subscript", "value") || sc_node_number(sc_node_child(parent, "slice")) != 0 ||
@@ -148,7 +148,7 @@ static bool tells_groups_apart(sc_arena *arena, const sc_node *node) {
 static bool propose_merging(sc_proposal *proposal) {
     if (!sc_proposal_open_first(proposal))
         return false;
-    const sc_node *statement = sc_node_statement_on(proposal->file, proposal->line), *groups = NULL;
+    const sc_ast *statement = sc_node_statement_on(proposal->file, proposal->line), *groups = NULL;
     size_t calls = 0;
     SC_EACH_NODE (node, statement) {
         if (!is_optimizer_call(proposal->arena, node))
@@ -159,7 +159,7 @@ static bool propose_merging(sc_proposal *proposal) {
     if (calls != 1 || !groups)
         return sc_proposal_refuse(proposal, "%s:%d does not give its groups to one optimizer of torch.optim",
                                   proposal->file->relative, proposal->line);
-    const sc_node *obstacle = sc_proposal_search(proposal, tells_groups_apart);
+    const sc_ast *obstacle = sc_proposal_search(proposal, tells_groups_apart);
     if (obstacle)
         return sc_proposal_refuse_at(proposal, obstacle, "tells the groups apart, or adds to them");
     const char *name = sc_proposal_new_name(proposal, proposal->file->nodes.items + 1, "merge_equal_groups");
@@ -173,11 +173,11 @@ static bool propose_merging(sc_proposal *proposal) {
 
 /* ---- Accumulation ---- */
 
-static bool steps_optimizer(const sc_node *node) {
+static bool steps_optimizer(const sc_ast *node) {
     return sc_node_calls(node, "step") && sc_node_receiver(node);
 }
 
-static const sc_node *first_step(const sc_node *from, const sc_node *end) {
+static const sc_ast *first_step(const sc_ast *from, const sc_ast *end) {
     for (; from < end; from++)
         if (steps_optimizer(from))
             return from;
@@ -185,7 +185,7 @@ static const sc_node *first_step(const sc_node *from, const sc_node *end) {
 }
 
 /* Whether it can be evaluated once more, at the start of `first`, with the same result as at `until`. */
-static bool is_known_early(const sc_node *expression, const sc_node *first, size_t until) {
+static bool is_known_early(const sc_ast *expression, const sc_ast *first, size_t until) {
     SC_EACH_NODE (node, expression)
         if (sc_node_is(node, "NamedExpr") || (sc_node_is(node, "Call") && !sc_node_calls(node, "len")))
             return false;
@@ -194,9 +194,9 @@ static bool is_known_early(const sc_node *expression, const sc_node *first, size
 
 /* `if (i + 1) % n == 0: optimizer.step()`, later in the same block. Leftovers that a second call applies would not have
  * been reduced. */
-static const char *unless_stepping(sc_proposal *proposal, const sc_node *first, const sc_node *step) {
-    const sc_node *branch = sc_node_beside(step, first), *test = sc_node_child(branch, "test"),
-                  *function = sc_node_function(first);
+static const char *unless_stepping(sc_proposal *proposal, const sc_ast *first, const sc_ast *step) {
+    const sc_ast *branch = sc_node_beside(step, first), *test = sc_node_child(branch, "test"),
+                 *function = sc_node_function(first);
     if (!sc_node_is(branch, "If") || !sc_node_beside(step, sc_node_child(branch, "body")) ||
         !is_known_early(test, first, branch->span.start))
         return NULL;
@@ -208,12 +208,12 @@ static const char *unless_stepping(sc_proposal *proposal, const sc_node *first, 
 }
 
 /* `for i in range(n)` or `for i, batch in enumerate(batches)`, with the step after it. */
-static const char *unless_last(sc_proposal *proposal, const sc_node *first, const sc_node *loop) {
-    const sc_node *iterable = sc_node_child(loop, "iter"), *count = sc_node_child(iterable, "args"),
-                  *index = sc_node_child(loop, "target");
+static const char *unless_last(sc_proposal *proposal, const sc_ast *first, const sc_ast *loop) {
+    const sc_ast *iterable = sc_node_child(loop, "iter"), *count = sc_node_child(iterable, "args"),
+                 *index = sc_node_child(loop, "target");
     bool is_range = sc_node_calls(iterable, "range");
     index = is_range ? index : sc_node_child(index, "elts");
-    const sc_node *body = sc_node_child(loop, "body");
+    const sc_ast *body = sc_node_child(loop, "body");
     if (first->parent != loop || !body || !(is_range || sc_node_calls(iterable, "enumerate")) || !count ||
         count->end != iterable->end || !sc_node_is(index, "Name") || !is_known_early(count, body, loop->span.end) ||
         !is_known_early(index, body, loop->span.end))
@@ -223,31 +223,31 @@ static const char *unless_last(sc_proposal *proposal, const sc_node *first, cons
 }
 
 /* When the gradients need no reducing yet. */
-static const char *may_wait(sc_proposal *proposal, const sc_node *first, const sc_node *last) {
-    const sc_node *loop = sc_node_loop(first), *step = loop ? first_step(last->end, sc_node_function(loop)->end) : NULL;
+static const char *may_wait(sc_proposal *proposal, const sc_ast *first, const sc_ast *last) {
+    const sc_ast *loop = sc_node_loop(first), *step = loop ? first_step(last->end, sc_node_function(loop)->end) : NULL;
     if (!step || first_step(first, last->end))
         return NULL;
     bool is_inside = sc_node_holds(loop, step);
-    const sc_node *end = is_inside ? sc_node_beside(step, first) : loop->end;
-    for (const sc_node *node = is_inside ? first : loop; end && node < end; node++)
+    const sc_ast *end = is_inside ? sc_node_beside(step, first) : loop->end;
+    for (const sc_ast *node = is_inside ? first : loop; end && node < end; node++)
         if (sc_node_is(node, "Break Continue Return") ||
             sc_word_is_among(node->name, "grad clip_grad_norm_ clip_grad_value_"))
             return NULL;
     return is_inside ? unless_stepping(proposal, first, step) : unless_last(proposal, first, loop);
 }
 
-static bool is_always_ddp(const sc_node *statement, const char *model) {
-    const sc_node *value = sc_node_value(sc_node_mention(statement, model));
+static bool is_always_ddp(const sc_ast *statement, const char *model) {
+    const sc_ast *value = sc_node_value(sc_node_mention(statement, model));
     return sc_node_calls(value, "DistributedDataParallel DDP");
 }
 
 /* DDP decides in the forward pass whether the backward pass will reduce, so both go inside. */
-static bool skip_reductions(sc_proposal *proposal, const sc_model_scope *scope, const sc_node *backward) {
+static bool skip_reductions(sc_proposal *proposal, const sc_model_scope *scope, const sc_ast *backward) {
     sc_arena *arena = proposal->arena;
-    const sc_node *forward = sc_node_statement_on(proposal->file, scope->line), *last = backward->statement->node;
+    const sc_ast *forward = sc_node_statement_on(proposal->file, scope->line), *last = backward->statement->node;
     while (last->parent && !(sc_node_beside(forward, last) && sc_node_is(last->parent, "For While")))
         last = last->parent;
-    const sc_node *first = sc_node_beside(forward, last);
+    const sc_ast *first = sc_node_beside(forward, last);
     const char *condition = first && first <= last ? may_wait(proposal, first, last) : NULL;
     if (!condition)
         return sc_proposal_refuse_at(proposal, backward,
@@ -269,7 +269,7 @@ static bool propose_no_sync(sc_proposal *proposal) {
         const sc_model_scope *scope = &model->scopes.items[i];
         if (!scope->model || !sc_proposal_open(proposal, scope->file, scope->line))
             continue;
-        const sc_node *loop = sc_node_loop(sc_node_statement_on(proposal->file, scope->line)), *backward = NULL;
+        const sc_ast *loop = sc_node_loop(sc_node_statement_on(proposal->file, scope->line)), *backward = NULL;
         SC_EACH_NODE (node, loop)
             backward = sc_node_calls(node, "backward") ? node : backward;
         if (backward)

@@ -11,7 +11,7 @@ typedef struct {
     bool has_marked, has_others, has_effects;
 } work;
 
-static work work_of(const sc_proposal *proposal, const sc_working_line *in_file_of, const sc_node *statement) {
+static work work_of(const sc_proposal *proposal, const sc_working_line *in_file_of, const sc_ast *statement) {
     work found = {0};
     SC_EACH (line, &proposal->finding->facts.graph.lines) {
         if (!sc_node_is_on_line(statement, line->line) || !sc_equal(line->file, in_file_of->file))
@@ -34,12 +34,12 @@ static bool is_worthwhile(const sc_proposal *proposal, const sc_working_line *li
     return line->has_marked && !line->has_others && line->seconds >= least_part * most;
 }
 
-static const sc_node *open_statement(sc_proposal *proposal, const sc_working_line *line) {
+static const sc_ast *open_statement(sc_proposal *proposal, const sc_working_line *line) {
     return line && sc_proposal_open(proposal, line->file, line->line) ? sc_node_statement_on(proposal->file, line->line)
                                                                       : NULL;
 }
 
-static bool may_be_random(const sc_node *node) {
+static bool may_be_random(const sc_ast *node) {
     return sc_contains(node->name, "rand") || sc_contains(node->name, "ropout") ||
            sc_word_is_among(node->name, "bernoulli multinomial normal sample");
 }
@@ -49,13 +49,13 @@ static bool may_be_random(const sc_node *node) {
 /* Statements that become a function. What they read from outside becomes its arguments, and so the key of its cache. */
 typedef struct {
     sc_proposal *proposal;
-    const sc_node *first, *last;
+    const sc_ast *first, *last;
     sc_nodes inputs;
     sc_strings parameters, outputs;
     sc_edits renamings;
 } extraction;
 
-static bool is_inside(const extraction *e, const sc_node *node) {
+static bool is_inside(const extraction *e, const sc_ast *node) {
     return e->first <= node && node < e->last->end;
 }
 
@@ -64,8 +64,8 @@ static bool is_numeric_library(const char *origin) {
            sc_starts_with(origin, "math.") || sc_starts_with(origin, "numpy.");
 }
 
-static bool is_arithmetic(sc_arena *arena, const sc_node *call) {
-    const sc_node *callee = sc_node_child(call, "func");
+static bool is_arithmetic(sc_arena *arena, const sc_ast *call) {
+    const sc_ast *callee = sc_node_child(call, "func");
     const char *origin = sc_node_origin(arena, callee);
     if (origin)
         return is_numeric_library(origin);
@@ -76,7 +76,7 @@ static bool is_arithmetic(sc_arena *arena, const sc_node *call) {
            !sc_starts_with(callee->name, "new_");
 }
 
-static bool can_be_extracted(sc_proposal *proposal, const sc_working_line *line, const sc_node *statement) {
+static bool can_be_extracted(sc_proposal *proposal, const sc_working_line *line, const sc_ast *statement) {
     work found = work_of(proposal, line, statement);
     if (!sc_node_is(statement, "Assign AugAssign For Return") || found.has_others || !statement->statement->indent ||
         !(found.has_marked || sc_expression_is_number(proposal->arena, sc_node_child(statement, "value"))))
@@ -91,7 +91,7 @@ static bool can_be_extracted(sc_proposal *proposal, const sc_working_line *line,
 }
 
 /* From a variable to the number that is read of it: `x.size(1)`, `x.shape[1]`, `len(x)`, `self.config.width`. */
-static const sc_node *whole_input(const sc_node *node) {
+static const sc_ast *whole_input(const sc_ast *node) {
     while ((sc_node_serves(node, "Attribute", "value") && !sc_node_method_call(node)) ||
            (sc_node_serves(node, "Subscript", "value") && sc_node_is(sc_node_child(node->parent, "slice"), "Constant")))
         node = node->parent;
@@ -100,8 +100,8 @@ static const sc_node *whole_input(const sc_node *node) {
     return sc_node_calls(node->parent, "len") ? node->parent : node;
 }
 
-static bool is_changed_in_place(const sc_node *input) {
-    const sc_node *scope = sc_node_is(input, "Name") ? sc_name_scope(input) : input->file->nodes.items;
+static bool is_changed_in_place(const sc_ast *input) {
+    const sc_ast *scope = sc_node_is(input, "Name") ? sc_name_scope(input) : input->file->nodes.items;
     SC_EACH_NODE (other, scope)
         if (*input->name && sc_equal(other->name, input->name) && sc_equal(other->kind, input->kind) &&
             (!other->binds || sc_node_is(other->parent, "AugAssign")) && sc_node_is_changed(other))
@@ -109,12 +109,12 @@ static bool is_changed_in_place(const sc_node *input) {
     return false;
 }
 
-static bool add_input(extraction *e, const sc_node *input) {
+static bool add_input(extraction *e, const sc_ast *input) {
     sc_arena *arena = e->proposal->arena;
     if (sc_node_is_changed(input) || is_changed_in_place(input) || sc_node_is_named(input, "Name", "self"))
         return sc_proposal_refuse_at(e->proposal, input, "depends on `%s`, which may be changed in place",
                                      sc_node_text(arena, input));
-    const sc_node *method = sc_node_method_call(input);
+    const sc_ast *method = sc_node_method_call(input);
     if (method && !sc_node_calls(method, "to float double type unsqueeze view expand repeat exp log sin cos pow outer"))
         return sc_proposal_refuse_at(e->proposal, input, "asks `%s` for something that may change",
                                      sc_node_text(arena, input));
@@ -126,7 +126,7 @@ static bool add_input(extraction *e, const sc_node *input) {
         wanted = name = sc_node_is(input, "Attribute") ? input->name : wanted;
         for (int number = 2; !sc_node_is(input, "Name"); name = sc_format(arena, "%s_%d", wanted, number++)) {
             bool is_taken = sc_strings_have(&e->parameters, name);
-            for (const sc_node *node = e->first; node < e->last->end; node++)
+            for (const sc_ast *node = e->first; node < e->last->end; node++)
                 is_taken |= sc_node_is_named(node, "Name", name);
             if (!is_taken)
                 break;
@@ -138,7 +138,7 @@ static bool add_input(extraction *e, const sc_node *input) {
     return true;
 }
 
-static bool add_output(extraction *e, const sc_node *binding) {
+static bool add_output(extraction *e, const sc_ast *binding) {
     sc_nodes uses = sc_name_uses(e->proposal->arena, binding);
     if (sc_name_scope(binding) != sc_node_function(binding) && !is_inside(e, sc_name_scope(binding)))
         return sc_proposal_refuse_at(e->proposal, binding, "sets a variable outside its function");
@@ -154,7 +154,7 @@ static bool add_output(extraction *e, const sc_node *binding) {
 
 static bool read_variables(extraction *e) {
     sc_arena *arena = e->proposal->arena;
-    for (const sc_node *node = e->first; node < e->last->end; node++) {
+    for (const sc_ast *node = e->first; node < e->last->end; node++) {
         if (!sc_node_is(node, "Name"))
             continue;
         sc_nodes bindings = sc_name_bindings(arena, node);
@@ -230,12 +230,12 @@ static bool write_extraction(extraction *e) {
     return true;
 }
 
-static const sc_node *statement_before(const sc_node *statement) {
+static const sc_ast *statement_before(const sc_ast *statement) {
     return sc_node_beside(statement - 1, statement);
 }
 
-static bool keep_constant(sc_proposal *proposal, const sc_working_line *line, const sc_node *statement) {
-    for (const sc_node *loop; (loop = sc_node_loop(statement)) && can_be_extracted(proposal, line, loop);)
+static bool keep_constant(sc_proposal *proposal, const sc_working_line *line, const sc_ast *statement) {
+    for (const sc_ast *loop; (loop = sc_node_loop(statement)) && can_be_extracted(proposal, line, loop);)
         statement = loop;
     if (!can_be_extracted(proposal, line, statement))
         return sc_proposal_refuse_at(proposal, statement, "does more than arithmetic on sizes and numbers");
@@ -262,14 +262,14 @@ static bool propose_constant(sc_proposal *proposal) {
             best = line;
     }
     sc_proposal_set_refusal(proposal, "its line also computes what does vary; give the constant a line of its own");
-    const sc_node *statement = open_statement(proposal, best);
+    const sc_ast *statement = open_statement(proposal, best);
     return statement && keep_constant(proposal, best, statement);
 }
 
 /* ---- A discarded result ---- */
 
 /* The first thing in `root` that Python may do besides computing values. */
-static const sc_node *side_effect(sc_arena *arena, const sc_node *root) {
+static const sc_ast *side_effect(sc_arena *arena, const sc_ast *root) {
     SC_EACH_NODE (node, root) {
         const char *origin = sc_node_is(node, "Call") ? sc_node_origin(arena, sc_node_child(node, "func")) : NULL;
         if (sc_node_is(node, "Global Nonlocal Yield YieldFrom NamedExpr") ||
@@ -282,17 +282,17 @@ static const sc_node *side_effect(sc_arena *arena, const sc_node *root) {
     return NULL;
 }
 
-static bool has_no_effects(sc_proposal *proposal, const sc_working_line *line, const sc_node *statement) {
+static bool has_no_effects(sc_proposal *proposal, const sc_working_line *line, const sc_ast *statement) {
     if (work_of(proposal, line, statement).has_effects)
         return sc_proposal_refuse_at(
             proposal, statement,
             "also draws random numbers or updates statistics, so training would change without it");
-    const sc_node *effect = side_effect(proposal->arena, statement);
+    const sc_ast *effect = side_effect(proposal->arena, statement);
     SC_EACH (inner, &proposal->finding->facts.graph.lines) {
         const sc_working_line *outer = inner;
         for (size_t i = 0; outer && outer != line && i < proposal->finding->facts.graph.lines.count; i++)
             outer = caller_of(proposal, outer);
-        const sc_node *called = outer == line && inner != line && !effect ? open_statement(proposal, inner) : NULL;
+        const sc_ast *called = outer == line && inner != line && !effect ? open_statement(proposal, inner) : NULL;
         effect = called ? side_effect(proposal->arena, sc_node_function(called)) : effect;
     }
     proposal->file = statement->file;
@@ -300,16 +300,16 @@ static bool has_no_effects(sc_proposal *proposal, const sc_working_line *line, c
 }
 
 /* Whether it is returned in a tuple, to a line that unpacks it into a variable which nothing reads. */
-static bool is_returned_in_vain(sc_proposal *proposal, const sc_working_line *line, const sc_node *use) {
+static bool is_returned_in_vain(sc_proposal *proposal, const sc_working_line *line, const sc_ast *use) {
     if (!sc_node_serves(use, "Tuple", "elts") || !sc_node_is(use->parent->parent, "Return") ||
         !sc_equal(sc_node_function(use)->name, "forward"))
         return false;
     size_t index = 0;
     while (sc_node_child_at(use->parent, "elts", index) != use)
         index++;
-    const sc_node *caller = open_statement(proposal, caller_of(proposal, line)),
-                  *targets = sc_node_child(caller, "targets");
-    const sc_node *target = sc_node_child_at(targets, "elts", index);
+    const sc_ast *caller = open_statement(proposal, caller_of(proposal, line)),
+                 *targets = sc_node_child(caller, "targets");
+    const sc_ast *target = sc_node_child_at(targets, "elts", index);
     proposal->file = use->file;
     return sc_node_is(target, "Name") && sc_node_count(caller, "targets") == 1 &&
            sc_node_is(sc_node_child(caller, "value"), "Call") &&
@@ -321,15 +321,15 @@ typedef struct {
     sc_nodes removed, skipped; /* the second only in training */
 } droppings;
 
-static bool drop(sc_proposal *proposal, const sc_working_line *line, const sc_node *statement, droppings *done) {
-    const sc_node *target = sc_node_child(statement, "targets"), *value = sc_node_child(statement, "value");
+static bool drop(sc_proposal *proposal, const sc_working_line *line, const sc_ast *statement, droppings *done) {
+    const sc_ast *target = sc_node_child(statement, "targets"), *value = sc_node_child(statement, "value");
     if (!value || work_of(proposal, line, statement).has_others ||
         !(sc_node_is(statement, "Expr") || (sc_node_is(target, "Name") && sc_node_count(statement, "targets") == 1)))
         return sc_proposal_refuse_at(proposal, statement, "does not just put the result in a variable");
     sc_nodes uses = sc_name_uses(proposal->arena, target);
     bool is_for_evaluation = false;
     SC_EACH (use, &uses) {
-        const sc_node *user = (*use)->statement->node;
+        const sc_ast *user = (*use)->statement->node;
         if (sc_nodes_have(&done->removed, user))
             continue;
         if (!sc_nodes_have(&done->skipped, user) && !is_returned_in_vain(proposal, line, *use))
@@ -356,9 +356,9 @@ static bool propose_dropping(sc_proposal *proposal) {
     for (size_t i = proposal->finding->facts.graph.lines.count; i--;) {
         const sc_working_line *line = &proposal->finding->facts.graph.lines.items[i],
                               *caller = caller_of(proposal, line);
-        const sc_node *statement = line->has_marked && !line->has_others && !(caller && !caller->has_others)
-                                       ? open_statement(proposal, line)
-                                       : NULL;
+        const sc_ast *statement = line->has_marked && !line->has_others && !(caller && !caller->has_others)
+                                      ? open_statement(proposal, line)
+                                      : NULL;
         if (!statement || sc_nodes_have(&done.removed, statement) || sc_nodes_have(&done.skipped, statement))
             continue;
         sc_proposal before = *proposal;

@@ -62,15 +62,15 @@ static const sc_field import_fields[] = {
 };
 
 static const sc_field node_fields[] = {
-    {SC_OBJECT("", sc_node, span, span_fields)},
-    {SC_FIELD(sc_node, kind), .text = ""},
-    {SC_FIELD(sc_node, role), .text = ""},
-    {SC_FIELD(sc_node, name), .text = ""},
-    {SC_FIELD(sc_node, line)},
-    {SC_FIELD(sc_node, last_line)},
-    {SC_FIELD(sc_node, binds)},
-    {SC_FIELD_AS("parent", sc_node, parent_index), SC_OR(-1)},
-    {SC_FIELD_AS("statement", sc_node, statement_index), SC_OR(-1)},
+    {SC_OBJECT("", sc_ast, span, span_fields)},
+    {SC_FIELD(sc_ast, kind), .text = ""},
+    {SC_FIELD(sc_ast, role), .text = ""},
+    {SC_FIELD(sc_ast, name), .text = ""},
+    {SC_FIELD(sc_ast, line)},
+    {SC_FIELD(sc_ast, last_line)},
+    {SC_FIELD(sc_ast, binds)},
+    {SC_FIELD_AS("parent", sc_ast, parent_index), SC_OR(-1)},
+    {SC_FIELD_AS("statement", sc_ast, statement_index), SC_OR(-1)},
     {0},
 };
 
@@ -91,7 +91,7 @@ static sc_statement *statement_at(const sc_source_file *file, int64_t index) {
 }
 
 static bool link_nodes(sc_source_file *file) {
-    sc_node *nodes = file->nodes.items;
+    sc_ast *nodes = file->nodes.items;
     SC_EACH (node, &file->nodes) {
         node->file = file;
         node->end = nodes + file->nodes.count;
@@ -99,7 +99,7 @@ static bool link_nodes(sc_source_file *file) {
             return false;
         if (node == nodes)
             continue;
-        sc_node *parent = node - 1;
+        sc_ast *parent = node - 1;
         for (; parent != nodes && parent - nodes != node->parent_index; parent = nodes + parent->parent_index)
             parent->end = node;
         sc_statement *own = statement_at(file, node->statement_index);
@@ -115,21 +115,29 @@ static bool link_nodes(sc_source_file *file) {
 }
 
 /* Whether it has the children that Python always gives its kind, and is a statement if its kind is one. */
-static bool is_whole(const sc_node *node) {
+static bool is_whole(const sc_ast *node) {
     static const struct {
         const char *kind, *roles[2];
         bool is_statement;
     } shapes[] = {
-        {"BinOp", {"left", "right"}}, {"Compare", {"left", "comparators"}}, {"UnaryOp", {"operand"}}, {"Call", {"func"}},
-        {"Attribute", {"value"}}, {"Subscript", {"value", "slice"}}, {"Assign", {"targets", "value"}, true},
-        {"AugAssign", {"target", "value"}, true}, {"Expr", {"value"}, true}, {"For", {"iter", "body"}, true},
-        {"If", {"test", "body"}, true}, {"FunctionDef", {"body"}, true},
+        {"BinOp", {"left", "right"}},
+        {"Compare", {"left", "comparators"}},
+        {"UnaryOp", {"operand"}},
+        {"Call", {"func"}},
+        {"Attribute", {"value"}},
+        {"Subscript", {"value", "slice"}},
+        {"Assign", {"targets", "value"}, true},
+        {"AugAssign", {"target", "value"}, true},
+        {"Expr", {"value"}, true},
+        {"For", {"iter", "body"}, true},
+        {"If", {"test", "body"}, true},
+        {"FunctionDef", {"body"}, true},
     };
     for (size_t i = 0; i < SC_COUNT(shapes); i++) {
         if (!sc_equal(node->kind, shapes[i].kind))
             continue;
         bool found[] = {false, !shapes[i].roles[1]};
-        for (const sc_node *child = node + 1; child < node->end; child = child->end)
+        for (const sc_ast *child = node + 1; child < node->end; child = child->end)
             for (size_t role = 0; role < SC_COUNT(found); role++)
                 found[role] |= sc_equal(child->role, shapes[i].roles[role]);
         return found[0] && found[1] && (!shapes[i].is_statement || node->statement->node == node);

@@ -11,7 +11,7 @@ typedef struct {
 } sc_extent;
 
 /* A node of Python's `ast`. tree.h and names.h ask questions of it. */
-typedef struct sc_node {
+typedef struct sc_ast {
     const char *kind; /* its class, as "BinOp" */
     const char *role; /* the field of its parent that holds it, as "left" */
     const char *name; /* its identifier, its operator ("MatMult") or a constant's repr; else empty */
@@ -19,12 +19,12 @@ typedef struct sc_node {
     int line, last_line;
     bool binds; /* it is assigned to, deleted, defined or imported, or is a parameter */
     const struct sc_source_file *file;
-    const struct sc_node *parent;         /* NULL for the module */
-    const struct sc_node *end;            /* its descendants lie between it and this */
+    const struct sc_ast *parent;          /* NULL for the module */
+    const struct sc_ast *end;             /* its descendants lie between it and this */
     const struct sc_statement *statement; /* the innermost that it is, or is part of; NULL for the module */
     int64_t parent_index, statement_index;
     int depth;
-} sc_node;
+} sc_ast;
 
 typedef struct sc_statement {
     sc_extent span;
@@ -36,7 +36,7 @@ typedef struct sc_statement {
     int64_t loop_index;              /* the same as an index, or -1 */
     bool compound, assigns, has_long_string;
     sc_strings targets; /* the dotted names that it assigns to */
-    const sc_node *node;
+    const sc_ast *node;
 } sc_statement;
 
 typedef struct {
@@ -75,7 +75,7 @@ typedef struct sc_source_file {
     SC_VECTOR(sc_statement) statements; /* in the file's order */
     SC_VECTOR(sc_source_call) calls;
     SC_VECTOR(sc_import) imports;
-    SC_VECTOR(sc_node) nodes; /* the module first, and each before its children */
+    SC_VECTOR(sc_ast) nodes; /* the module first, and each before its children */
 } sc_source_file;
 
 /* Fills in a file that has its paths and content, from what the locator printed. Fails if that is an error, or does not
