@@ -61,6 +61,7 @@ static const example EXAMPLES[] = {
     {"many_optimizer_groups", GROUPS "opt.param_groups[0]['lr'] = 0\n", "!tells the groups apart"},
     {"many_optimizer_groups", GROUPS "for i, g in enumerate(opt.param_groups): pass\n", "!tells the groups apart"},
     {"many_optimizer_groups", GROUPS "for g in opt.param_groups: f(g['name'])\n", "!tells the groups apart"},
+    {"many_optimizer_groups", GROUPS "g[1]['lr'] = 0\n", "!tells the groups apart"},
     {"many_optimizer_groups", TORCH "opt = Muon(g)  # here\n", "!torch.optim"},
 
     {"ddp_accumulation_without_no_sync", MICRO "    if (i + 1) % n == 0:\n        opt.step()\n",

@@ -153,10 +153,13 @@ static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softma
             built = graph->modules.items[at].frame;
         sc_finding_blame_first(c, f, built);
     }
-    if (marks_any(graph, parts, "tanh"))
+    if (marks_any(graph, parts, "tanh")) {
+        /* Hugging Face's "sdpa" drops it silently, and small early scores would not show that. */
+        f->facts.graph.obstacle = "the scores go through `tanh`, which a fused kernel would leave out";
         f->suggestion =
             "The scores go through `tanh`, which `scaled_dot_product_attention` cannot do. On a GPU, use "
             "`flex_attention` with a `score_mod`, or in Hugging Face `attn_implementation=\"flex_attention\"`.";
+    }
     if (drops_on_cpu) {
         f->risk = SC_RISK_HIGH;
         f->risk_note = "On the CPU the fused kernel runs only without dropout, and removing that changes training.";

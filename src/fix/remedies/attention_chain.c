@@ -365,7 +365,7 @@ bool sc_attention_chain_read(sc_proposal *proposal, int dimensions, sc_attention
         if (!node->statement || sc_node_function(node) != function || !read_scores(arena, out))
             continue;
         const sc_ast *obstacle = follow(arena, out, &variables);
-        if (!obstacle && touches(out, out->result.node, proposal->line))
+        if (!obstacle && out->result.node && touches(out, out->result.node, proposal->line))
             return check_variables(proposal, out, &variables);
         size_t reached = 1 + out->links.count;
         if (!obstacle || reached <= furthest || node->line > proposal->line)

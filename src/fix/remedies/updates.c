@@ -145,6 +145,15 @@ static bool tells_groups_apart(sc_arena *arena, const sc_ast *node) {
            looks_into_group(parent->parent);
 }
 
+/* An optimizer keeps the dictionaries that it is given, so a script can still steer it through them. */
+static const sc_ast *later_mention(const sc_ast *groups) {
+    const sc_ast *scope = sc_node_is(groups, "Name") ? sc_name_scope(groups) : groups->file->nodes.items;
+    for (const sc_ast *node = groups->statement->node->end; sc_node_is(groups, "Name Attribute") && node < scope->end; node++)
+        if (!node->binds && sc_node_equals(node, groups) && !sc_node_serves(node, "Call", "args"))
+            return node;
+    return NULL;
+}
+
 static bool propose_merging(sc_proposal *proposal) {
     if (!sc_proposal_open_first(proposal))
         return false;
@@ -160,6 +169,7 @@ static bool propose_merging(sc_proposal *proposal) {
         return sc_proposal_refuse(proposal, "%s:%d does not give its groups to one optimizer of torch.optim",
                                   proposal->file->relative, proposal->line);
     const sc_ast *obstacle = sc_proposal_search(proposal, tells_groups_apart);
+    obstacle = obstacle ? obstacle : later_mention(groups);
     if (obstacle)
         return sc_proposal_refuse_at(proposal, obstacle, "tells the groups apart, or adds to them");
     const char *name = sc_proposal_new_name(proposal, proposal->file->nodes.items + 1, "merge_equal_groups");

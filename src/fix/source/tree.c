@@ -128,7 +128,7 @@ const sc_ast *sc_node_argument(const sc_ast *call, const char *keyword, int posi
     SC_EACH_CHILD (child, call) {
         if (sc_node_is(child, "Starred"))
             position = -1;
-        if (sc_equal(child->role, "args") && position >= 0 && !position--)
+        if (sc_equal(child->role, "args") && position-- == 0)
             return child;
         if (sc_node_is(child, "keyword") && sc_equal(child->name, keyword))
             return sc_node_child(child, "value");
