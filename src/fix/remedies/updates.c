@@ -148,7 +148,8 @@ static bool tells_groups_apart(sc_arena *arena, const sc_ast *node) {
 /* An optimizer keeps the dictionaries that it is given, so a script can still steer it through them. */
 static const sc_ast *later_mention(const sc_ast *groups) {
     const sc_ast *scope = sc_node_is(groups, "Name") ? sc_name_scope(groups) : groups->file->nodes.items;
-    for (const sc_ast *node = groups->statement->node->end; sc_node_is(groups, "Name Attribute") && node < scope->end; node++)
+    for (const sc_ast *node = groups->statement->node->end; sc_node_is(groups, "Name Attribute") && node < scope->end;
+         node++)
         if (!node->binds && sc_node_equals(node, groups) && !sc_node_serves(node, "Call", "args"))
             return node;
     return NULL;

@@ -163,7 +163,8 @@ bool sc_node_is_own_attribute(const sc_ast *node) {
 static bool registers(const sc_ast *call, const char *name) {
     const sc_ast *key = sc_node_calls(call, "register_buffer") ? sc_node_argument(call, "name", 0) : NULL;
     size_t length = strlen(name);
-    return key && sc_node_is(key, "Constant") && strlen(key->name) == length + 2 && strncmp(key->name + 1, name, length) == 0;
+    return key && sc_node_is(key, "Constant") && strlen(key->name) == length + 2 &&
+           strncmp(key->name + 1, name, length) == 0;
 }
 
 const sc_ast *sc_node_value(const sc_ast *node) {
