@@ -130,7 +130,7 @@ def both(args: argparse.Namespace) -> None:
 
 
 def bias(results: list[Result], truth: float) -> str:
-    """Over all trials, what one trial is too short to show: an error that they share, and one that a parent's pairs do."""
+    """What one trial is too short to show: an error that all trials share, and one that a parent's pairs do."""
     errors = [100 * math.log(result.point / truth) for result in results]
     reach = 2 * statistics.stdev(errors) / math.sqrt(len(errors)) if len(errors) > 1 else math.nan
     text = f"mean error {statistics.mean(errors):+.2f}% ± {reach:.2f}"

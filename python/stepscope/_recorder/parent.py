@@ -112,7 +112,7 @@ def _device_is_lost_in_a_fork() -> bool:
 def _become_fork(request: bytes, interpreter_words: int) -> None:
     words = os.fsdecode(request).split("\0")[:-1]
     gap = words.index("")
-    os.environ.update(variable.split("=", 1) for variable in words[:gap])
+    os.environ.update(variable.partition("=")[::2] for variable in words[:gap])
     sys.orig_argv[1:] = words[gap + 2 :]
     arguments = sys.orig_argv[interpreter_words:]
     if arguments[0] == "-m":
