@@ -137,14 +137,14 @@ static double slice_seconds(const sc_scout *scouts, sc_protocol protocol, double
 }
 
 sc_window sc_window_for_budget(const sc_scout scouts[SC_ARMS], sc_window window, double start_s, double budget_s) {
-    double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s / 2), steps = 0;
+    double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s / 2), step_s = 0;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         sc_arm_stretch all = sc_arm_run_stretch(scouts[arm].run, false, INFINITY);
         if (scouts[arm].run->stray_share >= NOTABLE_STRAY_SHARE)
             seconds = fmax(seconds, all.seconds);
-        steps += all.work / all.seconds / SC_ARMS;
+        step_s += all.seconds / all.work / SC_ARMS;
     }
-    window.steps = (int64_t)fmin((double)window.steps, fmax(FEWEST_STEPS, 2 * seconds * steps));
+    window.steps = (int64_t)fmin((double)window.steps, fmax(FEWEST_STEPS, 2 * seconds / step_s));
     window.seconds = fmin(window.seconds, seconds);
     return window;
 }

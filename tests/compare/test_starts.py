@@ -186,6 +186,20 @@ def test_other_commands_start_afresh(candidate, option, reason):
     assert answer["start"] == "fresh" and reason in answer["start_reason"]
 
 
+def test_only_the_candidates_forks_have_the_patch(site):
+    install(site, "heavy", "import traceback\ntraceback.extract_stack()")
+    Path("model.py").write_text("print(1)\n")
+    write("import heavy, model\nprint(3)")
+    patch = "--- a/model.py\n+++ b/model.py\n@@ -1 +1 @@\n-print(1)\n+print(2)\n--- a/train.py\n+++ b/train.py\n"
+    hunk = "@@ -1,3 +1,3 @@\n import heavy, model\n-print(3)\n+print(4)\n import stepscope\n"
+    Path("change.patch").write_text(patch + hunk)
+    window = ["--steps", 5, "--seconds", 0, "--repeats", 2]
+    answer = ask("compare", "--patch", "change.patch", *window, command=[sys.executable, "train.py"])
+    assert answer["start"] == "forked"
+    assert printed(answer, "measure", "baseline") == [["1", "3"]] * 2
+    assert printed(answer, "measure", "candidate") == [["2", "4"]] * 2
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(("name", "library"), [("colorsys.py", "import colorsys"), ("setting", "open('setting')")])
 def test_a_patch_to_what_a_library_reads_starts_afresh(site, name, library):

@@ -108,7 +108,9 @@ class Imports:
             self._stopped = f"importing {self._current['module']} fails"
 
     def _opened(self, _file: object, args: tuple[Any, ...], _kwargs: object) -> None:
-        if self._depth and self._is_listing() and args and isinstance(args[0], str | os.PathLike):
+        """A library that formats its stack, as PyTorch does, has tokenize open the script."""
+        is_input = self._depth and self._is_listing() and sys._getframe(1).f_globals.get("__name__") != "tokenize"
+        if is_input and args and isinstance(args[0], str | os.PathLike):
             self._current["opened"].append(os.path.realpath(args[0]))
 
     def _native_loaded(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
