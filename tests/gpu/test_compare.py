@@ -17,6 +17,7 @@ def test_compare_sees_device_work_that_the_host_does_not_wait_for():
     answer = ask("compare", *arms([*command, "6"], [*command, "0"]), *BRIEFLY)
     assert answer["ratio"]["point"] > 1.5 and answer["loss_check"]["status"] in ("identical", "within tolerance")
     assert answer["first_step_check"]["status"] == "identical"
+    assert answer["start"] == "forked", answer["start_reason"]
 
 
 @alone
@@ -100,3 +101,25 @@ for x, y in forever(loader):
     answer = ask("fix", "--budget", 2, *BRIEFLY, command=torch_script(ON_DEVICE + loop))
     (tried,) = (each for each in answer["candidates"] if each["candidate"] == "pin_memory")
     assert "non_blocking" in tried["describe"] and tried["loss_check"]["status"] == "identical", tried
+
+
+@alone
+@needs_gpu
+def test_fix_fuses_attention():
+    loop = """
+class Attention(nn.Linear):
+    def forward(self, x):
+        q, k, v = super().forward(x).unflatten(-1, (3, 8, 64)).permute(2, 0, 3, 1, 4)
+        weights = (q @ k.transpose(-2, -1) / 8).softmax(-1)
+        return nn.functional.dropout(weights, 0.1, self.training) @ v
+model, x = Attention(512, 1536).to(device), torch.randn(8, 2048, 512, device=device)
+optimizer = sgd()
+while True:
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = (model(x).float() - 1).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+    answer = ask("fix", "--budget", 1, *BRIEFLY, "--repeats", 3, command=torch_script(ON_DEVICE + loop))
+    assert answer["proven"]["candidate"] == "fused_attention" and answer["proven"]["ratio"]["low"] > 1.5, answer

@@ -7,7 +7,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from gpu_support import BUSY, DEVICE, MODEL, ON_DEVICE, ON_GPU, ROWS, WIDTH, needs_device, needs_gpu, not_simulated
+from gpu_support import (
+    BUSY,
+    DEVICE,
+    MODEL,
+    ON_DEVICE,
+    ON_GPU,
+    ROWS,
+    WIDTH,
+    alone,
+    needs,
+    needs_device,
+    needs_gpu,
+    not_simulated,
+)
 from stepscope import memory
 from stepscope.monitor import get_memory_stats
 from support import ask, finding, output_of, script, torch_script
@@ -166,3 +179,27 @@ while True:
     kept = {row["name"]: row["activation_mib"] for row in answer["modules"]}
     assert kept[""] == pytest.approx(int(output_of(answer).split()[2]) / MIB, rel=0.05)
     assert kept["layers.2"] / kept["layers.1"] == pytest.approx(0.1 if checkpointed else 1, abs=0.1)
+
+
+@alone
+@needs_gpu
+@needs("torchvision")
+def test_the_largest_batch_fits_and_nearly_fills():
+    """The allocator is held to what the context leaves of the capacity."""
+    loop = """
+from torchvision.models import resnet50
+model, batch = resnet50(num_classes=4).to(device), int(sys.argv[1])
+free, total = torch.cuda.mem_get_info()
+torch.cuda.set_per_process_memory_fraction((8 * 2**30 - (total - free - torch.cuda.memory_reserved())) / total)
+optimizer = torch.optim.AdamW(model.parameters())
+while True:
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = nn.functional.cross_entropy(model(torch.randn(batch, 3, 224, 224, device=device)), Y[:batch].cuda())
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+    command = torch_script(ON_DEVICE + loop)
+    scaling = ask("memory", "profile", "--steps", 6, "--capacity", "8GiB", command=[*command, "33"])["scaling"]
+    answer = ask("memory", "profile", "--steps", 6, command=[*command, scaling["largest_batch"]])
+    assert answer["indicators"]["maximum_peak_allocated_mib"] >= 0.95 * scaling["usable_mib"]
