@@ -383,6 +383,9 @@ static bool flip_switch(sc_proposal *proposal, bool is_timm) {
     SC_EACH (part, &proposal->change)
         if (part->file == setting->file && part->edit.start == setting->span.start)
             return true;
+    if (!is_timm)
+        sc_proposal_note(proposal,
+                         "\"sdpa\" leaves out the capping of scores that a few models have, such as Gemma 2.");
     char quote = setting->file->content.bytes[setting->span.start] == '\'' ? '\'' : '"';
     sc_proposal_replace(proposal, setting->span,
                         is_timm ? "True" : sc_format(proposal->arena, "%csdpa%c", quote, quote));
