@@ -57,7 +57,7 @@ const sc_command sc_fix_command = {
                    "files stay as they are unless `keep` is set. Findings that need a decision or a rewrite are listed "
                    "as suggestions. Takes a few minutes.",
     .example = "stepscope fix -- python train.py",
-    .options = {own_options, sc_comparison_options, sc_window_options, sc_launch_options},
+    .options = {own_options, sc_comparison_options, sc_comparison_window_options, sc_launch_options},
     .runs_training = true,
     .tool_keys =
         "kind schema goal headline proven patch applied next_step error candidates suggestions limits run_dir report",
