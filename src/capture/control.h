@@ -46,10 +46,11 @@ typedef struct {
     _Atomic bool sample_everyone; /* not only trainers and loader workers */
     _Atomic int64_t allowed_steps, allowed_samples;
     _Atomic uint32_t releases;
+    _Atomic int32_t next_core; /* on which a trainer goes on when it is released; or -1 */
 
     /* Set by recorders. A trainer is held while holds != releases. */
     _Atomic uint32_t holds;
-    _Atomic int32_t held_pid;
+    _Atomic int32_t held_pid, held_core;
     _Atomic uint32_t events; /* rises with everything that the launcher waits for */
     _Atomic uint32_t loaded, trainers, expected_trainers;
     _Atomic bool expects_steps;               /* an optimizer exists, so logged losses need not stand in for steps */
@@ -60,7 +61,7 @@ typedef struct {
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
 SC_ASSERT_BYTES(sc_control,
-                2 * PATH_MAX + 448 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
+                2 * PATH_MAX + 456 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
 
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);

@@ -119,6 +119,7 @@ static void extract(sc_arena *arena, const sc_evidence *evidence, sc_arm_run *ru
         .waiting_share = waiting_share(evidence),
         .refill_s = refill_seconds(evidence),
         .stray_share = stray_share(evidence),
+        .busy_cores = evidence->resources.tree_cores,
         .cycles = sc_cycles_find(arena, evidence),
         .time_to_first_step_s = evidence->time_to_first_step_s + evidence->run.preloaded_s,
         .host_peak_bytes = evidence->resources.tree_peak_bytes,

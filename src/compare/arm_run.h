@@ -47,6 +47,7 @@ typedef struct {
     bool on_accelerator;
     double waiting_share, longest_wait_s; /* off the processor, and not for its device */
     double refill_s;                      /* that its device loses whenever the queue has been drained */
+    double busy_cores;                    /* of its whole tree, on average; NaN if unknown */
     sc_cycles cycles;
     double stray_share; /* of its time, lost to stalls that show no period */
     double time_to_first_step_s, host_peak_bytes, device_peak_bytes; /* NaN if unknown */

@@ -16,6 +16,7 @@ typedef struct {
     sc_pair_outcome *outcome;
     sc_run *runs[SC_ARMS];
     sc_run_state states[SC_ARMS];
+    sc_arm latest; /* to have had a turn */
     int64_t told_ns;
     bool cancelled;
 } session;
@@ -103,8 +104,10 @@ static bool take_turn(session *pair, sc_arm arm, const sc_plan *plan, int64_t go
         goal = (int64_t)ceil((double)goal / plan->work_per_sample[arm]);
     if (pair->states[arm] != SC_RUN_HELD || (plan->by_samples ? done.samples : done.steps) >= goal)
         return true;
+    int core = plan->share_core ? sc_run_read_progress(pair->runs[pair->latest]).core : -1;
+    pair->latest = arm;
     sc_run_thaw(pair->runs[arm]);
-    sc_run_allow(pair->runs[arm], plan->by_samples ? 0 : goal, plan->by_samples ? goal : 0);
+    sc_run_allow(pair->runs[arm], plan->by_samples ? 0 : goal, plan->by_samples ? goal : 0, core);
     return run_until_it_stops(pair, arm, sc_clock_ns() + sc_nanoseconds(patience_s));
 }
 

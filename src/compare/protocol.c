@@ -25,6 +25,8 @@ static const double MOST_MISCOUNT = 0.05;
 static const double WINDOWS_IN_BUDGET = 120, SHORTEST_WINDOW_S = 0.25, NOTABLE_STRAY_SHARE = 0.02;
 enum { FEWEST_STEPS = 20 };
 
+static const double ABOUT_ONE_CORE = 1.25;
+
 static const double MEMORY_MARGIN = 1.2, DEVICE_CONTEXT_BYTES = 1 << 30;
 
 const char *const sc_protocol_names[] = {"auto", "lockstep", "long-slices", "whole-runs", NULL};
@@ -136,6 +138,12 @@ static double slice_seconds(const sc_scout *scouts, sc_protocol protocol, double
                 WAITS_IN_A_LONG_SLICE * fmax(baseline->longest_wait_s, candidate->longest_wait_s));
 }
 
+/* Cores differ in speed for seconds at a time, above all in a virtual machine, and an arm stays on the one that it
+ * has. With more threads at work, one that was moved would land beside another. */
+static bool keeps_to_one_core(const sc_arm_run *run) {
+    return !run->on_accelerator && run->busy_cores < ABOUT_ONE_CORE;
+}
+
 sc_window sc_window_for_budget(const sc_scout scouts[SC_ARMS], sc_window window, double start_s, double budget_s) {
     double seconds = fmax(fmax(SHORTEST_WINDOW_S, budget_s / WINDOWS_IN_BUDGET), start_s / 2), step_s = 0;
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
@@ -153,6 +161,7 @@ sc_plan sc_plan_choose(sc_arena *arena, const sc_scout scouts[SC_ARMS], sc_windo
                        double host_free_bytes) {
     sc_plan plan = choose_protocol(arena, scouts, wanted, host_free_bytes);
     plan.share_device = scouts[SC_BASELINE].run->on_accelerator && scouts[SC_CANDIDATE].run->on_accelerator;
+    plan.share_core = keeps_to_one_core(scouts[SC_BASELINE].run) && keeps_to_one_core(scouts[SC_CANDIDATE].run);
     plan.by_samples =
         sc_arm_run_counts_samples(scouts[SC_BASELINE].run) && sc_arm_run_counts_samples(scouts[SC_CANDIDATE].run);
 

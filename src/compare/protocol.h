@@ -31,6 +31,7 @@ typedef struct {
     double slice;         /* what it does in one turn */
     double work_per_sample[SC_ARMS];
     bool share_device; /* so they warm up one at a time, or each would tune its kernels beside the other */
+    bool share_core;   /* each turn begins on the core where the last one ended */
 } sc_plan;
 
 /* The window of a pair whose arms start in `start_s`, for a comparison that has `budget_s`. It is never longer than

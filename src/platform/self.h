@@ -15,6 +15,12 @@ char **sc_self_environment(void);
 /* As ps and pkill see it. macOS does not allow that. */
 void sc_self_set_name(const char *name);
 
+/* The core that the calling thread is on; or -1. */
+int sc_self_core(void);
+
+/* Moves the calling thread there, if it may run there, and leaves it as free to move on as it was. */
+void sc_self_move_to_core(int core);
+
 /* Closes every other descriptor, and points the three standard ones at /dev/null. */
 void sc_self_close_all_but(const int *kept, size_t count);
 

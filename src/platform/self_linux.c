@@ -1,5 +1,6 @@
 #include "platform/self.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -19,6 +20,21 @@ char **sc_self_environment(void) {
 
 void sc_self_set_name(const char *name) {
     prctl(PR_SET_NAME, name);
+}
+
+int sc_self_core(void) {
+    return sched_getcpu();
+}
+
+void sc_self_move_to_core(int core) {
+    cpu_set_t allowed, only;
+    if (core < 0 || core >= CPU_SETSIZE || core == sched_getcpu() ||
+        sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(core, &allowed))
+        return;
+    CPU_ZERO(&only);
+    CPU_SET(core, &only);
+    if (sched_setaffinity(0, sizeof only, &only) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 void sc_self_adopt_orphans(void) {

@@ -24,6 +24,14 @@ void sc_self_set_name(const char *name) {
     (void)name;
 }
 
+int sc_self_core(void) {
+    return -1;
+}
+
+void sc_self_move_to_core(int core) {
+    (void)core;
+}
+
 void sc_self_adopt_orphans(void) {
 }
 

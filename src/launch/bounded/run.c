@@ -315,12 +315,16 @@ sc_run_progress sc_run_read_progress(const sc_run *run) {
         return (sc_run_progress){logged.total_steps, logged.steps, .active_ns = logged.active_ns};
     }
     const sc_trainer_slot *slot = &run->control->slots[0];
-    return (sc_run_progress){
-        slot->total_steps,      slot->steps, slot->samples, slot->active_ns, slot->device_reserved_bytes,
-        slot->device_free_bytes};
+    return (sc_run_progress){slot->total_steps,
+                             slot->steps,
+                             slot->samples,
+                             slot->active_ns,
+                             slot->device_reserved_bytes,
+                             slot->device_free_bytes,
+                             run->control->held_core};
 }
 
-void sc_run_allow(sc_run *run, int64_t steps, int64_t samples) {
+void sc_run_allow(sc_run *run, int64_t steps, int64_t samples, int core) {
     if (run->state != SC_RUN_HELD)
         return;
     run->held_ns += sc_clock_ns() - run->held_since_ns;
@@ -328,6 +332,7 @@ void sc_run_allow(sc_run *run, int64_t steps, int64_t samples) {
     run->state = SC_RUN_RUNNING;
     run->control->allowed_steps = steps;
     run->control->allowed_samples = samples;
+    run->control->next_core = core;
     sc_control_signal(&run->control->releases);
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     int64_t samples;                                  /* 0 where they cannot be counted */
     int64_t active_ns;                                /* the sum of those steps' times, which leaves out holds */
     int64_t device_reserved_bytes, device_free_bytes; /* as of the warm-up's end; 0 on the CPU */
+    int core;                                         /* on which it was last held */
 } sc_run_progress;
 
 #define SC_RUN_IMPORTS "imports.json"
@@ -44,8 +45,9 @@ bool sc_run_await_parent(sc_run *run, int timeout_ms, sc_parent_news *out);
 
 sc_run_progress sc_run_read_progress(const sc_run *run);
 
-/* Lets a held trainer go on, until the first step boundary at which the window's totals have reached both numbers. */
-void sc_run_allow(sc_run *run, int64_t steps, int64_t samples);
+/* Lets a held trainer go on, until the first step boundary at which the window's totals have reached both numbers.
+ * It begins on `core`, unless that is -1. */
+void sc_run_allow(sc_run *run, int64_t steps, int64_t samples, int core);
 
 /* Stops and continues every process of a held run. Thaw before sc_run_allow. */
 void sc_run_freeze(sc_run *run);

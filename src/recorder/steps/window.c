@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "platform/self.h"
+
 static void add_step(sc_window_state *window, const sc_control *control, const sc_step_record *step) {
     sc_look_ahead *so_far = &window->so_far;
     int64_t step_ns = step->end_ns - step->start_ns;
@@ -56,9 +58,11 @@ void sc_window_count(sc_window_state *window, sc_control *control, const sc_step
 
 void sc_window_hold(sc_control *control) {
     control->held_pid = getpid();
+    control->held_core = sc_self_core();
     uint32_t released = control->releases;
     control->holds = released + 1;
     sc_control_signal(&control->events);
     while (control->releases == released)
         sc_control_wait(&control->releases, released, 1000000000);
+    sc_self_move_to_core(control->next_core);
 }
