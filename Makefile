@@ -63,9 +63,9 @@ format: .venv/lint.installed ## Format all code
 	@clang-format -i $(C_FILES)
 	ruff format
 
-bench: bench-quick ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
-	python bench/proof.py width --neighbour
-	python bench/proof.py width
+bench: bench-quick .venv/train-doctor ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
+	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor --neighbour
+	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
 	python bench/proof.py power
 	python bench/proof.py coverage
 
@@ -107,6 +107,10 @@ clean: ## Remove everything that these targets made
 .venv/hta: | .venv/bin/python
 	python -m venv $@
 	$@/bin/python -m pip install -q HolisticTraceAnalysis==0.5.0 'pandas<3'
+
+.venv/train-doctor: | .venv/bin/python
+	python -m venv $@
+	$@/bin/python -m pip install -q train-doctor==0.2.0 || { rm -rf $@; exit 1; }
 
 .venv/cuda: requirements/cuda.txt | .venv/bin/python
 	test -d $@ || python -m venv $@

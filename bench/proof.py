@@ -3,7 +3,6 @@
     python bench/proof.py width --neighbour   its interval beside train-doctor's, in the same wall time
     python bench/proof.py power               how often a planted 3% gain is called faster within 30 s
     python bench/proof.py coverage            how often the interval of a run against itself holds 1
-    python bench/proof.py trials              both of those
 
 Each trial is printed as it ends. `width` needs train-doctor 0.2.0, in an environment of its own: see --train-doctor.
 """
@@ -123,12 +122,6 @@ def repeat(args: argparse.Namespace) -> None:
     print(bias(results, 1 + args.gain))
 
 
-def both(args: argparse.Namespace) -> None:
-    for title, trials, gain in (("against itself", args.trials, 0.0), ("planted gain", args.gain_trials, args.gain)):
-        print(f"{title}:", flush=True)
-        repeat(argparse.Namespace(**{**vars(args), "trials": trials, "gain": gain}))
-
-
 def bias(results: list[Result], truth: float) -> str:
     """What one trial is too short to show: an error that all trials share, and one that a parent's pairs do."""
     errors = [100 * math.log(result.point / truth) for result in results]
@@ -161,7 +154,6 @@ def main() -> None:
         ("width", width, 5, 0.05),
         ("power", repeat, 10, 0.03),
         ("coverage", repeat, 40, 0.0),
-        ("trials", both, 40, 0.03),
     ):
         figure = figures.add_parser(name, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         figure.set_defaults(run=run)
@@ -177,8 +169,6 @@ def main() -> None:
             figure.add_argument("--min-effect", type=float, default=0.01, help="the smallest change that counts")
             figure.add_argument("--fresh-starts", action="store_true", help="fork no run")
             figure.add_argument("--seconds", type=float, help="the window of each run, if not stepscope's default")
-        if run is both:
-            figure.add_argument("--gain-trials", type=int, default=10, help="comparisons with the planted gain")
     args = parser.parse_args()
     with neighbour(len(os.sched_getaffinity(0)) if args.neighbour else 0):
         args.run(args)

@@ -38,6 +38,17 @@ static void lockstep_takes_short_turns_of_whole_steps(void **state) {
     assert_near(plan.slice, 1024, 0);
 }
 
+static void only_arms_that_keep_one_core_busy_share_it(void **state) {
+    sc_arm_run *baseline = steady(*state, 200, 0.01, 64), *candidate = steady(*state, 200, 0.01, 64);
+    const double cores[] = {1, 1.9, NAN};
+    baseline->busy_cores = 1;
+    for (size_t i = 0; i < SC_COUNT(cores); i++) {
+        candidate->busy_cores = cores[i];
+        sc_plan plan = sc_plan_choose(*state, (sc_scout[]){{baseline}, {candidate}}, WINDOW, SC_PROTOCOL_AUTO, NAN);
+        assert_int_equal(plan.share_core, i == 0);
+    }
+}
+
 static void the_window_follows_the_budget_but_keeps_stray_stalls(void **state) {
     sc_arm_run *run = steady(*state, 150, 0.01, 64);
     const sc_scout scouts[] = {{steady(*state, 150, 0.01, 64)}, {run}};
@@ -212,6 +223,7 @@ static void the_report_says_what_a_gain_costs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(lockstep_takes_short_turns_of_whole_steps),
+        ARENA_TEST(only_arms_that_keep_one_core_busy_share_it),
         ARENA_TEST(waits_get_turns_far_longer_than_they_are),
         ARENA_TEST(whole_runs_where_two_cannot_be_held),
         ARENA_TEST(the_window_fits_stalls_and_short_scripts),

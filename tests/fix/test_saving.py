@@ -183,3 +183,22 @@ def test_a_rewrite_is_timed_only_once_its_first_step_agrees(rate, factor, batch,
     assert (tried["candidate"], tried["first_step_check"]["status"]) == ("fused_attention", status), tried["reason"]
     assert (tried["ratio"] is not None) == is_timed == Path(tried["compare_dir"], "baseline").exists()
     assert is_timed or (answer["patch"] is None and tried["reason"] in answer["suggestions"][0]["tried"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("goal", ["speed", "memory"])
+def test_capped_scores_are_not_switched_to_a_kernel_that_drops_the_cap(goal):
+    body = """
+    import transformers
+    sizes = dict(hidden_size=32, intermediate_size=32, num_attention_heads=4, num_key_value_heads=4, head_dim=8)
+    config = transformers.Gemma2Config(vocab_size=64, num_hidden_layers=1, use_cache=False, **sizes)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    optimizer, ids = sgd(), torch.randint(64, (2, 512))
+    while True:
+        model(input_ids=ids, labels=ids).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    """
+    answer = ask("fix", "--goal", goal, "--budget", 1, *BRIEFLY, command=torch_script(body))
+    assert {"unfused_attention", "activation_memory"} & {each["id"] for each in answer["suggestions"]}
+    assert "fused_attention" not in [each["candidate"] for each in answer["candidates"]]
