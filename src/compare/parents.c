@@ -87,8 +87,11 @@ bool sc_parents_are_due(const sc_parents *parents, double left_s) {
            sc_parents_could_repay(parents, left_s);
 }
 
+/* The arms take it in turns to go first, and that must not pass for a difference between parents. So with an even
+ * number of those, each round starts one further on. */
 sc_run *sc_parents_next(sc_parents *parents, size_t *number) {
-    size_t index = parents->turn++ % parents->count;
+    size_t turn = parents->turn++, count = parents->count;
+    size_t index = (turn + (count % 2 ? 0 : turn / count)) % count;
     *number = parents->started - parents->count + index + 1;
     return parents->runs[index];
 }

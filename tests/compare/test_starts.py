@@ -97,7 +97,8 @@ def test_a_fork_passes_for_a_fresh_start():
     write(FACTS, name="other.py")
     answer = compare("-u code/train.py a 'b c' ''", "-u -m other --flag", "--repeats", 4)
     assert answer["start"] == "forked" and "heavy" in answer["start_reason"]
-    assert len({pair["parent"] for pair in answer["pairs"]}) > 1
+    parents = [pair["parent"] for pair in answer["pairs"]]
+    assert len(set(parents)) > 1 and parents[0] != parents[2]  # no parent gets only the pairs that one arm begins
     facts = {}
     for arm in ("baseline", "candidate"):
         fresh = json.loads(printed(answer, "warmup", arm)[0][0])
