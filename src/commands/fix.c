@@ -42,6 +42,8 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
     sc_status status = sc_runs_begin(call, SC_KIND_FIX, &request.launch, err);
     if (status != SC_OK)
         return status;
+    request.launch.window.steps = request.settings.window.steps;
+    request.launch.window.seconds = request.settings.window.seconds;
     request.launch.window.look_ahead_s = request.settings.window.look_ahead_s;
     request.launch.window.earlier_period = sc_runs_earlier_period(call, &request.launch, &request.launch.command);
     return sc_runs_end(call, &request.launch, sc_search_run(call->arena, &request, err), answer, err);

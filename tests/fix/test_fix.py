@@ -168,6 +168,14 @@ def test_the_default_budget_is_announced_and_kept_in_the_settings():
     assert 180 <= budget <= 3600 and f"the search may take {budget:.0f} s" in done.stderr
 
 
+def test_the_first_profile_has_a_whole_window_by_default():
+    write_collector()
+    answer = ask("fix", "--budget", 0, "--look-ahead", 0, command=[sys.executable, "train.py"])
+    profiled = ask("diagnose", answer["profile_dir"])
+    assert profiled["steps"]["measured"] >= 50
+    assert profiled["steps"]["measured"] / profiled["throughput"]["steps_per_s"] > 1.99
+
+
 def test_a_gain_too_small_to_count_is_not_tried():
     write_collector(COLLECTS.replace("sum(range(20_000))", "tidy(), sum(range(500_000))"))
     answer = fix("--min-effect", 50, "--steps", 10)
