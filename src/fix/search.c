@@ -129,7 +129,9 @@ static const char *allot_time(const sc_search *search, const experience *seen, c
     trial->deadline_ns = sc_clock_ns() + sc_nanoseconds(available_s);
     bool is_a_guess = tried && next->finding->basis == SC_BASIS_PRIOR;
     trial->settings.time_budget_s =
-        is_last && !is_a_guess ? available_s : fmax(needed_s, sc_search_time_to_share_s(available_s, search->run_s, &trial->settings));
+        is_last && !is_a_guess
+            ? available_s
+            : fmax(needed_s, sc_search_time_to_share_s(available_s, search->run_s, &trial->settings));
     trial->seeks_gain = true;
     trial->is_screening = search->candidates.count > 1;
     return NULL;

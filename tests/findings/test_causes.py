@@ -46,7 +46,6 @@ ALWAYS_LIVE = {
     "indexed_attention",
     "rebuilt_loader",
     "scalar_reads",
-    "trainer_gc_callback",
     "slow_collate.fixed",
 }
 

@@ -209,6 +209,7 @@ def test_a_cause_is_still_suggested_when_its_edit_fails():
     assert "num_workers=" in answer["suggestions"][0]["tried"] and "reject" in answer["suggestions"][0]["tried"]
 
 
+@pytest.mark.full
 def test_winners_are_stacked_and_proved_on_fresh_pairs():
     Path("train.py").write_text(TWO_FAULTS)
     answer = fix("--budget", 2, "--steps", 10, "--time-budget", 600)

@@ -9,7 +9,7 @@ from support import CUDA_PYTHON
 each_device = pytest.mark.parametrize("device", ["cpu", "queued"])
 
 
-@each_device
+@pytest.mark.parametrize("device", ["cpu", pytest.param("queued", marks=pytest.mark.full)])
 def test_frameworks_and_the_parts_of_pytorch(device, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")  # as `profile` does, which Hugging Face's Trainer mentions
     names = ["hugging_face.py", "lightning_fit.py", "distributed_tensors.py", "compiled.py", "pytorch_parts.py"]
