@@ -190,7 +190,7 @@ static void find_switches(const sums *s) {
 static void describe_blocks(const sums *s, const sc_evidence *evidence) {
     SC_EACH (logged, &s->graph->modules) {
         const module_sum *module = &s->modules[logged - s->graph->modules.items];
-        if (logged->file && module->row.calls > 0)
+        if (logged->file && module->row.calls > 0 && module->block < s->out->blocks.count)
             s->out->blocks.items[module->block].forward =
                 (sc_place){sc_sources_path(evidence, logged->file), logged->line};
         for (size_t i = 0; logged->keeps_statistics && i < s->out->blocks.count; i++)
