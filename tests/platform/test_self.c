@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <sched.h>
+#include <stdbool.h>
 
 #include "platform/self.h"
 
