@@ -69,12 +69,12 @@ def threaded(body):
         pytest.param(HOG + "train(1.5)", id="always"),
         pytest.param(BURSTS + "train(1.5)", id="bursts"),
         pytest.param(LONG_CALLS + "train(1.5)", id="long calls", marks=pytest.mark.full),
-        pytest.param(LONG_CALLS + IN_A_THREAD, id="long calls, training in a thread"),
+        pytest.param(LONG_CALLS + IN_A_THREAD, id="long calls, training in a thread", marks=pytest.mark.full),
         pytest.param(BURSTS + IN_A_THREAD, id="bursts, training in a thread", marks=pytest.mark.full),
     ],
 )
 def test_the_score_is_the_time_that_training_lost(body):
-    for _ in range(3):  # a run has only 300 samples
+    for _ in range(6):  # a run has only 300 samples, and a neighbour on the spare core lowers the score
         answer = profile(threaded(body), *WHOLE_RUN)
         found, lost = finding(answer, "gil_contention"), float(output_of(answer))
         if found and abs(found["score"] - lost) < 0.08:

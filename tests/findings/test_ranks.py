@@ -81,9 +81,8 @@ for x, y in forever(loader):
 """
 
 
-@pytest.mark.parametrize(
-    "body", [SHARDED, pytest.param(ACCELERATED, marks=pytest.mark.full)], ids=["fsdp", "accelerate"]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("body", [SHARDED, ACCELERATED], ids=["fsdp", "accelerate"])
 def test_other_ways_to_spread_a_model(body):
     answer = profile(two_ranks(torch_script(body)))
     found = finding(answer, "straggler_rank")

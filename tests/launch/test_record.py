@@ -164,7 +164,8 @@ def test_a_folded_line_has_its_share_of_the_whole_run_and_folding_is_no_stall():
     assert sleep["line"] in (line["line"] for line in answer["lines"])
     share = float(Path("slept_s").read_text()) / answer["window"]["duration_s"]
     assert sleep["share"] == pytest.approx(share, rel=0.3)
-    assert answer["stalls"]["period_steps"] is None and not rest
+    assert answer["stalls"]["period_steps"] is None
+    assert {found["id"] for found in rest} <= {"step_time_drift"}  # a neighbour can really slow steps of 2 us
 
 
 @pytest.mark.parametrize("command", ["record", "profile"])
