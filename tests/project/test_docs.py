@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -105,6 +106,14 @@ pathlib.Path("snapshot.pickle").write_bytes(pickle.dumps(allocator.snapshot()))
 """
 
 
+# A branch `main` that the working tree differs from, and a patch that applies to it.
+CHANGES = """
+git init -b main && git add train.py && git -c user.name=test -c user.email=test@example.com commit -m Train
+echo "# changed" >> train.py
+(cat train.py; echo "# patched") | diff -u --label a/train.py --label b/train.py train.py - > fused.patch || true
+"""
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.stem)
 def test_commands_and_code_run(page, monkeypatch):
@@ -113,6 +122,8 @@ def test_commands_and_code_run(page, monkeypatch):
     Path(".claude").mkdir()
     subprocess.run(torch_script(GIVEN + FILES, "given.py"), check=True)
     command = torch_script(TRAIN)
+    shutil.copytree(ROOT / "examples", "examples")
+    subprocess.run(["bash", "-ec", CHANGES], check=True, capture_output=True)
     if "after.json" in page.read_text():
         Path("after.json").write_text(run("memory", "profile", "--json", "--", *command).stdout)
 
