@@ -1,0 +1,465 @@
+"""Training scripts that are right, but resemble a bug: `python meant.py CASE`, under torchrun for two ranks."""
+
+import contextlib
+import copy
+import itertools
+
+import torch
+import torch.distributed as dist
+from parts import (
+    BATCH,
+    CLASSES,
+    EPOCHS,
+    FEATURES,
+    HIDDEN,
+    ROWS,
+    average_gradients,
+    draws,
+    epochs,
+    fit,
+    main,
+    mlp,
+    points,
+    training,
+    update,
+    validate,
+    validation,
+    with_sgd,
+)
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import SGD, Adam, lr_scheduler, swa_utils
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, IterableDataset, RandomSampler, TensorDataset, get_worker_info
+
+CASES = {}
+
+
+def case(ranks=1):
+    def register(function):
+        CASES[function.__name__] = (function, ranks)
+        return function
+
+    return register
+
+
+@case()
+def frozen_backbone_in_eval_mode():
+    model, optimizer = with_sgd(nn.Sequential(mlp(outputs=FEATURES, norm=True).requires_grad_(False), mlp()))
+    for x, y in epochs(model):
+        model[0].eval()
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
+@case()
+def frozen_batch_statistics():
+    model, optimizer = with_sgd(mlp(norm=True))
+    for x, y in epochs(model):
+        model[1].eval()
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
+@case()
+def gradual_unfreezing():
+    model, optimizer = with_sgd(nn.Sequential(mlp(outputs=FEATURES).requires_grad_(False), mlp()))
+    fit(model, optimizer, after=lambda epoch, _: model.requires_grad_(True) if epoch == 1 else None)
+
+
+@case()
+def lora():
+    from peft import LoraConfig, get_peft_model
+
+    fit(*with_sgd(get_peft_model(mlp(), LoraConfig(r=2, target_modules=["0"], modules_to_save=["3"])), 0.01))
+
+
+@case()
+def mean_teacher():
+    """The averaged teacher runs in train mode without gradients, on purpose."""
+    model, optimizer = with_sgd(mlp(norm=True))
+    teacher = copy.deepcopy(model)
+    for x, y in epochs(model):
+        with torch.no_grad():
+            target = teacher(x + 0.1 * torch.randn_like(x)).softmax(1)
+        scores = model(x)
+        update(optimizer, F.cross_entropy(scores, y) + F.mse_loss(scores.softmax(1), target))
+        for average, parameter in zip(teacher.parameters(), model.parameters(), strict=True):
+            average.data.lerp_(parameter.data, 0.01)
+
+
+@case()
+def weight_averaging_with_update_bn():
+    model, optimizer = with_sgd(mlp(norm=True))
+    averaged = swa_utils.AveragedModel(model)
+    fit(model, optimizer, after=lambda *_: averaged.update_parameters(model))
+    swa_utils.update_bn(training(), averaged)
+    validate(averaged)
+
+
+@case()
+def target_network_and_replay():
+    q, optimizer = with_sgd(mlp(dropout=0), 0.01)
+    target = copy.deepcopy(q)
+    for step, state, best in draws(data=points(64)):
+        action = torch.randint(CLASSES, (BATCH, 1))
+        with torch.no_grad():
+            goal = (action.squeeze(1) == best) + 0.9 * target(state.roll(1, 1)).amax(1)
+        update(optimizer, F.smooth_l1_loss(q(state).gather(1, action).squeeze(1), goal))
+        if step % 40 == 0:
+            target.load_state_dict(q.state_dict())
+
+
+@case()
+def ppo_reuses_its_rollouts():
+    from stable_baselines3 import PPO
+
+    PPO("MlpPolicy", "CartPole-v1", n_steps=64, batch_size=32, n_epochs=4, seed=0, device="cpu").learn(256)
+
+
+@case()
+def gan():
+    generator, critic = mlp(8, FEATURES, norm=True), mlp(outputs=1)
+    generator_optimizer, critic_optimizer = Adam(generator.parameters()), Adam(critic.parameters())
+    for _ in range(EPOCHS):
+        for real, _ in training():
+            fake = generator(torch.randn(BATCH, 8))
+            update(critic_optimizer, F.softplus(-critic(real)).mean() + F.softplus(critic(fake.detach())).mean())
+            update(generator_optimizer, F.softplus(-critic(fake)).mean())
+
+
+@case()
+def accumulation_of_sixteen():
+    model, optimizer = with_sgd(mlp())
+    for index, (x, y) in enumerate(epochs(model), 1):
+        (F.cross_entropy(model(x), y) / 16).backward()
+        if index % 16 == 0:
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            model.zero_grad(set_to_none=False)
+
+
+@case()
+def warm_up_from_zero():
+    model, optimizer = with_sgd(mlp())
+    total = EPOCHS * len(training())
+    scheduler = lr_scheduler.LambdaLR(optimizer, lambda step: min(step / 40, (total - step) / (total - 40)))
+    for x, y in epochs(model):
+        update(optimizer, F.cross_entropy(model(x), y))
+        scheduler.step()
+
+
+@case()
+def sequential_schedules():
+    model, optimizer = with_sgd(mlp())
+    phases = [lr_scheduler.LinearLR(optimizer, 0.01, total_iters=40), lr_scheduler.CosineAnnealingLR(optimizer, 104)]
+    scheduler = lr_scheduler.SequentialLR(optimizer, phases, [40])
+    for x, y in epochs(model):
+        update(optimizer, F.cross_entropy(model(x), y))
+        scheduler.step()
+
+
+@case()
+def reduce_on_plateau():
+    model, optimizer = with_sgd(mlp())
+    scheduler = lr_scheduler.ReduceLROnPlateau(optimizer)
+    fit(model, optimizer, after=lambda _, loss: scheduler.step(loss))
+
+
+@case()
+def scheduler_starts_late():
+    model, optimizer = with_sgd(mlp())
+    scheduler = lr_scheduler.ExponentialLR(optimizer, 0.99)
+    for step, (x, y) in enumerate(epochs(model)):
+        update(optimizer, F.cross_entropy(model(x), y))
+        if step >= 100:
+            scheduler.step()
+
+
+@case()
+def tied_weights_and_few_distinct_tokens():
+    """Training and validation share every input, because there are only 50 tokens."""
+    model = nn.Sequential(nn.Embedding(50, HIDDEN), nn.Dropout(0.1), nn.Linear(HIDDEN, 50))
+    model[2].weight = model[0].weight
+    text = torch.randint(50, (ROWS + 97,))
+    train, held_out = (TensorDataset(part[:-1], part[1:]) for part in text.split(ROWS + 1))
+    fit(*with_sgd(model), training(train), DataLoader(held_out, BATCH))
+
+
+@case()
+def pairwise_ranking():
+    model, optimizer = with_sgd(mlp(outputs=1), 0.01)
+    for _, x, y in draws():
+        scores = model(x)
+        update(optimizer, (F.softplus(scores.squeeze(1) - scores) * (y[:, None] > y)).mean())
+
+
+@case()
+def contrastive_with_a_masked_diagonal():
+    model, optimizer = with_sgd(mlp(outputs=8))
+    for _, x, _ in draws():
+        z = F.normalize(model(x.repeat(2, 1) + 0.1 * torch.randn(2 * BATCH, FEATURES)))
+        similarity = (z @ z.T / 0.2).masked_fill(torch.eye(2 * BATCH, dtype=torch.bool), -torch.inf)
+        update(optimizer, F.cross_entropy(similarity, torch.arange(2 * BATCH).roll(BATCH)))
+
+
+@case()
+def pairwise_distances_from_norms():
+    model, optimizer = with_sgd(mlp(outputs=8), 0.01)
+    for _, x, y in draws():
+        z = model(x)
+        norms = z.square().sum(1)
+        distances = (norms[:, None] + norms - 2 * z @ z.T).clamp(min=1e-6).sqrt()
+        update(optimizer, torch.where(y[:, None] == y, distances, (1 - distances).relu()).mean())
+
+
+@case()
+def idle_experts():
+    class Mixture(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.router, self.experts = nn.Linear(FEATURES, 64), nn.ModuleList(mlp() for _ in range(64))
+            nn.init.normal_(self.router.bias)
+
+        def forward(self, x):
+            weight, choice = self.router(x).softmax(1).max(1)
+            output = x.new_zeros(len(x), CLASSES)
+            for expert in choice.unique().tolist():
+                rows = choice == expert
+                output[rows] = weight[rows, None] * self.experts[expert](x[rows])
+            return output
+
+    fit(*with_sgd(Mixture()))
+
+
+@case()
+def loss_on_the_training_set():
+    model, optimizer = with_sgd(mlp())
+    data = TensorDataset(*points())
+    fit(model, optimizer, training(data), after=lambda *_: validate(model, DataLoader(data, 4 * BATCH)))
+
+
+@case()
+def monte_carlo_dropout():
+    def uncertainty(*_):
+        model[2].train()
+        with torch.no_grad():
+            print(sum(torch.stack([model(x) for _ in range(5)]).std(0).mean().item() for x, _ in validation()))
+
+    model, optimizer = with_sgd(mlp())
+    fit(model, optimizer, after=uncertainty)
+
+
+@case()
+def distillation():
+    teacher, (model, optimizer) = mlp(norm=True).eval(), with_sgd(mlp())
+    for x, y in epochs(model):
+        scores, soft = model(x), (teacher(x).detach() / 2).softmax(1)
+        update(optimizer, F.cross_entropy(scores / 2, soft) + F.nll_loss(scores.log_softmax(1), y))
+
+
+@case()
+def pseudo_labels():
+    model, optimizer = with_sgd(mlp(norm=True))
+    unlabelled = draws(1000, points(seed=2))
+    for (x, y), (_, extra, _) in zip(epochs(model), unlabelled, strict=False):
+        with torch.no_grad():
+            confidence, guess = model(extra).softmax(1).max(1)
+        losses = F.cross_entropy(model(extra + 0.1 * torch.randn_like(extra)), guess, reduction="none")
+        update(optimizer, F.cross_entropy(model(x), y) + (losses * (confidence > 0.8)).mean())
+
+
+@case()
+def adversarial_training():
+    model, optimizer = with_sgd(mlp(norm=True))
+    for x, y in epochs(model):
+        model.eval()
+        F.cross_entropy(model(x.requires_grad_()), y).backward()
+        model.train()
+        update(optimizer, F.cross_entropy(model((x + 0.05 * x.grad.sign()).detach()), y))
+
+
+@case()
+def sharpness_aware_minimization():
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        norm = nn.utils.get_total_norm([p.grad for p in model.parameters()])
+        moves = {p: 0.05 * p.grad / norm for p in model.parameters()}
+        for parameter, move in moves.items():
+            parameter.data += move
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        for parameter, move in moves.items():
+            parameter.data -= move
+        optimizer.step()
+
+
+@case()
+def full_batch_lbfgs():
+    def closure():
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y, label_smoothing=0.1)
+        loss.backward()
+        return loss
+
+    model, (x, y) = mlp(dropout=0), points()
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=4, line_search_fn="strong_wolfe")
+    for _ in range(20):
+        optimizer.step(closure)
+    validate(model)
+
+
+@case()
+def scaler_skips_steps():
+    model, optimizer = with_sgd(mlp())
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24, growth_interval=5)
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.float16):
+            loss = F.cross_entropy(model(x), y)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+
+
+@case()
+def reentrant_checkpointing():
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        update(optimizer, F.cross_entropy(checkpoint(model[1:], model[0](x), use_reentrant=True), y))
+
+
+@case()
+def compiled():
+    fit(*with_sgd(torch.compile(mlp(norm=True), backend="aot_eager")))
+
+
+@case()
+def scripted():
+    fit(*with_sgd(torch.jit.script(mlp(norm=True))))
+
+
+@case()
+def truncated_backpropagation():
+    """The stream is read in the same order in every epoch, because the state carries over."""
+    model, optimizer = with_sgd(nn.ModuleList([nn.GRU(FEATURES, HIDDEN), nn.Linear(HIDDEN, CLASSES)]))
+    inputs, labels = points()
+    for _ in range(EPOCHS):
+        state = torch.zeros(1, HIDDEN)
+        for x, y in DataLoader(TensorDataset(inputs, labels), BATCH):
+            output, state = model[0](x, state.detach())
+            update(optimizer, F.cross_entropy(model[1](output), y))
+
+
+@case()
+def endless_sampler_read_with_next():
+    model, optimizer = with_sgd(mlp())
+    data = TensorDataset(*points())
+    batches = iter(DataLoader(data, BATCH, sampler=RandomSampler(data, replacement=True, num_samples=10**12)))
+    for step in range(1, 101):
+        x, y = next(batches)
+        update(optimizer, F.cross_entropy(model(x), y))
+        if step % 25 == 0:
+            with torch.inference_mode():
+                validate(model)
+            model.train()
+
+
+@case()
+def sparse_embeddings():
+    table, (head, dense) = nn.EmbeddingBag(5000, FEATURES, sparse=True), with_sgd(mlp())
+    sparse = torch.optim.SparseAdam(table.parameters())
+    for _ in range(100):
+        ids = torch.randint(5000, (BATCH, 3))
+        sparse.zero_grad()
+        update(dense, F.cross_entropy(head(table(ids)), ids[:, 0] % CLASSES))
+        sparse.step()
+
+
+@case()
+def optimizer_in_backward():
+    def step(parameter):
+        optimizers[parameter].step()
+        optimizers[parameter].zero_grad()
+
+    model = mlp()
+    optimizers = {p: SGD([p], 0.05) for p in model.parameters()}
+    for parameter in optimizers:
+        parameter.register_post_accumulate_grad_hook(step)
+    for x, y in epochs(model):
+        F.cross_entropy(model(x), y).backward()
+
+
+@case()
+def gradient_norm_logged_after_the_step():
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        update(optimizer, F.cross_entropy(model(x), y))
+        print("grad_norm", nn.utils.clip_grad_norm_(model.parameters(), torch.inf).item())
+
+
+@case(ranks=2)
+def sharded_weights():
+    from torch.distributed.fsdp import fully_shard
+
+    fit(*with_sgd(fully_shard(mlp(), mesh=dist.init_device_mesh("cpu", (2,)))))
+
+
+@case(ranks=2)
+def sharded_optimizer():
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    model = DistributedDataParallel(mlp(norm=True))
+    fit(model, ZeroRedundancyOptimizer(model.parameters(), Adam))
+
+
+@case(ranks=2)
+def accumulation_under_no_sync():
+    model, optimizer = with_sgd(DistributedDataParallel(mlp()))
+    for index, (x, y) in enumerate(epochs(model), 1):
+        with model.no_sync() if index % 4 else contextlib.nullcontext():
+            (F.cross_entropy(model(x), y) / 4).backward()
+        if index % 4 == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+@case(ranks=2)
+def manual_all_reduce():
+    model, optimizer = with_sgd(mlp(norm=True))
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        average_gradients(model)
+        optimizer.step()
+
+
+@case(ranks=2)
+def local_sgd():
+    model, optimizer = with_sgd(mlp())
+    for step, (x, y) in enumerate(epochs(model), 1):
+        update(optimizer, F.cross_entropy(model(x), y))
+        if step % 4 == 0:
+            for parameter in model.parameters():
+                dist.all_reduce(parameter.data.div_(2))
+
+
+@case()
+def stream_split_among_workers():
+    class Stream(IterableDataset):
+        epoch = 0
+
+        def __iter__(self):
+            samples, worker = zip(*points(seed=2 + self.epoch), strict=True), get_worker_info()
+            return itertools.islice(samples, worker.id, None, worker.num_workers)
+
+    stream = Stream()
+    loader = DataLoader(stream, BATCH, num_workers=2)
+    fit(*with_sgd(mlp()), loader, after=lambda epoch, _: setattr(stream, "epoch", epoch + 1))
+
+
+if __name__ == "__main__":
+    main(CASES)
