@@ -32,8 +32,9 @@ typedef struct {
     char captures[PATH_MAX];
     char started_path[PATH_MAX]; /* to be created when training begins; may be empty */
     int64_t warmup_steps, window_steps, window_ns, window_samples;
-    int64_t look_ahead_ns, earlier_period; /* see recorder/steps/look_ahead.h */
-    int64_t traced_steps;                  /* after the window, under the framework's own profiler */
+    int64_t look_ahead_ns, earlier_period;                /* see recorder/steps/look_ahead.h */
+    int64_t traced_steps;                                 /* after the window, under the framework's own profiler */
+    int64_t rehearsal_ns, rehearsal_steps, epoch_batches; /* see sc_rehearsal_bounds */
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, times_device, fingerprints, gated;
@@ -55,13 +56,14 @@ typedef struct {
     _Atomic uint32_t loaded, trainers, expected_trainers;
     _Atomic bool expects_steps;               /* an optimizer exists, so logged losses need not stand in for steps */
     _Atomic int64_t periods[SC_MOST_PERIODS]; /* in steps, that the script is set to; then zeros */
+    _Atomic int64_t rehearsal_began_ns;       /* at the first backward pass */
     _Atomic uint32_t faults;
     _Atomic bool faulted; /* and `fault` has the first one's reason */
     char fault[256];
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
 SC_ASSERT_BYTES(sc_control,
-                2 * PATH_MAX + 456 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
+                2 * PATH_MAX + 488 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
 
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);

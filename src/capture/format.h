@@ -51,6 +51,7 @@ typedef enum {
     SC_RECORD_NON_FINITE = 19,
     SC_RECORD_DEVICE_STEP = 20,
     SC_RECORD_HOLDER = 21,
+    SC_RECORD_ACT = 22, /* of a rehearsal: see rehearsal_format.h */
 } sc_record_type;
 
 typedef enum {

@@ -94,10 +94,11 @@ typedef enum {
 } sc_graph_kind;
 
 enum {
-    SC_GRAPH_WITH_GRAD = 1,    /* gradients are on; for a backward pass, `create_graph` */
-    SC_GRAPH_OTHER_THREAD = 2, /* autograd's, which numbers its own nodes */
-    SC_GRAPH_IS_COMPILED = 4,  /* a module that is compiled as a whole, or a compiled region's node */
-    SC_GRAPH_HAS_CHECKSUM = 8, /* `digest` covers the values of a tensor that was made from Python's */
+    SC_GRAPH_WITH_GRAD = 1,     /* gradients are on; for a backward pass, `create_graph` */
+    SC_GRAPH_OTHER_THREAD = 2,  /* autograd's, which numbers its own nodes */
+    SC_GRAPH_IS_COMPILED = 4,   /* a module that is compiled as a whole, or a compiled region's node */
+    SC_GRAPH_HAS_CHECKSUM = 8,  /* `digest` covers the values of a tensor that was made from Python's */
+    SC_GRAPH_EXPANDS_BOTH = 16, /* for `check`: its first two operands had been broadcast against each other */
 };
 
 /* Times leave out the logger's own, and whatever interrupted the phase, such as a collection or a collective. */

@@ -8,6 +8,7 @@
 #include "evidence/load.h"
 #include "fix/report.h"
 #include "launch/provenance.h"
+#include "report/check.h"
 #include "report/memory.h"
 #include "report/profile.h"
 #include "report/record.h"
@@ -21,10 +22,30 @@ static const sc_field gate_fields[] = {
     {0},
 };
 
-sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, sc_memory_bounds bounds, sc_error *err) {
+static const sc_field check_gate_fields[] = {
+    {SC_FIELD(sc_check_gate, ignored)}, {SC_FIELD(sc_check_gate, requires_clean)}, {0}};
+
+static sc_status save_gate(sc_arena *arena, const char *folder, const sc_field *fields, const void *from,
+                           sc_error *err) {
     sc_json gate = sc_json_new(arena);
-    sc_fields_write(gate, gate_fields, &bounds);
+    sc_fields_write(gate, fields, from);
     return sc_json_save(gate, sc_path_join(arena, folder, GATE_FILE), err);
+}
+
+static sc_status load_gate(const sc_evidence *evidence, const sc_field *fields, void *out, sc_error *err) {
+    yyjson_val *gate = NULL;
+    const char *path = sc_path_join(evidence->arena, evidence->folder, GATE_FILE);
+    sc_status status = sc_file_exists(path) ? sc_json_load(evidence->arena, path, &gate, err) : SC_OK;
+    sc_fields_read(evidence->arena, fields, status == SC_OK ? gate : NULL, out);
+    return status;
+}
+
+sc_status sc_answer_save_gate(sc_arena *arena, const char *folder, sc_memory_bounds bounds, sc_error *err) {
+    return save_gate(arena, folder, gate_fields, &bounds, err);
+}
+
+sc_status sc_answer_save_check_gate(sc_arena *arena, const char *folder, const sc_check_gate *gate, sc_error *err) {
+    return save_gate(arena, folder, check_gate_fields, gate, err);
 }
 
 static sc_status answer_profile(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
@@ -43,17 +64,35 @@ static sc_status answer_record(sc_evidence *evidence, sc_answer *answer, sc_erro
 }
 
 static sc_status answer_memory(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
-    sc_arena *arena = evidence->arena;
-    yyjson_val *gate = NULL;
-    const char *gate_path = sc_path_join(arena, evidence->folder, GATE_FILE);
-    sc_status status = sc_file_exists(gate_path) ? sc_json_load(arena, gate_path, &gate, err) : SC_OK;
+    sc_memory_bounds bounds;
+    sc_status status = load_gate(evidence, gate_fields, &bounds, err);
     if (status != SC_OK)
         return status;
-    sc_memory_bounds bounds;
-    sc_fields_read(arena, gate_fields, gate, &bounds);
     sc_memory_diagnosis diagnosis = sc_memory_diagnose(evidence, sc_memory_run_load(evidence), bounds);
     answer->result = sc_report_memory(&diagnosis);
     answer->exit_code = evidence->failure ? SC_EXIT_COMMAND_FAILED : diagnosis.is_over ? SC_EXIT_GATE : SC_EXIT_DONE;
+    return SC_OK;
+}
+
+static sc_status answer_check(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
+    sc_check_gate gate;
+    sc_evidence *again = NULL;
+    const char *again_folder = sc_path_join(evidence->arena, evidence->folder, SC_RUN_WHOLE_EPOCHS);
+    sc_status status = load_gate(evidence, check_gate_fields, &gate, err);
+    if (status == SC_OK && sc_file_is_folder(again_folder))
+        status = sc_evidence_load(evidence->arena, again_folder, &again, err);
+    if (status != SC_OK)
+        return status;
+    sc_check_diagnosis diagnosis =
+        sc_check_diagnose(sc_rehearsal_load(evidence), again ? sc_rehearsal_load(again) : NULL, &gate.ignored);
+    answer->result = sc_report_check(evidence, &diagnosis);
+    if (gate.requires_clean) {
+        sc_result_text(answer->result, "gate.require", NULL, "clean");
+        sc_result_flag(answer->result, "gate.passed", NULL, diagnosis.status == SC_CHECK_CLEAN);
+    }
+    answer->exit_code = diagnosis.status == SC_CHECK_ERROR                           ? SC_EXIT_COMMAND_FAILED
+                        : diagnosis.status == SC_CHECK_FAULTS && gate.requires_clean ? SC_EXIT_GATE
+                                                                                     : SC_EXIT_DONE;
     return SC_OK;
 }
 
@@ -66,6 +105,7 @@ static const struct {
     [SC_KIND_ARM] = {answer_profile},
     [SC_KIND_RECORD] = {answer_record},
     [SC_KIND_MEMORY] = {answer_memory},
+    [SC_KIND_CHECK] = {answer_check},
     [SC_KIND_COMPARE] = {.from_folder = sc_comparison_report},
     [SC_KIND_FIX] = {.from_folder = sc_fix_report},
     [SC_KIND_DIVERGE] = {.from_folder = sc_divergence_report},

@@ -118,7 +118,7 @@ const sc_command sc_diagnose_command = {
     .options = {sc_reading_options},
     .tool_keys = PROFILE_KEYS
     " decision reason ratio loss_check first_step_check passed proven patch status first running wall_s startup "
-    "validation checkpoints drift last_seen",
+    "validation checkpoints drift last_seen reached epochs checked",
     .run = run_diagnose,
 };
 

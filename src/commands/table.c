@@ -1,7 +1,7 @@
 #include "commands/command.h"
 
 extern const sc_command sc_profile_command, sc_diagnose_command, sc_report_command, sc_compare_command, sc_fix_command,
-    sc_trace_command, sc_memory_profile_command, sc_memory_table_command, sc_memory_summary_command,
+    sc_check_command, sc_trace_command, sc_memory_profile_command, sc_memory_table_command, sc_memory_summary_command,
     sc_memory_timeline_command, sc_memory_allocation_lifetimes_command, sc_memory_compare_points_command,
     sc_memory_compare_phases_command, sc_memory_group_summary_command, sc_memory_compare_run_group_phases_command,
     sc_record_command, sc_watch_command, sc_tensors_diverge_command, sc_tensors_summary_command,
@@ -16,6 +16,7 @@ const sc_command *const sc_commands[] = {
     &sc_report_command,
     &sc_compare_command,
     &sc_fix_command,
+    &sc_check_command,
     &sc_record_command,
     &sc_watch_command,
     &sc_trace_command,

@@ -103,6 +103,7 @@ static void shift_process(sc_process *process, int64_t by_ns) {
     SHIFT_ALL(folded_calls, at_ns);
     SHIFT_ALL(clocks, at_ns);
     SHIFT_ALL(fingerprints, at_ns);
+    SHIFT_ALL(acts, record.at_ns);
     SHIFT_ALL(resources, at_ns);
     SHIFT_ALL(logged_losses, at_ns);
     SHIFT_ALL(user_spans, end_ns);

@@ -13,7 +13,8 @@
     X(co_name) X(co_qualname) X(data_ptr) X(detach) X(dtype) X(f_back) X(func) X(grad_fn) X(is_contiguous) X(is_cpu) \
     X(is_meta) X(item) X(nbytes) X(non_blocking) X(num_graphs) X(optimizer) X(require_backward_grad_sync) X(shape) X(training) \
     X(_sequence_nr) X(attention_mask) X(batch_first) X(input_ids) X(next_functions) X(env_num) X(num_envs) X(query) X(stride) \
-    X(__torch_dispatch__) X(storage_offset) X(untyped_storage) X(variable)
+    X(__torch_dispatch__) X(storage_offset) X(untyped_storage) X(variable) X(is_floating_point) X(sum) \
+    X(_stepscope_origin)
 /* clang-format on */
 
 /* Opens a function that Python calls, and lists it in a method table. */

@@ -110,12 +110,13 @@ SC_BINDING(use_torch) {
     Py_RETURN_NONE;
 }
 
-extern const sc_role sc_divergence_roles[], sc_forks_roles[];
+extern const sc_role sc_divergence_roles[], sc_forks_roles[], sc_rehearsal_roles[];
 
 SC_BINDING(hook) {
-    static const sc_role *const families[] = {
-        sc_loader_roles, sc_forward_roles, sc_training_roles,   sc_device_roles,     sc_signal_roles, sc_rollout_roles,
-        sc_graph_roles,  sc_general_roles, sc_divergence_roles, sc_inspection_roles, sc_forks_roles};
+    static const sc_role *const families[] = {sc_loader_roles,     sc_forward_roles, sc_training_roles,
+                                              sc_device_roles,     sc_signal_roles,  sc_rollout_roles,
+                                              sc_graph_roles,      sc_general_roles, sc_divergence_roles,
+                                              sc_inspection_roles, sc_forks_roles,   sc_rehearsal_roles};
     PyObject *function, *callback = Py_None;
     const char *name;
     int insist = true;
@@ -309,7 +310,7 @@ static PyMethodDef methods[] = {
 /* Each part is an attribute of the module, defined in the file of the same name. */
 extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
     sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[], sc_analyses_methods[],
-    sc_graph_methods[], sc_forks_methods[];
+    sc_graph_methods[], sc_forks_methods[], sc_rehearsal_methods[];
 int sc_monitor_add_types(PyObject *part);
 
 static const struct {
@@ -328,6 +329,7 @@ static const struct {
     {"analyses", sc_analyses_methods},
     {"graph", sc_graph_methods},
     {"forks", sc_forks_methods},
+    {"rehearsal", sc_rehearsal_methods},
 };
 
 static PyObject *with_parts(PyObject *module) {

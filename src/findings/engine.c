@@ -10,13 +10,16 @@ static const double least_cost = 0.01, least_explained = 0.2;
 extern const sc_rule sc_thread_rules[], sc_input_rules[], sc_rollout_rules[], sc_wait_rules[], sc_loop_rules[],
     sc_model_rules[], sc_launch_rules[], sc_setting_rules[], sc_rank_rules[], sc_line_rules[], sc_loss_rules[],
     sc_leak_rules[], sc_peak_rules[], sc_flow_rules[], sc_attention_rules[], sc_update_rules[], sc_kernel_rules[],
-    sc_trace_rules[], sc_operator_rules[];
+    sc_trace_rules[], sc_operator_rules[], sc_loss_graph_rules[], sc_gradient_rules[], sc_parameter_rules[],
+    sc_schedule_rules[], sc_origin_rules[], sc_replica_rules[], sc_mode_rules[], sc_repeat_rules[], sc_overlap_rules[];
 
-const sc_rule *const sc_rule_families[] = {sc_thread_rules, sc_input_rules,     sc_rollout_rules,  sc_wait_rules,
-                                           sc_loop_rules,   sc_model_rules,     sc_launch_rules,   sc_setting_rules,
-                                           sc_rank_rules,   sc_attention_rules, sc_flow_rules,     sc_update_rules,
-                                           sc_kernel_rules, sc_line_rules,      sc_loss_rules,     sc_leak_rules,
-                                           sc_peak_rules,   sc_trace_rules,     sc_operator_rules, NULL};
+const sc_rule *const sc_rule_families[] = {
+    sc_thread_rules, sc_input_rules, sc_rollout_rules, sc_wait_rules, sc_loop_rules, sc_model_rules, sc_launch_rules,
+    sc_setting_rules, sc_rank_rules, sc_attention_rules, sc_flow_rules, sc_update_rules, sc_kernel_rules, sc_line_rules,
+    sc_loss_rules, sc_leak_rules, sc_peak_rules, sc_trace_rules, sc_operator_rules,
+    /* These have no scores, so a cause comes before what it can lead to. */
+    sc_loss_graph_rules, sc_gradient_rules, sc_parameter_rules, sc_schedule_rules, sc_origin_rules, sc_replica_rules,
+    sc_mode_rules, sc_repeat_rules, sc_overlap_rules, NULL};
 
 typedef struct {
     sc_finding finding;
@@ -104,6 +107,7 @@ sc_findings sc_engine_find(sc_case *c) {
                 continue;
             for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
                 c->claimed[phase] += f.claim[phase];
+            *SC_PUSH(c->arena, &c->found) = rule->id;
             *SC_PUSH(c->arena, &found) = (entry){f, count++, f.score};
         }
     }
@@ -116,6 +120,19 @@ sc_findings sc_engine_find(sc_case *c) {
     return findings;
 }
 
+static unsigned needs_of(const sc_case *c, const sc_rule *rule) {
+    return rule->needs | (sc_strings_have(&c->found, rule->id) ? 0 : rule->needs_to_clear);
+}
+
+sc_strings sc_engine_checked(const sc_case *c) {
+    sc_strings ids = {0};
+    for (const sc_rule *const *family = sc_rule_families; *family; family++)
+        for (const sc_rule *rule = *family; rule->id; rule++)
+            if (!(needs_of(c, rule) & ~c->has))
+                *SC_PUSH(c->arena, &ids) = rule->id;
+    return ids;
+}
+
 /* A rule that lacks several things is named once, under the first. */
 void sc_engine_add_unchecked(const sc_case *c, sc_strings *limits) {
     unsigned told = 0;
@@ -123,7 +140,7 @@ void sc_engine_add_unchecked(const sc_case *c, sc_strings *limits) {
         sc_strings ids = {0};
         for (const sc_rule *const *family = sc_rule_families; *family; family++)
             for (const sc_rule *rule = *family; rule->id; rule++)
-                if ((rule->needs & lack->needs) && !(rule->needs & told))
+                if ((needs_of(c, rule) & lack->needs) && !(needs_of(c, rule) & told))
                     *SC_PUSH(c->arena, &ids) = rule->id;
         told |= lack->needs;
         if (ids.count)

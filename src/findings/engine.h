@@ -11,6 +11,9 @@ extern const sc_rule *const sc_rule_families[];
  * What was measured to cost under 1% of the time is left out. */
 sc_findings sc_engine_find(sc_case *c);
 
+/* The ids of the rules that had all their evidence, or found something. */
+sc_strings sc_engine_checked(const sc_case *c);
+
 /* Names the rules that the case lacked the evidence for. */
 void sc_engine_add_unchecked(const sc_case *c, sc_strings *limits);
 

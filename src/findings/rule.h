@@ -10,6 +10,7 @@
 #include "evidence/graph/operators.h"
 #include "evidence/history/whole_run.h"
 #include "evidence/memory/profile.h"
+#include "evidence/rehearsal/rehearsal.h"
 #include "evidence/steps/device_time.h"
 #include "trace/ranks.h"
 
@@ -35,6 +36,16 @@ enum {
     SC_HAS_MEMORY = 1 << 14,
     SC_HAS_MEMORY_TREND = 1 << 15, /* over enough steps to show growth */
     SC_HAS_TOUCHES = 1 << 16,      /* it is known which large tensors the steps use */
+
+    SC_HAS_REHEARSAL = 1 << 17,
+    SC_HAS_UPDATES = 1 << 18, /* several, with the parameters' values */
+    SC_HAS_LOSS_GRAPH = 1 << 19,
+    SC_HAS_EVALUATION = 1 << 20,
+    SC_HAS_RETURN = 1 << 21, /* to training, after an evaluation */
+    SC_HAS_EPOCHS = 1 << 22, /* two, with their batches */
+    SC_HAS_BOTH_SETS = 1 << 23,
+    SC_HAS_REPLICAS = 1 << 24,
+    SC_HAS_SCHEDULE = 1 << 25, /* every scheduler has had its turn */
 };
 
 typedef struct {
@@ -71,6 +82,11 @@ typedef struct {
     const sc_operator_log *operators;
 
     const sc_memory_profile *memory;
+
+    const sc_rehearsal *rehearsal;
+    sc_strings *notes; /* what a rule saw and took to be meant */
+
+    sc_strings found; /* the ids, once the rules have been checked */
 } sc_case;
 
 typedef struct sc_rule {
@@ -80,11 +96,12 @@ typedef struct sc_rule {
     const char *tags; /* separated by spaces */
     sc_risk risk;
     const char *risk_note;
-    const char *explains; /* the ids of more general findings that may cover the same time, separated by spaces */
-    bool each_rank;       /* it is checked on each, and the highest score is reported */
-    bool stays_as_prior;  /* it matters even where it costs no time */
-    bool is_leak;         /* what grows without end ranks before what is merely large */
-    bool is_fault;        /* the run computes something wrong: it claims no time and, if measured, ranks first */
+    const char *explains;    /* the ids of more general findings that may cover the same time, separated by spaces */
+    bool each_rank;          /* it is checked on each, and the highest score is reported */
+    bool stays_as_prior;     /* it matters even where it costs no time */
+    bool is_leak;            /* what grows without end ranks before what is merely large */
+    bool is_fault;           /* the run computes something wrong: it claims no time and, if measured, ranks first */
+    unsigned needs_to_clear; /* it may find a fault without these, but counts as checked only with them */
 } sc_rule;
 
 /* Notes that the case has these `needs` or, unless `is_there`, the `reason` why not: "there are no stack samples". */

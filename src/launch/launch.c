@@ -46,6 +46,9 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->look_ahead_ns = sc_nanoseconds(spec->window.look_ahead_s);
     control->earlier_period = spec->window.earlier_period;
     control->traced_steps = spec->traced_steps;
+    control->rehearsal_ns = sc_nanoseconds(spec->rehearsal.seconds);
+    control->rehearsal_steps = spec->rehearsal.steps;
+    control->epoch_batches = spec->rehearsal.epoch_batches;
     control->inspects = spec->inspects;
     control->seeded = spec->seeded;
     control->seed = spec->seed;
@@ -105,6 +108,8 @@ void sc_launch_begin(sc_launch *launch) {
         .sample_stacks = spec->sample_stacks,
         .inspects = spec->inspects,
         .gated = spec->gated,
+        .time_budget_s = spec->rehearsal.seconds,
+        .epoch_batches = spec->rehearsal.epoch_batches,
     };
 }
 

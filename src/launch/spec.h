@@ -17,6 +17,13 @@ typedef struct {
     int64_t earlier_period; /* in steps, from another run of the command; or 0 */
 } sc_window;
 
+/* Of `check`, whose window has no end of its own. */
+typedef struct {
+    double seconds;        /* from the first backward pass; 0 for any other run */
+    int64_t epoch_batches; /* 0 leaves epochs whole */
+    int64_t steps;         /* after which it ends in any case; or 0 */
+} sc_rehearsal_bounds;
+
 /* Text that the run reads at `path`, in place of the user's file. */
 typedef struct {
     const char *path;
@@ -36,6 +43,7 @@ typedef struct {
     sc_run_kind kind;
     const char *label; /* may be NULL */
     sc_window window;
+    sc_rehearsal_bounds rehearsal;
     int64_t traced_steps;   /* under torch.profiler, after the window */
     bool inspects;          /* logs the step graph, before those */
     const char *run_id;     /* shared by the machines of one job; may be NULL */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/mix.h"
 #include "recorder/output.h"
 #include "stats/random.h"
 
@@ -35,12 +36,6 @@ static void read_values(const sc_observed_tensor *tensor, uint64_t first, size_t
         out[i] = out[i] * tensor->factor + 0.0; /* which also makes -0 into 0 */
 }
 
-/* One-to-one in each argument, so a change of a single value always changes the digest. */
-static uint64_t mix(uint64_t state, uint64_t bits) {
-    state = (state ^ bits) * 0x9E3779B97F4A7C15u;
-    return state ^ (state >> 29);
-}
-
 /* Leaves only finite values. */
 static void digest_chunk(double *chunk, size_t count, uint64_t *lanes, sc_observed_values *values) {
     for (size_t i = 0; i < count; i++) {
@@ -51,7 +46,7 @@ static void digest_chunk(double *chunk, size_t count, uint64_t *lanes, sc_observ
             ++*(isnan(chunk[i]) ? &values->nans : &values->infinities);
             chunk[i] = 0;
         }
-        lanes[i % LANES] = mix(lanes[i % LANES], bits ^ (bits >> 32));
+        lanes[i % LANES] = sc_mix(lanes[i % LANES], bits ^ (bits >> 32));
     }
 }
 
@@ -104,7 +99,7 @@ void sc_observed_summarise(const sc_observed_tensor *tensor, sc_observed_values 
         sketch_chunk(chunk, count, &random, values);
     }
     for (size_t i = 0; i < LANES; i++)
-        values->digest = mix(values->digest, lanes[i]);
+        values->digest = sc_mix(values->digest, lanes[i]);
     take_samples(tensor, samples, sample_count);
 }
 

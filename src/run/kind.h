@@ -12,6 +12,7 @@ typedef enum {
     SC_KIND_COMPARE,
     SC_KIND_FIX,
     SC_KIND_DIVERGE,
+    SC_KIND_CHECK,
     SC_KIND_ARM, /* one launch within a comparison, a search for fixes or a divergence */
     SC_KINDS,
 } sc_run_kind;

@@ -69,11 +69,15 @@ static const sc_field recording_fields[] = {
 static const sc_field divergence_fields[] = {
     {FIELD(settings.steps)}, {FIELD(settings.seed), SC_OR(-1)}, {FIELD(settings.allow_rounding)}, {0}};
 
+static const sc_field check_fields[] = {
+    {FIELD_AS("settings.time_budget", settings.time_budget_s), SC_OR(0)}, {FIELD(settings.epoch_batches)}, {0}};
+
 static const sc_field ending_fields[] = {
     {FIELD(outcome.end_reason), .names = sc_end_reason_names},
     {FIELD(outcome.exit_code), SC_OR(-1), .is_optional = true},
     {FIELD(outcome.signal), .is_optional = true},
     {FIELD(outcome.traced_too_much), .is_optional = true},
+    {FIELD(outcome.used_time_budget), .is_optional = true},
     {FIELD(outcome.look_ahead_was_cut), .is_optional = true},
     {FIELD(outcome.wall_s)},
     {FIELD(recorder.loaded), SC_OR(-1)},
@@ -112,9 +116,9 @@ static const sc_field read_only_fields[] = {
 };
 
 sc_manifest sc_manifest_from_json(sc_arena *arena, yyjson_val *json) {
-    static const sc_field *const tables[] = {common_fields,  launch_fields,     git_changes_fields,
-                                             bounded_fields, recording_fields,  ending_fields,
-                                             overlay_fields, divergence_fields, read_only_fields};
+    static const sc_field *const tables[] = {common_fields,    launch_fields,   git_changes_fields, bounded_fields,
+                                             recording_fields, ending_fields,   overlay_fields,     divergence_fields,
+                                             check_fields,     read_only_fields};
     sc_manifest manifest = {0};
     for (size_t i = 0; i < SC_COUNT(tables); i++)
         sc_fields_read(arena, tables[i], json, &manifest);
@@ -151,6 +155,7 @@ sc_json sc_manifest_json(sc_arena *arena, const sc_manifest *manifest) {
         {bounded_fields, is_bounded},
         {recording_fields, is_recording},
         {divergence_fields, manifest->kind == SC_KIND_DIVERGE},
+        {check_fields, manifest->kind == SC_KIND_CHECK},
         {ending_fields, is_over},
         {overlay_fields, is_over && is_bounded && !manifest->settings.allow_writes},
     };

@@ -11,6 +11,9 @@ enum { SC_RUN_FORMAT = 1 };
 /* The folder, inside a profile's, of a second run that was made only for its traced steps. */
 #define SC_RUN_TRACED_AGAIN "traced"
 
+/* The folder, inside a check's, of a second run that was made with whole epochs. */
+#define SC_RUN_WHOLE_EPOCHS "whole-epochs"
+
 typedef struct {
     const char *cpu, *platform;
     double cores_logical, cores_usable, ram_bytes;
@@ -24,9 +27,9 @@ typedef struct {
 
 /* Each kind of run has only some of these. */
 typedef struct {
-    int64_t warmup_steps, steps, profiler_steps, max_disk_bytes, earlier_period;
+    int64_t warmup_steps, steps, profiler_steps, max_disk_bytes, earlier_period, epoch_batches;
     int64_t seed; /* -1 if none was set */
-    double seconds, look_ahead_s, timeout_s;
+    double seconds, look_ahead_s, timeout_s, time_budget_s;
     bool allow_writes, sample_stacks, inspects, gated, allow_rounding;
 } sc_run_settings;
 
@@ -46,7 +49,7 @@ typedef struct {
     sc_end_reason end_reason;
     int exit_code; /* -1 unless the command ended by itself */
     int signal;
-    bool traced_too_much;
+    bool traced_too_much, used_time_budget;
     bool look_ahead_was_cut; /* the run ended after the window had met its minimums, but before the window did */
     double wall_s;
 } sc_run_outcome;

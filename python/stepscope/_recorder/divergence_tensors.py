@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 from stepscope import _native
 from stepscope._native import divergence
+from stepscope._recorder.patching import unseen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,13 +42,6 @@ class Writer:
     def forked(self) -> None:
         self._is_forked_from_device |= bool(self._devices) or self._torch.cuda._initialized
         self._devices.clear()
-
-    @contextlib.contextmanager
-    def _unseen(self) -> Iterator[None]:
-        """Autograd, tensor subclasses and modes, such as selective checkpointing's, must not notice."""
-        torch = self._torch
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
-            yield
 
     def can_read(self) -> bool:
         """Not while a graph is captured or traced, and not in a child whose tensors may be on its parent's device."""
@@ -79,7 +73,7 @@ class Writer:
     def note_generators(self) -> None:
         """Hashes of integers, unlike those of bytes, are the same in every process."""
         torch, python, numpy = self._torch, sys.modules.get("random"), sys.modules.get("numpy.random")
-        with self._unseen():
+        with unseen(self._torch):
             states = [torch.get_rng_state()]
             for device in sorted(self._devices, key=str):
                 with contextlib.suppress(AttributeError, RuntimeError):
@@ -126,7 +120,7 @@ class Writer:
 
     def write(self, about: Label, name: str, tensor: Any, factor: float = 1.0) -> None:
         try:
-            with self._unseen():
+            with unseen(self._torch):
                 host = self._on_host(tensor)
                 dtype, bits = str(host.dtype).removeprefix("torch."), self._bits(host.dtype)
                 memory = host.data_ptr(), tuple(host.shape), factor
@@ -139,6 +133,6 @@ class Writer:
             _native.write_fact("unread_tensor", {"id": about[2], "name": about[2]}, 0, time.monotonic_ns())
 
     def write_number(self, about: Label, name: str, number: float) -> None:
-        with self._unseen():
+        with unseen(self._torch):
             tensor = self._torch.tensor(number, dtype=self._torch.float64, device="cpu")
         self.write(about, name, tensor)

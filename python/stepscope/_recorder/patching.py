@@ -10,7 +10,7 @@ from stepscope import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from contextlib import AbstractContextManager
     from typing import Any
 
@@ -25,6 +25,13 @@ def without_dispatch_modes() -> AbstractContextManager[object]:
     if modes is None or not modes._len_torch_dispatch_stack():
         return contextlib.nullcontext()
     return modes._disable_current_modes()  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def unseen(torch: Any) -> Iterator[None]:
+    """For reading tensors. Autograd, tensor subclasses and modes, such as selective checkpointing's, must not notice."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
+        yield
 
 
 class Patcher:

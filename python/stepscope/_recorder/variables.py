@@ -19,13 +19,16 @@ Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
 Loop = ast.For | ast.While | Comprehension
 
 
+def tree_of(file: str) -> ast.Module:
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):  # edited since it was imported
+        return ast.parse("")
+
+
 @functools.lru_cache(maxsize=32)
 def _loops(file: str) -> list[Loop]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):  # edited since it was imported
-        return []
-    return [node for node in ast.walk(tree) if isinstance(node, Loop)]
+    return [node for node in ast.walk(tree_of(file)) if isinstance(node, Loop)]
 
 
 def loops_around(frame: FrameType) -> list[Loop]:

@@ -262,6 +262,17 @@ sc_status sc_step_graph_read(sc_arena *arena, sc_bytes content, const char *name
     return SC_OK;
 }
 
+sc_status sc_step_graph_load(const sc_evidence *evidence, const sc_process *process, sc_step_graph *out,
+                             sc_error *err) {
+    sc_arena *arena = evidence->arena;
+    const char *path =
+        sc_format(arena, "%s/captures/%d" SC_GRAPH_SUFFIX, sc_nodes_folder(evidence, process->node), process->pid);
+    sc_bytes content = {""};
+    sc_status status = sc_file_exists(path) ? sc_file_read(arena, path, SC_GRAPH_MOST_BYTES, &content, err) : SC_OK;
+    return status == SC_OK ? sc_step_graph_read(arena, content, sc_path_name(path), process->frames.count, out, err)
+                           : status;
+}
+
 const sc_graph_tensor *sc_graph_tensor_at(const sc_step_graph *graph, const sc_graph_event *event, unsigned flag,
                                           unsigned position) {
     SC_EACH_TENSOR (tensor, graph, event)

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "capture/graph_format.h"
+#include "evidence/evidence.h"
 
 typedef struct {
     const char *text;
@@ -94,6 +95,10 @@ typedef struct {
 /* A log that is cut or damaged keeps its whole steps. `frames` is the number that its process's capture has. */
 SC_MUST_USE sc_status sc_step_graph_read(sc_arena *arena, sc_bytes content, const char *name, size_t frames,
                                          sc_step_graph *out, sc_error *err);
+
+/* The same from a process's file. One that wrote none has a graph without steps. */
+SC_MUST_USE sc_status sc_step_graph_load(const sc_evidence *evidence, const sc_process *process, sc_step_graph *out,
+                                         sc_error *err);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define SC_EACH_EVENT(event, graph)                                                                                    \

@@ -211,12 +211,8 @@ static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
         return evidence->is_recording ? "only `profile` looks inside the model"
                                       : "this run did not look inside the model";
     const sc_evidence *from = model->evidence = sc_traced_run(evidence);
-    const char *path =
-        sc_format(arena, "%s/captures/%d" SC_GRAPH_SUFFIX, sc_nodes_folder(from, from->lead->node), from->lead->pid);
-    sc_bytes content = {""};
     sc_error err;
-    if ((sc_file_exists(path) && sc_file_read(arena, path, SC_GRAPH_MOST_BYTES, &content, &err) != SC_OK) ||
-        sc_step_graph_read(arena, content, sc_path_name(path), from->lead->frames.count, &model->graph, &err) != SC_OK)
+    if (sc_step_graph_load(from, from->lead, &model->graph, &err) != SC_OK)
         return sc_copy(arena, err.message);
     if (!model->graph.steps)
         return sc_format(arena, "no step after the window was inspected (%s)",

@@ -84,6 +84,7 @@ static const sc_field loader_fields[] = {
     {SC_FIELD(sc_loader_fact, id), SC_OR(-1)},
     {SC_FIELD(sc_loader_fact, dataset), .text = "?"},
     {SC_FIELD(sc_loader_fact, batch_size)},
+    {SC_FIELD(sc_loader_fact, len)},
     {SC_FIELD(sc_loader_fact, prefetch_factor)},
     {SC_FIELD(sc_loader_fact, num_workers)},
     {SC_FIELD(sc_loader_fact, iterable)},

@@ -106,6 +106,7 @@ typedef struct {
     int64_t id;          /* or -1 */
     const char *dataset; /* or "?" */
     int64_t batch_size, prefetch_factor;
+    int64_t len; /* in batches */
     int num_workers;
     bool iterable, persistent_workers, pin_memory;
     bool may_pin_memory; /* `pin_memory`, or true */

@@ -103,6 +103,20 @@ static bool add_fingerprints(sc_loader *l, const sc_record *record) {
     return true;
 }
 
+static bool add_act(sc_loader *l, const sc_record *record) {
+    sc_act act = {0};
+    const sc_act_record *r = &act.record;
+    sc_bytes rest = sc_record_take(record, &act.record, sizeof act.record);
+    if (!is_time(r->at_ns) || !has_frame(l, r->frame) || !has_frame(l, r->other_frame) ||
+        r->subject >= SC_REHEARSAL_MOST_SUBJECTS ||
+        (r->kind != SC_ACT_ORIGIN && r->other >= SC_REHEARSAL_MOST_SUBJECTS))
+        return false;
+    act.tail = rest.length ? memcpy(sc_arena_alloc(l->arena, rest.length + 2, 1), rest.bytes, rest.length) : "\0";
+    act.tail_bytes = rest.length;
+    *SC_PUSH(l->arena, &l->process->acts) = act;
+    return true;
+}
+
 static bool add_sample(sc_loader *l, const sc_record *record) {
     sc_sample_record r;
     sc_record_take(record, &r, sizeof r);
@@ -266,6 +280,7 @@ bool sc_loader_add(sc_loader *l, const sc_record *record) {
         [SC_RECORD_NON_FINITE] = add_non_finite,
         [SC_RECORD_DEVICE_STEP] = add_device_step,
         [SC_RECORD_HOLDER] = add_holder,
+        [SC_RECORD_ACT] = add_act,
     };
     return record->type >= SC_COUNT(adders) || !adders[record->type] || adders[record->type](l, record);
 }

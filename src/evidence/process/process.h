@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "capture/history.h"
+#include "capture/rehearsal_format.h"
 #include "evidence/process/facts.h"
 #include "run/origin.h"
 
@@ -53,6 +54,15 @@ typedef struct {
     uint64_t hash;
 } sc_fingerprint;
 
+/* One thing that happened in a rehearsal. evidence/rehearsal/rehearsal.h fills in what follows the tail. */
+typedef struct {
+    sc_act_record record;
+    const char *tail; /* aligned, and followed by two NULs */
+    size_t tail_bytes;
+    uint32_t updates, evaluations; /* before it */
+    uint32_t pass;                 /* of the batch that was in hand; 0 for none */
+} sc_act;
+
 typedef struct {
     const char *name; /* of its files, without the segment */
     int pid, parent_pid;
@@ -67,6 +77,7 @@ typedef struct {
     SC_VECTOR(sc_span_record) spans;
     SC_VECTOR(sc_clocks_record) clocks;
     SC_VECTOR(sc_fingerprint) fingerprints; /* one for each training sample, in order */
+    SC_VECTOR(sc_act) acts;
     SC_VECTOR(sc_resources_record) resources;
     SC_VECTOR(sc_logged_loss_record) logged_losses;
     SC_VECTOR(sc_user_span_record) user_spans;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/mix.h"
 
 enum { MAX_DEPTH = 4, MAX_ITEMS = 16, MAX_VISITS = 48, MAX_FINGERPRINTS = 4096, WORDS_PER_ROW = 48 };
 
@@ -274,8 +275,7 @@ static uint64_t hash_row(uint64_t hash, const char *row, size_t bytes) {
     for (size_t at = 0; at < bytes; at += 8 * stride) {
         uint64_t word = 0;
         memcpy(&word, row + at, bytes - at < 8 ? bytes - at : 8);
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
-        hash ^= hash >> 29;
+        hash = sc_mix(hash, word);
     }
     return hash;
 }

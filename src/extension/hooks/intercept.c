@@ -14,10 +14,10 @@ typedef struct {
 #define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
 #define SIXTY_FOUR(X, n) \
     EIGHT(X, n##0) EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
-#define EACH_GATE(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) /* numbered in octal */
+#define EACH_GATE(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) /* numbered in octal */
 /* clang-format on */
 
-enum { GATE_COUNT = 128, DEEPEST_CALLABLE = 4 };
+enum { GATE_COUNT = 192, DEEPEST_CALLABLE = 4 };
 
 static gate gates[GATE_COUNT];
 static size_t gates_used;

@@ -8,8 +8,8 @@
 
 typedef struct sc_intercepted sc_intercepted;
 
-/* What a hook does. `call` must pass the call on exactly once, and return what that returns. The script's signal
- * handlers wait while it does anything else. */
+/* What a hook does. `call` must pass the call on exactly once, and return what that returns, unless it ends an epoch
+ * for `check`. The script's signal handlers wait while it does anything else. */
 typedef struct {
     const char *name;
     PyObject *(*call)(const sc_intercepted *call);

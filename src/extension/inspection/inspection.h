@@ -7,7 +7,7 @@
 #include "recorder/graph_writer.h"
 
 extern struct sc_inspection {
-    PyObject *glue; /* stepscope._recorder.inspection.Inspection; NULL unless steps are being logged */
+    PyObject *glue; /* a stepscope._recorder.graph_log.GraphLog; NULL unless steps are being logged */
     PyObject *running_node;
     PyObject *mark; /* puts a timing event in the device's queue; may be NULL */
     unsigned backward_depth;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "extension/inspection/inspection.h"
+#include "extension/inspection/values.h"
 
 enum { TENSORS_IN_A_RECORD = 1024, DEEPEST_LIST = 3 };
 
@@ -96,12 +97,14 @@ static void add_arguments(operands *all, PyObject *about, PyObject *args, PyObje
     }
 }
 
-/* A few operators need a look at their values: the glue gives a checksum, or the share of a loss's ignored rows. */
+/* A few operators need a look at their values: the glue gives a checksum, the share of a loss's ignored rows, or
+ * whether both operands are expanded. */
 static void read_values(sc_graph_event_record *event, PyObject *reader, PyObject *args) {
     PyObject *value = reader == Py_None || sc_recorder_is_capturing() ? NULL : PyObject_CallObject(reader, args);
     if (value && PyFloat_Check(value))
         event->ignored_share = (float)PyFloat_AsDouble(value);
-    if (value && PyLong_Check(value)) {
+    event->flags |= value == Py_True ? SC_GRAPH_EXPANDS_BOTH : 0;
+    if (value && PyLong_CheckExact(value)) {
         event->digest ^= PyLong_AsUnsignedLongLongMask(value);
         event->flags |= SC_GRAPH_HAS_CHECKSUM;
     }
@@ -174,6 +177,8 @@ PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
     sc_inspection_is_busy = true;
     sc_unseen unseen = sc_unseen_begin();
     PyObject *result = is_on ? run(&event, function, args, kwargs) : PyObject_Call(function, args, kwargs);
+    if (result && sc_values.describe && !was_busy)
+        sc_values_watch(function, args, kwargs, result);
     unseen.raised = sc_py_put_aside();
     sc_unseen_end(&unseen);
     sc_inspection_is_busy = was_busy;

@@ -205,11 +205,24 @@ static bool is_alive(pid_t pid) {
     return !pid || (sc_process_read(pid, &usage) && usage.state != 'Z');
 }
 
+/* A rehearsal's budget also starts with steps that PyTorch had no part in. */
+static bool has_used_budget(sc_run *run) {
+    sc_control *control = run->control;
+    if (!control->rehearsal_ns)
+        return false;
+    if (!control->rehearsal_began_ns && control->trainers)
+        control->rehearsal_began_ns = sc_clock_ns();
+    int64_t began_ns = control->rehearsal_began_ns;
+    return run->launch.manifest.outcome.used_time_budget = began_ns && sc_clock_ns() - began_ns > control->rehearsal_ns;
+}
+
 /* Ranks go on training past their own window, so that none is left alone in a collective. A process that took a few
  * steps and then only watches must not hold the run up for ever. */
 static bool window_is_done(sc_run *run) {
     const sc_control *control = run->control;
     uint32_t trainers = trainer_count(control), done = 0;
+    if (has_used_budget(run))
+        return true;
     if (!trainers)
         return !control->expects_steps && sc_pump_logged_window(run->pump).done;
     for (uint32_t i = 0; i < trainers; i++)
@@ -399,7 +412,10 @@ static void show_progress(const sc_run *run) {
     sc_run_progress at = sc_run_read_progress(run);
     const sc_window *window = &run->launch.spec.window;
     char line[160];
-    if (window_is_measured(run->control))
+    if (run->control->rehearsal_began_ns)
+        snprintf(line, sizeof line, "rehearsing: step %lld, %.0f of at most %.0f s", (long long)at.total_steps,
+                 sc_seconds(sc_clock_ns() - run->control->rehearsal_began_ns), run->launch.spec.rehearsal.seconds);
+    else if (window_is_measured(run->control))
         snprintf(line, sizeof line, "%s",
                  run->launch.spec.traced_steps || run->launch.spec.inspects ? "tracing operators" : "finishing");
     else if (looks_ahead(run->control))
