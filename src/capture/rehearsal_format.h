@@ -21,8 +21,8 @@ typedef enum {
     SC_ACT_BATCH, /* a loader; `digest` is of the batch and `value` of its shuffled indices, or 0; the tail hashes each
                      sample */
     SC_ACT_PASS_END, /* a loader; or 0 where a framework has been told to end its epochs early */
-    SC_ACT_SAMPLES,  /* a loader; `digest` names its dataset; `value` is how many it has; the tail has keys of some or
-                        all */
+    SC_ACT_SAMPLES,  /* a loader; `digest` names its dataset; `value` is how many it has; `other_frame` made its subset;
+                        the tail has keys of some or all */
     /* A loader, or 0 in a worker: making the first batch of an epoch has moved a generator. `other` is which, `digest`
      * a hash of its state before, and `value` one of its state after. */
     SC_ACT_DRAW,
@@ -56,15 +56,17 @@ enum {
     SC_ACT_MADE_IN_FORWARD = 1 << 3, /* so each call makes another */
     SC_ACT_MADE_LATE = 1 << 4,       /* after an optimizer */
 
-    /* A scheduler, by the user's source. */
-    SC_ACT_HAS_CALL = 1 << 0,      /* something there may step it */
+    /* A scheduler. */
+    SC_ACT_HAS_CALL = 1 << 0,      /* something in the user's source may step it */
     SC_ACT_HAS_LATE_CALL = 1 << 1, /* under a condition that may come true later */
+    SC_ACT_SHARES_GROUPS = 1 << 2, /* its optimizer wraps another, or is wrapped by one */
 
     /* An epoch's end. */
     SC_ACT_IS_CUT = 1 << 0,
 
     /* Samples. */
     SC_ACT_BY_INDEX = 1 << 0, /* the keys are places in a dataset, and not of the values there */
+    SC_ACT_ARE_RICH = 1 << 1, /* a sample has so many different values that two cannot be equal by chance */
 
     /* A call, a run and a mode. */
     SC_ACT_WITH_GRAD = 1 << 0,

@@ -107,3 +107,12 @@ int64_t sc_py_take_int(PyObject *owned) {
 bool sc_py_is_tensor(PyObject *object) {
     return sc_glue.tensor_type && PyObject_TypeCheck(object, (PyTypeObject *)sc_glue.tensor_type);
 }
+
+bool sc_py_has_own_operators(PyObject *type) {
+    PyObject *own = sc_py_attribute(type, sc_names.__torch_dispatch__);
+    PyObject *none = sc_py_attribute(sc_glue.tensor_type, sc_names.__torch_dispatch__);
+    bool has = own && own != none;
+    Py_XDECREF(own);
+    Py_XDECREF(none);
+    return has;
+}

@@ -51,6 +51,7 @@ PyObject *sc_py_call_method(PyObject *object, PyObject *name);
 bool sc_py_take_truth(PyObject *owned);
 int64_t sc_py_take_int(PyObject *owned);
 bool sc_py_is_tensor(PyObject *object);
+bool sc_py_has_own_operators(PyObject *type); /* a `__torch_dispatch__` */
 
 /* An exception that is put aside while the recorder works. */
 typedef struct {

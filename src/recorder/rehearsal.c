@@ -58,12 +58,20 @@ static void keep_pace(sc_control *control, const sc_act_record *act) {
     }
 }
 
+/* An agent chooses its action before the environment's step shows that this was a rollout. */
+static uint16_t purpose_of(const sc_act_record *call) {
+    sc_phase phase = sc_recorder_phase();
+    bool acts = sc_recorder_trainer.loop.feed.has_environment && !course.loader && !(call->flags & SC_ACT_WITH_GRAD);
+    return phase == SC_PHASE_EVALUATION ? SC_ACT_IN_EVALUATION : phase == SC_PHASE_DATA || acts ? SC_ACT_IN_ROLLOUT : 0;
+}
+
 void sc_rehearsal_write(sc_act_record *act, const void *tail, size_t tail_bytes, size_t item_bytes) {
     sc_control *control = sc_output_control;
     if (!control)
         return;
     act->at_ns = sc_clock_ns();
     act->step = sc_rehearsal_step();
+    act->flags |= act->kind == SC_ACT_CALL ? purpose_of(act) : 0;
     size_t most = LONGEST_TAIL - LONGEST_TAIL % item_bytes, at = 0;
     do {
         size_t bytes = tail_bytes - at < most ? tail_bytes - at : most;

@@ -152,13 +152,13 @@ static PyObject *run(sc_graph_event_record *event, PyObject *function, PyObject 
     return result;
 }
 
-static bool has_own_operators(PyObject *type) {
-    PyObject *own = sc_py_attribute(type, sc_names.__torch_dispatch__);
-    PyObject *none = sc_py_attribute(sc_glue.tensor_type, sc_names.__torch_dispatch__);
-    bool has = own && own != none;
-    Py_XDECREF(own);
-    Py_XDECREF(none);
-    return has;
+/* These belong to a mode that traces, as DTensor's does to find a result's shape. That mode lies below ours. */
+static bool is_traced(PyObject *type) {
+    PyObject *name = PyType_GetName((PyTypeObject *)type);
+    bool is_so = name && (PyUnicode_CompareWithASCIIString(name, "FakeTensor") == 0 ||
+                          PyUnicode_CompareWithASCIIString(name, "FunctionalTensor") == 0);
+    Py_XDECREF(name);
+    return is_so;
 }
 
 /* A subclass with operators of its own, such as DTensor, is let go first. What it runs then comes here. */
@@ -168,9 +168,11 @@ PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
     if (!PyArg_ParseTuple(all, "OOO!O!|O", &mode, &function, &PyTuple_Type, &types, &PyTuple_Type, &args, &kwargs))
         return NULL;
     kwargs = PyDict_Check(kwargs) ? kwargs : NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(types); i++)
-        if (has_own_operators(PyTuple_GetItem(types, i)))
-            Py_RETURN_NOTIMPLEMENTED;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(types); i++) {
+        PyObject *type = PyTuple_GetItem(types, i);
+        if (sc_py_has_own_operators(type))
+            return is_traced(type) ? PyObject_Call(function, args, kwargs) : Py_NewRef(Py_NotImplemented);
+    }
     bool was_busy = sc_inspection_is_busy, is_on = sc_inspection_is_on();
     sc_graph_event_record event = {.kind = SC_GRAPH_OPERATOR};
     sc_graph_clock_pause(&event);

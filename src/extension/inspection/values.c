@@ -67,8 +67,8 @@ static double sum_of(PyObject *tensor) {
 
 /* One that cannot be read counts as finite. */
 static finiteness finiteness_of(PyObject *value) {
-    if (!sc_py_is_tensor(value) || !sc_py_take_truth(sc_py_call_method(value, sc_names.is_floating_point)) ||
-        isfinite(sum_of(value)))
+    if (!sc_py_is_tensor(value) || sc_py_has_own_operators((PyObject *)Py_TYPE(value)) ||
+        !sc_py_take_truth(sc_py_call_method(value, sc_names.is_floating_point)) || isfinite(sum_of(value)))
         return FINITE;
     return any_is(value, "isnan") ? NOT_A_NUMBER : any_is(value, "isinf") ? INFINITE : FINITE;
 }

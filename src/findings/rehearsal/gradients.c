@@ -61,6 +61,8 @@ static bool check_cleared(const sc_case *c, sc_finding *f) {
     }
     if (!reused.count || !first || !first_backward)
         return false;
+    uint32_t built = rank->optimizers.items[rank->parameters.items[reused.items[0]].optimizer].frame;
+    sc_finding_add_stack(c, f, rank, sc_is_users_call(rank, first_backward->record.frame) ? 0 : built);
     sc_finding_add_stack(c, f, rank, first_backward->record.frame);
     sc_finding_add_stack(c, f, rank, clear ? clear->record.frame : 0);
     sc_finding_add_calls(c, f, rank, first->record.frame);

@@ -21,7 +21,7 @@ typedef struct {
 
 static bool is_from_pretrained(const sc_rehearsed *rank, uint32_t frame) {
     const sc_frame *frames = rank->process->frames.items;
-    for (; frame && !frames[frame].function->is_user_code; frame = frames[frame].caller)
+    for (; frame; frame = frames[frame].caller)
         if (sc_ends_with(frames[frame].function->name, "from_pretrained"))
             return true;
     return false;
@@ -67,7 +67,8 @@ static void settle(const sc_rehearsed *rank, layer *layers, layer *own, size_t a
     const sc_act *mode = own->off;
     if (!mode || layers[anchor_of(rank, mode)].changed_at != at)
         return;
-    uint32_t scope = is_from_pretrained(rank, mode->record.other_frame) ? mode->record.subject : mode->record.other;
+    bool stands_alone = own->was_on || is_from_pretrained(rank, mode->record.other_frame);
+    uint32_t scope = stands_alone ? mode->record.subject : mode->record.other;
     if (layers[scope].on_at <= own->settled_at && !own->times++)
         own->first_off = mode;
     own->off = NULL;

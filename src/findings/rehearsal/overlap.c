@@ -17,10 +17,13 @@ typedef struct {
     size_t read;
     double total;
     uint64_t dataset;
+    uint32_t subset_frame;
+    bool is_rich;
 } sample_set;
 
 typedef struct {
     const sc_loader_fact *training, *evaluation;
+    uint32_t subset_frame; /* that picked the evaluation's samples; may be 0 */
     method how;
     size_t shared, compared;
     double covered; /* the share of the training set that was searched */
@@ -43,6 +46,8 @@ static sample_set samples_of(sc_arena *arena, const sc_rehearsed *rank, const sc
         if (!is_wanted || act->record.subject != loader->id)
             continue;
         set.total = how == BY_BATCH ? set.total : act->record.value;
+        set.subset_frame = act->record.other_frame;
+        set.is_rich = how == BY_VALUE && sc_act_has(act, SC_ACT_ARE_RICH);
         set.dataset = how == BY_INDEX ? act->record.digest : 0;
         for (size_t i = 0; i < act->tail_bytes / sizeof(uint64_t); i++)
             *SC_PUSH(arena, &set.keys) = ((const uint64_t *)(const void *)act->tail)[i];
@@ -56,10 +61,10 @@ static sample_set samples_of(sc_arena *arena, const sc_rehearsed *rank, const sc
     return set;
 }
 
-/* The share of one epoch's samples that equal another of them. */
+/* The share of one epoch's samples that equal another of them, where that may be chance. */
 static double repeating_share(sc_arena *arena, const sc_rehearsed *rank, const sample_set *set, const overlap *pair) {
     if (pair->how != BY_BATCH)
-        return pair->how == BY_VALUE ? 1 - (double)set->keys.count / (double)set->read : 0;
+        return pair->how == BY_VALUE && !set->is_rich ? 1 - (double)set->keys.count / (double)set->read : 0;
     sc_rehearsed first = *rank;
     SC_EACH (pass, &rank->passes)
         if (pass->trains && pass->loader == pair->training->id && pass->batches.count &&
@@ -76,6 +81,7 @@ static bool compare(sc_arena *arena, const sc_rehearsed *rank, overlap *pair) {
         return false;
     SC_EACH (key, &held_out.keys)
         pair->shared += bsearch(key, trained.keys.items, trained.keys.count, sizeof *key, by_key) != NULL;
+    pair->subset_frame = held_out.subset_frame;
     pair->compared = held_out.keys.count;
     pair->covered = trained.total > 0
                         ? fmin(1, (double)(pair->how == BY_BATCH ? trained.keys.count : trained.read) / trained.total)
@@ -88,6 +94,18 @@ static bool compare(sc_arena *arena, const sc_rehearsed *rank, overlap *pair) {
                              : fabs(trained.total - held_out.total) <=
                                    (double)(pair->training->batch_size + pair->evaluation->batch_size);
     return true;
+}
+
+/* Different places in a dataset may still hold the same values. */
+static overlap compare_loaders(sc_arena *arena, const sc_rehearsed *rank, const sc_loader_fact *training,
+                               const sc_loader_fact *evaluation) {
+    overlap best = {0};
+    for (method how = 0; how < METHODS && !best.is_beyond_chance && !(how == BY_BATCH && best.compared); how++) {
+        overlap pair = {training, evaluation, .how = how};
+        if (compare(arena, rank, &pair) && (!best.compared || pair.is_beyond_chance))
+            best = pair;
+    }
+    return best;
 }
 
 static overlaps find_overlaps(const sc_case *c, const sc_rehearsed *rank) {
@@ -104,27 +122,29 @@ static overlaps find_overlaps(const sc_case *c, const sc_rehearsed *rank) {
             if (a >= SC_REHEARSAL_LOADERS || b >= SC_REHEARSAL_LOADERS || !trains[a] || !evaluates[b] || trains[b] ||
                 found.count == MOST_PAIRS)
                 continue;
-            overlap pair = {training, evaluation};
-            while (pair.how < METHODS && !compare(c->arena, rank, &pair))
-                pair.how++;
-            if (pair.how < METHODS)
+            overlap pair = compare_loaders(c->arena, rank, training, evaluation);
+            if (pair.compared)
                 *SC_PUSH(c->arena, &found) = pair;
         }
     }
     return found;
 }
 
-/* Whether the line that builds a loader assigns it to a name with that word in it. */
-static bool is_named(const sc_case *c, const sc_rehearsed *rank, const sc_loader_fact *loader, const char *word) {
+/* Whether the line gives what it makes a name with that word in it, or returns it from a function with such a name. */
+static bool line_names(const sc_case *c, const sc_rehearsed *rank, uint32_t frame, const char *word) {
     const sc_frame *frames = rank->process->frames.items;
-    const char *source = sc_source_at(rank, loader->noted.frame);
-    size_t length = strcspn(source, "=(");
-    char *name = source[length] == '=' ? sc_copy_bytes(c->arena, source, length)
-                                       : sc_copy(c->arena, frames[frames[loader->noted.frame].user].function->name);
+    const char *source = sc_source_at(rank, frame);
+    size_t length = strcspn(source, "=(,");
+    char *name = sc_starts_with(source, "return") ? sc_copy(c->arena, frames[frames[frame].user].function->name)
+                                                  : sc_copy_bytes(c->arena, source, source[length] == '=' ? length : 0);
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     const char *found = strstr(name, word);
     return found && (found == name || !isalpha((unsigned char)found[-1]));
+}
+
+static bool is_named(const sc_case *c, const sc_rehearsed *rank, const overlap *pair, const char *word) {
+    return line_names(c, rank, pair->evaluation->noted.frame, word) || line_names(c, rank, pair->subset_frame, word);
 }
 
 /* The loss on the training set is measured on all of it, or on a part of it beside a set that is held out. */
@@ -133,9 +153,9 @@ static bool is_meant(const sc_case *c, const sc_rehearsed *rank, const overlaps 
     SC_EACH (other, all)
         has_held_out |= other->training == pair->training && !other->is_beyond_chance;
     bool is_inside = (double)pair->shared >= 0.9 * pair->covered * (double)pair->compared;
-    bool is_validation = is_named(c, rank, pair->evaluation, "val") || is_named(c, rank, pair->evaluation, "test") ||
-                         rank->process->facts.framework.seen;
-    if (is_named(c, rank, pair->evaluation, "train") && !is_validation)
+    bool is_validation =
+        is_named(c, rank, pair, "val") || is_named(c, rank, pair, "test") || rank->process->facts.framework.seen;
+    if (is_named(c, rank, pair, "train") && !is_validation)
         return true;
     return (is_inside && has_held_out) || (pair->is_whole_set && !is_validation);
 }
@@ -146,6 +166,7 @@ static bool check_overlap(const sc_case *c, sc_finding *f) {
     SC_EACH (pair, &all) {
         if (!pair->is_beyond_chance || is_meant(c, rank, &all, pair))
             continue;
+        sc_finding_add_stack(c, f, rank, pair->subset_frame);
         sc_finding_add_stack(c, f, rank, pair->evaluation->noted.frame);
         sc_finding_add_calls(c, f, rank, pair->training->noted.frame);
         sc_finding_number(f, "shared_samples", (double)pair->shared);

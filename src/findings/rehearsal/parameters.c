@@ -64,9 +64,9 @@ static bool is_copy_of_trained(const survey *all, const sc_rehearsed_parameter *
 static bool is_pretrained_and_frozen(const survey *all, const sc_rehearsed_parameter *parameter) {
     const sc_rehearsed *rank = all->rank;
     uint32_t module = parameter->module;
-    while (module && !rank->modules.items[module].run)
+    while (module && !rank->modules.items[module].run_with_grad)
         module = rank->modules.items[module].parent;
-    const sc_act *run = rank->modules.items[module].run;
+    const sc_act *run = rank->modules.items[module].run_with_grad;
     if (run && all->any_changed && !all->is_trained[module] && !sc_act_has(run, SC_ACT_IN_TRAIN_MODE) &&
         all->first_trained_run && sc_act_has(all->first_trained_run, SC_ACT_IN_TRAIN_MODE))
         return true;

@@ -92,10 +92,44 @@ static const char *say_outcome(const sc_case *c, const sc_rehearsed *rank, const
     return NULL;
 }
 
+/* The optimizer that has taken all its parameters, and steps at a constant rate with no scheduler; or 0. */
+static uint32_t successor_of(const sc_rehearsed *rank, const sc_rehearsed_scheduler *scheduler) {
+    uint32_t successor = 0;
+    if (!scheduler->steps || rank->optimizers.items[scheduler->optimizer].steps ||
+        (scheduler->flags & SC_ACT_SHARES_GROUPS))
+        return 0;
+    SC_EACH (parameter, &rank->parameters) {
+        if (parameter->optimizer == scheduler->optimizer)
+            return 0;
+        successor = parameter->optimizer > scheduler->optimizer && parameter->steps ? parameter->optimizer : successor;
+    }
+    rates seen = follow_rates(rank, &(sc_rehearsed_scheduler){.optimizer = successor});
+    return seen.steps >= FEWEST_STEPS && !seen.schedules && !seen.has_moved ? successor : 0;
+}
+
+static bool check_orphan(const sc_case *c, sc_finding *f, const sc_rehearsed_scheduler *scheduler) {
+    const sc_rehearsed *rank = sc_case_rehearsed(c);
+    uint32_t successor = successor_of(rank, scheduler), frame = rank->optimizers.items[successor].frame;
+    if (!successor)
+        return false;
+    sc_finding_add_stack(c, f, rank, frame);
+    sc_finding_add_stack(c, f, rank, scheduler->frame);
+    f->title = "The scheduler belongs to an optimizer that is no longer used";
+    f->evidence = sc_format(c->arena,
+                            "The `%s`%s is stepped, but its optimizer never is. The one that was built%s does the "
+                            "training, at a constant rate.",
+                            scheduler->type, sc_say_at(c, rank, scheduler->frame), sc_say_at(c, rank, frame));
+    f->suggestion = "Build the scheduler again for the new optimizer.";
+    return true;
+}
+
 static bool check_schedule(const sc_case *c, sc_finding *f) {
     const sc_rehearsed *rank = sc_case_rehearsed(c);
+    f->expected_effect = "The learning rate follows the schedule through the whole run.";
     for (size_t i = 1; i < rank->schedulers.count && i <= MOST_JUDGED; i++) {
         const sc_rehearsed_scheduler *scheduler = &rank->schedulers.items[i];
+        if (check_orphan(c, f, scheduler))
+            return true;
         rates seen = follow_rates(rank, scheduler);
         const char *outcome = seen.schedules ? say_outcome(c, rank, &seen) : NULL;
         bool is_idle =
@@ -118,7 +152,6 @@ static bool check_schedule(const sc_case *c, sc_finding *f) {
         f->suggestion = is_idle
                             ? "Call `scheduler.step()` after each epoch or each optimizer step, whichever it counts."
                             : "Step it once in each epoch, or give it its length in optimizer steps.";
-        f->expected_effect = "The learning rate follows the schedule through the whole run.";
         return true;
     }
     return false;

@@ -26,7 +26,7 @@ class Calls:
         self._torch, self._reader, self._models, self._operators = torch, reader, models, operators
         self._open: list[tuple[About, int | None]] = []  # with its flags, if it depends on its mode
         self._noted: set[tuple[int, int]] = set()
-        self._awaits_use = False
+        self._awaits_use: About | None = None
         self._switching: list[tuple[About, int, int, int]] = []
 
         patcher.patch(torch, "nn.Module._call_impl", "surround", (self._enter, self._leave), insist=False)
@@ -77,31 +77,31 @@ class Calls:
             rehearsal.note(acts.MODE, about.number, flags, other=other, other_frame=stack, digest=evaluations)
 
     def _dropped(self, _result: object, args: tuple[Any, ...], _kwargs: object) -> None:
-        if self._open and self._open[-1][1] is None and len(args) == 3 and self._reader.follows():
-            if isinstance(args[1], float) and args[1] > 0:
-                self._note_mode(self._open[-1][0], acts.IS_FUNCTION, bool(args[2]), args[0])
+        """Outside any module, as in Lightning's `validation_step`, it goes by the model that has just run."""
+        owner, dependence = self._open[-1] if self._open else (self._awaits_use, None)
+        if owner and dependence is None and len(args) == 3 and isinstance(args[1], float) and args[1] > 0:
+            if self._reader.follows() and (self._open or (args[2] and not self._torch.is_grad_enabled())):
+                self._note_mode(owner, acts.IS_FUNCTION, bool(args[2]), args[0])
 
     def settle(self, forgets_modes: bool) -> None:
         """Something other than a call comes next."""
         if self._awaits_use:
-            self._awaits_use = False
+            self._awaits_use = None
             rehearsal.note(acts.USE)
         if forgets_modes:
             self._noted.clear()
 
     def _note_call(self, called: Any, about: About, flags: int, given: object) -> None:
         self.settle(forgets_modes=False)
-        phase, with_grad = _native.phase(), flags & acts.WITH_GRAD
         flags |= acts.WAS_TRAINED * about.was_trained
-        flags |= acts.IN_ROLLOUT * (phase == "data") | acts.IN_EVALUATION * (phase == "evaluation")
-        about.was_trained |= bool(with_grad and flags & acts.IN_TRAIN_MODE)
+        about.was_trained |= bool(flags & acts.WITH_GRAD and flags & acts.IN_TRAIN_MODE)
         if (wrapper := about.wrapper and about.wrapper()) is not None:
             flags |= acts.BYPASSES * (self._models.about(called).wrapper is not None)
             flags |= acts.IS_UNSYNCED * (not wrapper.require_backward_grad_sync)
         rehearsal.note(
             acts.CALL, about.number, flags, digest=rehearsal.watches() and self._reader.digest_of_data(given)
         )
-        self._awaits_use = True
+        self._awaits_use = about
         self._models.in_forward = True
         rehearsal.set_in_module(True)
         rehearsal.pause_scanning(False)

@@ -64,7 +64,7 @@ class Epochs:
         self._latest: dict[int, Pass] = {}  # by the loader's number
         self._frameworks = Frameworks(patcher)
         self._generators = Generators(torch, patcher, reader)
-        self._samples = Samples(torch, reader, self._generators)
+        self._samples = Samples(torch, patcher, reader, self._generators)
 
         iterator, patch = "utils.data.dataloader._BaseDataLoaderIter", patcher.patch
         patch(torch, f"{iterator}.__init__", "observe", self._made)

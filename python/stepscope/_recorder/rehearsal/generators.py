@@ -70,23 +70,17 @@ class Generators:
                 queue += _members(thing)
         return found[:MOST_GENERATORS]
 
-    def state_of(self, generator: Any) -> Any:
+    def _state_of(self, generator: Any) -> Any:
         if hasattr(generator, "bit_generator"):
             return generator.bit_generator.state
         return generator and (generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
-
-    def restore(self, generator: Any, state: Any) -> None:
-        if hasattr(generator, "bit_generator"):
-            generator.bit_generator.state = state
-        elif generator is not None:
-            (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
 
     def digests(self, generators: list[Any]) -> list[int]:
         return [
             digest_of(self._reader.hash_rows([state], 1))
             if isinstance(state, self._torch.Tensor)
             else zlib.crc32(pickle.dumps(state))
-            for state in map(self.state_of, generators)
+            for state in map(self._state_of, generators)
         ]
 
     def _before(self, args: tuple[Any, ...], _kwargs: object) -> object:

@@ -183,9 +183,10 @@ class Models:
     def _held_parameters(self) -> Iterator[Found]:
         """Under sharding, a module's own parameters come and go, and only the optimizer's are real."""
         optimized = {id(each): each for optimizer, _ in self.optimizers() for each in parameters_of(optimizer)}
-        self._numbered = [about for about in self._numbered if about.module() is not None]
-        for about in self._numbered:
-            for name, parameter in own_tensors(about.module() or self, "_parameters"):
+        alive = [(about, module) for about in self._numbered if (module := about.module()) is not None]
+        self._numbered = [about for about, _ in alive]
+        for about, module in alive:
+            for name, parameter in own_tensors(module, "_parameters"):
                 if id(parameter) in optimized or not self._is_sharded:
                     yield parameter, about, name
         yield from self._passing

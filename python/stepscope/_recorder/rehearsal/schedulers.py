@@ -60,6 +60,11 @@ class Schedulers:
             self._new.append((args[0], _native.stack()))
             self._patcher.patch(type(args[0]), "step", "observe", self._on_step)
 
+    def _shares_groups(self, optimizer: Any) -> bool:
+        own = set(map(id, getattr(optimizer, "param_groups", ())))
+        others = (other for other, _ in self._models.optimizers() if other is not optimizer)
+        return any(id(group) in own for other in others for group in vars(other).get("param_groups", ()))
+
     def describe(self) -> None:
         """Called once training is under way, so that the steps which set a scheduler up do not count."""
         for scheduler, stack in self._new:
@@ -74,7 +79,7 @@ class Schedulers:
             rehearsal.note(
                 acts.SCHEDULER,
                 self._count,
-                _calls_in_source(),
+                _calls_in_source() | acts.SHARES_GROUPS * self._shares_groups(optimizer),
                 other=self._models.optimizer_number(optimizer),
                 other_frame=stack,
                 value=float(scheduler.T_max) if is_cosine else 0,
