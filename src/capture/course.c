@@ -62,17 +62,24 @@ static void follow_call(sc_course *course, const sc_act_record *act) {
     course->last_plain_step = with_grad ? course->last_plain_step : act->step;
 }
 
+/* A step may follow gradients that no backward pass has left, as from `torch.func.grad`. */
+static void train(sc_course *course, bool is_step) {
+    course->is_evaluating = false;
+    for (uint32_t loader = 1; loader < SC_REHEARSAL_LOADERS; loader++) {
+        sc_course_pass *pass = &course->passes[loader];
+        if (!pass->has_batch || pass->has_backward || (is_step && !pass->has_grad_call))
+            continue;
+        pass->trained++;
+        pass->has_backward = true;
+        count_epoch(course, loader);
+    }
+}
+
 static void follow_backward(sc_course *course) {
     course->backwards++;
     course->updates += !course->has_optimizer;
     course->has_gradients = course->has_optimizer;
-    course->is_evaluating = false;
-    for (uint32_t loader = 1; loader < SC_REHEARSAL_LOADERS; loader++) {
-        sc_course_pass *pass = &course->passes[loader];
-        pass->trained += pass->has_batch && !pass->has_backward;
-        pass->has_backward = pass->has_batch;
-        count_epoch(course, loader);
-    }
+    train(course, false);
 }
 
 void sc_course_follow(sc_course *course, const sc_act_record *act) {
@@ -86,6 +93,7 @@ void sc_course_follow(sc_course *course, const sc_act_record *act) {
     if (act->kind == SC_ACT_STEP) {
         course->updates += course->has_gradients || !course->backwards;
         course->has_gradients = false;
+        train(course, true);
     }
     course->has_optimizer |= act->kind == SC_ACT_OPTIMIZER;
     course->cuts += act->kind == SC_ACT_PASS_END && (act->flags & SC_ACT_IS_CUT);

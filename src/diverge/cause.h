@@ -14,6 +14,12 @@ typedef struct {
     double hidden_error;   /* for rounding: how far a bug could have changed a later output, and passed for it;
                               infinite if the runs then no longer train one model */
     bool reaches_training; /* some loss, gradient or parameter differs */
+    struct {
+        const char *id; /* that `check` gives it; NULL if it is none of those */
+        sc_arm arm;
+        const sc_process *process;
+        uint32_t frame; /* may be 0 */
+    } mistake;
 } sc_cause;
 
 /* Whether rounding grew so large that its size rules nothing out. */

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "diverge/mistakes.h"
 #include "diverge/walk.h"
 #include "evidence/load.h"
 
@@ -54,6 +55,7 @@ static void compare_ranks(sc_divergence *divergence) {
         divergence->differences = found;
         divergence->cause = cause;
     }
+    sc_mistakes_explain(divergence->arena, divergence->ranks, divergence->rank_index, &divergence->cause);
 }
 
 static double scalar_of(const sc_observation *observation) {

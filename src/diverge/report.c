@@ -168,7 +168,14 @@ static void report_cause(sc_result to, const sc_divergence *divergence) {
     for (sc_arm arm = 0; arm < SC_ARMS; arm++)
         report_side(first, divergence, at, arm);
     sc_place place;
-    if (place_of(divergence, at, SC_CANDIDATE, &place) || place_of(divergence, at, SC_BASELINE, &place)) {
+    bool has_line = cause->mistake.id && sc_place_of(divergence->evidence[cause->mistake.arm], cause->mistake.process,
+                                                     cause->mistake.frame, &place);
+    if (cause->mistake.id) {
+        sc_result_text(first, "cause.id", NULL, cause->mistake.id);
+        sc_result_text(first, "cause.arm", NULL, sc_arm_names[cause->mistake.arm]);
+        sc_places_add_json(sc_result_object(first, "cause").json, "where", &(sc_places){&place, has_line});
+    }
+    if (has_line || place_of(divergence, at, SC_CANDIDATE, &place) || place_of(divergence, at, SC_BASELINE, &place)) {
         const char *nearby = sc_path_below(place.file, divergence->manifest.cwd);
         sc_result_say(to, "line", "%s:%d: `%s`", nearby ? nearby : place.file, place.line,
                       place.source ? place.source : place.function);

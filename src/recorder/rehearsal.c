@@ -16,6 +16,7 @@ enum {
 
 static sc_course course;
 static uint32_t watched_until = FIRST_WATCHED;
+static uint32_t backward_step;
 static size_t state_bytes;
 static bool is_over;
 
@@ -45,14 +46,15 @@ static bool has_seen_enough(const sc_control *control) {
 
 static void keep_pace(sc_control *control, const sc_act_record *act) {
     int64_t unset = 0;
-    if (act->kind == SC_ACT_BACKWARD || act->kind == SC_ACT_STEP)
+    bool trains = act->kind == SC_ACT_BACKWARD || act->kind == SC_ACT_STEP;
+    if (trains)
         atomic_compare_exchange_strong(&control->rehearsal_began_ns, &unset, act->at_ns);
     if (act->kind == SC_ACT_PASS_END && (act->flags & SC_ACT_IS_CUT))
         sc_control_mark_started(control); /* what is made from a part of the data must not be kept */
     if (course.updates >= watched_until + watched_until / 4)
         sc_rehearsal_watch_next();
     sc_trainer_slot *slot = sc_recorder_trainer.window.slot;
-    if (act->kind == SC_ACT_BACKWARD && slot && !slot->window_done && (is_over || has_seen_enough(control))) {
+    if (trains && slot && !slot->window_done && (is_over || has_seen_enough(control))) {
         slot->window_done = true;
         sc_control_signal(&control->events);
     }
@@ -70,7 +72,9 @@ void sc_rehearsal_write(sc_act_record *act, const void *tail, size_t tail_bytes,
     if (!control)
         return;
     act->at_ns = sc_clock_ns();
-    act->step = sc_rehearsal_step();
+    act->step =
+        act->kind == SC_ACT_STEP && backward_step ? backward_step : sc_rehearsal_step(); /* which it has ended */
+    backward_step = act->kind == SC_ACT_BACKWARD ? act->step : backward_step;
     act->flags |= act->kind == SC_ACT_CALL ? purpose_of(act) : 0;
     size_t most = LONGEST_TAIL - LONGEST_TAIL % item_bytes, at = 0;
     do {

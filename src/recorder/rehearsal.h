@@ -9,7 +9,8 @@
 
 #include "capture/course.h"
 
-/* Fills in its time, its step and a call's purpose. A long tail goes into several records, each with whole items of `item_bytes`. */
+/* Fills in its time, its step and a call's purpose. A long tail goes into several records, each with whole items of
+ * `item_bytes`. */
 void sc_rehearsal_write(sc_act_record *act, const void *tail, size_t tail_bytes, size_t item_bytes);
 
 const sc_course *sc_rehearsal_course(void);

@@ -35,7 +35,7 @@ PLANTED = [
     ("dropout", "dropout+stream", 1, "drop", "forward", "randomness", "different states"),
     ("functional_dropout", "functional_dropout+stream", 1, "drop", "forward", "randomness", "different states"),
     ("dropout", "more_dropout", 1, "drop", "forward", "bug", "inside the module"),
-    ("dropout", "dropout+eval_mode", 3, "drop", "forward", "bug", "Only the baseline draws"),
+    ("dropout", "dropout+eval_mode", 3, "drop", "forward", "bug", "eval mode in the candidate"),
     ("plain", "stream+drift", 3, "head", "forward", "bug", "times 1.001"),
     ("plain", "shuffle", 1, "", "data", "data", "other values"),
     ("plain", "labels", 1, "", "data", "data", "other values"),
@@ -135,6 +135,8 @@ def test_a_planted_change_is_found_and_explained(eager, row):
     assert answer["status"] == "mismatch"
     assert (first["step"], first["name"], first["phase"], first["likely"]) == row[2:6], first["reason"]
     assert row[6] in first["reason"]
+    if "eval_mode" in row[1]:
+        assert [place["source"] for place in first["cause"]["where"]] == ["model.eval()"]
 
 
 @each_of([("plain", case) for case in HARMLESS])
@@ -315,3 +317,19 @@ def test_a_cut_record_is_used_as_far_as_it_goes():
     file.write_bytes(whole[:8] + b"\x02" + whole[9:])
     done = run("diagnose", "run")
     assert done.returncode == 2 and "newer stepscope" in done.stderr
+
+
+@pytest.mark.full
+def test_missing_averaging_is_named_with_the_line_that_bypasses_it():
+    command = torch_script("""
+        torch.distributed.init_process_group("gloo")
+        wrapped, optimizer = nn.parallel.DistributedDataParallel(model), sgd()
+        for x, y in forever(DataLoader(data, 32, sampler=range(torch.distributed.get_rank(), 640, 2))):
+            scores = (model if "bypass" in sys.argv else wrapped)(x)
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(scores, y).backward()
+            optimizer.step()
+    """)
+    first = diverge(two_ranks(command), two_ranks([*command, "bypass"]), exit_code=1)["first"]
+    assert (first["step"], first["cause"]["id"], first["cause"]["arm"]) == (1, "ranks_diverge", "candidate")
+    assert first["cause"]["where"][0]["source"].startswith("scores = ") and "goes around" in first["reason"]

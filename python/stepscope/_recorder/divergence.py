@@ -7,6 +7,7 @@ import time
 
 from stepscope import _native
 from stepscope._native import divergence
+from stepscope._recorder.divergence_mistakes import Mistakes
 from stepscope._recorder.divergence_tensors import Writer, label
 from stepscope._recorder.module_names import Names, unwrap
 from stepscope._recorder.patching import after_fork
@@ -45,6 +46,7 @@ class Observer:
         self._pass_flags = 0
         self._calls: collections.Counter[tuple[str | None, int]] = collections.Counter()
         self._has_optimizer = False
+        self._mistakes: Mistakes | None = None
         self._stepping: Any = None
         self._unscaled_loss: Any = None
         self._backward = (0, 0)  # the last one's stack and time
@@ -54,7 +56,9 @@ class Observer:
         """The role "between" takes a pair of functions, which src/extension/bindings/divergence.c describes."""
         torch, patch = self._torch, patcher.patch
         self._is_thorough = divergence.start(self)
-        if not self._is_thorough:
+        if self._is_thorough:
+            self._mistakes = Mistakes(torch, patcher)
+        else:
             self._writer.most_values = MOST_VALUES_FOR_COMPARE
         patch(torch, "nn.Module._wrapped_call_impl", "between", (self._enter, self._leave))
         iterator = "utils.data.dataloader._BaseDataLoaderIter"
@@ -134,6 +138,8 @@ class Observer:
         if not self._open:
             self._pass_flags = 0 if self._torch.is_grad_enabled() else NO_GRAD
         flags = self._pass_flags | (0 if self._open else OUTERMOST)
+        if self._mistakes is not None:
+            self._mistakes.on_call(called, module, name, is_outermost=not self._open)
         self._open.append((called, module))
         self._writer.note_precision(module)
         if not self._may_record(name, self._pass_flags):
@@ -193,6 +199,8 @@ class Observer:
             yield f"{type(optimizer).__name__}:", "", f"params[{number}]", parameter
 
     def _write_step_gradients(self) -> None:
+        if self._mistakes is not None:
+            self._mistakes.on_step()
         scale = getattr(self._stepping, "grad_scale", None)  # a fused optimizer unscales them itself
         factor = 1.0 if scale is None else 1 / (float(scale) or 1.0)
         self._write_gradients(list(self._parameters(self._stepping)), factor)

@@ -29,7 +29,7 @@ def without_dispatch_modes() -> AbstractContextManager[object]:
 
 @contextlib.contextmanager
 def unseen(torch: Any) -> Iterator[None]:
-    """For reading tensors. Autograd, tensor subclasses and modes, such as selective checkpointing's, must not notice."""
+    """Autograd, tensor subclasses and modes, such as selective checkpointing's, must not notice."""
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
         yield
 

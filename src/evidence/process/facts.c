@@ -199,6 +199,9 @@ const sc_field sc_gpu_fact_fields[] = {
 static const sc_field graph_break_fields[] = {{SC_FIELD_AS("reason", sc_text_fact, text), .text = ""}, {0}};
 static const sc_field marker_fields[] = {{SC_FIELD_AS("device", sc_text_fact, text)}, {0}};
 static const sc_field bad_marker_fields[] = {{SC_FIELD_AS("samples", sc_text_fact, text)}, {0}};
+static const sc_field module_mode_fields[] = {
+    {SC_FIELD(sc_module_mode_fact, name)}, {SC_FIELD(sc_module_mode_fact, training)}, {0}};
+static const sc_field unaveraged_fields[] = {{SC_FIELD(sc_unaveraged_fact, bypasses)}, {0}};
 static const sc_field unread_tensor_fields[] = {{SC_FIELD_AS("name", sc_text_fact, text), .text = ""}, {0}};
 static const sc_field why_fields[] = {{SC_FIELD_AS("why", sc_text_fact, text)}, {0}};
 
@@ -434,6 +437,8 @@ static const topic topics[] = {
     {ONE(trace), trace_fields},
     {ONE(exception), exception_fields},
     {LIST("unread_tensor", unread_tensors), unread_tensor_fields},
+    {LIST("module_mode", module_modes), module_mode_fields},
+    {ONE(unaveraged), unaveraged_fields},
     {LIST("span", spans), span_fields, finish_span},
     {LIST("alert", alerts), alert_fields},
     {LIST("gpu", gpus), sc_gpu_fact_fields},

@@ -226,6 +226,19 @@ typedef struct {
     const char *type, *message; /* or "Exception" and "" */
 } sc_exception_fact;
 
+/* A module that depends on its mode has run in another than before. It was noted at the call that set that. */
+typedef struct {
+    sc_fact noted;
+    const char *name;
+    bool training;
+} sc_module_mode_fact;
+
+/* The first forward pass that ended a step without DistributedDataParallel averaging it. */
+typedef struct {
+    sc_fact noted;
+    bool bypasses; /* or else it ran under `no_sync` */
+} sc_unaveraged_fact;
+
 /* The figures of single calls are NaN if no call lay wholly in the period. */
 typedef struct {
     double calls, total_s, self_s; /* or 0 */
@@ -470,6 +483,8 @@ typedef struct {
     sc_trace_fact trace;
     sc_exception_fact exception;
     SC_VECTOR(sc_text_fact) unread_tensors; /* the name, or "" */
+    SC_VECTOR(sc_module_mode_fact) module_modes;
+    sc_unaveraged_fact unaveraged;
 
     SC_VECTOR(sc_span_fact) spans;
     SC_VECTOR(sc_alert_fact) alerts;

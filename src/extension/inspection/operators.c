@@ -162,12 +162,7 @@ static bool is_traced(PyObject *type) {
 }
 
 /* A subclass with operators of its own, such as DTensor, is let go first. What it runs then comes here. */
-PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
-    (void)module;
-    PyObject *mode, *function, *types, *args, *kwargs = Py_None;
-    if (!PyArg_ParseTuple(all, "OOO!O!|O", &mode, &function, &PyTuple_Type, &types, &PyTuple_Type, &args, &kwargs))
-        return NULL;
-    kwargs = PyDict_Check(kwargs) ? kwargs : NULL;
+static PyObject *dispatch(PyObject *function, PyObject *types, PyObject *args, PyObject *kwargs) {
     for (Py_ssize_t i = 0; i < PyTuple_Size(types); i++) {
         PyObject *type = PyTuple_GetItem(types, i);
         if (sc_py_has_own_operators(type))
@@ -185,5 +180,18 @@ PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
     sc_unseen_end(&unseen);
     sc_inspection_is_busy = was_busy;
     sc_graph_clock_resume();
+    return result;
+}
+
+/* A higher-order operator, such as `cond`, passes lists. */
+PyObject *sc_inspection_dispatch(PyObject *module, PyObject *all) {
+    (void)module;
+    PyObject *mode, *function, *given_types, *given_args, *kwargs = Py_None;
+    if (!PyArg_ParseTuple(all, "OOOO|O", &mode, &function, &given_types, &given_args, &kwargs))
+        return NULL;
+    PyObject *types = PySequence_Tuple(given_types), *args = types ? PySequence_Tuple(given_args) : NULL;
+    PyObject *result = args ? dispatch(function, types, args, PyDict_Check(kwargs) ? kwargs : NULL) : NULL;
+    Py_XDECREF(args);
+    Py_XDECREF(types);
     return result;
 }

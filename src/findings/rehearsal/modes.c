@@ -15,8 +15,8 @@ typedef struct {
     const sc_act *chosen;          /* a run in eval mode that followed the call of `eval` directly */
     uint32_t times;
     size_t changed_at, on_at; /* the last act at which a weight in or below it changed, or a layer there was on */
-    size_t settled_at;
-    bool was_on;
+    size_t changed_before;
+    bool was_on, is_listed;
 } layer;
 
 static bool is_from_pretrained(const sc_rehearsed *rank, uint32_t frame) {
@@ -56,8 +56,9 @@ static void add_training_run(const sc_rehearsed *rank, layer *layers, const sc_a
         for (uint32_t module = mode->record.subject; module; module = rank->modules.items[module].parent)
             layers[module].on_at = at;
     } else if (is_left_over(rank, own, mode) && anchor_of(rank, mode)) {
-        if (!own->off && !own->settled_at)
+        if (!own->is_listed)
             *SC_PUSH(arena, waiting) = mode->record.subject;
+        own->is_listed = true;
         own->off = mode;
     }
 }
@@ -69,10 +70,9 @@ static void settle(const sc_rehearsed *rank, layer *layers, layer *own, size_t a
         return;
     bool stands_alone = own->was_on || is_from_pretrained(rank, mode->record.other_frame);
     uint32_t scope = stands_alone ? mode->record.subject : mode->record.other;
-    if (layers[scope].on_at <= own->settled_at && !own->times++)
+    if (layers[scope].on_at <= layers[anchor_of(rank, mode)].changed_before && !own->times++)
         own->first_off = mode;
     own->off = NULL;
-    own->settled_at = at;
 }
 
 static bool check_training(const sc_case *c, sc_finding *f) {
@@ -94,8 +94,10 @@ static bool check_training(const sc_case *c, sc_finding *f) {
             sums[state->parameter] = state->weight_sum;
             bool is_trained = sc_act_is(act, SC_ACT_STEP) || !rank->course.has_optimizer;
             for (uint32_t module = parameter->module; module && is_trained && layers[module].changed_at != at;
-                 module = rank->modules.items[module].parent)
+                 module = rank->modules.items[module].parent) {
+                layers[module].changed_before = layers[module].changed_at;
                 layers[module].changed_at = at;
+            }
         }
         for (size_t i = 0; i < waiting.count && states.count; i++)
             settle(rank, layers, &layers[waiting.items[i]], at);
@@ -123,8 +125,10 @@ static bool check_training(const sc_case *c, sc_finding *f) {
                   "From step %u, %s%s ran in eval mode while being trained. %s%s put %s in that mode, "
                   "and no `train()` followed.",
                   r->step, say_layer(c, rank, first), count > 1 ? sc_format(c->arena, " and %zu more", count - 1) : "",
-                  is_loaded ? "`from_pretrained`" : "The `eval()`", sc_say_at(c, rank, r->other_frame),
-                  sc_say_module(c, rank, r->other));
+                  is_loaded                                ? "`from_pretrained`"
+                  : sc_is_users_call(rank, r->other_frame) ? "The `eval()`"
+                                                           : "An `eval()` within the call",
+                  sc_say_at(c, rank, r->other_frame), sc_say_module(c, rank, r->other));
     f->suggestion = is_loaded ? "Call `.train()` on the model once it is loaded."
                               : "Call `model.train()` before training, and again after each evaluation.";
     f->expected_effect = "Dropout regularises, and batch statistics follow the data.";

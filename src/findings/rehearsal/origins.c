@@ -15,7 +15,7 @@ static const char *spoilt_by(const sc_case *c, const sc_rehearsed *rank, const s
     SC_EACH (state, &states) {
         const sc_rehearsed_parameter *parameter = &rank->parameters.items[state->parameter];
         if ((state->flags & SC_STATE_HAS_WEIGHTS) && !isfinite(state->weight_norm) && isfinite(parameter->first_norm))
-            return sc_format(c->arena, "the weights of `%s`", parameter->name);
+            return sc_format(c->arena, "`%s`", parameter->name);
     }
     return NULL;
 }
@@ -77,7 +77,7 @@ static void describe_origin(const sc_case *c, sc_finding *f, const spoiling *fir
     f->title = sc_format(c->arena, "`%s` makes %s", in_backward ? node : name, value);
     f->evidence =
         sc_format(c->arena, "In %s, %s%s made %s from %s. It reached %s.", step,
-                  in_backward ? sc_format(c->arena, "`%s`, the gradient of the operator", node)
+                  in_backward ? sc_format(c->arena, "the backward pass (`%s`) of the operator", node)
                               : sc_format(c->arena, "`%s`", name),
                   at, value, sc_act_has(origin, SC_ACT_FROM_MASK) ? "an infinity, such as a mask's" : "finite values",
                   first->what);

@@ -68,7 +68,8 @@ static double repeating_share(sc_arena *arena, const sc_rehearsed *rank, const s
     sc_rehearsed first = *rank;
     SC_EACH (pass, &rank->passes)
         if (pass->trains && pass->loader == pair->training->id && pass->batches.count &&
-            first.acts.count == rank->acts.count)
+            first.acts.count == rank->acts.count &&
+            pass->batches.items[pass->batches.count - 1] < rank->acts.items + rank->acts.count)
             first.acts.count = (size_t)(pass->batches.items[pass->batches.count - 1] - rank->acts.items) + 1;
     sample_set epoch = samples_of(arena, &first, pair->training, BY_BATCH, true);
     return 1 - (double)epoch.keys.count / fmax(1, (double)epoch.read);
@@ -108,11 +109,31 @@ static overlap compare_loaders(sc_arena *arena, const sc_rehearsed *rank, const 
     return best;
 }
 
-static overlaps find_overlaps(const sc_case *c, const sc_rehearsed *rank) {
-    bool trains[SC_REHEARSAL_LOADERS] = {0}, evaluates[SC_REHEARSAL_LOADERS] = {0};
+/* A new optimizer after an evaluation is for another model, as in cross-validation or a last fit on all the data. */
+static sc_rehearsed first_stage(const sc_rehearsed *rank) {
+    sc_rehearsed stage = *rank;
+    SC_EACH (act, &rank->acts) {
+        if (!sc_act_is(act, SC_ACT_OPTIMIZER) || !act->updates || !act->evaluations)
+            continue;
+        stage.acts.count = (size_t)(act - rank->acts.items);
+        SC_EACH (pass, &rank->passes)
+            if (pass->trains && pass->start->updates == act->updates &&
+                pass->start < rank->acts.items + stage.acts.count)
+                stage.acts.count = (size_t)(pass->start - rank->acts.items);
+        break;
+    }
+    return stage;
+}
+
+static overlaps find_overlaps(const sc_case *c, const sc_rehearsed *whole) {
+    sc_rehearsed stage = first_stage(whole);
+    const sc_rehearsed *rank = &stage;
+    const sc_act *trains[SC_REHEARSAL_LOADERS] = {0}, *evaluates[SC_REHEARSAL_LOADERS] = {0}; /* first, and last */
     SC_EACH (pass, &rank->passes) {
-        trains[pass->loader] |= pass->trains;
-        evaluates[pass->loader] |= pass->evaluates;
+        if (!pass->start || pass->start >= rank->acts.items + rank->acts.count)
+            continue;
+        trains[pass->loader] = pass->trains && !trains[pass->loader] ? pass->start : trains[pass->loader];
+        evaluates[pass->loader] = pass->evaluates ? pass->start : evaluates[pass->loader];
     }
     overlaps found = {0};
     const sc_facts *facts = &rank->process->facts;
@@ -120,7 +141,7 @@ static overlaps find_overlaps(const sc_case *c, const sc_rehearsed *rank) {
         SC_EACH (evaluation, &facts->loaders) {
             uint64_t a = (uint64_t)training->id, b = (uint64_t)evaluation->id;
             if (a >= SC_REHEARSAL_LOADERS || b >= SC_REHEARSAL_LOADERS || !trains[a] || !evaluates[b] || trains[b] ||
-                found.count == MOST_PAIRS)
+                evaluates[b] < trains[a] || found.count == MOST_PAIRS)
                 continue;
             overlap pair = compare_loaders(c->arena, rank, training, evaluation);
             if (pair.compared)

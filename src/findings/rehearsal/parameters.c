@@ -14,6 +14,7 @@ typedef struct {
     const sc_act *first_trained_run;
     sc_numbers changing_sums; /* the first checksums of those that changed, sorted */
     bool *is_trained;         /* by module: a parameter in or below it changed */
+    bool *has_used_gradients; /* by optimizer */
     double optimized_values, unreached_values;
     uint32_t remade;
 } survey;
@@ -25,14 +26,17 @@ static int by_number(const void *a, const void *b) {
 static survey take_survey(const sc_case *c) {
     const sc_rehearsed *rank = sc_case_rehearsed(c);
     const sc_rehearsed_module *modules = rank->modules.items;
-    survey all = {c, rank, .is_trained = SC_NEW_ARRAY(c->arena, bool, rank->modules.count)};
+    survey all = {c, rank, .is_trained = SC_NEW_ARRAY(c->arena, bool, rank->modules.count),
+                  .has_used_gradients = SC_NEW_ARRAY(c->arena, bool, rank->optimizers.count)};
     SC_EACH (parameter, &rank->parameters) {
         const sc_act *run = modules[parameter->module].run_with_grad;
         all.optimized_values += parameter->optimizer && parameter->backwards ? parameter->values : 0;
         all.unreached_values +=
             parameter->optimizer && parameter->backwards && run && !parameter->had_gradient ? parameter->values : 0;
         /* An optimizer that holds float32 copies of the model's parameters gets their gradients by hand. */
-        all.has_masters |= !parameter->module && parameter->steps_with_gradient && !parameter->gradients;
+        all.has_masters |=
+            !parameter->module && parameter->steps_with_gradient && parameter->gradients < parameter->backwards;
+        all.has_used_gradients[parameter->optimizer] |= parameter->steps_with_gradient > 0;
         all.remade += (parameter->flags & SC_ACT_MADE_IN_FORWARD) && !parameter->module && parameter->gradients &&
                       !parameter->optimizer;
         if (!parameter->has_changed)
@@ -110,7 +114,7 @@ static fate judge(const survey *all, const sc_rehearsed_parameter *parameter) {
     if (parameter->gradients < FEWEST_TIMES || parameter->steps_with_gradient)
         return FINE;
     if (parameter->steps >= FEWEST_TIMES)
-        return CLEARED_EARLY;
+        return all->has_used_gradients[parameter->optimizer] ? FINE : CLEARED_EARLY;
     bool is_discarded = parameter->discards >= FEWEST_TIMES;
     if (parameter->optimizer) {
         bool had_its_turn = all->c->rehearsal->has_ended ||

@@ -555,5 +555,186 @@ def mean_of_every_twentieth_loss():
         validate(model)
 
 
+@case("gradients_not_cleared")
+def updated_by_hand_without_clearing():
+    model = mlp()
+    for x, y in epochs(model):
+        F.cross_entropy(model(x), y).backward()  # cause
+        with torch.no_grad():
+            for p in model.parameters():
+                p -= 0.005 * p.grad
+
+
+@case("crash", ranks=2)
+def one_rank_fails_to_save():
+    def save(*_):
+        if dist.get_rank() == 1:
+            torch.save({}, "missing/last.pt")  # cause
+
+    fit(*with_sgd(DistributedDataParallel(mlp())), after=save)
+
+
+@case("crash")
+def validation_sample_fails_in_a_worker():
+    class Held(Dataset):
+        def __len__(self):
+            return 64
+
+        def __getitem__(self, i):
+            return torch.zeros(FEATURES), None.label  # cause
+
+    fit(*with_sgd(mlp()), held_out=DataLoader(Held(), BATCH, num_workers=1))
+
+
+@case("training_in_eval_mode")
+def one_long_epoch_that_evaluates_by_steps():
+    model, optimizer = with_sgd(mlp())
+    for step, (x, y) in enumerate(training(TensorDataset(*points(6400))), 1):
+        update(optimizer, F.cross_entropy(model(x), y))
+        if step % 150 == 0:
+            validate(model)  # cause
+
+
+@case("parameter_not_updated")
+def zero_grad_between_backward_and_step():
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        F.cross_entropy(model(x), y).backward()
+        optimizer.zero_grad()  # cause
+        optimizer.step()
+
+
+@case("parameter_not_updated")
+def step_never_called():
+    model = mlp()
+    optimizer = SGD(model.parameters(), 0.1)  # cause
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+
+
+@case("parameter_not_updated")
+def layer_built_in_forward():
+    class Net(nn.Sequential):
+        def forward(self, x):
+            return nn.Linear(HIDDEN, CLASSES)(self[0](x))  # cause
+
+    fit(*with_sgd(Net(mlp(outputs=HIDDEN))))
+
+
+@case("parameter_not_updated")
+def parameter_hidden_behind_a_cast():
+    model, optimizer = with_sgd(mlp())
+    model.scale = nn.Parameter(torch.ones(CLASSES).double()).float()
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x) * model.scale, y).backward(retain_graph=True)
+        optimizer.step()
+
+
+@case("parameter_not_updated")
+def layer_left_out_of_forward():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a = mlp()
+            self.b = nn.Linear(CLASSES, CLASSES)  # cause
+
+        def forward(self, x):
+            return self.a(x)
+
+    fit(*with_sgd(Net()))
+
+
+@case("parameter_not_updated")
+def optimizer_of_another_model():
+    _, optimizer = with_sgd(mlp())
+    fit(mlp(), optimizer)  # cause
+
+
+@case("scheduler_mismatch")
+def cosine_of_epochs_at_every_batch():
+    model, optimizer = with_sgd(mlp())
+    scheduler = lr_scheduler.CosineAnnealingLR(optimizer, 100)
+    for x, y in epochs(model, training(TensorDataset(*points(6400)))):
+        update(optimizer, F.cross_entropy(model(x), y))
+        scheduler.step()  # cause
+
+
+@case("non_finite")
+def nan_in_the_data():
+    x, y = points()
+    x[::7, 3] = torch.nan
+    fit(*with_sgd(mlp()), training(TensorDataset(x, y), num_workers=1))
+
+
+@case("non_finite")
+def nan_gradient_under_a_scaler():
+    model, optimizer = with_sgd(mlp())
+    scaler = torch.amp.GradScaler("cpu")
+    for x, y in epochs(model):
+        out = model(x)
+        optimizer.zero_grad()
+        scaler.scale(F.cross_entropy(out, y) + (out * 0).sqrt().mean()).backward()  # cause
+        scaler.step(optimizer)
+        scaler.update()
+
+
+@case("non_finite")
+def learning_rate_far_too_high():
+    model, optimizer = with_sgd(mlp(outputs=1), 5.0)
+    fit(model, optimizer, criterion=squared_error)
+
+
+@case("non_finite")
+def adam_in_float16():
+    model = mlp().half()
+    optimizer = Adam(model.parameters())
+    for _, x, y in draws():
+        update(optimizer, F.cross_entropy(model(x.half()), y))
+
+
+@case("repeated_data")
+def numpy_seeded_alike_in_workers():
+    class Noisy(TensorDataset):
+        def __getitem__(self, i):
+            x, y = super().__getitem__(i)
+            return x + float(np.random.normal()), y
+
+    loader = DataLoader(Noisy(*points()), BATCH, shuffle=True, num_workers=2, worker_init_fn=np.random.seed)  # cause
+    fit(*with_sgd(mlp()), loader)
+
+
+@case("loss_broadcast")
+def masks_without_their_channel():
+    model, optimizer = with_sgd(nn.Conv2d(1, 1, 1), 0.01)
+    for _, x, _ in draws():
+        images = x.view(-1, 4, 4)
+        update(optimizer, F.l1_loss(model(images[:, None]), images * 2))  # cause
+
+
+@case("evaluation_data_in_training")
+def validation_loader_given_the_training_set():
+    data = TensorDataset(*points())
+    val_loader = DataLoader(data, BATCH)  # cause
+    fit(*with_sgd(mlp()), training(data), val_loader)
+
+
+@case("ranks_diverge", ranks=2)
+def rate_lowered_on_one_rank():
+    model, optimizer = with_sgd(DistributedDataParallel(mlp()))
+
+    def decay(*_):
+        if dist.get_rank() == 0:
+            optimizer.param_groups[0]["lr"] /= 2
+
+    fit(model, optimizer, after=decay)
+
+
+@case("ranks_diverge", ranks=2)
+def model_never_wrapped():
+    fit(*with_sgd(mlp()))
+
+
 if __name__ == "__main__":
     main(CASES)

@@ -3,7 +3,9 @@
 import contextlib
 import copy
 import itertools
+import random
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from parts import (
@@ -29,9 +31,17 @@ from parts import (
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
-from torch.optim import SGD, Adam, lr_scheduler, swa_utils
+from torch.optim import SGD, Adam, AdamW, lr_scheduler, swa_utils
 from torch.utils.checkpoint import checkpoint
-from torch.utils.data import DataLoader, IterableDataset, RandomSampler, TensorDataset, get_worker_info
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    Subset,
+    TensorDataset,
+    get_worker_info,
+    random_split,
+)
 
 CASES = {}
 
@@ -459,6 +469,363 @@ def stream_split_among_workers():
     stream = Stream()
     loader = DataLoader(stream, BATCH, num_workers=2)
     fit(*with_sgd(mlp()), loader, after=lambda epoch, _: setattr(stream, "epoch", epoch + 1))
+
+
+@case()
+def compiled_whole_graph_with_flex_attention():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    model, optimizer = with_sgd(mlp())
+    compiled = torch.compile(model, fullgraph=True)
+
+    def attend(*_):
+        q = torch.randn(1, 1, 8, 16)
+        with torch.no_grad():
+            print(flex_attention(q, q, q).sum(), torch.cond(q.sum() > 0, torch.sin, torch.cos, (q,)).sum())
+
+    fit(compiled, optimizer, after=attend)
+
+
+@case()
+def exported_and_traced_after_each_epoch():
+    model, optimizer = with_sgd(mlp())
+
+    def export(*_):
+        torch.jit.trace(model, torch.randn(2, FEATURES)).save("traced.pt")
+        torch.export.save(torch.export.export(model, (torch.randn(2, FEATURES),)), "model.pt2")
+        torch.save(model, "whole.pt")
+        torch.load("whole.pt", weights_only=False)
+        copy.deepcopy(optimizer)
+
+    fit(model, optimizer, after=export)
+
+
+@case()
+def per_sample_gradients_with_vmap():
+    model, optimizer = with_sgd(mlp(dropout=0))
+
+    def loss(weights, x, y):
+        return F.cross_entropy(torch.func.functional_call(model, weights, x[None]), y[None])
+
+    for x, y in epochs(model):
+        weights = {k: v.detach() for k, v in model.named_parameters()}
+        grads = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))(weights, x, y)
+        for k, p in model.named_parameters():
+            p.grad = grads[k].mean(0)
+        optimizer.step()
+
+
+@case()
+def updated_by_hand():
+    model = mlp()
+    for x, y in epochs(model):
+        F.cross_entropy(model(x), y).backward()
+        with torch.no_grad():
+            for p in model.parameters():
+                p -= 0.05 * p.grad
+                p.grad.zero_()
+
+
+@case()
+def float32_copies_of_bfloat16_weights():
+    model = nn.Sequential(mlp(outputs=FEATURES), nn.LayerNorm(FEATURES), mlp()).bfloat16()
+    masters = [p.detach().float().requires_grad_() for p in model.parameters()]
+    optimizer = Adam(masters, 1e-5)
+    for _, x, y in draws():
+        F.cross_entropy(model(x.bfloat16()), y).backward()
+        for m, p in zip(masters, model.parameters(), strict=True):
+            m.grad, p.grad = p.grad.float(), None
+        optimizer.step()
+        for m, p in zip(masters, model.parameters(), strict=True):
+            p.data.copy_(m)
+
+
+@case()
+def fused_optimizer_with_a_scale_that_overflows():
+    model = mlp()
+    optimizer = AdamW(model.parameters(), fused=True)
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
+    for x, y in epochs(model):
+        with torch.autocast("cpu", torch.float16):
+            loss = F.cross_entropy(model(x), y)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+
+@case()
+def perceptual_loss_of_a_loaded_network():
+    judge = mlp(inputs=CLASSES, dropout=0)
+    judge.load_state_dict(mlp(inputs=CLASSES, dropout=0).state_dict())
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        update(optimizer, F.mse_loss(judge(model(x)), judge(F.one_hot(y, CLASSES).float())))
+
+
+@case()
+def target_network_without_no_grad():
+    online = mlp(dropout=0)
+    target = copy.deepcopy(online)
+    optimizer = Adam(online.parameters())
+    for _, x, y in draws(200):
+        update(
+            optimizer,
+            F.smooth_l1_loss(online(x).gather(1, y[:, None]).squeeze(1), 1 + 0.9 * target(x.flip(1)).max(1).values),
+        )
+
+
+@case()
+def wasserstein_gan_with_five_critic_steps():
+    g, d = mlp(outputs=FEATURES, norm=True), mlp(outputs=1)
+    og, od = Adam(g.parameters()), Adam(d.parameters())
+    fixed = torch.randn(BATCH, FEATURES)
+    for _ in range(EPOCHS):
+        for i, (x, _labels) in enumerate(training()):
+            with torch.no_grad():
+                fake = g(torch.randn_like(x))
+            mix = (x + fake).requires_grad_()
+            (slope,) = torch.autograd.grad(d(mix).sum(), mix, create_graph=True)
+            update(od, d(fake).mean() - d(x).mean() + (slope.norm(dim=1) - 1).square().mean())
+            if i % 5 == 0:
+                d.eval()
+                update(og, -d(g(torch.randn_like(x))).mean())
+                d.train()
+        with torch.no_grad():
+            g(fixed).numpy()
+
+
+@case()
+def transformer_with_padding_masks():
+    layer = nn.TransformerEncoderLayer(FEATURES, 2, 32, batch_first=True)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.TransformerEncoder(layer, 2)
+            self.head = nn.Linear(FEATURES, CLASSES)
+            self.recurrent = nn.LSTM(FEATURES, FEATURES, 2, dropout=0.1, batch_first=True)
+
+        def forward(self, x):
+            seq = x[:, None].expand(-1, 5, -1)
+            pad = torch.arange(5)[None] >= 2 + (x[:, :1] > 0)
+            return self.head(self.recurrent(self.encoder(seq, src_key_padding_mask=pad))[0][:, 0])
+
+    fit(*with_sgd(Net()))
+
+
+@case()
+def lazy_layers_and_weight_norm():
+    model = nn.Sequential(
+        nn.LazyLinear(HIDDEN),
+        nn.LazyBatchNorm1d(),
+        nn.utils.parametrizations.spectral_norm(nn.Linear(HIDDEN, HIDDEN)),
+        nn.utils.weight_norm(nn.Linear(HIDDEN, CLASSES)),
+    )
+    model(torch.randn(2, FEATURES))
+    fit(*with_sgd(model))
+
+
+@case()
+def cross_validation():
+    data = TensorDataset(*points())
+    for fold in range(3):
+        held = list(range(fold, ROWS, 3))
+        rest = [i for i in range(ROWS) if i % 3 != fold]
+        model, optimizer = with_sgd(mlp())
+        scheduler = lr_scheduler.LinearLR(optimizer, 1, 0, EPOCHS)
+        fit(
+            model,
+            optimizer,
+            DataLoader(Subset(data, rest), BATCH, shuffle=True),
+            DataLoader(Subset(data, held), BATCH),
+            after=lambda *_, own=scheduler: own.step(),
+        )
+
+
+@case()
+def refit_on_everything_after_validating():
+    data = TensorDataset(*points())
+    a, b = random_split(data, [0.8, 0.2])
+    fit(*with_sgd(mlp()), DataLoader(a, BATCH, shuffle=True), DataLoader(b, BATCH))
+    model, optimizer = with_sgd(mlp())
+    for _ in range(2):
+        for x, y in DataLoader(data, BATCH, shuffle=True):
+            update(optimizer, F.cross_entropy(model(x), y))
+
+
+@case()
+def linear_probe_after_pretraining():
+    encoder = mlp(outputs=FEATURES, norm=True)
+    optimizer = Adam(encoder.parameters())
+    for x, _ in epochs(encoder):
+        update(optimizer, F.mse_loss(encoder(x), x))
+    head, optimizer = with_sgd(nn.Linear(FEATURES, CLASSES))
+    for x, y in training():
+        update(optimizer, F.cross_entropy(head(encoder(x)), y))
+
+
+@case()
+def meta_learning_on_copies():
+    model = mlp(dropout=0)
+    for _, x, y in draws(40):
+        learner = copy.deepcopy(model)
+        inner = SGD(learner.parameters(), 0.1)
+        for _ in range(3):
+            update(inner, F.cross_entropy(learner(x), y))
+        for p, q in zip(model.parameters(), learner.parameters(), strict=True):
+            p.data.lerp_(q.data, 0.5)
+
+
+@case()
+def cycled_loader_with_persistent_workers():
+    model, optimizer = with_sgd(mlp())
+    loader = training(num_workers=2, persistent_workers=True)
+
+    def forever():
+        while True:
+            yield from loader
+
+    scheduler = lr_scheduler.CosineAnnealingLR(optimizer, 300)
+    for step, (x, y) in zip(range(1, 301), forever(), strict=False):
+        update(optimizer, F.cross_entropy(model(x), y))
+        scheduler.step()
+        if step % 150 == 0:
+            validate(model)
+            model.train()
+
+
+@case()
+def short_loader_cycled_beside_a_long_one():
+    model, optimizer = with_sgd(mlp())
+    few = DataLoader(TensorDataset(*points(64, 3)), BATCH, shuffle=True)
+    for _ in range(EPOCHS):
+        model.train()
+        for (x, y), (u, v) in zip(training(), itertools.cycle(few), strict=False):
+            update(optimizer, F.cross_entropy(model(x), y) + F.cross_entropy(model(u), v))
+        validate(model)
+
+
+@case()
+def validation_without_no_grad():
+    model, optimizer = with_sgd(mlp(norm=True))
+    for _ in range(EPOCHS):
+        model.train()
+        for x, y in training():
+            update(optimizer, F.cross_entropy(model(x), y))
+        model.eval()
+        print(sum(F.cross_entropy(model(x), y).item() for x, y in validation()))
+
+
+@case()
+def batches_with_a_bad_loss_are_skipped():
+    model, optimizer = with_sgd(mlp())
+    for i, (x, y) in enumerate(epochs(model)):
+        loss = F.cross_entropy(model(x), y if i % 5 else torch.full_like(y, -100))
+        if loss.isfinite():
+            update(optimizer, loss)
+
+
+@case()
+def missing_targets_are_masked():
+    model, optimizer = with_sgd(mlp(outputs=1), 0.01)
+    for _, x, y in draws():
+        t = y.float().masked_fill(y == 0, torch.nan)
+        keep = ~t.isnan()
+        update(optimizer, F.mse_loss(model(x).squeeze(1)[keep], t[keep]))
+
+
+@case()
+def quantile_and_chamfer_losses():
+    model, optimizer = with_sgd(mlp(outputs=1), 0.01)
+    for _, x, y in draws():
+        p = model(x)
+        t = y.float()
+        gaps = (p - t).abs()
+        update(
+            optimizer,
+            gaps.min(1).values.mean()
+            + gaps.min(0).values.mean()
+            + (torch.sign(t.view(-1, 1) - t) * (p - p.view(-1))).neg().relu().mean(),
+        )
+
+
+@case()
+def accuracy_of_each_batch_after_its_step():
+    model, optimizer = with_sgd(mlp())
+    for x, y in epochs(model):
+        update(optimizer, F.cross_entropy(model(x), y))
+        with torch.no_grad():
+            (model(x).argmax(1) == y).float().mean()
+
+
+@case()
+def one_cycle_over_all_batches():
+    model, optimizer = with_sgd(mlp())
+    loader = training()
+    scheduler = lr_scheduler.OneCycleLR(optimizer, 0.1, epochs=EPOCHS, steps_per_epoch=len(loader))
+    for x, y in epochs(model, loader):
+        update(optimizer, F.cross_entropy(model(x), y))
+        scheduler.step()
+
+
+@case()
+def under_accelerate():
+    from accelerate import Accelerator
+
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=3)
+    model = mlp()
+    optimizer = AdamW(model.parameters())
+    scheduler = lr_scheduler.LinearLR(optimizer, 1, 0, 48)
+    model, optimizer, loader, held_out, scheduler = accelerator.prepare(
+        model, optimizer, training(), validation(), scheduler
+    )
+    for _ in range(EPOCHS):
+        model.train()
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(F.cross_entropy(model(x), y))
+                if accelerator.sync_gradients:
+                    accelerator.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+        validate(model, held_out)
+        accelerator.save_state("state")
+
+
+@case(ranks=2)
+def sharded_by_the_first_fsdp():
+    from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
+
+    model = FSDP(mlp(), device_id=torch.device("cpu"), use_orig_params=True)
+    fit(*with_sgd(model))
+
+
+@case(ranks=2)
+def validation_on_the_first_rank_alone():
+    model, optimizer = with_sgd(DistributedDataParallel(mlp(norm=True)))
+    loader = training()
+    for epoch in range(EPOCHS):
+        model.train()
+        loader.sampler.set_epoch(epoch)
+        for x, y in loader:
+            update(optimizer, F.cross_entropy(model(x), y))
+        if dist.get_rank() == 0:
+            validate(model.module)
+        dist.barrier()
+
+
+@case()
+def augmentation_seeded_by_pytorch():
+    class Noisy(TensorDataset):
+        def __getitem__(self, i):
+            x, y = super().__getitem__(i)
+            return x + float(np.random.normal()) + random.random() + torch.randn(()), y
+
+    fit(*with_sgd(mlp()), DataLoader(Noisy(*points()), BATCH, shuffle=True, num_workers=2))
 
 
 if __name__ == "__main__":

@@ -35,10 +35,8 @@ class About:
         self.number = 0
         self.made: dict[str, tuple[int, int]] = {}  # a stack and flags, by the parameter's name
         self.copied_at = 0
-        self.is_loaded = self.is_made_in_forward = self.was_trained = self.was_asked_to_train = False
-        self.wrapper: weakref.ref[Any] | None = None  # its DistributedDataParallel
+        self.is_loaded = self.is_made_in_forward = self.was_trained = False
         self.runs: set[int] = set()
-        self.switch: tuple[About, int, int, int] | None = None  # the module asked, the stack, flags, and evaluations
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -111,8 +109,6 @@ class Models:
         first = min(self._torch.distributed.get_process_group_ranks(wrapper.process_group))
         for name, parameter in wrapper.module.named_parameters():
             self._replicas[id(parameter)] = -1 if name in wrapper.parameters_to_ignore else first
-        for module in wrapper.module.modules():
-            self.about(module).wrapper = weakref.ref(wrapper)
 
     def _optimizer_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
         if len(self._optimizers) < MOST_SUBJECTS:
@@ -214,13 +210,14 @@ class Models:
         known: dict[int, tuple[int, Any]] = {}
         loose = ((parameter, None, "") for parameter in self._loose.values())
         for parameter, about, name in (*self._held_parameters(), *loose):
+            if id(parameter) in known or self._torch.nn.parameter.is_lazy(parameter):
+                continue
             if id(parameter) in self._known:
                 known[id(parameter)] = self._known[id(parameter)]
-            elif id(parameter) not in known and self._parameters < MOST_SUBJECTS:
-                if not self._torch.nn.parameter.is_lazy(parameter):
-                    self._parameters += 1
-                    known[id(parameter)] = self._parameters, parameter
-                    self._describe(self._parameters, parameter, about, name)
+            elif self._parameters < MOST_SUBJECTS:
+                self._parameters += 1
+                known[id(parameter)] = self._parameters, parameter
+                self._describe(self._parameters, parameter, about, name)
         self._known, self._passing = known, []
         for optimizer, stack in self.optimizers():
             number, held = self.optimizer_number(optimizer), [number for number, _ in self.held_by(optimizer)]

@@ -120,7 +120,7 @@ class Samples:
         """A byte of flags, and then the keys. A dataset that augments is known by its files or its raw data."""
         deadline, generators = time.monotonic() + seconds, self._generators.find(dataset)
         own = getattr(dataset, "__dict__", {})
-        raw = [own.get(name) for name in ("samples", "data")]
+        raw: list[Any] = [own.get(name) for name in ("samples", "data")]
         raw = [each for each in raw if hasattr(each, "__len__") and len(each) == len(dataset)]
         source = raw[0] if raw and ("transform" in own or "transforms" in own) else dataset
         before, keys = self._generators.digests(generators), array.array("q")
