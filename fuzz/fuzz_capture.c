@@ -1,7 +1,7 @@
 /* A run directory, through every rule to the reports.
  *
- * The input's parts are run.json, the launcher's capture, two more captures, sources.json and gate.json. With a run id,
- * the last capture is another node's.
+ * The input's parts are run.json, the launcher's capture, two more captures, sources.json, gate.json and the first
+ * capture's step graph. With a run id, the last capture is another node's.
  *
  * A history is too large to be spelt out. So in a recording the first trainer's records are folded here, and any
  * history records among them then overwrite parts of the result. The last capture is what that trainer wrote
@@ -11,7 +11,7 @@
 #include "report/chrome_trace.h"
 #include "support.h"
 
-enum { LAUNCHER = 1, FIRST, SECOND, SOURCES, GATE, PARTS, PIECE_BYTES = 32 << 10 };
+enum { LAUNCHER = 1, FIRST, SECOND, SOURCES, GATE, GRAPH, PARTS, PIECE_BYTES = 32 << 10 };
 
 static sc_bytes as_summary(sc_arena *arena, sc_bytes capture) {
     sc_reader reader;
@@ -73,6 +73,8 @@ void fuzz_one(sc_arena *arena, sc_bytes input) {
         fuzz_write(arena, "node-b/run.json", parts[0]);
         fuzz_write(arena, "node-b/sources.json", sources);
     }
+    if (count > GRAPH)
+        fuzz_write(arena, sc_format(arena, "node-a/captures/%d.graph", FIRST), parts[GRAPH]);
     const char *run = is_job ? "." : "node-a";
     if (count > GATE)
         fuzz_write(arena, sc_path_join(arena, run, "gate.json"), parts[GATE]);

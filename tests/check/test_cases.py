@@ -50,6 +50,26 @@ SHARED = [
     for name, (_, finding, ranks) in CASES.items()
     if ranks == 1 and name not in ALONE and finding not in ("crash", "short_crash", "non_finite")
 ]
+QUICK = [
+    "head_replaced",
+    "no_zero_grad",
+    "train_called_once",
+    "no_eval_call",
+    "generator_copied_into_workers",
+    "split_twice",
+    "mse_of_a_column_and_a_row",
+    "softmax_layer_before_cross_entropy",
+    "clipped_while_scaled",
+    "total_counted_in_epochs",
+    "frozen_backbone_in_eval_mode",
+    "mean_teacher",
+    "gan",
+    "accumulation_of_sixteen",
+    "pairwise_ranking",
+    "idle_experts",
+    "loss_on_the_training_set",
+    "scaler_skips_steps",
+]
 
 
 def check(script, name, ranks):
@@ -75,15 +95,18 @@ def assert_right(name, answer):
         assert answer["steps"] and (finding or "loss_broadcast" in answer["checked"] or "vmap" in name)
 
 
-def test_many_cases_in_one_run(monkeypatch):
+@pytest.mark.parametrize(
+    "names", [QUICK, pytest.param(sorted(set(SHARED) - set(QUICK)), marks=pytest.mark.full)], ids=["quick", "rest"]
+)
+def test_many_cases_in_one_run(names, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    answer = ask("check", "--time-budget", 3600, command=[sys.executable, SCRIPTS / "in_turn.py", *SHARED])
+    answer = ask("check", "--time-budget", 3600, command=[sys.executable, SCRIPTS / "in_turn.py", *names])
     folder = Path(answer["run_dir"])
     ran = {
         name: (pid, status)
         for name, pid, status in re.findall(r"^case (\w+) (\d+) (\d+)$", (folder / "stdout.log").read_text(), re.M)
     }
-    assert {name: status for name, (_, status) in ran.items()} == dict.fromkeys(SHARED, "0")
+    assert {name: status for name, (_, status) in ran.items()} == dict.fromkeys(names, "0")
     wrong = {}
     for name, (pid, _) in ran.items():
         others = [f"{other}[-.]*" for other, _ in ran.values() if other != pid]

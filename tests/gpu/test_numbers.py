@@ -1,4 +1,4 @@
-"""`tensors diverge` on a real GPU, whose kernels round in their own ways."""
+"""`tensors diverge` and `check` on a real GPU, whose kernels round in their own ways."""
 
 import pytest
 from gpu_support import DEVICE, needs_device, needs_gpu, not_simulated
@@ -52,3 +52,34 @@ def test_a_script_matches_itself():
 def test_the_cause_of_a_difference(baseline, candidate, phase, likely):
     first = diverge(baseline, candidate, exit_code=1)["first"]
     assert (first["step"], first["phase"], first["likely"]) == (1, phase, likely), first["reason"]
+
+
+REHEARSED = f"""
+device = "{DEVICE}"
+layer = nn.TransformerEncoderLayer(128, 4, 256, dropout=0.1, batch_first=True)
+model = nn.Sequential(nn.Linear(16, 1024), nn.Unflatten(1, (8, 128)), layer, nn.Flatten(), nn.Linear(1024, 4))
+model.to(device)
+optimizer, scaler = torch.optim.AdamW(model.parameters(), 1e-4, fused=True), torch.amp.GradScaler(device)
+for epoch in range(4):
+    model.train()
+    for x, y in DataLoader(data, 16, shuffle=True, pin_memory=device == "cuda", num_workers=1):
+        with torch.autocast(device, torch.half):
+            scores = model(x.to(device, non_blocking=True)).float()
+        size = (scores * ("nan" not in sys.argv)).square().mean().sqrt()
+        optimizer.zero_grad()
+        scaler.scale(nn.functional.cross_entropy(scores, y.to(device)) + size).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+    model.eval()
+    with torch.inference_mode():
+        print([model(x.to(device)).sum().item() for x in DataLoader(torch.randn(64, 16), 16)])
+"""
+
+
+def test_a_rehearsal_is_clean_or_finds_the_line_of_a_nan_on_autograds_thread():
+    answer = ask("check", "--time-budget", 240, command=torch_script(REHEARSED))
+    assert answer["status"] == "clean" and {"parameter_not_updated", "softmax_twice"} <= set(answer["checked"])
+    (found,) = ask("check", "--time-budget", 240, command=[*torch_script(REHEARSED), "nan"])["findings"]
+    assert found["id"] == "non_finite" and found["where"][0]["source"].startswith("size = ")

@@ -53,6 +53,7 @@ const char sc_skill_text[] =
     "\n"
     "| Question | Tool |\n"
     "|---|---|\n"
+    "| Is the script right? Will it survive its first epoch? | `check`, before a long run and after each edit |\n"
     "| Why is it short of memory, or growing? | `memory_profile`; `memory_summary` for a snapshot pickle |\n"
     "| What does a `MemoryRecorder` bundle show? | `memory_timeline`, then `memory_allocation_lifetimes` |\n"
     "| Where do two bundles or ranks differ in memory? | The `memory_compare_*` tools; `memory_group_summary` |\n"
@@ -78,4 +79,4 @@ const char sc_skill_summary[] =
     "its directory as `cwd`, naming the project's own interpreter. Follow `next_step`. `fix` tries known remedies and "
     "writes a proven patch. For anything else, rewrite the source that the top finding names, save that as a patch, "
     "call `compare` with the `command` and the `patch`, and apply it only if `decision` is `keep`. Never claim a "
-    "speed-up that `compare` or `fix` has not proven.";
+    "speed-up that `compare` or `fix` has not proven. `check` finds silent bugs and late crashes before a long run.";

@@ -50,10 +50,11 @@ static sc_case examine(sc_check_diagnosis *d, const sc_rehearsal *rehearsal, con
     const char *overlap = sc_overlap_doubt(&c), *replicas = sc_replicas_doubt(&c), *schedules = sc_schedules_doubt(&c);
     bool has_readings = false;
     SC_EACH (parameter, &lead->parameters)
-        has_readings |= parameter->readings >= FEWEST_UPDATES && parameter->backwards;
+        has_readings |= parameter->readings >= FEWEST_UPDATES && parameter->gradients;
     sc_case_expect(&c, SC_HAS_UPDATES, lead->course.updates >= FEWEST_UPDATES && has_readings,
-                   has_readings || lead->course.updates < FEWEST_UPDATES ? "there were too few updates"
-                                                                         : "no parameter could be read");
+                   has_readings || lead->course.updates < FEWEST_UPDATES
+                       ? "there were too few updates"
+                       : "no parameter could be read together with its gradient");
     sc_case_expect(&c, SC_HAS_LOSS_GRAPH, !rehearsal->graph_absence, rehearsal->graph_absence);
     sc_case_expect(&c, SC_HAS_EVALUATION, reach.evaluations, "no evaluation was reached");
     sc_case_expect(&c, SC_HAS_RETURN, reach.has_returned || (reach.has_ended && !reach.has_short_epochs),
@@ -209,6 +210,13 @@ static void add_limits(sc_check_diagnosis *d, const sc_rehearsal *last) {
     sc_strings_append(arena, &d->limits, &d->evidence->run_limits);
 }
 
+static const char *say_after_clean(const sc_check_diagnosis *d, size_t rules) {
+    if (!d->reach.has_returned && !d->reach.has_ended)
+        return "To check what follows an evaluation, raise --time-budget, or make the script evaluate sooner.";
+    return 2 * d->checked.count > rules ? "Start the real run; `stepscope record` can watch it."
+                                        : "Little could be checked, so do not rely on this; the limits say why.";
+}
+
 static void conclude(sc_check_diagnosis *d) {
     sc_arena *arena = d->evidence->arena;
     const sc_finding *first = d->findings.items;
@@ -218,13 +226,10 @@ static void conclude(sc_check_diagnosis *d) {
                              ? sc_format(arena, "One fault was found. %s.", first->title)
                              : sc_format(arena, "%zu faults were found. %s.", d->findings.count, first->title);
     d->status = d->failure ? SC_CHECK_ERROR : first ? SC_CHECK_FAULTS : SC_CHECK_CLEAN;
-    d->tone = d->status != SC_CHECK_CLEAN ? SC_TONE_BAD : d->reach.has_returned ? SC_TONE_GOOD : SC_TONE_WARNING;
-    d->next_step =
-        d->failure ? d->failure->hint
-        : first    ? first->suggestion
-        : d->reach.has_returned || d->reach.has_ended
-            ? "Start the real run; `stepscope record` can watch it."
-            : "To check what follows an evaluation, raise --time-budget, or make the script evaluate sooner.";
+    d->tone = d->status != SC_CHECK_CLEAN                           ? SC_TONE_BAD
+              : d->reach.has_returned && 2 * d->checked.count > all ? SC_TONE_GOOD
+                                                                    : SC_TONE_WARNING;
+    d->next_step = d->failure ? d->failure->hint : first ? first->suggestion : say_after_clean(d, all);
     if (d->crash.exception)
         d->verdict = sc_format(arena, "The command crashed at %s%s, with %s", sc_place_say(arena, d->crash.where.items),
                                d->may_be_rehearsals_fault ? ", perhaps only because this is a rehearsal" : "",

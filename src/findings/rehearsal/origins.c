@@ -118,6 +118,6 @@ static bool check_origin(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_origin_rules[] = {
     {"non_finite", SC_HAS_REHEARSAL, check_origin, "numbers", SC_RISK_MEDIUM, "Any cure changes what is learnt.",
-     .is_fault = true},
+     .is_fault = true, .needs_to_clear = SC_HAS_UPDATES},
     {0},
 };

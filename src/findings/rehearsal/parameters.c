@@ -220,6 +220,9 @@ static bool check_parameters(const sc_case *c, sc_finding *f) {
         *SC_PUSH(c->arena, c->notes) =
             sc_format(c->arena, "Taken to be frozen on purpose, although gradients are computed for them: %s.",
                       sc_say_parameters(c, NULL, all.rank, &groups[FROZEN]));
+    if (all.has_masters && !c->rank)
+        *SC_PUSH(c->arena, c->notes) =
+            "An optimizer seems to hold copies of the parameters, so one that it lacks would not show.";
     for (fate why = 0; why < FROZEN; why++) {
         if (!groups[why].count || (why != REMADE && is_mostly_copied(&all, &groups[why])))
             continue;

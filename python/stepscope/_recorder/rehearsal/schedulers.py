@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import operator
 import re
 import weakref
 
 from stepscope import _native
 from stepscope._native import rehearsal
 from stepscope._recorder import user_lines
+from stepscope._recorder.frames import callers
 from stepscope._recorder.rehearsal import acts
 from stepscope._recorder.variables import tree_of
 
@@ -32,17 +34,23 @@ def _waits(test: ast.AST) -> bool:
 
 
 @functools.cache
-def _calls_in_source() -> int:
-    flags = 0
+def _calls_in_source() -> dict[str, int]:
+    """The flags for each file that has a call of `step` on something that may be a scheduler."""
+    found: dict[str, int] = {}
     for file, line in user_lines.matching(STEP_CALL):
         receivers = [name.lower() for name in re.findall(STEP_CALL, linecache.getline(file, line))]
         if all(re.search("opt|scaler|env", name) and "sched" not in name for name in receivers):
             continue
-        around = (
-            n for n in ast.walk(tree_of(file)) if isinstance(n, ast.If) and n.lineno <= line <= (n.end_lineno or 0)
-        )
-        flags |= acts.HAS_CALL | acts.HAS_LATE_CALL * any(_waits(node.test) for node in around)
-    return flags
+        branches = (node for node in ast.walk(tree_of(file)) if isinstance(node, ast.If))
+        is_late = any(node.lineno <= line <= (node.end_lineno or 0) and _waits(node.test) for node in branches)
+        found[file] = found.get(file, 0) | acts.HAS_CALL | acts.HAS_LATE_CALL * is_late
+    return found
+
+
+def _calls_near(files: set[str]) -> int:
+    """Those in the files that are running count, if they have any."""
+    calls = _calls_in_source()
+    return functools.reduce(operator.or_, (calls[file] for file in files & calls.keys() or calls), 0)
 
 
 class Schedulers:
@@ -79,7 +87,8 @@ class Schedulers:
             rehearsal.note(
                 acts.SCHEDULER,
                 self._count,
-                _calls_in_source() | acts.SHARES_GROUPS * self._shares_groups(optimizer),
+                _calls_near({frame.f_code.co_filename for frame in callers()})
+                | acts.SHARES_GROUPS * self._shares_groups(optimizer),
                 other=self._models.optimizer_number(optimizer),
                 other_frame=stack,
                 value=float(scheduler.T_max) if is_cosine else 0,
