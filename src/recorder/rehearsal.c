@@ -1,6 +1,7 @@
 #include "recorder/rehearsal.h"
 
 #include "recorder/parts.h"
+#include "recorder/recorder.h"
 
 enum {
     FIRST_WATCHED = 48,

@@ -41,15 +41,15 @@ static void add_reach(sc_result to, const sc_reach *reach, int64_t epoch_batches
     sc_result_text(to, NULL, "not seen", missed.count ? sc_strings_join(arena, &missed, ", ") : NULL);
 }
 
-static void add_error(sc_result to, const sc_check_diagnosis *d) {
-    sc_report_error(to, d->failure);
-    if (!d->failure)
+static void add_error(sc_result to, const sc_check_failure *failure) {
+    sc_report_error(to, failure ? &failure->common : NULL);
+    if (!failure)
         return;
     sc_result error = sc_result_object(to, "error");
-    sc_result_text(error, "exception", NULL, d->crash.exception);
-    sc_places_add_json(error.json, "where", &d->crash.where);
-    sc_result_flag(error, "may_be_from_rehearsal", NULL, d->may_be_rehearsals_fault);
-    const sc_place *place = d->crash.where.items;
+    sc_result_text(error, "exception", NULL, failure->exception);
+    sc_places_add_json(error.json, "where", &failure->where);
+    sc_result_flag(error, "may_be_from_rehearsal", NULL, failure->may_be_from_rehearsal);
+    const sc_place *place = failure->where.items;
     if (place)
         sc_result_say(error, "at", "%s%s%s%s", sc_place_say(to.json.arena, place), place->source ? " `" : "",
                       place->source ? place->source : "", place->source ? "`" : "");
@@ -60,7 +60,7 @@ sc_result sc_report_check(const sc_evidence *evidence, const sc_check_diagnosis 
     sc_result result = sc_report_new(evidence, "check", "stepscope check");
     sc_result_verdict(result, diagnosis->tone, diagnosis->verdict);
     sc_result_text(result, "status", NULL, statuses[diagnosis->status]);
-    add_error(result, diagnosis);
+    add_error(result, diagnosis->failure);
     add_reach(result, &diagnosis->reach, evidence->run.settings.epoch_batches);
     sc_result_findings(result, &diagnosis->findings);
     sc_findings_add_json(result.json, "ignored", &diagnosis->ignored);

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import STEPS, ask, finding, output_of, run, script, torch_script
+from support import STEPS, ask, output_of, run, script, torch_script
 
 EPOCHS = """
 model.append(nn.Dropout(0.1))
@@ -77,16 +77,17 @@ def test_whole_epochs_can_be_asked_for():
 
 
 @pytest.mark.full
-def test_the_budget_ends_a_script_that_never_evaluates_or_is_stuck():
-    command = torch_script("""
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_the_budget_ends_a_script_that_never_evaluates_or_is_stuck(is_stuck):
+    command = torch_script(f"""
         optimizer = sgd()
-        for _ in range(5):
+        for step in itertools.count():
             learn(optimizer, X, Y)
-        time.sleep(600)
+            time.sleep(600 * (step == 5 and {is_stuck}))
     """)
-    answer = ask("check", "--time-budget", 8, command=command)
+    answer = ask("check", "--time-budget", 15, command=command, exit_code=int(is_stuck))
     assert not answer["reached"]["evaluation"] and "training_in_eval_mode" not in answer["checked"]
-    assert any("may be stuck" in limit for limit in answer["limits"]) and not finding(answer, "non_finite")
+    assert (answer["steps"] == 6 and answer["error"]["timed_out"]) if is_stuck else answer["status"] == "clean"
 
 
 @pytest.mark.parametrize("text", ["print('no training')", STEPS + "train()"], ids=["nothing", "other_framework"])

@@ -1,8 +1,5 @@
 #include "findings/rehearsal/diagnosis.h"
 
-#include "base/clock.h"
-#include "evidence/outcome.h"
-#include "evidence/steps/log_line.h"
 #include "findings/engine.h"
 #include "findings/rehearsal/overlap.h"
 #include "findings/rehearsal/repeats.h"
@@ -10,7 +7,7 @@
 #include "findings/rehearsal/schedules.h"
 #include "findings/rehearsal/words.h"
 
-enum { FEWEST_UPDATES = 3, SEARCHED_OUTPUT_BYTES = 256 << 10 };
+enum { FEWEST_UPDATES = 3 };
 
 sc_strings sc_check_ids(sc_arena *arena) {
     return sc_engine_checked(&(sc_case){arena, ~(unsigned)(SC_HAS_REHEARSAL - 1)});
@@ -93,121 +90,25 @@ static void find(sc_check_diagnosis *d, const sc_rehearsal *first, const sc_rehe
     sc_strings_append(c.arena, &d->limits, &notes);
 }
 
-/* ---- A failure ---- */
-
-static bool has_any(const char *text, const char *const *signs) {
-    for (; *signs; signs++)
-        if (sc_contains(text, *signs))
-            return true;
-    return false;
-}
-
-/* Errors about a count, a size, or something that a later step would have made. */
-static bool may_come_from_short_epochs(const char *exception) {
-    static const char *const signs[] = {"ZeroDivisionError",
-                                        "IndexError",
-                                        "StopIteration",
-                                        "AssertionError",
-                                        "UnboundLocalError",
-                                        "KeyError",
-                                        "size",
-                                        "shape",
-                                        "length",
-                                        "number of",
-                                        "empty",
-                                        "one class",
-                                        "xpected",
-                                        "No such file",
-                                        NULL};
-    bool is_of_code = sc_contains(exception, "unexpected keyword") || sc_starts_with(exception, "AttributeError");
-    return !is_of_code && has_any(exception, signs);
-}
-
-static bool has_cut(const sc_evidence *evidence) {
-    SC_EACH (process, &evidence->processes)
-        SC_EACH (act, &(*process)->acts)
-            if (sc_act_is(act, SC_ACT_PASS_END) && sc_act_has(act, SC_ACT_IS_CUT))
-                return true;
-    return false;
-}
-
-static bool was_compiled(const sc_evidence *evidence) {
-    SC_EACH (call, &evidence->lead->facts.compile_calls)
-        if (!call->disabled)
-            return true;
-    return false;
-}
-
-static const sc_libraries *libraries_of(const sc_evidence *evidence) {
-    SC_EACH (process, &evidence->processes)
-        if ((*process)->facts.python.noted.seen)
-            return &(*process)->libraries;
-    return NULL;
-}
-
-static void explain_failure(sc_check_diagnosis *d) {
-    const sc_evidence *evidence = d->evidence;
+static void add_limits(sc_check_diagnosis *d, const sc_rehearsal *first, const sc_rehearsal *again) {
+    const sc_evidence *evidence = first->evidence;
     sc_arena *arena = evidence->arena;
-    sc_failure *failure = SC_NEW(arena, sc_failure);
-    *failure = evidence->failure ? *evidence->failure
-                                 : (sc_failure){evidence->run.outcome.exit_code, .stderr_tail = "",
-                                                .executable = evidence->run.executable};
-    d->failure = failure;
-    if (!evidence->failure) {
-        failure->hint =
-            evidence->run.recorder.loaded > 0 && !evidence->run.recorder.fault
-                ? "No PyTorch backward pass or optimizer step was seen. Name a command that trains a PyTorch model."
-                : sc_outcome_why_no_hook(evidence);
-        return;
-    }
-    const char *log = sc_path_join(arena, sc_nodes_folder(evidence, evidence->lead->node), "stderr.log");
-    char *output = sc_copy(arena, sc_file_tail(arena, log, SEARCHED_OUTPUT_BYTES));
-    sc_log_strip_escapes(output);
-    d->crash = failure->exit_code > 0 ? sc_traceback_find(arena, output, libraries_of(evidence)) : (sc_traceback){0};
-    SC_EACH (place, &d->crash.where)
-        place->file = place->file[0] == '<' ? place->file : sc_path_join(arena, evidence->run.cwd, place->file);
-    const char *exception = d->crash.exception ? d->crash.exception : failure->stderr_tail;
-    if (has_cut(evidence) && failure->exit_code > 0 && may_come_from_short_epochs(exception)) {
-        d->may_be_rehearsals_fault = true;
-        failure->hint = "The short epochs may have caused this, if the script counts on seeing every batch. Run "
-                        "`stepscope check --epoch-batches 0`, with a --time-budget that holds an epoch, to be sure.";
-    } else if (was_compiled(evidence) && sc_contains(exception, "out of memory")) {
-        d->may_be_rehearsals_fault = true;
-        failure->hint =
-            "The rehearsal ran without torch.compile, which may need more memory. Check with a smaller batch.";
-    } else if (d->crash.exception && !failure->missing_module) {
-        failure->hint = sc_format(arena, "Mend %s, and check again; the whole traceback is in stderr.log.",
-                                  sc_place_say(arena, d->crash.where.items));
-    }
-}
-
-/* ---- In words ---- */
-
-static void add_limits(sc_check_diagnosis *d, const sc_rehearsal *last) {
-    const sc_evidence *evidence = last->evidence;
-    sc_arena *arena = evidence->arena;
-    const sc_rehearsed *lead = last->ranks.items;
-    if (lead && evidence->run.outcome.used_time_budget) {
-        const sc_act *act = &lead->process->acts.items[lead->process->acts.count - 1];
-        double quiet_s = evidence->run.outcome.wall_s - sc_seconds(act->record.at_ns - evidence->run.launched_ns);
-        const sc_case c = {arena, .evidence = evidence};
-        *SC_PUSH(arena, &d->limits) = sc_format(
-            arena, "The time budget of %s ran out%s; a larger --time-budget goes further.",
-            sc_say_seconds(arena, evidence->run.settings.time_budget_s),
-            quiet_s > 2 + evidence->run.settings.time_budget_s / 2
-                ? sc_format(arena,
-                            ", and for the last %s nothing had happened since the line%s, so the script may be stuck",
-                            sc_say_seconds(arena, quiet_s), sc_say_at(&c, lead, act->record.frame))
-                : "");
-    }
-    if (was_compiled(evidence))
+    const sc_rehearsed *lead = first->ranks.items;
+    if (again)
+        *SC_PUSH(arena, &d->limits) =
+            "With short epochs the script ended before its periodic work, so it was run again with whole ones.";
+    if ((again ? again : first)->evidence->run.outcome.used_time_budget && lead)
+        *SC_PUSH(arena, &d->limits) =
+            sc_format(arena, "The time budget of %s ran out; a larger --time-budget goes further.",
+                      sc_say_seconds(arena, evidence->run.settings.time_budget_s));
+    if (sc_check_skipped_compiling(evidence))
         *SC_PUSH(arena, &d->limits) =
             "What torch.compile was given ran eagerly, so a failure to compile would not show.";
     if (lead && lead->process->damaged)
         *SC_PUSH(arena, &d->limits) = "A capture is cut short or damaged; the rest was used.";
     SC_EACH (finding, &d->ignored)
         *SC_PUSH(arena, &d->limits) = sc_format(arena, "Accepted by --ignore: %s (%s).", finding->id, finding->title);
-    sc_strings_append(arena, &d->limits, &d->evidence->run_limits);
+    sc_strings_append(arena, &d->limits, &evidence->run_limits);
 }
 
 static const char *say_after_clean(const sc_check_diagnosis *d, size_t rules) {
@@ -217,50 +118,39 @@ static const char *say_after_clean(const sc_check_diagnosis *d, size_t rules) {
                                         : "Little could be checked, so do not rely on this; the limits say why.";
 }
 
-static void conclude(sc_check_diagnosis *d) {
-    sc_arena *arena = d->evidence->arena;
+static void conclude(sc_arena *arena, sc_check_diagnosis *d) {
     const sc_finding *first = d->findings.items;
     size_t all = sc_check_ids(arena).count;
-    const char *faults = !first ? ""
-                         : d->findings.count == 1
-                             ? sc_format(arena, "One fault was found. %s.", first->title)
-                             : sc_format(arena, "%zu faults were found. %s.", d->findings.count, first->title);
-    d->status = d->failure ? SC_CHECK_ERROR : first ? SC_CHECK_FAULTS : SC_CHECK_CLEAN;
-    d->tone = d->status != SC_CHECK_CLEAN                           ? SC_TONE_BAD
-              : d->reach.has_returned && 2 * d->checked.count > all ? SC_TONE_GOOD
-                                                                    : SC_TONE_WARNING;
-    d->next_step = d->failure ? d->failure->hint : first ? first->suggestion : say_after_clean(d, all);
-    if (d->crash.exception)
-        d->verdict = sc_format(arena, "The command crashed at %s%s, with %s", sc_place_say(arena, d->crash.where.items),
-                               d->may_be_rehearsals_fault ? ", perhaps only because this is a rehearsal" : "",
-                               d->crash.exception);
-    else if (d->failure)
-        d->verdict = !d->evidence->failure      ? "No training was seen, so nothing was checked"
-                     : d->failure->timed_out    ? "The command timed out"
-                     : d->failure->recorder_off ? "The rehearsal had to stop"
-                                                : "The command failed";
-    else
-        d->verdict = first ? faults
-                           : sc_format(arena, "No fault was found by the %zu of %zu checks that had their evidence.",
-                                       d->checked.count, all);
-    if (d->failure)
-        d->verdict =
-            sc_trim(arena, sc_format(arena, "%s%s %s", d->verdict, sc_ends_with(d->verdict, ".") ? "" : ".", faults));
+    const char *count =
+        d->findings.count == 1 ? "One fault was" : sc_format(arena, "%zu faults were", d->findings.count);
+    const char *faults = first ? sc_format(arena, "%s found. %s.", count, first->title) : "";
+    d->tone = SC_TONE_BAD;
+    if (d->failure) {
+        d->status = SC_CHECK_ERROR;
+        d->verdict = sc_format(arena, "%s%s%s", d->failure->summary, first ? " " : "", faults);
+        d->next_step = d->failure->common.hint;
+    } else if (first) {
+        d->status = SC_CHECK_FAULTS;
+        d->verdict = faults;
+        d->next_step = first->suggestion;
+    } else {
+        d->tone = d->reach.has_returned && 2 * d->checked.count > all ? SC_TONE_GOOD : SC_TONE_WARNING;
+        d->verdict = sc_format(arena, "No fault%s was found by the %zu of %zu checks that had their evidence.",
+                               d->ignored.count ? " but those accepted" : "", d->checked.count, all);
+        d->next_step = say_after_clean(d, all);
+    }
 }
 
 sc_check_diagnosis sc_check_diagnose(const sc_rehearsal *first, const sc_rehearsal *again, const sc_strings *ignored) {
-    sc_check_diagnosis d = {again && again->evidence->failure ? again->evidence : first->evidence};
+    sc_check_diagnosis d = {.failure = sc_check_failure_of(first)};
     add_reach(&d.reach, first);
-    if (again)
+    if (again) {
         add_reach(&d.reach, again);
+        d.failure = d.failure ? d.failure : sc_check_failure_of(again);
+    }
     if (first->ranks.count)
         find(&d, first, again, ignored);
-    if (d.evidence->failure || !first->ranks.count)
-        explain_failure(&d);
-    if (again)
-        *SC_PUSH(d.evidence->arena, &d.limits) =
-            "With short epochs the script ended before its periodic work, so it was run again with whole ones.";
-    add_limits(&d, again ? again : first);
-    conclude(&d);
+    add_limits(&d, first, again);
+    conclude(first->evidence->arena, &d);
     return d;
 }

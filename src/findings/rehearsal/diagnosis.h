@@ -3,7 +3,7 @@
 #define SC_FINDINGS_REHEARSAL_DIAGNOSIS_H
 
 #include "document/document.h"
-#include "evidence/traceback.h"
+#include "findings/rehearsal/failure.h"
 #include "findings/rule.h"
 
 typedef enum { SC_CHECK_CLEAN, SC_CHECK_FAULTS, SC_CHECK_ERROR } sc_check_status;
@@ -16,15 +16,11 @@ typedef struct {
 } sc_reach;
 
 typedef struct {
-    const sc_evidence *evidence; /* of the run that failed, or else the first */
     sc_check_status status;
     sc_reach reach;
     sc_findings findings, ignored;
     sc_strings checked, limits;
-
-    const sc_failure *failure; /* may be NULL; also set if nothing was trained */
-    sc_traceback crash;
-    bool may_be_rehearsals_fault;
+    const sc_check_failure *failure; /* may be NULL */
 
     sc_tone tone;
     const char *verdict, *next_step;
