@@ -73,6 +73,7 @@ bench-quick: .venv/test.installed .venv/wheel .venv/hta ## All but compare's. TR
 	python bench/overhead.py
 	python bench/sampler.py
 	python bench/model.py
+	python bench/check.py
 	python bench/record.py
 	python bench/monitor.py
 	python bench/allocations.py

@@ -103,9 +103,9 @@ static bool check_broadcast(const sc_case *c, sc_finding *f) {
 /* ---- softmax_twice ---- */
 
 /* The softmax or sigmoid that made a value, by way of copies; or NULL. */
-static const sc_graph_event *squashing_of(const sc_step_graph *graph, const sc_graph_event *event, unsigned position) {
-    for (int copies = 0; copies < MOST_COPIES; copies++, position = 0) {
-        event = sc_graph_maker(graph, given(graph, event, position));
+static const sc_graph_event *squashing_of(const sc_step_graph *graph, const sc_graph_event *event) {
+    for (int copies = 0; copies < MOST_COPIES; copies++) {
+        event = sc_graph_maker(graph, given(graph, event, 0));
         if (sc_graph_is(event, "_softmax sigmoid"))
             return event->has_backward ? event : NULL;
         if (!sc_graph_is(event, "_to_copy clone index index_select constant_pad_nd"))
@@ -114,30 +114,40 @@ static const sc_graph_event *squashing_of(const sc_step_graph *graph, const sc_g
     return NULL;
 }
 
-/* The function that takes logits, if the event is part of one. */
-static const char *taker_of_logits(const sc_rehearsed *rank, const sc_step_graph *graph, const sc_graph_event *event) {
+static const char *name_of(const sc_graph_event *squashing) {
+    return sc_graph_is(squashing, "sigmoid") ? "sigmoid" : "softmax";
+}
+
+/* If the event is part of a loss, the operator in that which takes logits or their like, and its function's name. */
+static const sc_graph_event *taker_of_logits(const sc_rehearsed *rank, const sc_step_graph *graph,
+                                             const sc_graph_event *event, const char **name) {
     const sc_function *function = rank->process->frames.items[event->frame].function;
-    if (sc_graph_is(event, "_log_softmax"))
-        return sc_equal(function->name, "cross_entropy") ? "cross_entropy" : "log_softmax";
-    if (sc_graph_is(event, "logsumexp") && sc_origin_is_in(function->origin, "torch/distributions"))
-        return "logits=";
-    if (sc_graph_is(event, "binary_cross_entropy") &&
-        sc_graph_is(sc_graph_maker(graph, given(graph, event, 0)), "sigmoid"))
-        return "sigmoid";
-    return sc_graph_is(event, "binary_cross_entropy_with_logits") ? "binary_cross_entropy_with_logits" : NULL;
+    const sc_graph_event *maker = sc_graph_maker(graph, given(graph, event, 0));
+    *name = sc_origin_is_in(function->origin, "torch/nn/functional.py") ? function->name : "log_softmax";
+    if (sc_graph_is(event, "binary_cross_entropy log") && sc_graph_is(maker, "sigmoid _softmax")) {
+        *name = name_of(maker);
+        return maker;
+    }
+    if (sc_graph_is(event, "logsumexp") && sc_origin_is_in(function->origin, "torch/distributions")) {
+        *name = "logits=";
+        return event;
+    }
+    return sc_graph_is(event, "_log_softmax binary_cross_entropy_with_logits nll_loss_forward nll_loss2d_forward")
+               ? event
+               : NULL;
 }
 
 static bool check_twice(const sc_case *c, sc_finding *f) {
     const sc_step_graph *graph = &c->rehearsal->graph;
     const sc_rehearsed *rank = sc_case_rehearsed(c);
     SC_EACH_EVENT (event, graph) {
-        const char *taker = event->has_backward ? taker_of_logits(rank, graph, event) : NULL;
-        const sc_graph_event *second =
-            sc_equal(taker, "sigmoid") ? sc_graph_maker(graph, given(graph, event, 0)) : event;
-        const sc_graph_event *first = taker ? squashing_of(graph, second, 0) : NULL;
+        const char *taker;
+        const sc_graph_event *second = event->has_backward ? taker_of_logits(rank, graph, event, &taker) : NULL;
+        const sc_graph_event *first = second ? squashing_of(graph, second) : NULL;
         if (!first)
             continue;
-        const char *name = sc_graph_is(first, "sigmoid") ? "sigmoid" : "softmax";
+        bool takes_logarithms = sc_graph_is(second, "nll_loss_forward nll_loss2d_forward");
+        const char *name = name_of(first);
         uint32_t module = graph->calls.items[first->call].module;
         const sc_graph_module *layer = &graph->modules.items[module];
         bool is_layer = sc_equal(layer->type, "Softmax") || sc_equal(layer->type, "Sigmoid");
@@ -146,13 +156,17 @@ static bool check_twice(const sc_case *c, sc_finding *f) {
         sc_finding_add_calls(c, f, rank, second->frame);
         sc_json_add_string(f->numbers, "first", name);
         sc_json_add_string(f->numbers, "second", taker);
-        f->title = "The loss takes logits, and is given probabilities";
-        f->evidence = sc_format(c->arena, "The result of the %s%s goes into `%s`%s, which expects logits.", name,
-                                is_layer && layer->parent ? sc_format(c->arena, " `%s`", layer->name)
-                                                          : sc_say_at(c, rank, first->frame),
-                                taker, sc_say_at(c, rank, second->frame));
+        f->title = sc_format(c->arena, "The loss takes %s, and is given probabilities",
+                             takes_logarithms ? "logarithms" : "logits");
+        f->evidence = sc_format(
+            c->arena, "The result of the %s%s goes into `%s`%s, which expects %s.", name,
+            is_layer && layer->parent ? sc_format(c->arena, " `%s`", layer->name) : sc_say_at(c, rank, first->frame),
+            taker, sc_say_at(c, rank, second->frame), takes_logarithms ? "log-probabilities" : "logits");
         f->suggestion =
-            sc_format(c->arena, "Give the loss the scores from before the %s, and apply that only to predict.", name);
+            takes_logarithms
+                ? "Use `log_softmax` there, or give `cross_entropy` the scores themselves."
+                : sc_format(c->arena, "Give the loss the scores from before the %s, and apply that only to predict.",
+                            name);
         f->expected_effect = "The loss can fall towards zero, and confident mistakes get a gradient.";
         return true;
     }

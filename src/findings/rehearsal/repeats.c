@@ -144,8 +144,11 @@ static void add_draw(draws *all, const sc_act *draw) {
     all->ends_differ |= draw->record.value != all->first->record.value;
 }
 
+/* One that is given the same seed for each sample ends alike, however it began. */
 static bool are_repeated(const draws *all) {
-    return all->count > 1 && !all->starts_differ && (all->first->record.other < SC_DRAWN_OWN || !all->ends_differ);
+    if (all->count < 2 || all->starts_differ)
+        return all->count > 2 && !all->ends_differ;
+    return all->first->record.other < SC_DRAWN_OWN || !all->ends_differ;
 }
 
 static bool check_generator(const sc_case *c, sc_finding *f, const sc_loader_fact *loader, uint32_t generator) {
@@ -168,7 +171,8 @@ static bool check_generator(const sc_case *c, sc_finding *f, const sc_loader_fac
         return false;
     const char *across = are_repeated(&workers) ? "worker" : "epoch";
     f->evidence = sc_format(
-        c->arena, "The dataset of the loader%s draws from %s, which each of %u %ss began in the same state.",
+        c->arena,
+        "The dataset of the loader%s draws from %s, which was in the same state at the first batch of each of %u %ss.",
         sc_say_at(c, rank, loader->noted.frame), generator < SC_DRAWN_OWN ? names[generator] : "a generator of its own",
         are_repeated(&workers) ? workers.count : epochs.count, across);
     f->suggestion = loader->num_workers

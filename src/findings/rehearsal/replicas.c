@@ -146,8 +146,16 @@ static bool has_same_gradient(const comparison *both, uint32_t number) {
     return own->first_step_gradient > 0 && own->first_step_gradient == other->first_step_gradient;
 }
 
+static bool stays_mostly_together(const comparison *both) {
+    double together = 0, apart = 0;
+    for (uint32_t number = 1; number < both->rank->parameters.count; number++)
+        *(both->pairs[number].times_apart ? &apart : &together) +=
+            both->pairs[number].other ? both->rank->parameters.items[number].values : 0;
+    return together > apart;
+}
+
 /* Ranks that average now and then, or that each hold a slice of a layer, differ on purpose. */
-static bool is_fault(const comparison *both, uint32_t number, bool exchanges) {
+static bool is_fault(const comparison *both, uint32_t number, bool may_be_split) {
     const pairing *pair = &both->pairs[number];
     const sc_rehearsed_parameter *own = &both->rank->parameters.items[number];
     if (pair->times_apart < FEWEST_TIMES || pair->has_rejoined)
@@ -157,7 +165,7 @@ static bool is_fault(const comparison *both, uint32_t number, bool exchanges) {
     if (own->flags & SC_ACT_IS_REPLICATED)
         return true;
     bool started_alike = own->first_sum == both->other->parameters.items[pair->other].first_sum;
-    return started_alike && !exchanges && (both->is_wrapped || !sc_rehearsal_unreached_period(both->rank));
+    return started_alike && !may_be_split && (both->is_wrapped || !sc_rehearsal_unreached_period(both->rank));
 }
 
 static const char *explain(const sc_case *c, sc_finding *f, const comparison *both, uint32_t number) {
@@ -182,9 +190,11 @@ static const char *explain(const sc_case *c, sc_finding *f, const comparison *bo
             bypass ? "goes around DistributedDataParallel" : "is the last of its step, and runs under `no_sync`");
     }
     if (!is_replicated && !has_same_gradient(both, number)) {
+        bool exchanges = !both->is_wrapped && first_act(rank, SC_ACT_EXCHANGE, 0);
         sc_finding_add_stack(c, f, rank, parameter->frame);
         sc_finding_add_stack(c, f, rank, rank->process->facts.ddp.noted.frame);
-        f->suggestion = "Put every trained parameter inside the module that DistributedDataParallel wraps.";
+        f->suggestion = exchanges ? "Average the gradient of every trained parameter."
+                                  : "Put every trained parameter inside the module that DistributedDataParallel wraps.";
         return "No DistributedDataParallel holds them, and nothing averages their gradients.";
     }
     const sc_act *blamed = uneven ? uneven : step;
@@ -198,11 +208,12 @@ static const char *explain(const sc_case *c, sc_finding *f, const comparison *bo
 
 static bool check_replicas(const sc_case *c, sc_finding *f) {
     comparison both = compare_with_replica(c, sc_case_rehearsed(c));
-    bool exchanges = first_act(both.rank, SC_ACT_EXCHANGE, 0);
+    bool exchanges = first_act(both.rank, SC_ACT_EXCHANGE, 0), is_mostly_shared = stays_mostly_together(&both);
     sc_numbers apart = {0};
     uint32_t first = 0;
     for (uint32_t number = 1; number < both.rank->parameters.count; number++) {
-        if (!is_fault(&both, number, exchanges))
+        bool is_expert = sc_contains(both.rank->parameters.items[number].name, "expert");
+        if (!is_fault(&both, number, exchanges && (is_expert || !is_mostly_shared)))
             continue;
         *SC_PUSH(c->arena, &apart) = number;
         first = !first || both.pairs[number].since < both.pairs[first].since ? number : first;

@@ -736,5 +736,41 @@ def model_never_wrapped():
     fit(*with_sgd(mlp()))
 
 
+@case("softmax_twice")
+def probabilities_given_to_nll_loss():
+    model, optimizer = with_sgd(mlp())
+    for _, x, y in draws():
+        update(optimizer, F.nll_loss(model(x).softmax(1), y))  # cause
+
+
+@case("softmax_twice")
+def softmax_again_in_a_written_out_loss():
+    model, optimizer = with_sgd(nn.Sequential(mlp(), nn.Softmax(1)))
+    for _, x, y in draws():
+        update(optimizer, -(model(x).softmax(1).log() * F.one_hot(y, CLASSES)).mean())  # cause
+
+
+@case("repeated_data")
+def seeded_alike_for_every_sample():
+    class Noisy(TensorDataset):
+        def __getitem__(self, i):
+            np.random.seed(0)
+            x, y = super().__getitem__(i)
+            return x + float(np.random.normal()), y
+
+    fit(*with_sgd(mlp()), DataLoader(Noisy(*points()), BATCH, shuffle=True, num_workers=1))  # cause
+
+
+@case("ranks_diverge", ranks=2)
+def head_left_out_of_the_all_reduce():
+    model = nn.Sequential(mlp(outputs=HIDDEN), nn.Linear(HIDDEN, CLASSES))  # cause
+    optimizer = SGD(model.parameters(), 0.05)
+    for x, y in epochs(model):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        average_gradients(model[0])
+        optimizer.step()
+
+
 if __name__ == "__main__":
     main(CASES)
