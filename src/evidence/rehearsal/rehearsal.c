@@ -18,25 +18,21 @@ sc_states sc_act_states(const sc_act *act) {
     return (sc_states){count ? (const void *)act->tail : NULL, count};
 }
 
-/* Makes sure that a vector has that item. */
-#define REACH(arena, vector, number, ...)                                                                              \
-    while ((vector)->count <= (number))                                                                                \
-        *SC_PUSH(arena, vector) = (__typeof__(*(vector)->items)) {                                                     \
-            __VA_ARGS__                                                                                                \
-        }
-
 static void reach_module(sc_arena *arena, sc_rehearsed *rank, uint32_t number) {
-    REACH(arena, &rank->modules, number, "", "");
+    while (rank->modules.count <= number)
+        *SC_PUSH(arena, &rank->modules) = (sc_rehearsed_module){"", ""};
 }
 
 static void reach_optimizer(sc_arena *arena, sc_rehearsed *rank, uint32_t number) {
-    REACH(arena, &rank->optimizers, number, "optimizer");
+    while (rank->optimizers.count <= number)
+        *SC_PUSH(arena, &rank->optimizers) = (sc_rehearsed_optimizer){"optimizer"};
 }
 
 static void add_parameter(sc_arena *arena, sc_rehearsed *rank, const sc_act *act) {
     const sc_act_record *r = &act->record;
     reach_module(arena, rank, r->other);
-    REACH(arena, &rank->parameters, r->subject, "");
+    while (rank->parameters.count <= r->subject)
+        *SC_PUSH(arena, &rank->parameters) = (sc_rehearsed_parameter){""};
     sc_rehearsed_module *module = &rank->modules.items[r->other];
     const char *own = sc_utf8_repair(arena, act->tail);
     bool has_path = *module->name && !sc_ends_with(module->name, ":");
@@ -63,8 +59,8 @@ static void add_subjects(sc_arena *arena, sc_rehearsed *rank, const sc_act *act)
         reach_module(arena, rank, r->subject > r->other ? r->subject : r->other);
     if (r->kind == SC_ACT_OPTIMIZER || r->kind == SC_ACT_HELD || r->kind == SC_ACT_STEP || r->kind == SC_ACT_SCHEDULER)
         reach_optimizer(arena, rank, r->kind == SC_ACT_SCHEDULER ? r->other : r->subject);
-    if (r->kind == SC_ACT_SCHEDULER || r->kind == SC_ACT_SCHEDULE)
-        REACH(arena, &rank->schedulers, r->subject, "scheduler");
+    while ((r->kind == SC_ACT_SCHEDULER || r->kind == SC_ACT_SCHEDULE) && rank->schedulers.count <= r->subject)
+        *SC_PUSH(arena, &rank->schedulers) = (sc_rehearsed_scheduler){"scheduler"};
 
     if (r->kind == SC_ACT_MODULE && r->other < r->subject)
         rank->modules.items[r->subject] = (sc_rehearsed_module){
