@@ -83,9 +83,8 @@ enum {
     SC_ACT_OF_STATISTICS = 1 << 2, /* and not of dropout */
     SC_ACT_IS_FUNCTION = 1 << 3,   /* a call of `dropout` inside the module */
     SC_ACT_IS_ON = 1 << 4,
-    SC_ACT_BY_TRAIN = 1 << 5,    /* the call that set it asked for train mode */
-    SC_ACT_AFTER_TRAIN = 1 << 6, /* an earlier call on the same module had asked for that */
-    SC_ACT_GETS_GRADIENT = 1 << 7,
+    SC_ACT_BY_TRAIN = 1 << 5, /* the call that set it asked for train mode */
+    SC_ACT_GETS_GRADIENT = 1 << 6,
 
     /* A use. */
     SC_ACT_IS_USED = 1 << 0,

@@ -45,7 +45,7 @@ def blames_cause(place):
 @pytest.mark.parametrize(
     "loading",
     [
-        "num_workers=0",
+        pytest.param("num_workers=0", marks=pytest.mark.full),
         pytest.param("num_workers=1", marks=pytest.mark.full),
         pytest.param("num_workers=1, multiprocessing_context='spawn'", marks=pytest.mark.full),
     ],

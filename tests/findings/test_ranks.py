@@ -32,7 +32,7 @@ def answer_for(name, body, live):
         ("slow_forward_hook", 0, FORWARD_HOOK, False),
         ("slow_gradient_hook", 1, GRADIENT_HOOK, False),
         pytest.param("slow_forward_hook", 0, FORWARD_HOOK, True, marks=pytest.mark.full),
-        ("slow_gradient_hook", 1, GRADIENT_HOOK, True),
+        pytest.param("slow_gradient_hook", 1, GRADIENT_HOOK, True, marks=pytest.mark.full),
     ],
     ids=["forward-stored", "gradient-stored", "forward-live", "gradient-live"],
 )

@@ -96,6 +96,7 @@ def test_a_compiled_region_is_one_row_and_is_not_compiled_again(what, backend):
         assert by_name(model["modules"])["stem"]["flops"] == 2 * 2 * 256**3
 
 
+@pytest.mark.full
 def test_healthy_is_said_only_after_a_look_inside():
     wide = "model = nn.Sequential(nn.Linear(16, 1024), nn.ReLU(), nn.Linear(1024, 256))\noptimizer = sgd()\n"
     script = torch_script(wide + "for _ in range(40):\n    learn(optimizer, X, Y)")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 TABLE = runpy.run_path(str(Path(__file__).with_name("table.py")))
-QUICK = {"plain_gpt", "hydra_app", "sb3_ppo", "sb3_dqn"}  # tests/recorder/test_frameworks.py runs the two trainers
+QUICK = {"plain_gpt", "sb3_ppo"}  # tests/recorder/test_frameworks.py runs the two trainers
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,7 @@ while True:
     assert profile(torch_script(QUEUED + loop))["device_time"]["timed_steps"] > 0
 
 
+@pytest.mark.full
 def test_events_that_cannot_be_read_without_waiting_are_read_at_the_windows_end():
     """As on MPS."""
     loop = """

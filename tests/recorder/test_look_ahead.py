@@ -55,6 +55,7 @@ def test_what_the_first_step_did_is_waited_for():
     assert answer["steps"]["measured"] == 45 and answer["phases"]["evaluation"] > 0 and not answer["left_out"]
 
 
+@pytest.mark.full
 def test_a_script_that_ends_meanwhile_is_still_traced():
     command = torch_script("optimizer = sgd()\nfor x, y in DataLoader(data, 16):\n    learn(optimizer, x, y)\n")
     answer = profile(command, "--steps", 12, "--seconds", 0, "--look-ahead", 30)

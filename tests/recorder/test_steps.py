@@ -272,7 +272,7 @@ def test_each_child_trainer_has_its_own_capture(method):
     assert answer["config"]["params"] == 16 * 32 + 32 + 32 * 4 + 4
 
 
-@pytest.mark.parametrize("skips_sync", [False, True])
+@pytest.mark.parametrize("skips_sync", [pytest.param(False, marks=pytest.mark.full), True])
 def test_ranks_are_added_up_and_their_all_reduces_counted(skips_sync):
     body = f"""
     import contextlib
@@ -315,7 +315,9 @@ def test_the_loss_is_the_steps_own(divide):
     assert answer["config"]["grad_scaler"]
 
 
-@pytest.mark.parametrize("steps, warmup, measured", [(1, 0, 1), (3, 1, 2), (9, 4, 5)])
+@pytest.mark.parametrize(
+    "steps, warmup, measured", [(1, 0, 1), pytest.param(3, 1, 2, marks=pytest.mark.full), (9, 4, 5)]
+)
 def test_a_script_that_ends_early_gets_a_report(steps, warmup, measured):
     answer = profile(torch_script(f"optimizer = sgd()\nfor _ in range({steps}): learn(optimizer, X, Y)"))
     assert [answer["steps"][key] for key in ("total", "warmup", "measured")] == [steps, warmup, measured]

@@ -33,9 +33,9 @@ def depends_on_mode(torch: Any, module: Any) -> bool:
 class Switch:
     """An outermost call, which answers for every module that it changes."""
 
-    def __init__(self, module: Any, to_train: bool, follows_train: bool, time: int) -> None:
+    def __init__(self, module: Any, to_train: bool, time: int) -> None:
         self.module, self.stack = weakref.ref(module), _native.stack()
-        self.to_train, self.follows_train, self.time = to_train, follows_train, time
+        self.to_train, self.time = to_train, time
 
 
 class Switches:
@@ -43,7 +43,6 @@ class Switches:
         self._clock = clock
         self._open: Switch | None = None
         self._last: dict[int, tuple[weakref.ref[Any], Switch]] = {}
-        self._asked_to_train: dict[int, weakref.ref[Any]] = {}
         patcher.patch(torch, "nn.Module.train", "surround", (self._begins, self._ends))
 
     def last(self, module: Any) -> Switch | None:
@@ -54,11 +53,7 @@ class Switches:
         module, mode = args[0], bool(args[1] if len(args) > 1 else (kwargs or {}).get("mode", True))
         switch, is_outermost = self._open, self._open is None
         if switch is None:
-            asked = unwrap(module)
-            follows_train = self._asked_to_train.get(id(asked), type(None))() is asked
-            switch = self._open = Switch(asked, mode, follows_train, self._clock())
-            if mode:
-                self._asked_to_train[id(asked)] = switch.module
+            switch = self._open = Switch(unwrap(module), mode, self._clock())
         last = self.last(module)
         if vars(module).get("training") != mode or (last is not None and last.module() is switch.module()):
             self._last[id(module)] = weakref.ref(module), switch

@@ -83,6 +83,8 @@ static void add_uses(sc_rehearsed *rank, const sc_act *act) {
         module->run = module->run ? module->run : act;
         module->run_with_grad = !module->run_with_grad && (r->flags & SC_ACT_WITH_GRAD) ? act : module->run_with_grad;
     }
+    if (r->kind == SC_ACT_CALL && (r->flags & SC_ACT_WITH_GRAD) && (r->flags & SC_ACT_IN_TRAIN_MODE))
+        rank->has_trained_in_train_mode = true;
     if (r->kind == SC_ACT_STEP)
         rank->optimizers.items[r->subject].steps++;
     if (r->kind == SC_ACT_SCHEDULE && !rank->schedulers.items[r->subject].steps++)

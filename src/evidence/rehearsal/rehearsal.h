@@ -61,7 +61,8 @@ typedef struct {
     SC_VECTOR(sc_rehearsed_optimizer) optimizers;
     SC_VECTOR(sc_rehearsed_scheduler) schedulers;
     SC_VECTOR(sc_rehearsed_pass) passes;
-    uint32_t steps; /* that had a backward pass or an update */
+    uint32_t steps;                 /* that had a backward pass or an update */
+    bool has_trained_in_train_mode; /* any module */
 } sc_rehearsed;
 
 typedef struct {

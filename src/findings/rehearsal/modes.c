@@ -27,16 +27,16 @@ static bool is_from_pretrained(const sc_rehearsed *rank, uint32_t frame) {
     return false;
 }
 
-/* It is meant where the user has picked out a part of the model, or has called `eval` just in order to train. */
+/* It is meant where the user has picked out a part of what is trained, or has called `eval` just in order to train. */
 static bool is_left_over(const sc_rehearsed *rank, layer *own, const sc_act *mode) {
     const sc_act_record *r = &mode->record;
     if (!r->other || sc_act_has(mode, SC_ACT_BY_TRAIN | SC_ACT_IN_TRAIN_MODE))
         return false;
     bool is_root = !rank->modules.items[r->other].parent, has_evaluated = mode->evaluations > r->digest;
-    if (is_from_pretrained(rank, r->other_frame) || (is_root && !sc_act_has(mode, SC_ACT_AFTER_TRAIN)))
+    if (is_from_pretrained(rank, r->other_frame) || (is_root && !rank->has_trained_in_train_mode))
         return true;
     own->chosen = has_evaluated ? own->chosen : mode;
-    bool is_chosen = own->chosen && own->chosen->record.other_frame == r->other_frame;
+    bool is_chosen = own->chosen && (!own->was_on || own->chosen->record.other_frame == r->other_frame);
     return !is_chosen && (is_root || own->was_on);
 }
 

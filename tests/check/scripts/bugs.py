@@ -772,5 +772,13 @@ def head_left_out_of_the_all_reduce():
         optimizer.step()
 
 
+@case("training_in_eval_mode")
+def never_in_train_mode():
+    model, optimizer = with_sgd(mlp())
+    model.eval()  # cause
+    for _, x, y in draws():
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
 if __name__ == "__main__":
     main(CASES)

@@ -828,5 +828,18 @@ def augmentation_seeded_by_pytorch():
     fit(*with_sgd(mlp()), DataLoader(Noisy(*points()), BATCH, shuffle=True, num_workers=2))
 
 
+@case()
+def separate_backbone_tuned_in_eval_mode():
+    backbone, head = mlp(outputs=FEATURES, norm=True).eval(), mlp()
+    optimizer = SGD([*backbone.parameters(), *head.parameters()], 0.05)
+    for _ in range(EPOCHS):
+        head.train()
+        for x, y in training():
+            update(optimizer, F.cross_entropy(head(backbone(x)), y))
+        backbone.eval(), head.eval()
+        with torch.no_grad():
+            print(sum(F.cross_entropy(head(backbone(x)), y).item() for x, y in validation()))
+
+
 if __name__ == "__main__":
     main(CASES)

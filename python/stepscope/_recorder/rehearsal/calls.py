@@ -47,7 +47,7 @@ class Calls:
         if switch is None or (asked := switch.module()) is None:
             rehearsal.note(acts.MODE, about.number, flags)
             return
-        flags |= acts.BY_TRAIN * switch.to_train | acts.AFTER_TRAIN * switch.follows_train
+        flags |= acts.BY_TRAIN * switch.to_train
         other = self._models.about(asked).number
         rehearsal.note(acts.MODE, about.number, flags, other=other, other_frame=switch.stack, digest=switch.time)
 
