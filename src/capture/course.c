@@ -4,6 +4,7 @@
 enum { FEWEST_STEPS_BETWEEN_EVALUATIONS = 4 };
 
 static void evaluate(sc_course *course) {
+    course->evaluated++;
     if (course->is_evaluating)
         return;
     course->is_evaluating = true;

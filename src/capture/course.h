@@ -25,6 +25,7 @@ typedef struct {
     uint32_t updates; /* optimizer steps that followed a backward pass; without an optimizer, backward passes */
     uint32_t epochs;  /* of training, that have begun */
     uint32_t evaluations, late_evaluations; /* the late ones came after an update */
+    uint32_t evaluated;                     /* rises with every batch or call of one */
     uint32_t updates_at_evaluation;         /* at the first late one */
     uint32_t saves, cuts;
     uint32_t last_plain_step; /* with a call without gradients */

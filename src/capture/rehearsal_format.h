@@ -31,7 +31,7 @@ typedef enum {
     SC_ACT_USE,  /* what has become of the last call without gradients */
     SC_ACT_RAN,  /* a module, the first time that it ran with gradients, and the first time without */
     /* A module that depends on its mode. `other` is the module whose `train` or `eval` last set that, `other_frame` the
-     * call, and `digest` how many evaluations there had been by then. */
+     * call, and `digest` sc_course's `evaluated` by then. */
     SC_ACT_MODE,
 
     SC_ACT_BACKWARD,

@@ -59,8 +59,8 @@ typedef struct {
     sc_act_record record;
     const char *tail; /* aligned, and followed by two NULs */
     size_t tail_bytes;
-    uint32_t updates, evaluations; /* before it */
-    uint32_t pass;                 /* of the batch that was in hand; 0 for none */
+    uint32_t updates, evaluated; /* as in sc_course, before it */
+    uint32_t pass;               /* of the batch that was in hand; 0 for none */
 } sc_act;
 
 typedef struct {

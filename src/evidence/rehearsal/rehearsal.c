@@ -141,7 +141,7 @@ static void follow_course(sc_arena *arena, sc_rehearsed *rank) {
     SC_EACH (act, &rank->acts) {
         uint32_t loader = act->record.subject < SC_REHEARSAL_LOADERS ? act->record.subject : 0;
         act->updates = course->updates;
-        act->evaluations = course->evaluations;
+        act->evaluated = course->evaluated;
         if (sc_act_is(act, SC_ACT_PASS) && loader) {
             judge_pass(rank, open[loader], &course->passes[loader]);
             open[loader] = (uint32_t)rank->passes.count;

@@ -121,8 +121,8 @@ SC_BINDING(pause_scanning) {
     Py_RETURN_NONE;
 }
 
-SC_BINDING(evaluations) {
-    return PyLong_FromUnsignedLong(sc_rehearsal_course()->evaluations);
+SC_BINDING(evaluated) {
+    return PyLong_FromUnsignedLong(sc_rehearsal_course()->evaluated);
 }
 
 SC_BINDING(epoch_batches) {
@@ -150,7 +150,7 @@ PyMethodDef sc_rehearsal_methods[] = {
     SC_METHOD(trace, METH_O),
     SC_METHOD(set_in_module, METH_O),
     SC_METHOD(pause_scanning, METH_O),
-    SC_METHOD(evaluations, METH_NOARGS),
+    SC_METHOD(evaluated, METH_NOARGS),
     SC_METHOD(epoch_batches, METH_O),
     SC_METHOD(epoch_is_over, METH_O),
     SC_METHOD(end, METH_NOARGS),

@@ -32,7 +32,7 @@ static bool is_left_over(const sc_rehearsed *rank, layer *own, const sc_act *mod
     const sc_act_record *r = &mode->record;
     if (!r->other || sc_act_has(mode, SC_ACT_BY_TRAIN | SC_ACT_IN_TRAIN_MODE))
         return false;
-    bool is_root = !rank->modules.items[r->other].parent, has_evaluated = mode->evaluations > r->digest;
+    bool is_root = !rank->modules.items[r->other].parent, has_evaluated = mode->evaluated > r->digest;
     if (is_from_pretrained(rank, r->other_frame) || (is_root && !rank->has_trained_in_train_mode))
         return true;
     own->chosen = has_evaluated ? own->chosen : mode;
@@ -118,8 +118,8 @@ static bool check_training(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "first_step", r->step);
     sc_finding_number(f, "modules", (double)count);
     sc_json_add_string(f->numbers, "module", rank->modules.items[r->subject].name);
-    f->title = first->evaluations > r->digest && !is_loaded ? "Training goes on in eval mode after an evaluation"
-                                                            : "The model is trained in eval mode";
+    f->title = first->evaluated > r->digest && !is_loaded ? "Training goes on in eval mode after an evaluation"
+                                                          : "The model is trained in eval mode";
     f->evidence =
         sc_format(c->arena,
                   "From step %u, %s%s ran in eval mode while being trained. %s%s put %s in that mode, "
@@ -205,7 +205,7 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
             continue;
         bool ignores_mode = !sc_act_has(mode, SC_ACT_IN_TRAIN_MODE), is_apart = !sc_act_has(call, SC_ACT_IN_TRAIN_MODE);
         sc_finding_add_stack(c, f, rank, ignores_mode ? mode->record.frame : 0);
-        bool was_switched = mode->record.digest == mode->evaluations && sc_act_has(call, SC_ACT_IN_EVALUATION);
+        bool was_switched = sc_is_users_call(rank, mode->record.other_frame) && sc_act_has(call, SC_ACT_IN_EVALUATION);
         sc_finding_add_stack(c, f, rank, was_switched ? mode->record.other_frame : 0);
         sc_finding_add_calls(c, f, rank, call->record.frame);
         sc_finding_number(f, "step", call->record.step);

@@ -113,7 +113,7 @@ static overlap compare_loaders(sc_arena *arena, const sc_rehearsed *rank, const 
 static sc_rehearsed first_stage(const sc_rehearsed *rank) {
     sc_rehearsed stage = *rank;
     SC_EACH (act, &rank->acts) {
-        if (!sc_act_is(act, SC_ACT_OPTIMIZER) || !act->updates || !act->evaluations)
+        if (!sc_act_is(act, SC_ACT_OPTIMIZER) || !act->updates || !act->evaluated)
             continue;
         stage.acts.count = (size_t)(act - rank->acts.items);
         SC_EACH (pass, &rank->passes)

@@ -780,5 +780,15 @@ def never_in_train_mode():
         update(optimizer, F.cross_entropy(model(x), y))
 
 
+@case("training_in_eval_mode")
+def two_evaluations_and_no_train():
+    model, optimizer = with_sgd(mlp())
+    for _ in range(EPOCHS):
+        for x, y in training():
+            update(optimizer, F.cross_entropy(model(x), y))
+        validate(model)
+        validate(model, DataLoader(TensorDataset(*points(64, seed=2)), BATCH))  # cause
+
+
 if __name__ == "__main__":
     main(CASES)

@@ -27,7 +27,7 @@ class Calls:
         self._open: list[tuple[About, bool]] = []  # and whether it depends on its mode
         self._noted: set[tuple[int, int]] = set()
         self._awaits_use: About | None = None
-        self._switches, self._averaging = Switches(torch, patcher, rehearsal.evaluations), Averaging(torch, patcher)
+        self._switches, self._averaging = Switches(torch, patcher, rehearsal.evaluated), Averaging(torch, patcher)
 
         patcher.patch(torch, "nn.Module._call_impl", "surround", (self._enter, self._leave), insist=False)
         dropped = self._dropped
