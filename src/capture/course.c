@@ -78,8 +78,8 @@ static void train(sc_course *course, bool is_step) {
 
 static void follow_backward(sc_course *course) {
     course->backwards++;
-    course->updates += !course->has_optimizer;
-    course->has_gradients = course->has_optimizer;
+    course->updates += !course->optimizers;
+    course->has_gradients = course->optimizers > 0;
     train(course, false);
 }
 
@@ -96,7 +96,6 @@ void sc_course_follow(sc_course *course, const sc_act_record *act) {
         course->has_gradients = false;
         train(course, true);
     }
-    course->has_optimizer |= act->kind == SC_ACT_OPTIMIZER;
+    course->optimizers += act->kind == SC_ACT_OPTIMIZER;
     course->cuts += act->kind == SC_ACT_PASS_END && (act->flags & SC_ACT_IS_CUT);
-    course->saves += act->kind == SC_ACT_SAVE;
 }

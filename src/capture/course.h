@@ -27,9 +27,9 @@ typedef struct {
     uint32_t evaluations, late_evaluations; /* the late ones came after an update */
     uint32_t evaluated;                     /* rises with every batch or call of one */
     uint32_t updates_at_evaluation;         /* at the first late one */
-    uint32_t saves, cuts;
+    uint32_t optimizers, cuts;
     uint32_t last_plain_step; /* with a call without gradients */
-    bool has_optimizer, has_gradients, is_evaluating;
+    bool has_gradients, is_evaluating;
 } sc_course;
 
 /* Accepts any act. */

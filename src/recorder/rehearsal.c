@@ -25,8 +25,10 @@ const sc_course *sc_rehearsal_course(void) {
     return &course;
 }
 
+/* The first step is closed only in hindsight, since another optimizer may follow. */
 uint32_t sc_rehearsal_step(void) {
-    return (uint32_t)sc_recorder_trainer.window.total_steps + 1;
+    uint32_t closed = (uint32_t)sc_recorder_trainer.window.total_steps;
+    return 1 + (closed || course.optimizers != 1 ? closed : course.updates);
 }
 
 static double spent_share(void) {

@@ -21,7 +21,7 @@ static sc_course follow(const char *letters) {
         {.kind = SC_ACT_BACKWARD},
         {.kind = SC_ACT_STEP},
     };
-    sc_course course = {.has_optimizer = true};
+    sc_course course = {.optimizers = 1};
     for (uint32_t step = 1; *letters; step += *letters++ == 'S') {
         if (*letters == ' ')
             continue;

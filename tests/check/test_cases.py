@@ -92,6 +92,8 @@ def assert_right(name, answer):
         assert answer["status"] == "clean" and finding not in answer["checked"]
     else:
         assert outcome(answer) == (([finding], name not in ELSEWHERE) if finding else ([], False)), answer["verdict"]
+        if name == "no_zero_grad":
+            assert answer["findings"][0]["numbers"]["first_step"] == 2
         assert answer["steps"] and (finding or "loss_broadcast" in answer["checked"] or "vmap" in name)
 
 

@@ -51,7 +51,7 @@ static bool check_cleared(const sc_case *c, sc_finding *f) {
         now.clips += sc_act_is(act, SC_ACT_CLIP);
         SC_EACH (state, &states) {
             gradient *own = &gradients[state->parameter];
-            if (!follow(own, state, act, now, !rank->course.has_optimizer))
+            if (!follow(own, state, act, now, !rank->course.optimizers))
                 continue;
             first_backward = first ? first_backward : backward;
             first = first ? first : act;

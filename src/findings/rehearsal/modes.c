@@ -92,7 +92,7 @@ static bool check_training(const sc_case *c, sc_finding *f) {
             if (!(state->flags & SC_STATE_HAS_WEIGHTS) || state->weight_sum == sums[state->parameter])
                 continue;
             sums[state->parameter] = state->weight_sum;
-            bool is_trained = sc_act_is(act, SC_ACT_STEP) || !rank->course.has_optimizer;
+            bool is_trained = sc_act_is(act, SC_ACT_STEP) || !rank->course.optimizers;
             for (uint32_t module = parameter->module; module && is_trained && layers[module].changed_at != at;
                  module = rank->modules.items[module].parent) {
                 layers[module].changed_before = layers[module].changed_at;
