@@ -39,7 +39,7 @@ class InspectedModels:
         self._parents: dict[str, int] = {}
         self._called: dict[int, tuple[weakref.ref[Any], int]] = {}
 
-        built, converted = self._was_built, self._was_converted
+        built, converted = self.was_built, self._was_converted
         for kind in ("Embedding", "EmbeddingBag"):
             patcher.patch(torch.nn, f"{kind}.__init__", "observe", built)
         patcher.when_imported(
@@ -49,7 +49,7 @@ class InspectedModels:
             patcher.patch(torch.nn.Module, method, "observe", converted)
         patcher.patch(torch, "set_default_dtype", "observe", converted)
 
-    def _was_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
+    def was_built(self, _result: None, args: tuple[Any, ...], _kwargs: object) -> None:
         if len(self._built) < MOST_BUILT:
             self._built[id(args[0])] = weakref.ref(args[0]), _native.stack()
 

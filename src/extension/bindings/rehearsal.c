@@ -67,7 +67,7 @@ SC_BINDING(note_states) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-/* Each of `rows` rows of host memory is mixed into its hash in a bytearray. */
+/* A bytearray has a 64-bit hash for each row of some host memory, into which that row is mixed. */
 SC_BINDING(hash_rows) {
     PyObject *hashes;
     unsigned long long address;

@@ -151,7 +151,7 @@ static bool check_twice(const sc_case *c, sc_finding *f) {
         uint32_t module = graph->calls.items[first->call].module;
         const sc_graph_module *layer = &graph->modules.items[module];
         bool is_layer = sc_equal(layer->type, "Softmax") || sc_equal(layer->type, "Sigmoid");
-        sc_finding_add_stack(c, f, rank, layer->frame);
+        sc_finding_add_stack(c, f, rank, is_layer ? layer->frame : 0);
         sc_finding_add_stack(c, f, rank, first->frame);
         sc_finding_add_calls(c, f, rank, second->frame);
         sc_json_add_string(f->numbers, "first", name);

@@ -47,7 +47,8 @@ class Operators(GraphLog):
 
     def __init__(self, torch: Any, patcher: Patcher, models: Models) -> None:
         super().__init__(torch, patcher)
-        self._all = models
+        patcher.patch(torch, "nn.Softmax.__init__", "observe", self.models.was_built)
+        self._known = models
         self._passes = 0
         self._has_begun = False
 
@@ -56,7 +57,7 @@ class Operators(GraphLog):
         if not self._has_begun:
             self._has_begun = True
             rehearsal.start(_describe, self._torch._C._current_autograd_node, self._torch.float32)
-            self._begin(self._all.optimizers(), None, with_reads=False)
+            self._begin(self._known.optimizers(), None, with_reads=False)
             self._make_mode()
             graph.step()
         self.put_mode_on()
