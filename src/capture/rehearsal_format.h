@@ -45,7 +45,6 @@ typedef enum {
     SC_ACT_EXCHANGE, /* ranks have exchanged more than a few values */
     SC_ACT_SAVE,
     SC_ACT_ORIGIN, /* of a NaN or infinity; `other` is its step; the tail is the operator and the autograd node */
-    SC_ACT_KINDS
 } sc_act_kind;
 
 enum {
@@ -119,7 +118,6 @@ enum {
     SC_STATE_REQUIRES_GRAD = 1,
     SC_STATE_HAS_GRAD = 2,
     SC_STATE_HAS_WEIGHTS = 4, /* they were read */
-    SC_STATE_AT_REST = 8,     /* its learning rate is zero */
 };
 
 /* The norms are infinite or NaN if a value is, and -1 if they were not read. */

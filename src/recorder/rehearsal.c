@@ -6,7 +6,8 @@
 enum {
     FIRST_WATCHED = 48,
     WATCHED_TOGETHER = 4,
-    MOST_WATCHED_BYTES = 64 << 20,
+    FIRST_WATCHED_BYTES = 16 << 20,
+    MOST_WATCHED_BYTES = 256 << 20,
     LONGEST_TAIL = 48 << 10,
     UPDATES_IN_AN_EPOCH = 2,
     MOST_BATCHES_WITHOUT_UPDATE = 512,
@@ -54,6 +55,8 @@ static void keep_pace(sc_control *control, const sc_act_record *act) {
         atomic_compare_exchange_strong(&control->rehearsal_began_ns, &unset, act->at_ns);
     if (act->kind == SC_ACT_PASS_END && (act->flags & SC_ACT_IS_CUT))
         sc_control_mark_started(control); /* what is made from a part of the data must not be kept */
+    if (watched_until == FIRST_WATCHED && state_bytes > FIRST_WATCHED_BYTES && course.updates >= WATCHED_TOGETHER)
+        watched_until = course.updates; /* to leave room for what follows an evaluation */
     if (course.updates >= watched_until + watched_until / 4)
         sc_rehearsal_watch_next();
     sc_trainer_slot *slot = sc_recorder_trainer.window.slot;

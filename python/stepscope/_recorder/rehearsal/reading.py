@@ -13,7 +13,7 @@ from stepscope._recorder.rehearsal import acts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+    from collections.abc import Callable
     from typing import Any
 
     State = tuple[int, int, int, int, float, float]  # an sc_parameter_state
@@ -78,9 +78,7 @@ class Reader:
             sums.append(flat.view(torch.int32 if is_aligned else torch.uint8).sum(dtype=torch.int32))
         return sums
 
-    def states(
-        self, parameters: list[tuple[int, Any]], with_weights: bool, resting: Collection[int] = ()
-    ) -> list[State]:
+    def states(self, parameters: list[tuple[int, Any]], with_weights: bool) -> list[State]:
         with unseen(self._torch):
             gradients = [each.grad if each.is_leaf else None for _, each in parameters]
             readable = [self.plain(gradient) for gradient in gradients]
@@ -96,7 +94,7 @@ class Reader:
                 number, parameter = parameters[at]
                 has_weights = isinstance(weight_sum, int) and weight_norm != UNREAD
                 flags = acts.REQUIRES_GRAD * parameter.requires_grad | acts.HAS_GRAD * (gradients[at] is not None)
-                flags |= acts.HAS_WEIGHTS * has_weights | acts.AT_REST * (id(parameter) in resting)
+                flags |= acts.HAS_WEIGHTS * has_weights
                 address = readable[at].data_ptr() if readable[at] is not None else 0
                 states.append((number, flags, address, int(weight_sum) % 2**32, gradient_norm, weight_norm))
         return states

@@ -11,7 +11,7 @@ from stepscope._recorder.rehearsal import acts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+    from collections.abc import Callable
     from typing import Any
 
     from stepscope._recorder.patching import Patcher
@@ -67,17 +67,9 @@ class Updates:
     def _noting(self, kind: int) -> Callable[..., None]:
         return lambda *_: rehearsal.note(kind) if self._reader.follows() else None
 
-    def _note(
-        self,
-        kind: int,
-        subject: int,
-        flags: int,
-        parameters: list[Any],
-        value: float = 0,
-        resting: Collection[int] = (),
-    ) -> None:
+    def _note(self, kind: int, subject: int, flags: int, parameters: list[Any], value: float = 0) -> None:
         """The origin of a gradient that is not finite comes first."""
-        states = self._reader.states(parameters, kind != acts.BACKWARD_END, resting) if parameters else []
+        states = self._reader.states(parameters, kind != acts.BACKWARD_END) if parameters else []
         spoilt = (each for (_, each), state in zip(parameters, states, strict=True) if not math.isfinite(state[4]))
         if kind != acts.BACKWARD and (first := next(spoilt, None)) is not None:
             self._reader.trace(first.grad)
@@ -138,10 +130,9 @@ class Updates:
         if not models.has_described(optimizer):
             models.census()
         rates = [_number(group.get("lr")) for group in groups]
-        resting = {id(each) for group, rate in zip(groups, rates, strict=True) if not rate for each in group["params"]}
         parameters = models.held_by(optimizer) if rehearsal.watches() else []
         number = models.optimizer_number(optimizer)
-        self._note(acts.STEP, number, acts.IS_SKIPPED * is_skipped, parameters, max(rates, default=math.nan), resting)
+        self._note(acts.STEP, number, acts.IS_SKIPPED * is_skipped, parameters, max(rates, default=math.nan))
 
     def _scaled(self, _result: object, args: tuple[Any, ...], _kwargs: object) -> None:
         self._unscaled_loss = _native.batch_tensors(args[1:]) if args[0].is_enabled() else None
