@@ -25,7 +25,7 @@ static void reach_module(sc_arena *arena, sc_rehearsed *rank, uint32_t number) {
 
 static void reach_optimizer(sc_arena *arena, sc_rehearsed *rank, uint32_t number) {
     while (rank->optimizers.count <= number)
-        *SC_PUSH(arena, &rank->optimizers) = (sc_rehearsed_optimizer){"optimizer"};
+        *SC_PUSH(arena, &rank->optimizers) = (sc_rehearsed_optimizer){0};
 }
 
 static void add_parameter(sc_arena *arena, sc_rehearsed *rank, const sc_act *act) {
@@ -68,7 +68,7 @@ static void add_subjects(sc_arena *arena, sc_rehearsed *rank, const sc_act *act)
     else if (r->kind == SC_ACT_PARAMETER)
         add_parameter(arena, rank, act);
     else if (r->kind == SC_ACT_OPTIMIZER)
-        rank->optimizers.items[r->subject] = (sc_rehearsed_optimizer){sc_utf8_repair(arena, act->tail), r->other_frame};
+        rank->optimizers.items[r->subject] = (sc_rehearsed_optimizer){r->other_frame};
     else if (r->kind == SC_ACT_HELD)
         add_held(rank, act);
     else if (r->kind == SC_ACT_SCHEDULER)

@@ -32,7 +32,6 @@ typedef struct {
 } sc_rehearsed_parameter;
 
 typedef struct {
-    const char *type;
     uint32_t frame, steps;
 } sc_rehearsed_optimizer;
 

@@ -23,18 +23,6 @@ SC_BINDING(start) {
     Py_RETURN_NONE;
 }
 
-static PyObject *write_act(sc_act_record *act, const char *tail, Py_ssize_t tail_bytes) {
-    if (act->kind == SC_ACT_USE)
-        act->flags = (uint16_t)sc_values.use_flags;
-    if (act->kind == SC_ACT_CALL || act->kind == SC_ACT_USE)
-        sc_values.use_flags = 0;
-    act->frame = sc_stacks_current(true);
-    act->other_frame = sc_stacks_write(act->other_frame);
-    sc_rehearsal_write(act, tail, (size_t)tail_bytes,
-                       act->kind == SC_ACT_STATES ? sizeof(sc_parameter_state) : sizeof(uint64_t));
-    Py_RETURN_NONE;
-}
-
 static PyObject *note(PyObject *module, PyObject *args, PyObject *kwargs) {
     static char *names[] = {"", "", "", "other", "other_frame", "value", "digest", "tail", NULL};
     (void)module;
@@ -46,7 +34,14 @@ static PyObject *note(PyObject *module, PyObject *args, PyObject *kwargs) {
                                      &act.other, &act.other_frame, &act.value, &digest, &tail, &tail_bytes))
         return NULL;
     act.digest = digest;
-    return write_act(&act, tail, tail_bytes);
+    if (act.kind == SC_ACT_USE)
+        act.flags = (uint16_t)sc_values.use_flags;
+    if (act.kind == SC_ACT_CALL || act.kind == SC_ACT_USE)
+        sc_values.use_flags = 0;
+    act.frame = sc_stacks_current(true);
+    act.other_frame = sc_stacks_write(act.other_frame);
+    sc_rehearsal_write(&act, tail, (size_t)tail_bytes, sizeof(uint64_t));
+    Py_RETURN_NONE;
 }
 
 SC_BINDING(note_states) {

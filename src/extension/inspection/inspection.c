@@ -26,6 +26,19 @@ PyObject *sc_inspection_ask(const char *method, PyObject *args) {
     return answer;
 }
 
+PyObject *sc_inspection_remember(PyObject **answers, PyObject *thing,
+                                 PyObject *(*ask)(const void *context, PyObject *thing), const void *context) {
+    *answers = *answers ? *answers : PyDict_New();
+    PyObject *key = *answers ? PyLong_FromVoidPtr(thing) : NULL, *known = key ? PyDict_GetItem(*answers, key) : NULL;
+    PyObject *fresh = key && !known ? ask(context, thing) : NULL;
+    if (fresh && PyDict_SetItem(*answers, key, fresh) == 0)
+        known = fresh;
+    Py_XDECREF(fresh);
+    Py_XDECREF(key);
+    PyErr_Clear();
+    return known;
+}
+
 /* A node that accumulates has the largest unsigned number, which reads as -1. */
 static void find_running_node(sc_graph_event_record *event) {
     PyObject *node = PyObject_CallNoArgs(sc_inspection.running_node);

@@ -23,6 +23,11 @@ static inline bool sc_inspection_is_on(void) {
 /* Calls a method of the glue. `args` is stolen. If it raises, the log ends there and this gives NULL. */
 PyObject *sc_inspection_ask(const char *method, PyObject *args);
 
+/* Borrowed: what `ask` has said of a thing that lives for good, or NULL. It is kept in `*answers` by the thing's
+ * address, since an operator's own hash is Python code. */
+PyObject *sc_inspection_remember(PyObject **answers, PyObject *thing,
+                                 PyObject *(*ask)(const void *context, PyObject *thing), const void *context);
+
 /* Fills in what every event has but its times. Call it unseen. */
 void sc_inspection_locate(sc_graph_event_record *event);
 

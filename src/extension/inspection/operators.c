@@ -17,18 +17,13 @@ typedef struct {
     uint64_t digest;
 } operands;
 
-/* Borrowed: what the glue's `method` has said of a thing that lives for good. An operator's own hash is Python code. */
+static PyObject *ask_glue(const void *method, PyObject *thing) {
+    return sc_inspection_ask(method, PyTuple_Pack(1, thing));
+}
+
 static PyObject *remembered(const char *method, PyObject *thing) {
     static PyObject *answers;
-    answers = answers ? answers : PyDict_New();
-    PyObject *key = answers ? PyLong_FromVoidPtr(thing) : NULL, *known = key ? PyDict_GetItem(answers, key) : NULL;
-    PyObject *fresh = key && !known ? sc_inspection_ask(method, PyTuple_Pack(1, thing)) : NULL;
-    if (fresh && PyDict_SetItem(answers, key, fresh) == 0)
-        known = fresh;
-    Py_XDECREF(fresh);
-    Py_XDECREF(key);
-    PyErr_Clear();
-    return known;
+    return sc_inspection_remember(&answers, thing, ask_glue, method);
 }
 
 static uint64_t number_in(PyObject *tuple, Py_ssize_t index) {

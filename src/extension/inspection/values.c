@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "extension/inspection/inspection.h"
 #include "extension/stacks.h"
 #include "recorder/rehearsal.h"
 
@@ -171,22 +172,16 @@ static void scan(PyObject *about, PyObject *args, PyObject *kwargs, PyObject *re
         explain(about, args, kwargs, result, made);
 }
 
-/* Borrowed. An operator's own hash is Python code. */
-static PyObject *description_of(PyObject *function) {
-    static PyObject *known;
-    known = known ? known : PyDict_New();
-    PyObject *key = known ? PyLong_FromVoidPtr(function) : NULL, *about = key ? PyDict_GetItem(known, key) : NULL;
-    PyObject *fresh = key && !about ? PyObject_CallFunctionObjArgs(sc_values.describe, function, NULL) : NULL;
-    if (fresh && PyDict_SetItem(known, key, fresh) == 0)
-        about = fresh;
-    Py_XDECREF(fresh);
-    Py_XDECREF(key);
-    PyErr_Clear();
-    return about;
+static PyObject *describe(const void *unused, PyObject *function) {
+    (void)unused;
+    return PyObject_CallFunctionObjArgs(sc_values.describe, function, NULL);
 }
 
 void sc_values_watch(PyObject *function, PyObject *args, PyObject *kwargs, PyObject *result) {
-    PyObject *about = sc_values.is_paused || sc_recorder_is_capturing() ? NULL : description_of(function);
+    static PyObject *descriptions;
+    if (sc_values.is_paused || sc_recorder_is_capturing())
+        return;
+    PyObject *about = sc_inspection_remember(&descriptions, function, describe, NULL);
     if (!about || about == Py_None)
         return;
     long traits = PyLong_AsLong(PyTuple_GetItem(about, 1));

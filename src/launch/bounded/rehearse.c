@@ -13,14 +13,17 @@ sc_status sc_rehearse(sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
     run.window = (sc_window){1, INT32_MAX};
     run.keeps = SC_KEEPS_DOWNLOADS; /* a cache that is made from short epochs must not outlive them */
     run.timeout_s += run.rehearsal.seconds;
-    sc_evidence *evidence;
+    sc_manifest ended;
     sc_status status = sc_run_whole(arena, &run, err);
     if (status != SC_OK || run.run_id || run.allow_writes ||
-        (status = sc_evidence_load(arena, run.folder, &evidence, err)) != SC_OK)
+        (status = sc_manifest_read(arena, run.folder, &ended, err)) != SC_OK || ended.outcome.exit_code != 0)
+        return status;
+    sc_evidence *evidence;
+    if ((status = sc_evidence_load(arena, run.folder, &evidence, err)) != SC_OK)
         return status;
     const sc_rehearsal *first = sc_rehearsal_load(evidence);
     const sc_rehearsed *lead = first->ranks.items;
-    if (!first->has_ended || !lead || !lead->course.cuts || sc_course_updates_after_evaluation(&lead->course))
+    if (!lead || !lead->course.cuts || sc_course_updates_after_evaluation(&lead->course))
         return SC_OK;
     int64_t period = sc_rehearsal_unreached_period(lead);
     double spent_s = sc_seconds(lead->acts.items[lead->acts.count - 1].record.at_ns - lead->acts.items[0].record.at_ns);

@@ -11,7 +11,6 @@ from stepscope._recorder.rehearsal import acts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from stepscope._recorder.patching import Patcher
@@ -43,7 +42,7 @@ class Updates:
         operators: Operators,
         schedulers: Schedulers,
     ) -> None:
-        self._torch, self._patcher, self._reader = torch, patcher, reader
+        self._reader = reader
         self._models, self._calls, self._operators, self._schedulers = models, calls, operators, schedulers
         self._backwards = self._steps = self._open_steps = 0
         self._unscaled_loss: list[Any] | None = None
@@ -56,7 +55,7 @@ class Updates:
         patch(torch, "amp.GradScaler.scale", "observe", self._scaled)
         patch(torch, "amp.GradScaler.unscale_", "observe", self._unscaled)
         patch(torch, "amp.GradScaler.step", "surround", (self._scaler_begins, self._scaler_ends))
-        cleared, clipped, exchanged = self._noting(acts.CLEAR), self._clipped, self._exchanged
+        cleared, clipped, exchanged = self._cleared, self._clipped, self._exchanged
         for owner in ("optim.Optimizer", "nn.Module"):
             patch(torch, f"{owner}.zero_grad", "observe", cleared)
         for name in ("clip_grad_norm_", "clip_grad_value_"):
@@ -64,8 +63,9 @@ class Updates:
         for name in EXCHANGES.split():
             patch(torch, f"distributed.ProcessGroup.{name}", "observe", exchanged)
 
-    def _noting(self, kind: int) -> Callable[..., None]:
-        return lambda *_: rehearsal.note(kind) if self._reader.follows() else None
+    def _cleared(self, *_: object) -> None:
+        if self._reader.follows():
+            rehearsal.note(acts.CLEAR)
 
     def _note(self, kind: int, subject: int, flags: int, parameters: list[Any], value: float = 0) -> None:
         """The origin of a gradient that is not finite comes first."""
