@@ -113,6 +113,13 @@ bool sc_contains(const char *string, const char *part) {
     return string && part && strstr(string, part);
 }
 
+bool sc_contains_any(const char *string, const char *const *parts) {
+    for (; *parts; parts++)
+        if (sc_contains(string, *parts))
+            return true;
+    return false;
+}
+
 bool sc_strings_have(const sc_strings *strings, const char *string) {
     SC_EACH (item, strings)
         if (sc_equal(*item, string))

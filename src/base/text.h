@@ -35,6 +35,7 @@ bool sc_equal(const char *a, const char *b);
 bool sc_starts_with(const char *string, const char *prefix);
 bool sc_ends_with(const char *string, const char *suffix);
 bool sc_contains(const char *string, const char *part);
+bool sc_contains_any(const char *string, const char *const *parts); /* they end with NULL */
 
 bool sc_strings_have(const sc_strings *strings, const char *string);
 

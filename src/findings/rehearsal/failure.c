@@ -12,13 +12,6 @@
 
 enum { SEARCHED_OUTPUT_BYTES = 256 << 10 };
 
-static bool has_any(const char *text, const char *const *signs) {
-    for (; *signs; signs++)
-        if (sc_contains(text, *signs))
-            return true;
-    return false;
-}
-
 /* Errors about a count, a size, a class that no batch had, or a file that a later step would have written. */
 static bool is_about_counts(const char *exception, const sc_place *place) {
     static const char *const signs[] = {"ZeroDivisionError", "IndexError", "StopIteration", "AssertionError",
@@ -31,7 +24,7 @@ static bool is_about_counts(const char *exception, const sc_place *place) {
     if (sc_starts_with(exception, "FileNotFoundError"))
         return place && sc_contains(place->source, "load");
     return !sc_starts_with(exception, "TypeError") && !sc_starts_with(exception, "AttributeError") &&
-           has_any(exception, signs);
+           sc_contains_any(exception, signs);
 }
 
 /* What fails while a batch is in hand fails in a whole epoch too. */

@@ -9,13 +9,6 @@
 #include "base/text.h"
 #include "evidence/stacks/survey.h"
 
-static bool contains_any(const char *text, const char *const *parts) {
-    for (; *parts; parts++)
-        if (sc_contains(text, *parts))
-            return true;
-    return false;
-}
-
 static bool is_model_library(const sc_function *function) {
     static const char *const libraries[] = {"torch",
                                             "torch_*",
@@ -51,7 +44,7 @@ static bool is_housekeeping(const sc_function *function) {
                                         "parameters",          "Tensor.__iter__",   "Tensor.__array__",
                                         "Tensor.__deepcopy__", "Tensor.__format__", NULL};
     return sc_origin_is_in_any(function->origin, files) || sc_contains(function->origin.module, "/tokenization") ||
-           contains_any(function->name, names);
+           sc_contains_any(function->name, names);
 }
 
 /* Without a survey, all there is to go by is how the line reads. */
@@ -59,7 +52,7 @@ static bool reads_like_training(const char *source) {
     static const char *const signs[] = {
         " @ ",  "matmul",     "einsum",  ".dot(", "forward",           "backward", "grad",    "loss", "model(",
         "net(", "train_step", "update(", ".fit(", "block_until_ready", "mx.eval",  "softmax", NULL};
-    return contains_any(source, signs);
+    return sc_contains_any(source, signs);
 }
 
 static const char *method_name(const sc_function *function) {
@@ -77,7 +70,7 @@ static bool is_in_hook(const sc_process *process, uint32_t user) {
     const char *name = method_name(frames[user].function), *caller = frames[frames[user].caller].function->name;
     bool is_own_method = (sc_contains(name, "forward") && !sc_contains(name, "hook")) || sc_equal(name, "backward") ||
                          sc_equal(name, "step");
-    return contains_any(caller, callers) && !is_own_method;
+    return sc_contains_any(caller, callers) && !is_own_method;
 }
 
 /* Whatever library the line called, such as Lightning's `manual_backward`, it has got to the training itself. */
