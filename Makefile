@@ -24,7 +24,7 @@ test: unit .venv/test.installed .venv/wheel ## C units under ASan and UBSan, the
 	@scripts/need-package tmux "command -v tmux"
 	python -m pytest -q -n $(JOBS) --dist worksteal -m "not full"
 
-test-full: test .venv/full.installed .venv/oracle .venv/cuda .venv/deepspeed ## Also the slow tests: every fault live, a browser, builds from source, Slurm, AArch64
+test-full: test .venv/full.installed .venv/oracle .venv/cuda .venv/deepspeed .venv/pythons .venv/trackers ## Also the slow tests: every fault live, a browser, builds from source, Slurm, AArch64
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
 	@for package in iproute2 munge slurm-client slurmctld slurmd; do \
 		scripts/need-package $$package "[ $$(id -u) != 0 ] || dpkg -s $$package | grep 'ok installed'"; done
@@ -69,12 +69,13 @@ bench: bench-quick .venv/train-doctor ## Every figure in docs/performance.md, be
 	python bench/proof.py power
 	python bench/proof.py coverage
 
-bench-quick: .venv/test.installed .venv/wheel .venv/hta ## All but compare's. TRACE=FILE.json.gz names a real trace to read
+bench-quick: .venv/test.installed .venv/wheel .venv/hta .venv/py-spy ## All but compare's. TRACE=FILE.json.gz names a real trace to read
 	python bench/overhead.py
 	python bench/sampler.py
 	python bench/model.py
 	python bench/check.py
 	python bench/record.py
+	python bench/attach.py --py-spy .venv/py-spy/bin/py-spy
 	python bench/monitor.py
 	python bench/allocations.py
 	python bench/snapshot.py
@@ -112,6 +113,20 @@ clean: ## Remove everything that these targets made
 .venv/train-doctor: | .venv/bin/python
 	python -m venv $@
 	$@/bin/python -m pip install -q train-doctor==0.2.0 || { rm -rf $@; exit 1; }
+
+.venv/py-spy: | .venv/bin/python
+	python -m pip install -q --target $@ py-spy || { rm -rf $@; exit 1; }
+
+.venv/trackers: | .venv/bin/python
+	python -m venv $@
+	$@/bin/python -m pip install -q wandb mlflow-skinny sqlalchemy alembic || { rm -rf $@; exit 1; }
+
+# The interpreters that `attach` is tested against, besides the system's. Any other may be put there too.
+.venv/pythons: | .venv/bin/python
+	mkdir -p $@
+	command -v micromamba || { echo "without micromamba, attach is tested only against the system's Pythons"; exit; }; \
+	for spec in python=3.10 python=3.11.0 python=3.11 python=3.12.0 python=3.12 python=3.13 python=3.14 python-freethreading=3.14; do \
+		micromamba create -q -y -p $(CURDIR)/$@/$$(echo $$spec | tr = -) -c conda-forge $$spec || { rm -rf $@; exit 1; }; done
 
 .venv/cuda: requirements/cuda.txt | .venv/bin/python
 	test -d $@ || python -m venv $@

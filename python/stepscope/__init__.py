@@ -8,11 +8,13 @@ from __future__ import annotations
 TYPE_CHECKING = False  # typing itself is not imported: this module is loaded into every Python process of a run
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from os import PathLike
     from typing import Any, SupportsFloat, SupportsInt
 
+    from stepscope._block import Profile
     from stepscope._recorder.session import Session
 
-__all__ = ["profile_model", "step"]
+__all__ = ["metrics", "profile", "profile_model", "step"]
 
 _session: Session | None = None
 
@@ -29,6 +31,40 @@ def step(samples: SupportsInt | None = None, loss: SupportsFloat | None = None, 
     """
     if _session is not None:
         _session.step(samples, loss, device)
+
+
+def metrics() -> dict[str, float]:
+    """This process's step time, phases, device time and alerts, as means over the steps since the last call.
+
+    It is meant for a tracker: `wandb.log(stepscope.metrics())`. It is empty unless stepscope is recording the script.
+    """
+    if _session is None:
+        return {}
+    from stepscope import _native
+
+    return _native.metrics()
+
+
+def profile(out: str | PathLike[str] = ".stepscope/runs", label: str | None = None, show: bool = True) -> Profile:
+    """Record the training inside a `with` block, in this process. Afterwards, `run.result` is the report as a dict.
+
+    It is your real training: nothing is stopped, and its files are really written.
+
+    Args:
+        out: the folder that holds the run directories.
+        label: a name for the run's directory and report.
+        show: whether a notebook shows the report when the block ends.
+    """
+    from stepscope._block import Profile
+
+    return Profile(out, label, show)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext stepscope` gives the cell magic `%%stepscope`."""
+    from stepscope import _notebook
+
+    _notebook.register(shell)
 
 
 def profile_model(

@@ -14,6 +14,8 @@ typedef struct {
     /* The training command's own output, for --echo. May be called from another thread. */
     void (*output)(void *context, bool is_stderr, const char *bytes, size_t length);
     bool (*cancelled)(void *context);
+    /* A notice that is shown even to someone who asked for quiet. May be called from another thread. */
+    void (*alert)(void *context, const char *message);
 } sc_observer;
 
 static inline void sc_observer_progress(const sc_observer *observer, const char *message) {
@@ -24,6 +26,11 @@ static inline void sc_observer_progress(const sc_observer *observer, const char 
 static inline void sc_observer_notice(const sc_observer *observer, const char *message) {
     if (observer && observer->notice)
         observer->notice(observer->context, message);
+}
+
+static inline void sc_observer_alert(const sc_observer *observer, const char *message) {
+    if (observer && observer->alert)
+        observer->alert(observer->context, message);
 }
 
 static inline bool sc_observer_cancelled(const sc_observer *observer) {

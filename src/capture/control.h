@@ -60,6 +60,7 @@ typedef struct {
     _Atomic uint32_t faults;
     _Atomic bool faulted; /* and `fault` has the first one's reason */
     char fault[256];
+    _Atomic bool is_over; /* set by a process that recorded itself, for its children that live on */
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
 SC_ASSERT_BYTES(sc_control,

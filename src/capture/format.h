@@ -166,13 +166,23 @@ SC_ASSERT_BYTES(sc_frame_record, 16);
 /* About what a sample's ticks stand for. The second is 199 Hz, which no round sleep stays in step with. */
 enum { SC_RUNNING_TICK_NS = 4000000, SC_WAITING_TICK_NS = 5025126 };
 
+/* Only in a capture that was made from outside. Its samples get their phases when they are read. */
+enum {
+    SC_SAMPLE_PROGRESSED = 1,     /* the user's variables have changed, or the thread has read or written a good deal */
+    SC_SAMPLE_COLLECTING = 2,     /* the garbage collector is at work on this thread */
+    SC_SAMPLE_EVAL_MODE = 4,      /* of the outermost module that is being called... */
+    SC_SAMPLE_TRAINED_MODULE = 8, /* ...which was in training mode at some time */
+    SC_SAMPLE_ENVIRONMENT = 16,   /* it is in the `step` of a reinforcement learning environment */
+};
+
 typedef struct {
     int64_t at_ns;
     uint32_t frame;
     uint16_t running_ticks, waiting_ticks;
     uint32_t phase;
-    uint32_t cost_ns;             /* of taking it */
-    uint32_t gil_ticks, reserved; /* the waiting ticks that were for the GIL; left off if there are none */
+    uint32_t cost_ns;   /* of taking it */
+    uint32_t gil_ticks; /* the waiting ticks that were for the GIL; left off if there are none */
+    uint32_t flags;
 } sc_sample_record;
 SC_ASSERT_BYTES(sc_sample_record, 32);
 

@@ -110,8 +110,8 @@ static int open_segment(sc_writer *writer) {
     sc_segment_header header = {
         .version = SC_CAPTURE_VERSION,
         .segment = writer->segments,
-        .pid = getpid(),
-        .parent_pid = getppid(),
+        .pid = writer->pid ? writer->pid : getpid(),
+        .parent_pid = writer->pid ? writer->parent_pid : getppid(),
         .opened_ns = sc_clock_ns(),
     };
     memcpy(header.magic, SC_CAPTURE_MAGIC, sizeof header.magic);

@@ -31,6 +31,7 @@ typedef struct {
     pthread_mutex_t lock;
     char stem[PATH_MAX];
     sc_write_mode mode;
+    pid_t pid, parent_pid; /* may be set before the first append, for a capture of another process */
     uint32_t segments;
     size_t used_bytes, segment_bytes;
     char *mapping; /* or NULL, and then: */

@@ -1,13 +1,12 @@
 #include "commands/answers.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "compare/report.h"
 #include "diverge/report.h"
 #include "evidence/load.h"
 #include "fix/report.h"
 #include "launch/provenance.h"
+#include "report/attach.h"
 #include "report/check.h"
 #include "report/memory.h"
 #include "report/profile.h"
@@ -63,6 +62,12 @@ static sc_status answer_record(sc_evidence *evidence, sc_answer *answer, sc_erro
     return SC_OK;
 }
 
+static sc_status answer_attach(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
+    (void)err;
+    answer->result = sc_report_attach(sc_diagnose(evidence));
+    return SC_OK;
+}
+
 static sc_status answer_memory(sc_evidence *evidence, sc_answer *answer, sc_error *err) {
     sc_memory_bounds bounds;
     sc_status status = load_gate(evidence, gate_fields, &bounds, err);
@@ -106,6 +111,7 @@ static const struct {
     [SC_KIND_RECORD] = {answer_record},
     [SC_KIND_MEMORY] = {answer_memory},
     [SC_KIND_CHECK] = {answer_check},
+    [SC_KIND_ATTACH] = {answer_attach},
     [SC_KIND_COMPARE] = {.from_folder = sc_comparison_report},
     [SC_KIND_FIX] = {.from_folder = sc_fix_report},
     [SC_KIND_DIVERGE] = {.from_folder = sc_divergence_report},
@@ -128,27 +134,4 @@ sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answ
     status = readers[manifest.kind].from_folder(arena, folder, &answer->result, &failed, err);
     answer->exit_code = failed ? SC_EXIT_COMMAND_FAILED : SC_EXIT_DONE;
     return status;
-}
-
-sc_status sc_answer_write_reports(const char *folder, sc_answer *answer, sc_error *err) {
-    sc_arena *arena = answer->result.json.arena;
-    const char *markdown = sc_path_join(arena, folder, "report.md"), *html = sc_path_join(arena, folder, "report.html");
-    const char *json = sc_path_join(arena, folder, "report.json");
-    sc_json_add_string(answer->result.json, "report", markdown);
-    sc_json_add_string(answer->result.json, "report_json", json);
-    sc_json_add_string(answer->result.json, "report_html", html);
-    const char *const files[][2] = {
-        {markdown, sc_document_markdown(answer->result.document)},
-        {html, sc_document_html(answer->result.document)},
-        {json, sc_format(arena, "%s\n", sc_path_hide_home(arena, sc_json_write(answer->result.json, true)))},
-    };
-    for (size_t i = 0; i < SC_COUNT(files); i++) {
-        sc_status status = sc_file_write(files[i][0], files[i][1], strlen(files[i][1]), err);
-        if (status != SC_OK)
-            return status;
-    }
-    const char *nearby = sc_path_below(html, sc_path_absolute(arena, "."));
-    sc_document_show(answer->result.document, SC_SHOW_IN_TERMINAL);
-    sc_document_fact(answer->result.document, "report", nearby ? nearby : html);
-    return SC_OK;
 }

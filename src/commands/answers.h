@@ -20,7 +20,4 @@ SC_MUST_USE sc_status sc_answer_save_check_gate(sc_arena *arena, const char *fol
 /* `exit_code` is as if it had just been run. */
 SC_MUST_USE sc_status sc_answer_for_run(sc_arena *arena, const char *folder, sc_answer *answer, sc_error *err);
 
-/* Writes report.md, report.json and report.html, and adds their paths to the answer. */
-SC_MUST_USE sc_status sc_answer_write_reports(const char *folder, sc_answer *answer, sc_error *err);
-
 #endif

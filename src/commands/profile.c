@@ -5,6 +5,7 @@
 #include "commands/runs.h"
 #include "evidence/load.h"
 #include "report/chrome_trace.h"
+#include "report/files.h"
 #include "run/manifest.h"
 
 #define PROFILE_KEYS                                                                                                   \
@@ -65,7 +66,7 @@ static sc_status write_trace(const sc_call *call, const char *folder, sc_answer 
 static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *err) {
     const char *folder;
     sc_status status = read_again(call, &folder, answer, err);
-    if (status != SC_OK || (status = sc_answer_write_reports(folder, answer, err)) != SC_OK)
+    if (status != SC_OK || (status = sc_report_write_files(answer->result, folder, err)) != SC_OK)
         return status;
     answer->text = sc_document_markdown(answer->result.document);
     if (call->from_tool) {
@@ -118,7 +119,7 @@ const sc_command sc_diagnose_command = {
     .options = {sc_reading_options},
     .tool_keys = PROFILE_KEYS
     " decision reason ratio loss_check first_step_check passed proven patch status first running wall_s startup "
-    "validation checkpoints drift last_seen reached epochs checked",
+    "validation checkpoints drift last_seen state still_s reached epochs checked",
     .run = run_diagnose,
 };
 

@@ -5,6 +5,7 @@
 #include "commands/options.h"
 #include "commands/runs.h"
 #include "launch/record/recording.h"
+#include "report/files.h"
 
 /* Where stderr is a log or another program's input, it gets one line. */
 static void choose_text(const sc_call *call, const char *folder, sc_answer *answer) {
@@ -18,7 +19,8 @@ static void choose_text(const sc_call *call, const char *folder, sc_answer *answ
 static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_run_spec spec = {.sample_stacks = !sc_call_flag(call, "no_stacks"),
                         .times_device = !sc_call_flag(call, "no_device_time"),
-                        .max_disk_bytes = sc_call_integer(call, "max_disk")};
+                        .max_disk_bytes = sc_call_integer(call, "max_disk"),
+                        .tensorboard = sc_call_text(call, "tensorboard")};
     sc_status status = sc_runs_begin(call, SC_KIND_RECORD, &spec, err);
     if (status != SC_OK)
         return status;
@@ -30,7 +32,7 @@ static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *er
     }
     /* Nothing that goes wrong from here on may pass for the command's own failure. */
     if (sc_runs_answer(call, &spec, status, answer, err) == SC_OK &&
-        sc_answer_write_reports(spec.folder, answer, err) == SC_OK) {
+        sc_report_write_files(answer->result, spec.folder, err) == SC_OK) {
         choose_text(call, spec.folder, answer);
     } else {
         answer->text = sc_format(call->arena, "stepscope: no report was written: %s\n", err->message);
@@ -50,6 +52,8 @@ static const sc_option options[] = {
     {"no_stacks", SC_OPTION_FLAG,
      "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
     SC_NO_DEVICE_TIME_OPTION,
+    {"tensorboard", SC_OPTION_STRING, "Also write step time, phases, device time and alerts there, for TensorBoard.",
+     "DIR"},
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
@@ -64,7 +68,8 @@ const sc_command sc_record_command = {
     .description =
         "Runs the command as if stepscope were not there: with the same terminal, input, output, signals and exit "
         "code, and with its files really written. The report covers start-up, epochs, validation, checkpoints, drift "
-        "and each stall, and says where a run was when it hung or was killed. `stepscope watch` and `stepscope "
+        "and each stall, and says where a run was when it was killed. A run that hangs gets a verdict on stderr. "
+        "`stepscope watch` and `stepscope "
         "diagnose` read a recording while it runs.",
     .example = "stepscope record -- python train.py --epochs 90",
     .options = {options, sc_job_options},

@@ -7,6 +7,7 @@
 #include "commands/answers.h"
 #include "commands/options.h"
 #include "evidence/earlier.h"
+#include "report/files.h"
 #include "run/folder.h"
 #include "run/job_folder.h"
 
@@ -60,14 +61,14 @@ static const char *unless_empty(const char *text, const char *fallback) {
     return text && *text ? text : fallback;
 }
 
-static const char *out_folder(const sc_call *call) {
+const char *sc_runs_out_folder(const sc_call *call) {
     return unless_empty(sc_call_text(call, "out_dir"), SC_USUAL_OUT);
 }
 
 sc_status sc_runs_begin(const sc_call *call, sc_run_kind kind, sc_run_spec *spec, sc_error *err) {
     sc_arena *arena = call->arena;
     sc_fields_read(arena, spec_fields, call->arguments, spec);
-    const char *cwd = unless_empty(spec->cwd, "."), *out = out_folder(call);
+    const char *cwd = unless_empty(spec->cwd, "."), *out = sc_runs_out_folder(call);
     if (!sc_file_is_folder(cwd))
         return sc_fail(err, SC_ERR_USAGE, "cannot run in %s: no such folder", cwd);
     spec->cwd = sc_path_absolute(arena, cwd);
@@ -88,7 +89,7 @@ double sc_runs_look_ahead_s(const sc_call *call, double most_s) {
 }
 
 int64_t sc_runs_earlier_period(const sc_call *call, const sc_run_spec *spec, const sc_strings *command) {
-    return sc_earlier_period(out_folder(call), spec->cwd, command);
+    return sc_earlier_period(sc_runs_out_folder(call), spec->cwd, command);
 }
 
 sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_answer *answer, sc_error *err) {
@@ -103,7 +104,7 @@ sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_status ran, 
 
 void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer) {
     sc_error why;
-    if (sc_answer_write_reports(folder, answer, &why) != SC_OK)
+    if (sc_report_write_files(answer->result, folder, &why) != SC_OK)
         sc_observer_notice(call->observer, sc_format(call->arena, "%s; `stepscope report` tries again.", why.message));
 }
 
@@ -116,7 +117,7 @@ sc_status sc_runs_end(const sc_call *call, sc_run_spec *spec, sc_status ran, sc_
 
 sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err) {
     sc_arena *arena = call->arena;
-    const char *name = unless_empty(sc_call_text(call, "run_dir"), NULL), *out = out_folder(call);
+    const char *name = unless_empty(sc_call_text(call, "run_dir"), NULL), *out = sc_runs_out_folder(call);
     if (!name) {
         *folder = sc_run_folder_newest(arena, out, SC_KIND_UNKNOWN);
         return *folder

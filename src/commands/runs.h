@@ -32,6 +32,8 @@ SC_MUST_USE sc_status sc_runs_answer(const sc_call *call, sc_run_spec *spec, sc_
                                      sc_error *err);
 void sc_runs_report(const sc_call *call, const char *folder, sc_answer *answer);
 
+const char *sc_runs_out_folder(const sc_call *call);
+
 /* The run directory that sc_reading_options name. */
 SC_MUST_USE sc_status sc_runs_locate(const sc_call *call, const char **folder, sc_error *err);
 

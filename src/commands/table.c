@@ -4,7 +4,7 @@ extern const sc_command sc_profile_command, sc_diagnose_command, sc_report_comma
     sc_check_command, sc_trace_command, sc_memory_profile_command, sc_memory_table_command, sc_memory_summary_command,
     sc_memory_timeline_command, sc_memory_allocation_lifetimes_command, sc_memory_compare_points_command,
     sc_memory_compare_phases_command, sc_memory_group_summary_command, sc_memory_compare_run_group_phases_command,
-    sc_record_command, sc_watch_command, sc_tensors_diverge_command, sc_tensors_summary_command,
+    sc_attach_command, sc_record_command, sc_watch_command, sc_tensors_diverge_command, sc_tensors_summary_command,
     sc_tensors_compare_points_command, sc_tensors_compare_runs_command, sc_tensors_compare_point_series_command,
     sc_tensors_group_summary_command, sc_tensors_compare_run_groups_command, sc_setup_command, sc_mcp_command,
     sc_completion_command;
@@ -17,6 +17,7 @@ const sc_command *const sc_commands[] = {
     &sc_compare_command,
     &sc_fix_command,
     &sc_check_command,
+    &sc_attach_command,
     &sc_record_command,
     &sc_watch_command,
     &sc_trace_command,

@@ -53,4 +53,7 @@ const char *sc_document_text(const sc_document *document, int columns, bool colo
 const char *sc_document_markdown(const sc_document *document);
 const char *sc_document_html(const sc_document *document);
 
+/* The same page in a frame, for a notebook, whose own page its styles must not reach. */
+const char *sc_document_html_framed(const sc_document *document);
+
 #endif

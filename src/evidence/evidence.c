@@ -11,8 +11,23 @@ sc_process *sc_evidence_launcher(const sc_evidence *evidence) {
     return sc_process_new(evidence->arena, "launcher");
 }
 
+static int by_rank(const void *a, const void *b) {
+    const sc_rank *left = a, *right = b;
+    return left->rank != right->rank ? SC_ORDER(left->rank, right->rank)
+                                     : SC_ORDER(left->process->pid, right->process->pid);
+}
+
+void sc_evidence_order_ranks(sc_evidence *evidence) {
+    SC_SORT(&evidence->ranks, by_rank);
+    for (size_t i = 1; i < evidence->ranks.count; i++) /* trainers that know of no process group */
+        if (evidence->ranks.items[i].rank <= evidence->ranks.items[i - 1].rank)
+            evidence->ranks.items[i].rank = evidence->ranks.items[i - 1].rank + 1;
+}
+
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally) {
-    return evidence->measured ? evidence->ranks.items[0].tally[tally] / evidence->counted_steps : 0;
+    return evidence->measured     ? evidence->ranks.items[0].tally[tally] / evidence->counted_steps
+           : evidence->is_outside ? NAN
+                                  : 0;
 }
 
 sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank) {

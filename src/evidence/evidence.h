@@ -99,11 +99,15 @@ typedef struct {
     sc_strings run_limits; /* those of `limits` that hold whatever was measured, since they are not about timing */
     const char *leftovers; /* the one of those that names what the run left among the user's files; may be NULL */
     bool is_recording;     /* made by `record`: the window is everything after the warm-up */
+    bool is_outside;       /* made by `attach`: it has ranks, phases and samples, but no steps */
     bool is_live;          /* and its command is still running */
 } sc_evidence;
 
 /* What stepscope itself recorded; an empty process if nothing. */
 sc_process *sc_evidence_launcher(const sc_evidence *evidence);
+
+/* Sorts the ranks, and numbers on where several claim the same. */
+void sc_evidence_order_ranks(sc_evidence *evidence);
 
 /* The lead's count of something, on average over the window's steps. */
 double sc_evidence_per_step(const sc_evidence *evidence, sc_tally tally);

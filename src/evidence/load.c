@@ -8,6 +8,7 @@
 #include "evidence/history/positions.h"
 #include "evidence/nodes.h"
 #include "evidence/outcome.h"
+#include "evidence/outside/window.h"
 #include "evidence/stacks/owners.h"
 #include "evidence/stacks/samples.h"
 #include "evidence/stacks/sources.h"
@@ -17,12 +18,6 @@
 #include "evidence/steps/stalls.h"
 
 enum { FEWEST_LOGGED_LOSSES = 3, MOST_LOGGED_STEPS = 2000000 };
-
-static int by_rank(const void *a, const void *b) {
-    const sc_rank *left = a, *right = b;
-    return left->rank != right->rank ? SC_ORDER(left->rank, right->rank)
-                                     : SC_ORDER(left->process->pid, right->process->pid);
-}
 
 /* The records of other machines have been moved to one clock. Each history follows its process's latest. */
 static void shift_histories(const sc_evidence *evidence) {
@@ -63,10 +58,7 @@ static void find_ranks(sc_evidence *evidence) {
         if (overlaps)
             *SC_PUSH(evidence->arena, &evidence->ranks) = (sc_rank){p, p->facts.job.rank};
     }
-    SC_SORT(&evidence->ranks, by_rank);
-    for (size_t i = 1; i < evidence->ranks.count; i++) /* trainers that know of no process group */
-        if (evidence->ranks.items[i].rank <= evidence->ranks.items[i - 1].rank)
-            evidence->ranks.items[i].rank = evidence->ranks.items[i - 1].rank + 1;
+    sc_evidence_order_ranks(evidence);
 }
 
 /* Without a trainer, the process whose stacks are most worth reading is the one that ran the most. */
@@ -328,6 +320,12 @@ sc_status sc_evidence_load(sc_arena *arena, const char *folder, sc_evidence **ou
     if (status != SC_OK)
         return status;
     evidence->is_recording = evidence->run.kind == SC_KIND_RECORD;
+    evidence->is_outside = evidence->run.kind == SC_KIND_ATTACH;
+    if (evidence->is_outside) {
+        sc_outside_measure(evidence);
+        sc_outcome_explain(*out = evidence);
+        return SC_OK;
+    }
     evidence->is_live = evidence->is_recording && sc_evidence_find_live(evidence);
     if (evidence->nodes > 1)
         shift_histories(evidence);

@@ -364,7 +364,8 @@ static void limit_writes(sc_evidence *evidence) {
 
 void sc_outcome_explain(sc_evidence *evidence) {
     evidence->failure = find_failure(evidence);
-    limit_window(evidence);
+    if (!evidence->is_outside)
+        limit_window(evidence);
     limit_recorder(evidence);
     limit_writes(evidence);
 }

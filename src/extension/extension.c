@@ -65,7 +65,7 @@ void sc_glue_call(PyObject *function, PyObject *args, PyObject *kwargs) {
 
 PyObject *sc_glue_ask_method(PyObject *object, const char *method, PyObject *args) {
     sc_py_raised raised = sc_py_put_aside();
-    PyObject *function = PyObject_GetAttrString(object, method);
+    PyObject *function = object ? PyObject_GetAttrString(object, method) : NULL;
     PyObject *answer = sc_glue_ask(function, args, NULL);
     Py_XDECREF(function);
     sc_py_put_back(raised);

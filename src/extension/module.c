@@ -2,6 +2,7 @@
 #include "extension/extension.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -70,7 +71,8 @@ SC_BINDING(start) {
     if (status != SC_OK)
         return PyErr_Format(PyExc_RuntimeError, "%s", err.message);
     sc_glue.session = Py_NewRef(session);
-    pthread_atfork(NULL, NULL, forked);
+    static bool follows_forks;
+    follows_forks = follows_forks || pthread_atfork(NULL, NULL, forked) == 0;
     const sc_control *control = sc_output_control;
     PyObject *seed = control->seeded ? PyLong_FromLongLong(control->seed) : Py_NewRef(Py_None);
     return Py_BuildValue("(NNNLs)", seed, PyBool_FromLong(control->sample_stacks), PyBool_FromLong(control->inspects),
@@ -81,6 +83,58 @@ SC_BINDING(finish) {
     sc_recorder_finish();
     sc_sampler_stop();
     Py_RETURN_NONE;
+}
+
+SC_BINDING(remember_hooks) {
+    sc_intercept_remember();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(stop) {
+    sc_sampler_stop();
+    sc_sampler_release();
+    sc_recorder_stop();
+    sc_intercept_undo();
+    sc_hooks_forget_mask_indexing();
+    sc_hooks_forget_loaders();
+    sc_hooks_forget_rollouts();
+    sc_hooks_forget_graphs();
+    sc_hooks_watch_ddp(NULL);
+    sc_stacks_forget();
+    Py_CLEAR(sc_glue.session);
+    Py_RETURN_NONE;
+}
+
+/* A library may have put its own action in the place of Python's, which registering a handler would undo. */
+SC_BINDING(swap_handler) {
+    PyObject *set, *handler;
+    int number;
+    struct sigaction action;
+    if (!PyArg_ParseTuple(args, "OiO", &set, &number, &handler))
+        return NULL;
+    bool is_known = sigaction(number, NULL, &action) == 0;
+    PyObject *earlier = PyObject_CallFunction(set, "iO", number, handler);
+    if (is_known)
+        sigaction(number, &action, NULL);
+    return earlier;
+}
+
+SC_BINDING(spare_wakeup_fd) {
+    sc_sampler_spare_wakeup_fd();
+    Py_RETURN_NONE;
+}
+
+SC_BINDING(metrics) {
+    sc_curve_point points[SC_MOST_CURVES];
+    size_t count = sc_curves_take(&sc_output_curves, points);
+    PyObject *figures = PyDict_New();
+    for (size_t i = 0; figures && i < count; i++) {
+        PyObject *value = PyFloat_FromDouble(points[i].value);
+        if (!value || PyDict_SetItemString(figures, points[i].name, value) != 0)
+            Py_CLEAR(figures);
+        Py_XDECREF(value);
+    }
+    return figures;
 }
 
 SC_BINDING(fault) {
@@ -165,7 +219,7 @@ SC_BINDING(watch_mask_indexing) {
 }
 
 SC_BINDING(expect_optimizer) {
-    sc_recorder_expect_optimizer();
+    sc_recorder_expect_optimizer(true);
     Py_RETURN_NONE;
 }
 
@@ -277,6 +331,11 @@ SC_BINDING(time_device) {
 static PyMethodDef methods[] = {
     SC_METHOD(start, METH_VARARGS),
     SC_METHOD(finish, METH_NOARGS),
+    SC_METHOD(remember_hooks, METH_NOARGS),
+    SC_METHOD(stop, METH_NOARGS),
+    SC_METHOD(swap_handler, METH_VARARGS),
+    SC_METHOD(spare_wakeup_fd, METH_NOARGS),
+    SC_METHOD(metrics, METH_NOARGS),
     SC_METHOD(fault, METH_VARARGS),
     SC_METHOD(use_torch, METH_VARARGS),
     SC_METHOD(hook, METH_VARARGS),
@@ -310,7 +369,7 @@ static PyMethodDef methods[] = {
 /* Each part is an attribute of the module, defined in the file of the same name. */
 extern PyMethodDef sc_allocations_methods[], sc_snapshots_methods[], sc_operators_methods[], sc_tensors_methods[],
     sc_probes_methods[], sc_divergence_methods[], sc_monitor_methods[], sc_origin_methods[], sc_analyses_methods[],
-    sc_graph_methods[], sc_forks_methods[], sc_rehearsal_methods[];
+    sc_graph_methods[], sc_forks_methods[], sc_rehearsal_methods[], sc_blocks_methods[];
 int sc_monitor_add_types(PyObject *part);
 
 static const struct {
@@ -330,6 +389,7 @@ static const struct {
     {"graph", sc_graph_methods},
     {"forks", sc_forks_methods},
     {"rehearsal", sc_rehearsal_methods},
+    {"blocks", sc_blocks_methods},
 };
 
 static PyObject *with_parts(PyObject *module) {

@@ -43,7 +43,8 @@ enum {
 static const unsigned char ticks_for_a_stack[SC_PHASE_COUNT] = {
     [SC_PHASE_FORWARD] = 2, [SC_PHASE_BACKWARD] = 4, [SC_PHASE_OPTIMIZER] = 4};
 
-static bool prepared;
+static bool prepared, has_tried_sparing;
+static struct sigaction earlier_action;
 static const char *why_gil_is_unseen;
 static atomic_bool signal_given_up, may_interrupt = true;
 static pthread_mutex_t timer_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -102,13 +103,16 @@ static void stop_interrupting(void) {
         sched_yield();
 }
 
-void sc_sampler_spare_wakeup_fd(void) {
-    static bool was_tried;
-    if (!prepared || was_tried)
-        return;
-    was_tried = true;
+static bool redirect_writes(uintptr_t function) {
     const char *interpreter = sc_imports_library_of((uintptr_t)PyErr_SetInterruptEx);
-    if (!interpreter || !sc_imports_rebind(interpreter, "write", (uintptr_t)write_unless_ours))
+    return interpreter && sc_imports_rebind(interpreter, "write", function);
+}
+
+void sc_sampler_spare_wakeup_fd(void) {
+    if (!prepared || has_tried_sparing)
+        return;
+    has_tried_sparing = true;
+    if (!redirect_writes((uintptr_t)write_unless_ours))
         stop_interrupting();
 }
 
@@ -393,7 +397,7 @@ static void start_watcher(void) {
 
 void sc_sampler_prepare(void) {
     struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    prepared = sigaction(SIGURG, &action, NULL) == 0;
+    prepared = sigaction(SIGURG, &action, &earlier_action) == 0;
     why_gil_is_unseen = sc_gil_find();
     if (prepared)
         start_watcher();
@@ -418,4 +422,14 @@ void sc_sampler_stop(void) {
     PyThreadState *state = PyEval_SaveThread();
     pthread_join(sampler.watcher, NULL);
     PyEval_RestoreThread(state);
+}
+
+void sc_sampler_release(void) {
+    if (signal_is_ours())
+        sigaction(SIGURG, &earlier_action, NULL);
+    if (has_tried_sparing)
+        redirect_writes((uintptr_t)write);
+    sampler.process = 0;
+    signal_given_up = has_tried_sparing = false;
+    may_interrupt = true;
 }

@@ -24,4 +24,7 @@ void sc_sampler_spare_wakeup_fd(void);
 /* For the interpreter's exit. */
 void sc_sampler_stop(void);
 
+/* After that, for a process that lives on: gives SIGURG and the wake-up descriptor back. */
+void sc_sampler_release(void);
+
 #endif

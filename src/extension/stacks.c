@@ -138,3 +138,11 @@ PyObject *sc_stacks_unwind(uint32_t *id, int *line) {
     *line = (int)record->line;
     return functions[record->function].code;
 }
+
+void sc_stacks_forget(void) {
+    memset(function_slots, 0, sizeof function_slots);
+    memset(frame_slots, 0, sizeof frame_slots);
+    frame_count = 0;
+    for (; function_count; function_count--)
+        Py_CLEAR(functions[function_count].code);
+}

@@ -16,4 +16,7 @@ uint32_t sc_stacks_current(bool writes);
 /* The code object (borrowed) and line of a stack's innermost frame, or NULL at its end. Moves *id to the caller. */
 PyObject *sc_stacks_unwind(uint32_t *id, int *line);
 
+/* Makes every id invalid, and lets go of the code objects. */
+void sc_stacks_forget(void);
+
 #endif

@@ -4,14 +4,15 @@
 
 #include "base/text.h"
 #include "evidence/outcome.h"
+#include "evidence/outside/window.h"
 #include "evidence/steps/stalls.h"
 #include "findings/engine.h"
 #include "findings/steps/caveats.h"
 #include "findings/steps/input.h"
-#include "findings/steps/verdict.h"
+#include "findings/steps/outside.h"
 
 static const sc_loader_fact *training_loader(const sc_evidence *evidence) {
-    const sc_loader_fact *best = NULL;
+    const sc_loader_fact *best = evidence->is_outside ? evidence->lead->facts.loaders.items : NULL;
     size_t most = 0;
     SC_EACH (loader, &evidence->lead->facts.loaders) {
         size_t steps = 0;
@@ -72,6 +73,7 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
         .device = &diagnosis->device,
         .share = diagnosis->device.share,
         .model = diagnosis->model,
+        .standstill = &diagnosis->standstill,
         .loader = training_loader(evidence),
         .facts = &evidence->lead->facts,
         .cores = usable_cores(evidence),
@@ -79,8 +81,6 @@ static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *fold
     for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
         c.seen_share[phase] = fmin(c.share[phase], evidence->sampled_share[phase]);
     c.input = c.loader ? sc_input_measure(&c) : NULL;
-    note_what_is_known(&c);
-    note_the_model(&c);
     return c;
 }
 
@@ -145,22 +145,28 @@ static void tell_hosts_share(const sc_case *c, sc_finding *f) {
     }
 }
 
+static void find(sc_diagnosis *diagnosis, sc_case *c) {
+    diagnosis->findings = sc_engine_find(c);
+    sc_stall_pattern stalls = sc_stalls_pattern(c->evidence);
+    double counted[SC_PHASE_COUNT] = {0};
+    SC_EACH (f, &diagnosis->findings) {
+        if (stalls.period && f->claim[stalls.phase] > 0.5 * f->score && !f->tells_rate)
+            f->evidence = sc_format(c->arena, "%s It comes as a stall every %.0f steps.", f->evidence, stalls.period);
+        tell_hosts_share(c, f);
+        if (f->basis == SC_BASIS_MEASURED && !f->rule->is_fault)
+            diagnosis->avoidable_share += state_effect(c, &diagnosis->findings, f, counted);
+    }
+}
+
 static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     const sc_whole_run *folded = diagnosis->evidence->lead->folded_steps ? diagnosis->run : NULL;
     diagnosis->traced = sc_traced_load(diagnosis->evidence);
     diagnosis->device = sc_device_time_of(diagnosis->evidence, &diagnosis->traced);
     diagnosis->model = sc_model_load(diagnosis->evidence, &diagnosis->device);
     sc_case c = open_case(diagnosis, folded);
-    diagnosis->findings = sc_engine_find(&c);
-    sc_stall_pattern stalls = sc_stalls_pattern(c.evidence);
-    double counted[SC_PHASE_COUNT] = {0};
-    SC_EACH (f, &diagnosis->findings) {
-        if (stalls.period && f->claim[stalls.phase] > 0.5 * f->score && !f->tells_rate)
-            f->evidence = sc_format(c.arena, "%s It comes as a stall every %.0f steps.", f->evidence, stalls.period);
-        tell_hosts_share(&c, f);
-        if (f->basis == SC_BASIS_MEASURED && !f->rule->is_fault)
-            diagnosis->avoidable_share += state_effect(&c, &diagnosis->findings, f, counted);
-    }
+    note_what_is_known(&c);
+    note_the_model(&c);
+    find(diagnosis, &c);
     sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->traced.limits);
     sc_strings_append(c.arena, &diagnosis->limits, &diagnosis->model->limits);
     sc_caveats_add(&c, &diagnosis->limits);
@@ -168,13 +174,41 @@ static sc_steps_verdict judge_steps(sc_diagnosis *diagnosis) {
     return sc_verdict_of_steps(&c, &diagnosis->findings, diagnosis->avoidable_share);
 }
 
+/* Without a sign of training, the window may have fallen wholly within a validation, a save or the start. */
+static sc_steps_verdict judge_from_outside(sc_diagnosis *diagnosis) {
+    const sc_evidence *evidence = diagnosis->evidence;
+    if (evidence->ranks.count)
+        diagnosis->device = sc_device_time_of(evidence, &diagnosis->traced);
+    sc_case c = open_case(diagnosis, NULL);
+    if (evidence->ranks.count && !diagnosis->standstill.is_stuck)
+        c.has = SC_HAS_STEPS | SC_HAS_STACKS | (c.loader ? SC_HAS_LOADER : 0) |
+                (sc_outside_saw_updates(evidence) ? SC_HAS_HOOKS | SC_HAS_TORCH : 0);
+    find(diagnosis, &c);
+    sc_outside_add_limits(&c, &diagnosis->limits);
+    return sc_outside_verdict(&c, &diagnosis->findings, diagnosis->avoidable_share);
+}
+
+/* Its findings go before those of the steps that came earlier. */
+static sc_steps_verdict judge_standstill(sc_diagnosis *diagnosis) {
+    const sc_evidence *evidence = diagnosis->evidence;
+    sc_case c = {evidence->arena, SC_HAS_STANDSTILL, .evidence = evidence, .standstill = &diagnosis->standstill};
+    sc_findings findings = sc_engine_find(&c);
+    SC_EACH (earlier, &diagnosis->findings)
+        *SC_PUSH(c.arena, &findings) = *earlier;
+    diagnosis->findings = findings;
+    return sc_verdict_of_standstill(&c, findings.items);
+}
+
 sc_diagnosis *sc_diagnose(sc_evidence *evidence) {
     sc_diagnosis *diagnosis = SC_NEW(evidence->arena, sc_diagnosis);
     *diagnosis = (sc_diagnosis){evidence, evidence->is_recording ? sc_whole_run_of(evidence) : NULL,
                                 .traced.lead.busy_share = NAN};
     sc_strings_append(evidence->arena, &diagnosis->limits, &evidence->limits);
+    if (evidence->is_recording || evidence->is_outside)
+        diagnosis->standstill = sc_standstill_find(evidence);
     sc_steps_verdict verdict =
-        evidence->measured
+        evidence->is_outside ? judge_from_outside(diagnosis)
+        : evidence->measured
             ? judge_steps(diagnosis)
             : (sc_steps_verdict){"No training step was seen.", sc_outcome_why_no_hook(evidence), SC_TONE_WARNING};
     if (evidence->measured && !evidence->is_recording)
@@ -185,7 +219,9 @@ sc_diagnosis *sc_diagnose(sc_evidence *evidence) {
         sc_caveats_add_recording(evidence, &diagnosis->limits);
     diagnosis->is_unfinished =
         diagnosis->run && (evidence->failure || evidence->run.outcome.end_reason == SC_END_UNSEEN);
-    if (diagnosis->is_unfinished)
+    if (diagnosis->standstill.is_stuck)
+        verdict = judge_standstill(diagnosis);
+    else if (diagnosis->is_unfinished)
         sc_verdict_add_ending(diagnosis->run, &verdict);
     diagnosis->verdict = verdict.text;
     diagnosis->next_step = verdict.next_step;

@@ -7,16 +7,17 @@
 enum { MOST_NAMED = 8 };
 static const double least_cost = 0.01, least_explained = 0.2;
 
-extern const sc_rule sc_thread_rules[], sc_input_rules[], sc_rollout_rules[], sc_wait_rules[], sc_loop_rules[],
-    sc_model_rules[], sc_launch_rules[], sc_setting_rules[], sc_rank_rules[], sc_line_rules[], sc_loss_rules[],
-    sc_leak_rules[], sc_peak_rules[], sc_flow_rules[], sc_attention_rules[], sc_update_rules[], sc_kernel_rules[],
-    sc_trace_rules[], sc_operator_rules[], sc_loss_graph_rules[], sc_gradient_rules[], sc_parameter_rules[],
-    sc_schedule_rules[], sc_origin_rules[], sc_replica_rules[], sc_mode_rules[], sc_repeat_rules[], sc_overlap_rules[];
+extern const sc_rule sc_stuck_rules[], sc_thread_rules[], sc_input_rules[], sc_rollout_rules[], sc_wait_rules[],
+    sc_loop_rules[], sc_model_rules[], sc_launch_rules[], sc_setting_rules[], sc_rank_rules[], sc_line_rules[],
+    sc_loss_rules[], sc_leak_rules[], sc_peak_rules[], sc_flow_rules[], sc_attention_rules[], sc_update_rules[],
+    sc_kernel_rules[], sc_trace_rules[], sc_operator_rules[], sc_loss_graph_rules[], sc_gradient_rules[],
+    sc_parameter_rules[], sc_schedule_rules[], sc_origin_rules[], sc_replica_rules[], sc_mode_rules[],
+    sc_repeat_rules[], sc_overlap_rules[];
 
 const sc_rule *const sc_rule_families[] = {
-    sc_thread_rules, sc_input_rules, sc_rollout_rules, sc_wait_rules, sc_loop_rules, sc_model_rules, sc_launch_rules,
-    sc_setting_rules, sc_rank_rules, sc_attention_rules, sc_flow_rules, sc_update_rules, sc_kernel_rules, sc_line_rules,
-    sc_loss_rules, sc_leak_rules, sc_peak_rules, sc_trace_rules, sc_operator_rules,
+    sc_stuck_rules, sc_thread_rules, sc_input_rules, sc_rollout_rules, sc_wait_rules, sc_loop_rules, sc_model_rules,
+    sc_launch_rules, sc_setting_rules, sc_rank_rules, sc_attention_rules, sc_flow_rules, sc_update_rules,
+    sc_kernel_rules, sc_line_rules, sc_loss_rules, sc_leak_rules, sc_peak_rules, sc_trace_rules, sc_operator_rules,
     /* These have no scores, so a cause comes before what it can lead to. */
     sc_loss_graph_rules, sc_gradient_rules, sc_parameter_rules, sc_schedule_rules, sc_origin_rules, sc_replica_rules,
     sc_mode_rules, sc_repeat_rules, sc_overlap_rules, NULL};
@@ -29,6 +30,10 @@ typedef struct {
 } entry;
 
 typedef SC_VECTOR(entry) entries;
+
+static bool applies(const sc_case *c, const sc_rule *rule) {
+    return !(c->has & SC_HAS_STEPS) || !c->evidence->is_outside || rule->from_outside;
+}
 
 static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
     *worst = (sc_finding){0};
@@ -103,7 +108,7 @@ sc_findings sc_engine_find(sc_case *c) {
     for (const sc_rule *const *family = sc_rule_families; *family; family++) {
         for (const sc_rule *rule = *family; rule->id; rule++) {
             sc_finding f;
-            if ((rule->needs & ~c->has) || !check(c, rule, &f))
+            if ((rule->needs & ~c->has) || !applies(c, rule) || !check(c, rule, &f))
                 continue;
             for (int phase = 0; phase < SC_PHASE_COUNT; phase++)
                 c->claimed[phase] += f.claim[phase];

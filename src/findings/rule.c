@@ -30,19 +30,31 @@ void sc_finding_number(sc_finding *f, const char *key, double value) {
         sc_json_add_number(f->numbers, key, value);
 }
 
-const char *sc_finding_ranks(sc_finding *f, const sc_doubles *ranks) {
-    enum { MOST_SAID = 6 };
-    sc_json list = sc_json_add_array(f->numbers, "ranks");
-    sc_text text = {.arena = list.arena};
+const char *sc_say_ranks(sc_arena *arena, const sc_doubles *ranks) {
+    enum { MOST_SAID = 6, SHORTEST_RANGE = 4 };
+    sc_text text = {.arena = arena};
     sc_text_add(&text, ranks->count > 1 ? "ranks" : "rank");
-    for (size_t i = 0; i < ranks->count; i++) {
-        sc_json_add_int(list, NULL, (int64_t)ranks->items[i]);
-        if (i < MOST_SAID)
-            sc_text_format(&text, "%s %.0f", !i ? "" : i + 1 == ranks->count ? " and" : ",", ranks->items[i]);
+    size_t at = 0;
+    for (size_t said = 0; at < ranks->count && said < MOST_SAID; said++) {
+        size_t length = 1;
+        while (at + length < ranks->count && ranks->items[at + length] == ranks->items[at] + (double)length)
+            length++;
+        length = length < SHORTEST_RANGE ? 1 : length;
+        sc_text_format(&text, "%s %.0f", !at ? "" : at + length == ranks->count ? " and" : ",", ranks->items[at]);
+        at += length;
+        if (length > 1)
+            sc_text_format(&text, " to %.0f", ranks->items[at - 1]);
     }
-    if (ranks->count > MOST_SAID)
-        sc_text_format(&text, " and %zu more", ranks->count - MOST_SAID);
+    if (at < ranks->count)
+        sc_text_format(&text, " and %zu more", ranks->count - at);
     return sc_text_string(&text);
+}
+
+const char *sc_finding_ranks(sc_finding *f, const sc_doubles *ranks) {
+    sc_json list = sc_json_add_array(f->numbers, "ranks");
+    SC_EACH (rank, ranks)
+        sc_json_add_int(list, NULL, (int64_t)*rank);
+    return sc_say_ranks(list.arena, ranks);
 }
 
 void sc_finding_add_place(sc_finding *f, const sc_place *place) {

@@ -11,6 +11,7 @@
 #include "evidence/history/whole_run.h"
 #include "evidence/memory/profile.h"
 #include "evidence/rehearsal/rehearsal.h"
+#include "evidence/standstill.h"
 #include "evidence/steps/device_time.h"
 #include "trace/ranks.h"
 
@@ -46,6 +47,8 @@ enum {
     SC_HAS_BOTH_SETS = 1 << 23,
     SC_HAS_REPLICAS = 1 << 24,
     SC_HAS_SCHEDULE = 1 << 25, /* every scheduler has had its turn */
+
+    SC_HAS_STANDSTILL = 1 << 26, /* the job is stuck */
 };
 
 typedef struct {
@@ -73,6 +76,8 @@ typedef struct {
     const struct sc_input_costs *input; /* where its time goes; NULL without it */
     double cores;                       /* that each rank may use */
 
+    const sc_standstill *standstill;
+
     const sc_model *model;
     double *taken; /* by event of its graph: the part that earlier rules have claimed */
 
@@ -99,6 +104,7 @@ typedef struct sc_rule {
     const char *explains;    /* the ids of more general findings that may cover the same time, separated by spaces */
     bool each_rank;          /* it is checked on each, and the highest score is reported */
     bool stays_as_prior;     /* it matters even where it costs no time */
+    bool from_outside;       /* phases and stacks are enough, so it is checked under `attach` too */
     bool is_leak;            /* what grows without end ranks before what is merely large */
     bool is_fault;           /* the run computes something wrong: it claims no time and, if measured, ranks first */
     unsigned needs_to_clear; /* it may find a fault without these, but counts as checked only with them */
@@ -112,7 +118,10 @@ void sc_finding_prior(sc_finding *f, double weight, const char *expected_effect)
 
 void sc_finding_number(sc_finding *f, const char *key, double value);
 
-/* Lists them as `numbers.ranks`, and returns "rank 1" or "ranks 1, 2 and 5". */
+/* "rank 1", "ranks 1, 2 and 5" or "ranks 0 to 6 and 8". They must be in order. */
+const char *sc_say_ranks(sc_arena *arena, const sc_doubles *ranks);
+
+/* Lists them as `numbers.ranks`, and says them. */
 const char *sc_finding_ranks(sc_finding *f, const sc_doubles *ranks);
 
 /* Adds a place, unless it is there or there are enough. */

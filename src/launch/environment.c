@@ -105,6 +105,12 @@ static void warn_of_escapes(sc_arena *arena, sc_environment *environment) {
         *SC_PUSH(arena, warnings) = "MLflow has no offline switch: this run may be logged to MLFLOW_TRACKING_URI.";
 }
 
+/* `python train.ipynb` would even succeed, since JSON is nearly Python. */
+static bool runs_notebook_as_script(const sc_strings *argv) {
+    size_t at = sc_starts_with(sc_path_name(argv->items[0]), "python") && argv->count > 1;
+    return sc_ends_with(argv->items[at], ".ipynb");
+}
+
 sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_run_spec *spec,
                                const sc_installation *installation, sc_error *err) {
     *out = (sc_environment){0};
@@ -129,6 +135,12 @@ sc_status sc_environment_build(sc_arena *arena, sc_environment *out, const sc_ru
     }
     if (!out->argv.count || !out->argv.items[0][0])
         return sc_fail(err, SC_ERR_USAGE, "the command is empty; give one, such as `python train.py`");
+    if (runs_notebook_as_script(&out->argv))
+        return sc_fail(
+            err, SC_ERR_USAGE,
+            "a notebook is not a script. In the notebook, run `%%load_ext stepscope` and begin the training cell "
+            "with `%%%%stepscope`. Or let Jupyter run all of it: `stepscope %s -- jupyter execute NOTEBOOK.ipynb`",
+            spec->kind == SC_KIND_RECORD ? "record" : "profile");
     const char *rest = value_of(out, "PYTHONPATH");
     sc_environment_put(
         arena, out,

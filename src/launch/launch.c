@@ -59,15 +59,25 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->gated = spec->gated;
 }
 
+static sc_status find_command(sc_launch *launch, sc_error *err) {
+    sc_status status = sc_installation_find(launch->arena, &launch->installation, err);
+    return status != SC_OK
+               ? status
+               : sc_environment_build(launch->arena, &launch->environment, &launch->spec, &launch->installation, err);
+}
+
+const char *sc_launch_control_path(const sc_launch *launch) {
+    return sc_path_join(launch->arena, launch->scratch, "control");
+}
+
 sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spec *spec, sc_error *err) {
     *launch = (sc_launch){.arena = arena, .spec = *spec};
-    sc_status status = sc_installation_find(arena, &launch->installation, err);
-    if (status != SC_OK ||
-        (status = sc_environment_build(arena, &launch->environment, spec, &launch->installation, err)) != SC_OK)
+    sc_status status = spec->is_hosted ? SC_OK : find_command(launch, err);
+    if (status != SC_OK)
         return status;
     launch->scratch = choose_scratch(arena, spec);
     const char *captures = sc_path_join(arena, spec->folder, "captures");
-    const char *path = sc_path_join(arena, launch->scratch, "control");
+    const char *path = sc_launch_control_path(launch);
     sc_writer_init(&launch->writer, captures, "launcher",
                    spec->kind == SC_KIND_RECORD ? SC_WRITE_BEST : SC_WRITE_PLAIN);
     sc_arena_defer(arena, release, launch);
@@ -76,6 +86,8 @@ sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spe
         (status = sc_control_create(&launch->control, path, err)) != SC_OK)
         return status;
     instruct_recorder(launch->control, spec, captures);
+    if (spec->is_hosted)
+        return SC_OK;
     sc_environment_put(arena, &launch->environment, sc_format(arena, SC_CONTROL_VARIABLE "=%s", path));
     launch->telemetry = sc_telemetry_new(arena, &launch->writer);
     return SC_OK;
@@ -83,10 +95,12 @@ sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spe
 
 void sc_launch_begin(sc_launch *launch) {
     const sc_run_spec *spec = &launch->spec;
-    sc_run_provenance provenance = sc_provenance_of(launch->arena, spec); /* first, since git may take a while */
+    /* First, since git may take a while. The user's own process is given no child. */
+    sc_run_provenance provenance = spec->is_hosted ? (sc_run_provenance){0} : sc_provenance_of(launch->arena, spec);
     sc_manifest *manifest = &launch->manifest;
     *manifest = sc_manifest_new(launch->arena, spec->kind, spec->label, spec->cwd);
     manifest->launched_ns = sc_clock_ns();
+    manifest->is_hosted = spec->is_hosted;
     manifest->run_id = spec->run_id;
     manifest->host = spec->run_id ? sc_run_folder_host(launch->arena) : NULL;
     manifest->command = spec->command;

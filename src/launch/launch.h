@@ -23,6 +23,8 @@ typedef struct {
 /* Fails with SC_ERR_USAGE if there is no such program. `launch` must be in the arena, which releases it. */
 SC_MUST_USE sc_status sc_launch_prepare(sc_launch *launch, sc_arena *arena, const sc_run_spec *spec, sc_error *err);
 
+const char *sc_launch_control_path(const sc_launch *launch);
+
 /* Makes the manifest. It holds the moment of the launch, so call this just before that. */
 void sc_launch_begin(sc_launch *launch);
 

@@ -93,6 +93,7 @@ void sc_provenance_copy_sources(const sc_run_spec *spec, int64_t started_unix_ns
 static void keep_file(sc_json files, const sc_run_spec *spec, const sc_wanted_file *wanted, int64_t started_unix_ns) {
     sc_arena *arena = files.arena;
     const char *path = sc_path_join(arena, spec->cwd, wanted->file), *script = inline_script(spec);
+    path = spec->root ? sc_format(arena, "%s%s", spec->root, path) : path;
     sc_bytes content = {script, script ? strlen(script) : 0};
     bool has_copy = read_source(arena, spec, copy_of(arena, spec, path), &content);
     if (!has_copy && (sc_equal(wanted->file, "<string>") ? !script : !read_source(arena, spec, path, &content)))

@@ -40,15 +40,18 @@ typedef struct {
     sc_strings command;
     const char *cwd;    /* absolute */
     const char *folder; /* absolute; made if missing; receives run.json, the captures and the logs */
+    const char *root;   /* the folder below which its source files are read, for a job in a container; else NULL */
     sc_run_kind kind;
+    bool is_hosted;    /* it records this process, so `command` is not started */
     const char *label; /* may be NULL */
     sc_window window;
     sc_rehearsal_bounds rehearsal;
-    int64_t traced_steps;   /* under torch.profiler, after the window */
-    bool inspects;          /* logs the step graph, before those */
-    const char *run_id;     /* shared by the machines of one job; may be NULL */
-    double timeout_s;       /* time spent held or frozen does not count */
-    int64_t max_disk_bytes; /* of a recording */
+    int64_t traced_steps;    /* under torch.profiler, after the window */
+    bool inspects;           /* logs the step graph, before those */
+    const char *run_id;      /* shared by the machines of one job; may be NULL */
+    double timeout_s;        /* time spent held or frozen does not count */
+    int64_t max_disk_bytes;  /* of a recording */
+    const char *tensorboard; /* a folder for a recording's curves; may be NULL */
     bool seeded;
     int64_t seed;
     bool allow_writes;

@@ -14,43 +14,56 @@
 sc_control *_Atomic sc_output_control;
 const sc_overlay_link *sc_output_overlay;
 sc_writer sc_output_writer;
+sc_curves sc_output_curves;
 
 static char *about_json;
 static uint32_t generation;
 static atomic_bool introduced;
 
-static void begin_capture(sc_control *control) {
+static void begin_capture(sc_control *control, bool is_essential) {
     char name[64]; /* with the time, because a process id can come round again, and exec keeps it */
     snprintf(name, sizeof name, "%ld-%llx", (long)getpid(), (unsigned long long)sc_clock_ns());
     sc_writer_init(&sc_output_writer, control->captures, name, SC_WRITE_BEST);
     sc_output_writer.budget = control->recording ? &control->budget : NULL;
-    sc_output_writer.is_essential = !generation;
+    sc_output_writer.is_essential = is_essential;
+    sc_output_curves = (sc_curves){0};
     introduced = false;
     generation++;
 }
 
 sc_status sc_output_open(const char *control_path, const char *about, sc_error *err) {
-    if (generation)
+    if (about_json)
         return sc_fail(err, SC_ERR_USAGE, "the recorder is already running in this process");
-    about_json = strdup(about);
-    if (!about_json)
-        return sc_fail_errno(err, "cannot start the recorder");
     sc_control *control;
     sc_status status = sc_control_attach(&control, control_path, err);
     if (status != SC_OK)
         return status;
-    begin_capture(control);
+    if (!(about_json = strdup(about)))
+        return sc_fail_errno(err, "cannot start the recorder");
+    begin_capture(control, true);
     sc_output_overlay = control->recording ? NULL : dlsym(RTLD_DEFAULT, SC_OVERLAY_LINK_SYMBOL);
     control->loaded++;
     sc_output_control = control;
     return SC_OK;
 }
 
+void sc_output_close(void) {
+    if (!about_json)
+        return;
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s.%u" SC_CAPTURE_SUFFIX, sc_output_writer.stem, sc_output_writer.segments - 1);
+    sc_output_control = NULL;
+    sc_writer_close(&sc_output_writer);
+    sc_reader_trim(path);
+    free(about_json);
+    about_json = NULL;
+}
+
 void sc_output_forked(void) {
     if (!sc_output_control)
         return;
     sc_writer_close(&sc_output_writer);
-    begin_capture(sc_output_control);
+    begin_capture(sc_output_control, false);
 }
 
 void sc_output_begin_training(void) {
@@ -62,8 +75,12 @@ uint32_t sc_output_generation(void) {
 }
 
 void sc_output_write(sc_record_type type, const void *fixed, size_t fixed_bytes, const void *tail, size_t tail_bytes) {
-    if (!sc_output_control)
+    const sc_control *control = sc_output_control;
+    if (!control || control->is_over) {
+        sc_output_control = NULL;
         return;
+    }
+    sc_curves_add(&sc_output_curves, &(sc_record){type, fixed, fixed_bytes});
     if (!introduced && !atomic_exchange(&introduced, true)) {
         sc_fact_record fact = {.at_ns = sc_clock_ns()};
         sc_writer_append(&sc_output_writer, SC_RECORD_FACT, &fact, sizeof fact, about_json, strlen(about_json));

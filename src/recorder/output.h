@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "capture/control.h"
-#include "capture/format.h"
+#include "capture/curves.h"
 #include "capture/overlay_link.h"
 #include "capture/writer.h"
 #include "platform/threads.h"
@@ -17,6 +17,9 @@ extern sc_control *_Atomic sc_output_control;
 
 /* NULL unless this process runs under the overlay. */
 extern const sc_overlay_link *sc_output_overlay;
+
+/* Of this process's steps, for stepscope.metrics(). */
+extern sc_curves sc_output_curves;
 
 /* Only output.c writes through it. */
 extern sc_writer sc_output_writer;
@@ -33,6 +36,10 @@ static inline int64_t sc_output_own_ns(sc_thread_id thread) {
 
 /* `about` is the JSON of the fact that opens the capture of this process and of each forked child; it is copied. */
 SC_MUST_USE sc_status sc_output_open(const char *control_path, const char *about, sc_error *err);
+
+/* Lets sc_output_open be called again. Nothing may be writing. The control block stays mapped, since a call on another
+ * thread may still hold it. */
+void sc_output_close(void);
 
 /* For the child of a fork, which gets a capture of its own. */
 void sc_output_forked(void);

@@ -23,8 +23,17 @@ sc_status sc_recorder_start(const char *control_path, const char *about, const s
         return status;
     trainer->language = language;
     sc_trainer_reset(trainer);
-    pthread_atfork(NULL, NULL, forked);
+    static bool follows_forks;
+    follows_forks = follows_forks || pthread_atfork(NULL, NULL, forked) == 0;
     return SC_OK;
+}
+
+void sc_recorder_stop(void) {
+    sc_output_close();
+    sc_trainer_reset(trainer);
+    sc_recorder_forget_updates();
+    sc_recorder_expect_optimizer(false);
+    is_in_scaler = false;
 }
 
 void sc_recorder_finish(void) {

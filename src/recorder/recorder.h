@@ -16,6 +16,9 @@ SC_MUST_USE sc_status sc_recorder_start(const char *control_path, const char *ab
 /* Closes a step that was waiting to learn whether it was over. For the end of the process. */
 void sc_recorder_finish(void);
 
+/* After that, for a process that lives on and may start it again. */
+void sc_recorder_stop(void);
+
 /* Whether a call of this kind, made now by this thread, would be timed. */
 bool sc_recorder_would_time(sc_span_kind kind);
 
@@ -66,8 +69,8 @@ void sc_recorder_end_backward(const sc_span *span, bool trains);
 uint32_t sc_recorder_backwards(void);
 bool sc_recorder_is_past_optimizer(void);
 
-/* Until this is called, each backward pass ends a step. */
-void sc_recorder_expect_optimizer(void);
+/* Unless one is expected, each backward pass ends a step. */
+void sc_recorder_expect_optimizer(bool expects);
 sc_span sc_recorder_begin_optimizer(const void *optimizer);
 void sc_recorder_end_optimizer(const sc_span *span, const void *optimizer);
 

@@ -93,10 +93,10 @@ sc_span sc_recorder_begin_hooked_optimizer(void) {
     return sc_recorder_begin(SC_SPAN_OPTIMIZER);
 }
 
-void sc_recorder_expect_optimizer(void) {
+void sc_recorder_expect_optimizer(bool expects) {
     sc_control *control = sc_output_control;
-    expects_optimizer = true;
-    if (control)
+    expects_optimizer = expects;
+    if (control && expects)
         control->expects_steps = true;
 }
 

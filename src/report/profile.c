@@ -17,8 +17,10 @@ enum { MOST_LINES = 20, LINES_SHOWN = 10, MOST_STALLS = 50 };
 
 sc_result sc_report_profile_opening(const sc_diagnosis *diagnosis, const sc_report_totals *totals) {
     const sc_evidence *evidence = diagnosis->evidence;
-    const char *kind = evidence->is_recording ? "record" : "profile";
-    sc_result result = sc_report_new(evidence, kind, sc_format(evidence->arena, "stepscope %s", kind));
+    const char *kind = evidence->is_recording && !evidence->run.is_hosted ? "record" : "profile";
+    sc_result result = sc_report_new(evidence, kind,
+                                     evidence->run.is_hosted ? "stepscope.profile()"
+                                                             : sc_format(evidence->arena, "stepscope %s", kind));
     sc_result_verdict(result, diagnosis->tone, diagnosis->verdict);
     sc_result_strings(result, "left_out", NULL, &diagnosis->coverage.left_out);
     sc_report_error(result, evidence->failure);
@@ -76,7 +78,13 @@ static void add_flames(sc_result to, const sc_evidence *evidence) {
     sc_document_flame(to.document, "The loader workers' stacks", workers.items, workers.count);
 }
 
-static void end_in_terminal(sc_result to, const sc_diagnosis *diagnosis) {
+void sc_report_where_time_goes(sc_result to, const sc_evidence *evidence) {
+    add_lines(to, evidence);
+    sc_report_threads(to, evidence);
+    add_flames(to, evidence);
+}
+
+void sc_report_end_in_terminal(sc_result to, const sc_diagnosis *diagnosis) {
     sc_arena *arena = diagnosis->evidence->arena;
     const char *leftovers = diagnosis->evidence->leftovers; /* which the launcher has shown */
     sc_strings limits = {0};
@@ -92,13 +100,11 @@ void sc_report_profile_closing(sc_result to, const sc_diagnosis *diagnosis, cons
     const sc_evidence *evidence = diagnosis->evidence;
     sc_document_show(to.document, SC_SHOW_IN_FILES);
     sc_report_model_details(to, diagnosis->model);
-    add_lines(to, evidence);
-    sc_report_threads(to, evidence);
-    add_flames(to, evidence);
+    sc_report_where_time_goes(to, evidence);
     sc_report_traced_tops(to, &diagnosis->traced);
     sc_result_limits(to, &diagnosis->limits);
     sc_report_run(to, evidence, totals->steps, totals->rss_peak_bytes);
-    end_in_terminal(to, diagnosis);
+    sc_report_end_in_terminal(to, diagnosis);
 }
 
 static void add_stalls(sc_result to, const sc_evidence *evidence) {

@@ -13,4 +13,8 @@ sc_result sc_report_profile_opening(const sc_diagnosis *diagnosis, const sc_repo
 void sc_report_profile_body(sc_result to, const sc_diagnosis *diagnosis);
 void sc_report_profile_closing(sc_result to, const sc_diagnosis *diagnosis, const sc_report_totals *totals);
 
+/* Two parts of the closing: the lines, other threads and flame graphs; and the terminal's limits and next step. */
+void sc_report_where_time_goes(sc_result to, const sc_evidence *evidence);
+void sc_report_end_in_terminal(sc_result to, const sc_diagnosis *diagnosis);
+
 #endif

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/profile.h"
 #include "report/run.h"
+#include "report/stacks.h"
 
 enum { CAUSES_IN_TERMINAL = 3, RANKS_IN_TERMINAL = 8, MIB = 1 << 20 };
 
@@ -245,6 +246,7 @@ sc_result sc_report_record(const sc_diagnosis *diagnosis) {
     const sc_whole_run *run = diagnosis->run;
     sc_report_totals totals = whole_totals(run);
     sc_result result = sc_report_profile_opening(diagnosis, &totals);
+    sc_report_state(result, run->evidence, &diagnosis->standstill);
     add_span(result, run);
     add_work(result, run, "validation", SC_PHASE_EVALUATION, run->all.evaluations);
     add_work(result, run, "checkpoints", SC_PHASE_CHECKPOINT, run->all.saves);

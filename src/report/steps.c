@@ -204,8 +204,10 @@ static bool has_column(sc_phase phase) {
 static void add_rank(sc_result row, const sc_evidence *evidence, const sc_rank *rank) {
     sc_result_number(row, "rank", "Rank", rank->rank, SC_UNIT_INDEX);
     sc_result_number(row, "pid", NULL, rank->process->pid, SC_UNIT_INDEX);
-    sc_result_number(row, "steps", NULL, (double)sc_process_total_steps(rank->process), SC_UNIT_COUNT);
-    sc_result_number(row, "step_time_ms", "Step", 1e3 * rank->seconds / evidence->counted_steps, SC_UNIT_MILLISECONDS);
+    sc_result_number(row, "steps", NULL, evidence->is_outside ? NAN : (double)sc_process_total_steps(rank->process),
+                     SC_UNIT_COUNT);
+    sc_result_number(row, "step_time_ms", evidence->is_outside ? NULL : "Step",
+                     1e3 * rank->seconds / evidence->counted_steps, SC_UNIT_MILLISECONDS);
     sc_result_number(row, "samples_per_step", NULL, samples_per_step(evidence, rank), SC_UNIT_NONE);
     sc_result_number(row, "samples_per_s", NULL, rank->samples > 0 ? rank->samples / rank->seconds : NAN, SC_UNIT_NONE);
     sc_result phases = sc_result_object(row, "phases");

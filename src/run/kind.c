@@ -11,6 +11,7 @@ const sc_run_kind_info sc_run_kinds[SC_KINDS] = {
     [SC_KIND_FIX] = {"fix"},
     [SC_KIND_DIVERGE] = {"diverge"},
     [SC_KIND_CHECK] = {"check", .is_launch = true},
+    [SC_KIND_ATTACH] = {"attach", .is_launch = true},
     [SC_KIND_ARM] = {"compare-run", .is_launch = true},
 };
 

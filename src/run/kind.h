@@ -13,13 +13,14 @@ typedef enum {
     SC_KIND_FIX,
     SC_KIND_DIVERGE,
     SC_KIND_CHECK,
+    SC_KIND_ATTACH,
     SC_KIND_ARM, /* one launch within a comparison, a search for fixes or a divergence */
     SC_KINDS,
 } sc_run_kind;
 
 typedef struct {
     const char *name;       /* in run.json, and in the folder's name */
-    bool is_launch;         /* its folder holds the captures of one command, not other runs */
+    bool is_launch;         /* its folder holds the captures of one job, not other runs */
     bool notes_git_changes; /* in a large checkout, this is too slow for every repeat */
 } sc_run_kind_info;
 

@@ -62,9 +62,15 @@ static const sc_field bounded_fields[] = {
 };
 
 static const sc_field recording_fields[] = {
-    {FIELD(settings.max_disk_bytes)},          {FIELD(pid)}, {FIELD(own_processes)},
-    {FIELD(command_pid), .is_optional = true}, {0},
+    {FIELD(settings.max_disk_bytes)},
+    {FIELD(pid)},
+    {FIELD(own_processes)},
+    {FIELD(command_pid), .is_optional = true},
+    {FIELD(is_hosted), .is_optional = true},
+    {0},
 };
+
+static const sc_field attach_fields[] = {{FIELD(settings.seconds)}, {FIELD(command_pid)}, {FIELD(warnings)}, {0}};
 
 static const sc_field divergence_fields[] = {
     {FIELD(settings.steps)}, {FIELD(settings.seed), SC_OR(-1)}, {FIELD(settings.allow_rounding)}, {0}};
@@ -144,7 +150,8 @@ sc_manifest sc_manifest_new(sc_arena *arena, sc_run_kind kind, const char *label
 
 sc_json sc_manifest_json(sc_arena *arena, const sc_manifest *manifest) {
     bool is_launch = sc_run_kinds[manifest->kind].is_launch, is_recording = manifest->kind == SC_KIND_RECORD;
-    bool is_bounded = is_launch && !is_recording, is_over = manifest->outcome.end_reason != SC_END_UNSEEN;
+    bool is_attached = manifest->kind == SC_KIND_ATTACH, is_bounded = is_launch && !is_recording && !is_attached;
+    bool is_over = manifest->outcome.end_reason != SC_END_UNSEEN;
     const struct {
         const sc_field *fields;
         bool applies;
@@ -154,6 +161,7 @@ sc_json sc_manifest_json(sc_arena *arena, const sc_manifest *manifest) {
         {git_changes_fields, manifest->provenance.git_dirty_is_known},
         {bounded_fields, is_bounded},
         {recording_fields, is_recording},
+        {attach_fields, is_attached},
         {divergence_fields, manifest->kind == SC_KIND_DIVERGE},
         {check_fields, manifest->kind == SC_KIND_CHECK},
         {ending_fields, is_over},

@@ -95,6 +95,7 @@ typedef struct {
     double load_avg_1m;
     sc_run_provenance provenance;
     int pid, command_pid, own_processes; /* of a recording: its launcher, its command, and how many helpers it has */
+    bool is_hosted;                      /* a recording of one block, made by the process that trains */
 
     /* Of a launch that is over. */
     sc_run_outcome outcome;

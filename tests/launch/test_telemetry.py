@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from stepscope._recorder.devices import Devices
-from support import ROOT, ask, is_running, run, script, wait_until
+from support import ROOT, ask, is_running, run, script, started, wait_until
 
 STANDINS = ROOT / "tests" / "standins"
 H100S = """\
@@ -69,6 +69,27 @@ def measure(drivers, monkeypatch):
     monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
     Path("log").touch()
     return measure
+
+
+@pytest.mark.parametrize("uuid, busy, ids", [("GPU-aaaaaaaa", 0.97, []), ("GPU-cccccccc", 0.07, ["hot_line"])])
+def test_from_outside_a_line_costs_only_what_the_device_lost(measure, drivers, monkeypatch, uuid, busy, ids):
+    """CUDA maps a device of this name."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(drivers["NEW_DRIVER"]), prepend=":")
+    Path("gpus").write_text(H100S)
+    Path("nvidia-uvm").write_bytes(bytes(4096))
+    body = f"""
+        import mmap, itertools
+        mapped = mmap.mmap(os.open("nvidia-uvm", os.O_RDWR), 0)
+        list_processes("{uuid} ME 1000 compute\\n")
+        print(flush=True)
+        for number in itertools.count():
+            time.sleep(0.01)
+    """
+    with started(script(body, prelude=TRAINER)) as job:
+        answer = ask("attach", job.pid, "--seconds", 3)
+    assert answer["device"] == "cuda" and found(answer) == [(uuid, "process")]
+    assert answer["device_time"]["busy_share"] == pytest.approx(busy)
+    assert [finding["id"] for finding in answer["findings"]] == ids
 
 
 def found(answer):

@@ -33,7 +33,7 @@ LAYERS = [
 ]
 ALLOWED = {layer: set(LAYERS[: number + 1]) for number, layer in enumerate(LAYERS)}
 ALLOWED["recorder"] = {*ALLOWED["tensors"], "recorder"}
-ALLOWED["extension"] = {*ALLOWED["report"], "recorder", "extension"}
+ALLOWED["extension"] = {*ALLOWED["launch"], "recorder", "extension"}
 ALLOWED["overlay"] = {"overlay"}
 SHARED_CONSTANTS = {"launch/bounded/overlay_layout.h", "capture/overlay_link.h"}
 

@@ -98,6 +98,28 @@ def recording(command, *options, **how):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def descendants(pid):
+    children = []
+    for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += map(int, listed.read_text().split())
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+@contextlib.contextmanager
+def started(command, lines=1, **how):
+    """A job that stepscope did not start, once it has printed so many lines. They are in `said`."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **how) as job:
+        try:
+            job.said = [job.stdout.readline() for _ in range(lines)]
+            assert all(job.said), "the job ended"
+            yield job
+        finally:
+            for pid in [job.pid, *descendants(job.pid)] if job.poll() is None else ():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
 def arms(baseline, candidate):
     return "--baseline", shlex.join(baseline), "--candidate", shlex.join(candidate)
 

@@ -85,13 +85,18 @@ def _interval_lines() -> Iterator[dict[str, object]]:
             yield {"id": phase, "file": file, "line": found[0]}
 
 
-def _note_cell(notes: Notes, file: str, args: tuple[Any, ...], kwargs: Any) -> None:
+def note_cell(notes: Notes, file: str, number: int, source: str) -> None:
     """IPython keeps a cell's source only in memory."""
-    number = args[2] if len(args) > 2 else (kwargs or {}).get("number")
-    lines = [line.strip()[:LONGEST_CELL_LINE] for line in args[1].split("\n")] if number and len(args) > 1 else []
+    lines = [line.strip()[:LONGEST_CELL_LINE] for line in source.split("\n")]
     for at in range(0, len(lines), CELL_LINES_IN_A_FACT):
         piece = lines[at : at + CELL_LINES_IN_A_FACT]
         notes.event("cell", {"file": file, "number": number, "first_line": at + 1, "lines": piece})
+
+
+def _cell_cached(notes: Notes, file: str, args: tuple[Any, ...], kwargs: Any) -> None:
+    number = args[2] if len(args) > 2 else (kwargs or {}).get("number")
+    if number and len(args) > 1:
+        note_cell(notes, file, number, args[1])
 
 
 def install(patcher: Patcher, notes: Notes) -> None:
@@ -108,7 +113,7 @@ def install(patcher: Patcher, notes: Notes) -> None:
         patcher.patch(module, path, "observe", note)
 
     def watch_cells(module: Any) -> None:
-        patcher.patch(module, "CachingCompiler.cache", "observe", functools.partial(_note_cell, notes))
+        patcher.patch(module, "CachingCompiler.cache", "observe", functools.partial(_cell_cached, notes))
 
     def hook_overrides(_result: None, args: tuple[Any, ...], _kwargs: object) -> None:
         """TRL's trainers write a model card before they pass a checkpoint on, which can take as long."""

@@ -71,6 +71,8 @@ class Loaders:
     def _number(self, loader: Any) -> int:
         """A loader that is built anew for each epoch takes over the number of the one that it replaces."""
         stack = self._sites.get(id(loader), 0)
+        if id(loader) not in self._sites:  # it is older than the recorder, so the line that uses it must do
+            stack = self._sites[id(loader)] = _native.stack()
         batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         alike = self._numbers.setdefault((stack, type(loader.dataset), batch_size), {})
         holders = {id(reference()): number for number, reference in alike.items()}
@@ -126,6 +128,11 @@ class Loaders:
         number = self._number(args[1] if len(args) > 1 else kwargs["loader"])
         _native.add_iterator(args[0], number)
         self._iterators[number] = weakref.ref(args[0])
+
+    def adopt(self, loader: Any, iterator: Any) -> None:
+        """For one that is older than the recorder. Its workers were not started now, and have no recorder."""
+        self._sites[id(loader)] = 0
+        self._label_iterator(None, (iterator, loader), None)
 
     def passes(self) -> Iterator[tuple[int, int, int]]:
         """Each loader's number, its length, and the batches that it has given in this pass."""

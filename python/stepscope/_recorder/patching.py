@@ -15,8 +15,23 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+_after_fork: list[Callable[[], None]] = []  # Python's own list cannot be emptied
+
+
+def _forked() -> None:
+    for function in _after_fork:
+        function()
+
+
+os.register_at_fork(after_in_child=_native.shielded(_forked))
+
+
 def after_fork(function: Callable[[], None]) -> None:
-    os.register_at_fork(after_in_child=_native.shielded(function))
+    _after_fork.append(function)
+
+
+def forget_forks() -> None:
+    _after_fork.clear()
 
 
 def without_dispatch_modes() -> AbstractContextManager[object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import weakref
 
@@ -18,13 +19,13 @@ from stepscope._recorder.tracer import Tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     from stepscope._recorder.notes import Notes
     from stepscope._recorder.patching import Patcher
 
-MOST_OPTIMIZERS, MOST_MODULES = 16_384, 1024
+MOST_OPTIMIZERS, MOST_MODULES, MOST_ADOPTING_CALLS = 16_384, 1024, 256
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TORCH_DISTRIBUTED_DEBUG", "OMP_NUM_THREADS", "TORCHDYNAMO_DISABLE")
 GRAPHS = ("cuda.CUDAGraph", "xpu.XPUGraph", "mtia.MTIAGraph", "accelerator.Graph")
 COLLECTIVES = """
@@ -109,6 +110,32 @@ class PyTorch:
         """PyTorch wraps each optimizer class's `step` when the first such optimizer is built."""
         if _native.hook(step, "optimizer"):
             _native.expect_optimizer()
+
+    def adopt(self, steps: list[object]) -> None:
+        """Takes objects that are older than the recorder as built where they are first used. A notebook also keeps
+        many that are no longer in use. `steps` are those that PyTorch has wrapped so far."""
+        torch, seen, calls = self._torch, set[int](), itertools.count()
+        kinds: dict[type, Callable[[None, tuple[Any, ...], None], None]] = {
+            torch.optim.Optimizer: self._optimizer_built,
+            torch.amp.GradScaler: self._scaler_built,
+            torch.nn.parallel.DistributedDataParallel: self._ddp_built,
+        }
+
+        def used(_result: object, args: tuple[Any, ...], _kwargs: object) -> None:
+            if next(calls) == MOST_ADOPTING_CALLS:
+                observers.clear()
+            if id(args[0]) in seen:
+                return
+            seen.add(id(args[0]))
+            if all(reference() is not args[0] for reference, _ in self._optimizers):
+                next(built for kind, built in kinds.items() if isinstance(args[0], kind))(None, args, None)
+
+        observers = [used]
+        self._patcher.patch(torch, "amp.GradScaler.scale", "observe_while", observers)
+        self._patcher.patch(torch, "nn.parallel.DistributedDataParallel._pre_forward", "observe_while", observers)
+        for step in steps:
+            _native.hook(step, "observe_while", observers)
+            self._step_made(step, None, None)
 
     def _graph_replayed(self) -> None:
         self._notes.event("training_graph", {})

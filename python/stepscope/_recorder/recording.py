@@ -116,9 +116,8 @@ class Recording:
         self._notes.set("exception", note)
         self._notes.flush()
 
-    def finish(self) -> None:
+    def finish(self, error: BaseException | None) -> None:
         """Training is over, so the last losses may be waited for, unless the device is why it is over."""
-        error = getattr(sys, "last_value", None)
         with contextlib.suppress(Exception):
             if error is not None:
                 self._note_exception(error)

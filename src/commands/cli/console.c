@@ -139,7 +139,8 @@ const sc_observer *sc_console_observer(sc_arena *arena, bool quiet) {
                                 .progress = !quiet && takes_escapes(STDERR_FILENO) ? show_progress : NULL,
                                 .notice = quiet ? NULL : show_notice,
                                 .output = show_output,
-                                .cancelled = is_cancelled};
+                                .cancelled = is_cancelled,
+                                .alert = show_notice};
     return &c->observer;
 }
 

@@ -61,9 +61,9 @@ static bool is_silent(const sc_position *position) {
     return !(position->silent_s < 3 * step_s + 1);
 }
 
-static const char *say_state(const sc_whole_run *run, const char **style) {
+static const char *say_state(const sc_whole_run *run, const sc_diagnosis *diagnosis, const char **style) {
     const sc_evidence *evidence = run->evidence;
-    bool is_stuck = false;
+    bool is_stuck = diagnosis->standstill.is_stuck;
     const char *activity = NULL;
     SC_EACH (position, &run->positions) {
         is_stuck = is_stuck || position->is_stuck;
@@ -97,13 +97,13 @@ static void paint_head(painter *p, const sc_lately *lately, const sc_diagnosis *
     sc_strings_append(p->arena, &command, &evidence->run.command);
     if (command.count)
         command.items[0] = sc_path_name(command.items[0]);
-    const char *style, *state = say_state(p->run, &style);
+    const char *style, *state = say_state(p->run, diagnosis, &style);
     put_column(p, style, state, LABEL_COLUMNS);
     put(p, BOLD, say_progress(p->arena, p->run, lately));
     put(p, DIM, "   ");
     put(p, DIM, evidence->run.label ? evidence->run.label : sc_shell_join(p->arena, &command));
     end_line(p);
-    if (evidence->is_live)
+    if (evidence->is_live && !diagnosis->standstill.is_stuck)
         return;
     sc_strings words = sc_split(p->arena, diagnosis->verdict, ' ');
     SC_EACH (word, &words) {
@@ -273,7 +273,11 @@ static void paint_findings(painter *p, const sc_diagnosis *diagnosis) {
     SC_EACH (finding, &diagnosis->findings) {
         bool is_measured = finding->basis == SC_BASIS_MEASURED;
         put_column(p, is_measured && finding->score >= 0.1 ? YELLOW : DIM, "finding", LABEL_COLUMNS);
-        put_column(p, BOLD, is_measured ? sc_say_share(p->arena, finding->score) : "prior", 6);
+        put_column(p, BOLD,
+                   !is_measured         ? "prior"
+                   : finding->score > 0 ? sc_say_share(p->arena, finding->score)
+                                        : "fault",
+                   6);
         put(p, NULL, finding->id);
         if (finding->where.count)
             put(p, BOLD, sc_format(p->arena, "  %s", sc_place_say(p->arena, finding->where.items)));
@@ -342,13 +346,13 @@ sc_strings sc_watch_view(sc_arena *arena, const sc_whole_run *run, const sc_diag
     return lines;
 }
 
-const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run) {
+const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run, const sc_diagnosis *diagnosis) {
     sc_lately lately = sc_lately_of(arena, run->evidence, 1);
     double step_s, data_share;
     sc_lately_pace(run->evidence->lead, &step_s, &data_share);
     const char *style;
     sc_text line = {.arena = arena};
-    sc_text_format(&line, "%s: %s", say_state(run, &style), say_progress(arena, run, &lately));
+    sc_text_format(&line, "%s: %s", say_state(run, diagnosis, &style), say_progress(arena, run, &lately));
     if (!isnan(step_s))
         sc_text_format(&line, ", %s a step", sc_say_seconds(arena, step_s));
     if (!isnan(lately.resident_bytes[0]))
@@ -357,5 +361,7 @@ const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run) {
         if (position->is_stuck && position->has_place)
             sc_text_format(&line, "; %s is at %s", sc_positions_say_who(arena, &run->positions, position),
                            sc_place_say(arena, &position->place));
+    if (diagnosis->standstill.is_stuck)
+        sc_text_format(&line, "; [%s] %s", diagnosis->findings.items->id, diagnosis->findings.items->title);
     return sc_printable(arena, sc_text_string(&line));
 }

@@ -14,6 +14,6 @@ typedef struct {
 sc_strings sc_watch_view(sc_arena *arena, const sc_whole_run *run, const sc_diagnosis *diagnosis, sc_view_size size);
 
 /* The same in one plain line, for a log. */
-const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run);
+const char *sc_watch_line(sc_arena *arena, const sc_whole_run *run, const sc_diagnosis *diagnosis);
 
 #endif

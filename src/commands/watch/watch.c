@@ -89,7 +89,7 @@ static sc_status log_live(follower *f, int64_t interval_ns, sc_error *err) {
     sc_status status = SC_OK;
     for (bool is_read = true; is_read && status == SC_OK && f->evidence->is_live;) {
         sc_arena *scratch = sc_arena_new();
-        const char *line = sc_format(scratch, "%s\n", sc_watch_line(scratch, &f->run));
+        const char *line = sc_format(scratch, "%s\n", sc_watch_line(scratch, &f->run, f->diagnosis));
         is_read = sc_file_write_all(STDOUT_FILENO, line, strlen(line));
         sc_arena_free(scratch);
         sc_clock_sleep(is_read ? interval_ns : 0);

@@ -21,6 +21,17 @@ static const sc_field python_fields[] = {
     {SC_FIELD(sc_python_fact, cores)},
     {0},
 };
+static const sc_field outside_fields[] = {
+    {SC_FIELD(sc_outside_fact, watched_ns)},  {SC_FIELD(sc_outside_fact, has_ended)},
+    {SC_FIELD(sc_outside_fact, workers)},     {SC_FIELD(sc_outside_fact, local_world_size)},
+    {SC_FIELD(sc_outside_fact, device)},      {SC_FIELD(sc_outside_fact, stacks_read)},
+    {SC_FIELD(sc_outside_fact, stacks_torn)}, {0},
+};
+static const sc_field outside_thread_fields[] = {
+    {SC_FIELD(sc_outside_thread_fact, native_id)},         {SC_FIELD(sc_outside_thread_fact, name), .text = ""},
+    {SC_FIELD(sc_outside_thread_fact, state), .text = ""}, {SC_FIELD(sc_outside_thread_fact, is_sampled)},
+    {SC_FIELD(sc_outside_thread_fact, running_share)},     {0},
+};
 static const sc_field torch_fields[] = {
     {SC_FIELD(sc_torch_fact, version)},
     {SC_FIELD(sc_torch_fact, folder)},
@@ -443,6 +454,8 @@ static const topic topics[] = {
     {LIST("alert", alerts), alert_fields},
     {LIST("gpu", gpus), sc_gpu_fact_fields},
     {ONE(gpu_fault), why_fields},
+    {ONE(outside), outside_fields},
+    {LIST("outside_thread", outside_threads), outside_thread_fields},
     {ONE(memory_setup), memory_setup_fields},
     {ONE(memory_latest), memory_latest_fields},
     {LIST("memory_step", memory_steps), memory_step_fields},

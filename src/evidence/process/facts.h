@@ -272,6 +272,31 @@ typedef struct {
 
 extern const sc_field sc_gpu_fact_fields[]; /* the launcher writes by it too */
 
+/* ---- `attach` ---- */
+
+/* The id of the one loader that is inferred from the stacks. */
+enum { SC_OUTSIDE_LOADER = 1 };
+
+/* A process that was sampled from outside. It is noted at the first look. */
+typedef struct {
+    sc_fact noted;
+    int64_t watched_ns;
+    bool has_ended;
+    int64_t workers;          /* of the loader whose worker it is; else 0 or less */
+    int64_t local_world_size; /* 0 or less if unknown */
+    const char *device;       /* NULL unless it has opened a GPU */
+    double stacks_read, stacks_torn;
+} sc_outside_fact;
+
+/* It is noted at its last stack. */
+typedef struct {
+    sc_fact noted;
+    int64_t native_id;
+    const char *name, *state; /* or ""; the state is a letter, as in ps */
+    bool is_sampled;          /* the capture's samples are of this one */
+    double running_share;
+} sc_outside_thread_fact;
+
 /* ---- `memory profile`. Figures are in bytes, and negative if the recorder could not read them. ---- */
 
 typedef enum {
@@ -490,6 +515,9 @@ typedef struct {
     SC_VECTOR(sc_alert_fact) alerts;
     SC_VECTOR(sc_gpu_fact) gpus;
     sc_text_fact gpu_fault; /* why the driver gave no readings */
+
+    sc_outside_fact outside;
+    SC_VECTOR(sc_outside_thread_fact) outside_threads;
 
     sc_memory_setup_fact memory_setup;
     sc_memory_latest_fact memory_latest;

@@ -162,7 +162,7 @@ sc_device_time sc_device_time_of(const sc_evidence *evidence, const sc_traced *t
         device.source = SC_DEVICE_UNSEEN;
         device.driver_share = driver_share(evidence);
     }
-    if (take_events(&device, evidence, traced)) {
+    if (evidence->measured && take_events(&device, evidence, traced)) {
         device.source = SC_DEVICE_BY_EVENTS;
     } else if (sc_traced_saw_device(traced)) {
         device.source = SC_DEVICE_BY_TRACE;

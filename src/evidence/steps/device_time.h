@@ -31,7 +31,7 @@ typedef struct {
     double driver_share;  /* the driver's utilisation; NaN if it cannot be relied on */
 } sc_device_time;
 
-/* For evidence with measured steps. */
+/* For evidence with ranks. */
 sc_device_time sc_device_time_of(const sc_evidence *evidence, const sc_traced *traced);
 
 static inline bool sc_device_was_seen(const sc_device_time *device) {

@@ -4,6 +4,7 @@
 #include "extension/hooks/hooks.h"
 
 static binaryfunc original_subscript;
+static void **subscript_slot; /* while it is ours */
 
 static bool is_on_host(PyObject *tensor) {
     return sc_py_take_truth(sc_py_attribute(tensor, sc_names.is_cpu));
@@ -88,8 +89,8 @@ static PyObject *subscript(PyObject *tensor, PyObject *index) {
  * the type object by its value, and then check through the ABI that we changed the right word. */
 bool sc_hooks_watch_mask_indexing(void) {
     PyTypeObject *type = (PyTypeObject *)sc_glue.tensor_type;
-    if (original_subscript || !type || !(PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE))
-        return original_subscript;
+    if (subscript_slot || !type || !(PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE))
+        return subscript_slot;
     void *current = PyType_GetSlot(type, Py_mp_subscript), *ours = (void *)subscript;
     int64_t type_bytes = sc_py_take_int(PyObject_GetAttrString((PyObject *)&PyType_Type, "__basicsize__"));
     for (void **word = (void **)type; current && (char *)(word + 1) <= (char *)type + type_bytes; word++) {
@@ -98,11 +99,18 @@ bool sc_hooks_watch_mask_indexing(void) {
         *word = ours;
         if (PyType_GetSlot(type, Py_mp_subscript) == ours) {
             original_subscript = (binaryfunc)current;
+            subscript_slot = word;
             return true;
         }
         *word = current;
     }
     return false;
+}
+
+void sc_hooks_forget_mask_indexing(void) {
+    if (subscript_slot && *subscript_slot == (void *)subscript)
+        *subscript_slot = (void *)original_subscript;
+    subscript_slot = NULL;
 }
 
 const sc_role sc_device_roles[] = {

@@ -99,7 +99,7 @@ bool sc_entry_read(PyObject *callable, sc_entry *out) {
     if (!definition || ((*definition)->ml_flags & METH_METHOD))
         return false;
     *out = (sc_entry){(sc_entry_function)(void (*)(void))(*definition)->ml_meth, (*definition)->ml_flags,
-                      callable->ob_type == &PyMethodDescr_Type};
+                      callable->ob_type == &PyMethodDescr_Type, *definition};
     return true;
 }
 
@@ -119,6 +119,16 @@ bool sc_entry_write(PyObject *callable, sc_entry_function function) {
     copy->ml_meth = (PyCFunction)(void (*)(void))function;
     *definition = copy;
     return true;
+}
+
+void sc_entry_restore(PyObject *callable, const sc_entry *earlier, sc_entry_function original) {
+    PyMethodDef **definition = earlier->definition ? definition_of(callable) : NULL;
+    if (definition) {
+        (*definition)->ml_meth = (PyCFunction)(void (*)(void))original;
+        *definition = earlier->definition;
+    } else if (!earlier->definition) {
+        sc_entry_write(callable, earlier->function);
+    }
 }
 
 static size_t place_of(const PyObject *function) {

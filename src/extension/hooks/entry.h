@@ -13,6 +13,7 @@ typedef struct {
     sc_entry_function function;
     int flags;      /* METH_*. A Python function counts as METH_FASTCALL | METH_KEYWORDS, with itself as `self` */
     bool is_method; /* `self` is the call's first argument */
+    PyMethodDef *definition; /* of a built-in */
 } sc_entry;
 
 /* `function_type` is types.FunctionType, which the stable ABI does not name. Returns 0, or -1 with an exception. */
@@ -23,6 +24,9 @@ bool sc_entry_is_python(PyObject *callable);
 /* For a Python function, a built-in function or a built-in type's method. False for anything else. */
 bool sc_entry_read(PyObject *callable, sc_entry *out);
 bool sc_entry_write(PyObject *callable, sc_entry_function function);
+
+/* Undoes the latest write, before which `earlier` was read. Methods that were bound since then go to `original`. */
+void sc_entry_restore(PyObject *callable, const sc_entry *earlier, sc_entry_function original);
 
 /* Python 3.11 skips the entry when Python code calls a Python function without `*` or `**`. These two make it take the
  * entry for such calls too, and stop doing so. They do nothing in later versions, or for built-ins. `begin` says

@@ -14,7 +14,8 @@ void sc_hooks_show_forwards(bool on) {
 
 void sc_hooks_watch_ddp(PyObject *reference) {
     Py_XDECREF(ddp_reference);
-    ddp_reference = Py_NewRef(reference);
+    ddp_reference = Py_XNewRef(reference);
+    last_forward_synchronises = last_forward_synchronises && reference;
 }
 
 bool sc_hooks_last_forward_synchronises(void) {

@@ -16,6 +16,12 @@ typedef struct {
 static training_graph graphs[MOST_GRAPHS], captured;
 static size_t graphs_kept; /* past MOST_GRAPHS, the oldest gives way */
 
+void sc_hooks_forget_graphs(void) {
+    for (size_t i = 0; i < graphs_kept && i < MOST_GRAPHS; i++)
+        Py_CLEAR(graphs[i].loss);
+    sc_hooks_abandon_loss();
+}
+
 static training_graph *find(const PyObject *object) {
     for (size_t i = 0; object && i < graphs_kept && i < MOST_GRAPHS; i++)
         if (graphs[i].object == object)

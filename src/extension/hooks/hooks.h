@@ -20,7 +20,7 @@ unsigned sc_hooks_loader_of(const PyObject *iterator);
 /* While this is on, the glue is shown the first module calls of each forward pass. */
 void sc_hooks_show_forwards(bool on);
 
-/* `reference` is a weak reference to a DistributedDataParallel. */
+/* `reference` is a weak reference to a DistributedDataParallel, or NULL. */
 void sc_hooks_watch_ddp(PyObject *reference);
 bool sc_hooks_last_forward_synchronises(void);
 
@@ -42,6 +42,12 @@ PyObject *sc_hooks_time_graph(const sc_intercepted *call);
 
 /* Times indexing of a device tensor by a mask. Returns whether that could be arranged. */
 bool sc_hooks_watch_mask_indexing(void);
+
+/* Each forgets what its hooks have learnt, once they are off. */
+void sc_hooks_forget_loaders(void);
+void sc_hooks_forget_rollouts(void);
+void sc_hooks_forget_graphs(void);
+void sc_hooks_forget_mask_indexing(void);
 
 /* An entry for gc.callbacks. */
 void sc_hooks_on_collection(bool starting);

@@ -2,6 +2,8 @@
  * its own number. Functions with the same role, callback and original entry share one. */
 #include "extension/hooks/intercept.h"
 
+#include <stdlib.h>
+
 #include "extension/signals.h"
 
 typedef struct {
@@ -22,12 +24,24 @@ enum { GATE_COUNT = 192, DEEPEST_CALLABLE = 4 };
 static gate gates[GATE_COUNT];
 static size_t gates_used;
 
+typedef struct change {
+    struct change *earlier;
+    PyObject *function;
+    sc_entry before;
+    bool is_redirected, insists;
+} change;
+
+static bool remembers;
+static change *latest_change;
+
 __attribute__((noinline)) static PyObject *enter(PyObject *self, void *first, void *second, void *third,
                                                  const gate *through) {
-    sc_intercepted call = {through->role, through->callback, &through->original, self, {first, second, third}};
+    gate own = *through; /* a call may outlast its hook */
+    sc_intercepted call = {own.role, Py_XNewRef(own.callback), &own.original, self, {first, second, third}};
     sc_signals_hold();
     PyObject *result = call.role->call(&call);
     sc_signals_release();
+    Py_XDECREF(own.callback);
     return result;
 }
 
@@ -68,12 +82,53 @@ static bool redirect(PyObject *function, const sc_entry *entry, const sc_role *r
 
 bool sc_intercept(PyObject *function, const sc_role *role, PyObject *callback, bool insist) {
     sc_entry entry;
-    if (!sc_entry_read(function, &entry) ||
-        !(leads_through(entry.function, role, callback) || redirect(function, &entry, role, callback)))
+    if (!sc_entry_read(function, &entry))
         return false;
-    if (insist && sc_entry_begin_insisting(function))
+    change made = {latest_change, function, entry, !leads_through(entry.function, role, callback)};
+    change *kept = remembers ? malloc(sizeof *kept) : NULL;
+    if ((remembers && !kept) || (made.is_redirected && !redirect(function, &entry, role, callback))) {
+        free(kept);
+        return false;
+    }
+    made.insists = insist && sc_entry_begin_insisting(function);
+    if (made.insists || kept)
         Py_INCREF(function);
+    if (kept)
+        *(latest_change = kept) = made;
     return true;
+}
+
+void sc_intercept_remember(void) {
+    remembers = true;
+}
+
+static sc_entry_function behind_gates(sc_entry_function entry) {
+    for (size_t i = gates_used; i--;)
+        entry = entries[i] == entry ? gates[i].original.function : entry;
+    return entry;
+}
+
+/* Nothing is freed until every hook is off, since freeing may run any code. */
+void sc_intercept_undo(void) {
+    change *all = latest_change;
+    if (!remembers)
+        return;
+    for (const change *at = all; at; at = at->earlier) {
+        if (at->insists)
+            sc_entry_end_insisting(at->function);
+        if (at->is_redirected)
+            sc_entry_restore(at->function, &at->before, behind_gates(at->before.function));
+    }
+    remembers = false;
+    latest_change = NULL;
+    sc_entry_follow_evaluator();
+    for (change *next; all; all = next) {
+        next = all->earlier;
+        Py_DECREF(all->function);
+        free(all);
+    }
+    for (; gates_used; gates_used--)
+        Py_CLEAR(gates[gates_used - 1].callback);
 }
 
 /* What a method, a functools.partial or an object with `__call__` comes down to. NULL if that is no Python function. */

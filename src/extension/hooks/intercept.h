@@ -25,9 +25,13 @@ struct sc_intercepted {
     void *words[3]; /* as the calling convention has them */
 };
 
-/* Hooks `function` for good; a later hook goes around an earlier one. False if it is not a kind that can be hooked.
+/* Hooks `function`; a later hook goes around an earlier one. False if it is not a kind that can be hooked.
  * Without `insist`, Python 3.11 may miss a plain call from Python code (see entry.h), and no reference is kept. */
 bool sc_intercept(PyObject *function, const sc_role *role, PyObject *callback, bool insist);
+
+/* Hooks are for good, unless they are made between these two. The second takes those off again. */
+void sc_intercept_remember(void);
+void sc_intercept_undo(void);
 
 /* Passes `call` on, with the Python function behind `callable` hooked meanwhile. */
 PyObject *sc_intercept_during(const sc_intercepted *call, PyObject *callable, const sc_role *role);

@@ -43,6 +43,12 @@ static struct iterator *bring_forward(const PyObject *address) {
     return iterators;
 }
 
+void sc_hooks_forget_loaders(void) {
+    memset(loaders, 0, sizeof loaders);
+    memset(iterators, 0, sizeof iterators);
+    last_loader = 1;
+}
+
 void sc_hooks_add_iterator(const PyObject *iterator, int64_t loader) {
     bring_forward(iterator)->loader = checked(loader);
 }

@@ -30,6 +30,12 @@ static struct {
     bool is_named, is_scored;
 } since;
 
+void sc_hooks_forget_rollouts(void) {
+    training_environments = training_lines = (known){0};
+    training_stack = 0;
+    memset(&since, 0, sizeof since);
+}
+
 static bool has(const known *set, uintptr_t item) {
     for (unsigned i = 0; i < MOST_KNOWN; i++)
         if (set->items[i] == item)

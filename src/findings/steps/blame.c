@@ -119,7 +119,7 @@ sc_costs sc_finding_blame_calls(const sc_case *c, sc_finding *f, sc_phase phase,
     /* Many short calls are not all recorded one by one. If they are most of the phase, the samples know better. */
     sc_costs sampled = sc_case_costs_in_phase(c, phase);
     if (costs.running_s < 0.5 * c->seen_share[phase] * c->evidence->seconds && sampled.lines.count &&
-        sampled.lines.items[0].count >= 8)
+        (sampled.lines.items[0].count >= 8 || c->evidence->is_outside))
         costs = sampled;
     sc_finding_blame(c, f, &costs, f->score);
     if (phase == SC_PHASE_CHECKPOINT)
@@ -165,6 +165,8 @@ sc_costs sc_case_costs_in_phase(const sc_case *c, sc_phase phase) {
 }
 
 const char *sc_case_say_share(const sc_case *c, double share) {
+    if (c->evidence->is_outside)
+        return sc_format(c->arena, "%s of the time", sc_say_share(c->arena, share));
     return sc_format(c->arena, "%s of the time (%s a step)", sc_say_share(c->arena, share),
                      sc_say_seconds(c->arena, share / c->evidence->steps_per_s));
 }
@@ -187,6 +189,11 @@ sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally) {
 
 const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally) {
     sc_frequency seen = sc_case_frequency(c, tally);
+    if (c->evidence->is_outside)
+        return sc_format(c->arena,
+                         seen.count == 1 ? "in one spell of the %s, so its share of a whole run may be far smaller"
+                                         : "spread over the %s",
+                         sc_say_seconds(c->arena, seen.seconds));
     if (isnan(seen.gap))
         return c->evidence->measured > 1 ? "in one step of the window, so its share of a whole run may be far smaller"
                                          : "in the only step";
@@ -197,4 +204,11 @@ const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally)
                ? "on every step"
                : sc_format(c->arena, seen.gap == rint(seen.gap) ? "every %.0f steps" : "about every %.1f steps",
                            seen.gap);
+}
+
+const char *sc_finding_say_each(const sc_case *c, sc_finding *f, sc_tally tally, double share, double each_s) {
+    const char *total = sc_case_say_share(c, share), *rate = sc_finding_say_rate(c, f, tally);
+    if (c->evidence->is_outside) /* short calls cannot be counted from there */
+        return sc_format(c->arena, "%s, %s", total, rate);
+    return sc_format(c->arena, "%s: %s each time, %s", total, sc_say_seconds(c->arena, each_s), rate);
 }

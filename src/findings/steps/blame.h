@@ -72,4 +72,7 @@ sc_frequency sc_case_frequency(const sc_case *c, sc_tally tally);
 /* For the finding's evidence: "on every step", "3 times a step", "every 10 steps". */
 const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally);
 
+/* "12% of the time (3 ms a step): 30 ms each time, every 10 steps". */
+const char *sc_finding_say_each(const sc_case *c, sc_finding *f, sc_tally tally, double share, double each_s);
+
 #endif

@@ -29,6 +29,17 @@ static void note_short_window(const sc_case *c, sc_strings *limits) {
                                             ahead);
 }
 
+/* A process that records itself reaches only the workers that it forks meanwhile. */
+static void note_unseen_workers(const sc_case *c, sc_strings *limits) {
+    bool is_seen = false;
+    SC_EACH (process, &c->evidence->processes)
+        is_seen = is_seen || sc_process_is_worker_of(*process, c->lead, c->loader->id);
+    if (!is_seen)
+        *SC_PUSH(c->arena, limits) = "The loader's workers have no stack samples, since they were spawned, or started "
+                                     "before the block. So their "
+                                     "lines are not checked; `stepscope attach` on this process reads them.";
+}
+
 static void note_missing_ranks(const sc_case *c, sc_strings *limits) {
     const sc_evidence *evidence = c->evidence;
     int64_t world_size = c->facts->job.world_size;
@@ -94,6 +105,8 @@ void sc_caveats_add(const sc_case *c, sc_strings *limits) {
     sc_gpus_add_limits(evidence, limits);
     if (!evidence->is_recording)
         note_short_window(c, limits);
+    if (evidence->run.is_hosted && c->loader && c->loader->num_workers)
+        note_unseen_workers(c, limits);
     note_missing_ranks(c, limits);
     if (c->device->source != SC_DEVICE_IS_HOST)
         note_device(c, limits);

@@ -34,7 +34,7 @@ static bool check_host_sync(const sc_case *c, sc_finding *f) {
     double share = c->evidence->phase_share[SC_PHASE_HOST_SYNC], lost = c->device->wait_cost;
     double per_step = sc_evidence_per_step(c->evidence, SC_TALLY_SYNCS);
     bool saw_device = sc_device_was_seen(c->device);
-    if (saw_device ? lost < 0.03 || per_step < 0.05 : per_step < 0.99 || (share < 0.05 && per_step < 2.99))
+    if (saw_device ? lost < 0.03 || per_step < 0.05 : !(per_step >= 0.99) || (share < 0.05 && per_step < 2.99))
         return false;
     sc_finding_claim_hosts(c, f, SC_PHASE_HOST_SYNC, lost);
     double later = lost - f->score, idle = sc_phases_total(c->device->idle) - c->device->idle[SC_PHASE_HOST_SYNC];
@@ -110,7 +110,7 @@ static bool check_launch_bound(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_wait_rules[] = {
     {"host_sync_in_loop", SC_HAS_TORCH, check_host_sync, "sync", SC_RISK_NONE,
-     "The numbers stay the same; they are read later."},
+     "The numbers stay the same; they are read later.", .from_outside = true},
     {0},
 };
 

@@ -120,7 +120,10 @@ static const char *describe_input(const sc_case *c, sc_finding *f, const input_c
                       1e3 * c->evidence->phase_share[SC_PHASE_DATA] / c->evidence->steps_per_s);
     sc_finding_number(f, "num_workers", input->workers);
     sc_finding_number(f, "suggested_workers", fmax(suggested, input->workers));
-    sc_json_add_bool(numbers, "pin_memory", c->loader->pin_memory);
+    if (c->evidence->is_outside)
+        sc_json_add_null(numbers, "pin_memory");
+    else
+        sc_json_add_bool(numbers, "pin_memory", c->loader->pin_memory);
     sc_json_add_bool(numbers, "iterable", c->loader->iterable);
     sc_remedy_facts *facts = &f->facts;
     facts->loader.workers = input->workers;
@@ -266,9 +269,10 @@ static bool check_worker_restart(const sc_case *c, sc_finding *f) {
     f->facts.loader.workers = input->workers;
     f->title = "The loader's workers are started again for each epoch";
     f->evidence =
-        sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %.0f steps.",
+        sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %s.",
                   sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
-                  c->evidence->counted_steps);
+                  c->evidence->is_outside ? sc_say_seconds(c->arena, c->evidence->seconds)
+                                          : sc_format(c->arena, "%.0f steps", c->evidence->counted_steps));
     f->suggestion = c->loader->persistent_workers
                         ? "Build the DataLoader once, outside the loop over epochs."
                         : sc_format(c->arena, "%s.", say_option(c, "persistent_workers=True"));
@@ -337,13 +341,16 @@ static bool check_pin_memory(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_input_rules[] = {
     {"dataloader_bound", SC_HAS_LOADER, check_dataloader_bound, "data", SC_RISK_LOW,
-     "Workers use memory and have their own random streams. On an unsharded IterableDataset they repeat data."},
+     "Workers use memory and have their own random streams. On an unsharded IterableDataset they repeat data.",
+     .from_outside = true},
     {"cpu_bound_preprocessing", SC_HAS_LOADER, check_preprocessing, "data", SC_RISK_LOW,
-     "Keep random augmentation out of anything that is computed only once.", .explains = "dataloader_bound"},
+     "Keep random augmentation out of anything that is computed only once.", .explains = "dataloader_bound",
+     .from_outside = true},
     {"storage_bound", SC_HAS_LOADER | SC_HAS_STACKS, check_storage, "data io", SC_RISK_LOW,
-     "More requests at once put more load on shared storage.", .explains = "dataloader_bound"},
+     "More requests at once put more load on shared storage.", .explains = "dataloader_bound", .from_outside = true},
     {"worker_restart", SC_HAS_LOADER, check_worker_restart, "data", SC_RISK_LOW,
-     "Persistent workers keep their copy of the dataset, so they miss changes made to it between epochs."},
+     "Persistent workers keep their copy of the dataset, so they miss changes made to it between epochs.",
+     .from_outside = true},
     {"padding_waste", SC_HAS_LOADER, check_padding, "data compute", SC_RISK_LOW,
      "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding."},
     {"pin_memory_off", SC_HAS_LOADER, check_pin_memory, "data cuda", SC_RISK_NONE,

@@ -221,7 +221,7 @@ static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
 const sc_rule sc_line_rules[] = {
     {"hot_line", SC_HAS_STACKS, check_hot_line, "loop", SC_RISK_LOW,
      "It depends on the line; `stepscope compare` checks that the loss stays the same.",
-     .explains = "python_batch_loop padding_waste slow_optimizer"},
+     .explains = "python_batch_loop padding_waste slow_optimizer", .from_outside = true},
     {"step_time_drift", SC_HAS_STEPS, check_drift, "loop", SC_RISK_LOW,
      "A curriculum that lengthens its inputs climbs on purpose.",
      .explains = "hot_line logging_in_hot_loop checkpoint_in_hot_loop gc_pauses dataloader_bound "

@@ -17,7 +17,7 @@ static void blame_phase(const sc_case *c, sc_finding *f, sc_phase phase, sc_span
 static bool check_checkpoint(const sc_case *c, sc_finding *f) {
     double share = sc_case_own_share(c, SC_PHASE_CHECKPOINT);
     sc_frequency saves = sc_case_frequency(c, SC_TALLY_SAVES);
-    if (share < 0.02 && saves.per_step < 0.5)
+    if (share < 0.02 && !(saves.per_step >= 0.5))
         return false;
     blame_phase(c, f, SC_PHASE_CHECKPOINT, SC_SPAN_SAVE);
     sc_finding_number(f, "save_calls_per_step", saves.per_step);
@@ -26,17 +26,19 @@ static bool check_checkpoint(const sc_case *c, sc_finding *f) {
     double steps_for_one_percent = ceil(100 * each_s * c->evidence->steps_per_s / fmax(1 - share, 0.01));
     sc_finding_number(f, "suggested_steps_between_saves", steps_for_one_percent);
     f->title = "Saving checkpoints takes the place of training";
-    f->evidence = sc_format(c->arena, "Saving takes %s: %s each time, %s.", sc_case_say_share(c, share),
-                            sc_say_seconds(c->arena, each_s), sc_finding_say_rate(c, f, SC_TALLY_SAVES));
-    f->suggestion = sc_format(c->arena, "Save every %s steps or more, which costs 1%%, or save in the background.",
-                              sc_say_number(c->arena, steps_for_one_percent));
+    f->evidence = sc_format(c->arena, "Saving takes %s.", sc_finding_say_each(c, f, SC_TALLY_SAVES, share, each_s));
+    f->suggestion =
+        c->evidence->is_outside
+            ? "Save less often, or in the background."
+            : sc_format(c->arena, "Save every %s steps or more, which costs 1%%, or save in the background.",
+                        sc_say_number(c->arena, steps_for_one_percent));
     return true;
 }
 
 static bool check_logging(const sc_case *c, sc_finding *f) {
     double share = sc_case_own_share(c, SC_PHASE_LOGGING),
            lines = sc_evidence_per_step(c->evidence, SC_TALLY_LOG_LINES);
-    if (share < 0.02 && lines < 0.99)
+    if (share < 0.02 && !(lines >= 0.99))
         return false;
     blame_phase(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
     sc_finding_number(f, "log_lines_per_step", lines);
@@ -57,9 +59,9 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "evaluation_share", share);
     sc_finding_number(f, "evaluations", passes.count);
     f->title = "Evaluation takes the place of training";
-    f->evidence = sc_format(c->arena, "Evaluating takes %s: %s each time, %s.", sc_case_say_share(c, share),
-                            sc_say_seconds(c->arena, share * passes.seconds / fmax(1, passes.count)),
-                            sc_finding_say_rate(c, f, SC_TALLY_EVALUATIONS));
+    double each_s = share * passes.seconds / fmax(1, passes.count);
+    f->evidence =
+        sc_format(c->arena, "Evaluating takes %s.", sc_finding_say_each(c, f, SC_TALLY_EVALUATIONS, share, each_s));
     f->suggestion = "Evaluate less often, or on a fixed part of the held-out set until the end.";
     return true;
 }
@@ -94,9 +96,9 @@ static bool check_gc(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "forced_collections_per_step", collections / c->evidence->counted_steps);
     if (is_forced) {
         f->title = "The loop forces garbage collections";
-        f->evidence = sc_format(c->arena, "`gc.collect()` takes %s: %s each time, %s.", sc_case_say_share(c, f->score),
-                                sc_say_seconds(c->arena, forced.running_s / fmax(1, collections)),
-                                sc_finding_say_rate(c, f, SC_TALLY_FORCED_COLLECTIONS));
+        f->evidence = sc_format(
+            c->arena, "`gc.collect()` takes %s.",
+            sc_finding_say_each(c, f, SC_TALLY_FORCED_COLLECTIONS, f->score, forced.running_s / fmax(1, collections)));
         f->suggestion = "Remove the call. Tensors are freed as soon as nothing refers to them.";
     } else {
         f->title = "Python's garbage collector keeps pausing the loop";
@@ -245,17 +247,17 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_loop_rules[] = {
     {"checkpoint_in_hot_loop", SC_HAS_HOOKS, check_checkpoint, "io", SC_RISK_NONE,
-     "Training is unchanged, but a crash loses more steps."},
+     "Training is unchanged, but a crash loses more steps.", .from_outside = true},
     {"logging_in_hot_loop", SC_HAS_HOOKS, check_logging, "io", SC_RISK_NONE,
-     "Training is unchanged; the curves have fewer points."},
+     "Training is unchanged; the curves have fewer points.", .from_outside = true},
     {"evaluation_in_hot_loop", SC_HAS_TORCH, check_evaluation, "loop", SC_RISK_LOW,
-     "Early stopping and schedulers that follow a metric react later."},
+     "Early stopping and schedulers that follow a metric react later.", .from_outside = true},
     {"gc_pauses", SC_HAS_HOOKS, check_gc, "loop", SC_RISK_LOW,
-     "Tensors held by reference cycles are freed later, so peak memory may rise."},
+     "Tensors held by reference cycles are freed later, so peak memory may rise.", .from_outside = true},
     {"empty_cache_in_loop", SC_HAS_TORCH, check_empty_cache, "loop memory", SC_RISK_LOW,
      "Reserved memory stays higher, which matters to other processes on the device."},
     {"debug_mode_on", SC_HAS_TORCH, check_debug_mode, "loop", SC_RISK_NONE,
-     "The numbers stay the same; an error is reported with less detail."},
+     "The numbers stay the same; an error is reported with less detail.", .from_outside = true},
     {"thread_oversubscription", SC_HAS_TORCH, check_threads, "cpu", SC_RISK_LOW,
      "Sums are added in another order, which changes rounding.", .explains = "python_batch_loop padding_waste"},
     {"slow_optimizer", SC_HAS_TORCH, check_slow_optimizer, "compute", SC_RISK_LOW,

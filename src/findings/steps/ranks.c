@@ -125,7 +125,8 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
     sc_finding_claim(c, f, SC_PHASE_COMMUNICATION, share);
     if (in_engine > share / 2)
         sc_finding_blame_fact(c, f, &c->facts->ddp.noted);
-    sc_costs calls = sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);
+    sc_costs calls = c->evidence->is_outside ? sc_case_costs_in_phase(c, SC_PHASE_COMMUNICATION)
+                                             : sc_costs_of_spans(c->evidence, SC_SPAN_COLLECTIVE);
     sc_finding_blame(c, f, &calls, share - in_engine);
     sc_finding_number(f, "communication_share", share);
     sc_finding_number(f, "all_reduce_wait_share", in_engine);
@@ -139,8 +140,9 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_rank_rules[] = {
     {"exposed_communication", SC_HAS_TORCH, check_communication, "distributed", SC_RISK_MEDIUM,
-     "A larger total batch changes what is learnt."},
+     "A larger total batch changes what is learnt.", .from_outside = true},
     {"straggler_rank", SC_HAS_TORCH, check_straggler, "distributed", SC_RISK_LOW,
-     "Rebalancing changes which samples share a batch.", .explains = "host_sync_in_loop hot_line"},
+     "Rebalancing changes which samples share a batch.", .explains = "host_sync_in_loop hot_line",
+     .from_outside = true},
     {0},
 };

@@ -102,6 +102,9 @@ bool sc_sample_is_side_work(const sc_process *process, const sc_sample *sample, 
     const sc_frame *user = &process->frames.items[process->frames.items[frame].user];
     const sc_frame *entry = sc_library_entry(process, frame);
     sc_phase phase = sample->record.phase;
+    /* From outside, the rules about input know only a DataLoader. */
+    if (c->evidence->is_outside && phase == SC_PHASE_DATA && !sc_stack_is_in(process, frame, "torch/utils/data"))
+        phase = SC_PHASE_OTHER;
     bool in_model = phase == SC_PHASE_FORWARD || phase == SC_PHASE_BACKWARD || phase == SC_PHASE_OPTIMIZER;
     if (!user->function->is_user_code || (!in_model && phase != SC_PHASE_OTHER))
         return false;

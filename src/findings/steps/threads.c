@@ -107,6 +107,7 @@ const sc_rule sc_thread_rules[] = {
     {"gil_contention", SC_HAS_STACKS, check_gil_contention, "cpu threads", SC_RISK_LOW,
      "Another process needs its own copy of what it works on.",
      .explains = "straggler_rank exposed_communication host_sync_in_loop python_batch_loop recompiles step_time_drift "
-                 "periodic_stall"},
+                 "periodic_stall",
+     .from_outside = true},
     {0},
 };

@@ -53,6 +53,18 @@ static const char *say_no_change(const sc_case *c) {
                : "Nothing that was checked needs changing.";
 }
 
+sc_steps_verdict sc_verdict_of_waste(const sc_case *c, const sc_findings *findings, double avoidable_share) {
+    double worst = 0;
+    SC_EACH (finding, findings)
+        worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
+    if (!findings->count || (worst < healthy_share && avoidable_share < 2 * healthy_share))
+        return (sc_steps_verdict){0};
+    const sc_finding *top = findings->items;
+    return (sc_steps_verdict){sc_format(c->arena, "%s: %s of the time%s.", top->title,
+                                        sc_say_share(c->arena, top->score), say_where(c->arena, top)),
+                              NULL, avoidable_share >= 0.3 ? SC_TONE_BAD : SC_TONE_WARNING};
+}
+
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share) {
     const sc_evidence *evidence = c->evidence;
     sc_arena *arena = evidence->arena;
@@ -61,24 +73,20 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
         return (sc_steps_verdict){sc_format(arena, "%s.", top->title),
                                   sc_format(arena, "Mend %s first: until then, speed is of no use.", top->id),
                                   SC_TONE_BAD};
-    double worst = 0;
     bool leaks = false;
     SC_EACH (finding, findings) {
         safe = safe || finding->risk == SC_RISK_HIGH || finding->rule->is_fault ? safe : finding;
-        worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
         leaks = leaks || finding->rule->is_leak;
     }
-    sc_steps_verdict verdict = {0};
+    sc_steps_verdict verdict = {0}, waste = sc_verdict_of_waste(c, findings, avoidable_share);
     double model = sc_case_model_share(c, evidence->phase_share);
     bool is_device_bound = false, is_model_bound = false;
     if (c->device->source == SC_DEVICE_UNSEEN) {
         verdict.text =
             sc_format(arena, "A step takes %s. The device was not timed, so what holds it up is not checked.",
                       sc_say_seconds(arena, 1 / evidence->steps_per_s));
-    } else if (top && (worst >= healthy_share || avoidable_share >= 2 * healthy_share)) {
-        verdict.tone = avoidable_share >= 0.3 ? SC_TONE_BAD : SC_TONE_WARNING;
-        verdict.text = sc_format(arena, "%s: %s of the time%s.", top->title, sc_say_share(arena, top->score),
-                                 say_where(arena, top));
+    } else if (waste.text) {
+        verdict = waste;
     } else if (c->device->busy_share >= 0.8) {
         is_device_bound = true;
         verdict.tone = was_looked_into(c) ? SC_TONE_GOOD : SC_TONE_NEUTRAL;
@@ -157,6 +165,11 @@ static const char *say_positions(const sc_whole_run *run) {
     return parts.count ? sc_format(arena, "with %s", sc_strings_join(arena, &parts, ", ")) : NULL;
 }
 
+static const char *say_when(sc_arena *arena, double steps) {
+    return steps ? sc_format(arena, "after %s step%s", sc_say_number(arena, steps), steps == 1 ? "" : "s")
+                 : "before its first step";
+}
+
 static const char *say_ending(const sc_evidence *evidence) {
     int number = evidence->run.outcome.signal;
     if (!evidence->failure)
@@ -164,6 +177,27 @@ static const char *say_ending(const sc_evidence *evidence) {
     if (number > 0 && number < 128)
         return sc_format(evidence->arena, "The command was ended by signal %d (%s)", number, strsignal(number));
     return sc_format(evidence->arena, "The command failed with code %d", evidence->failure->exit_code);
+}
+
+sc_steps_verdict sc_verdict_of_standstill(const sc_case *c, const sc_finding *cause) {
+    const sc_evidence *evidence = c->evidence;
+    sc_arena *arena = c->arena;
+    const char *time = sc_say_seconds(arena, c->standstill->seconds);
+    const char *when = say_when(arena, (double)sc_process_total_steps(evidence->lead));
+    const char *opening = evidence->is_outside ? sc_format(arena, "The job has been stuck for at least %s.", time)
+                          : evidence->is_live
+                              ? sc_format(arena, "The run has been stuck for %s, %s.", time, when)
+                              : sc_format(arena, "%s %s. It had been stuck for %s.", say_ending(evidence), when, time);
+    const sc_place *place = cause->where.count ? cause->where.items : NULL;
+    return (sc_steps_verdict){
+        sc_format(arena, "%s %s%s%s.", opening, cause->title,
+                  place ? sc_format(arena, ", at %s", sc_place_say(arena, place)) : "",
+                  place && place->source ? sc_format(arena, ": `%s`", sc_shorten(arena, place->source, 80)) : ""),
+        sc_format(arena, "Mend the cause under %s.%s", cause->id,
+                  evidence->is_outside || evidence->is_live
+                      ? " stepscope leaves the job as it is; ending it loses what it has not saved."
+                      : ""),
+        SC_TONE_BAD};
 }
 
 void sc_verdict_add_ending(const sc_whole_run *run, sc_steps_verdict *verdict) {
@@ -176,8 +210,7 @@ void sc_verdict_add_ending(const sc_whole_run *run, sc_steps_verdict *verdict) {
         all_finished = all_finished && position->has_finished;
     }
     double steps = (double)run->history->steps;
-    const char *when = steps ? sc_format(arena, "after %s step%s", sc_say_number(arena, steps), steps == 1 ? "" : "s")
-                             : "before its first step";
+    const char *when = say_when(arena, steps);
     const sc_fact *raised = &evidence->lead->facts.exception.noted;
     const char *where = say_positions(run);
     if (!stuck && run->positions.count <= 1 && raised->file)

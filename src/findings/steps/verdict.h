@@ -10,8 +10,14 @@ typedef struct {
     sc_tone tone;
 } sc_steps_verdict;
 
-/* `avoidable_share` is what the ranked `findings` cover together. */
+/* `avoidable_share` is what the ranked `findings` cover together. Its text is NULL unless they cover a good deal, and
+ * it has no next step. */
+sc_steps_verdict sc_verdict_of_waste(const sc_case *c, const sc_findings *findings, double avoidable_share);
+
 sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findings, double avoidable_share);
+
+/* `cause` is the first finding of a job that is stuck. */
+sc_steps_verdict sc_verdict_of_standstill(const sc_case *c, const sc_finding *cause);
 
 sc_steps_verdict sc_verdict_of_failure(const sc_evidence *evidence);
 

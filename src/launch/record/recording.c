@@ -9,8 +9,10 @@
 #include "capture/history.h"
 #include "launch/launch.h"
 #include "launch/provenance.h"
+#include "launch/record/alarm.h"
 #include "launch/record/relay.h"
 #include "launch/record/sweep.h"
+#include "launch/record/tensorboard.h"
 
 enum { FIRST_PAUSE_NS = 100000000, LONGEST_PAUSE_NS = 1000000000, MOST_STEPS_TO_READ = 20000 };
 static const double last_copy_s = 900;
@@ -18,6 +20,8 @@ static const double last_copy_s = 900;
 typedef struct {
     sc_launch launch;
     sc_sweeper sweeper;
+    sc_alarm alarm;
+    sc_tensorboard *board; /* may be NULL */
     _Atomic uint32_t ended;
     int64_t next_copy_ns;
 } recording;
@@ -33,6 +37,16 @@ static void copy_sources(recording *r) {
     sc_provenance_copy_sources(&r->launch.spec, r->launch.manifest.started_unix_ns, control->budget.cap_bytes / 32);
 }
 
+static void pass_on_news(recording *r) {
+    sc_arena *arena = sc_arena_new();
+    const char *verdict = sc_alarm_check(arena, &r->alarm, &r->launch);
+    if (verdict)
+        sc_observer_alert(r->launch.spec.observer, verdict);
+    if (r->board)
+        sc_tensorboard_update(r->board, &r->launch, verdict, false);
+    sc_arena_free(arena);
+}
+
 /* On a thread of their own, so that a slow disk or driver never holds up a signal. */
 static void *do_chores(void *argument) {
     recording *r = argument;
@@ -41,6 +55,7 @@ static void *do_chores(void *argument) {
         if (r->ended)
             return NULL;
         sc_telemetry_read(r->launch.telemetry, getpid(), false);
+        pass_on_news(r);
         sc_sweeper_sweep(&r->sweeper);
         copy_sources(r);
     }
@@ -58,6 +73,8 @@ static sc_status follow(recording *r, sc_relay *relay, int *exit_code, sc_error 
     sc_control_signal(&r->ended);
     if (has_chores)
         pthread_join(chores, NULL);
+    if (r->board)
+        sc_tensorboard_update(r->board, launch, NULL, true);
     sc_launch_end(launch, SC_END_PROCESS_EXIT, *exit_code);
     launch->manifest.outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     launch->manifest.recorder.left_out = launch->control->budget.refusals + r->sweeper.dropped_trainers;
@@ -73,8 +90,8 @@ sc_status sc_recording_run(sc_arena *arena, sc_run_spec spec, int *exit_code, sc
     spec.instrument = "recording";
     recording *r = SC_NEW(arena, recording);
     sc_launch *launch = &r->launch;
-    sc_status status = sc_launch_prepare(launch, arena, &spec, err);
-    if (status != SC_OK)
+    sc_status status = spec.tensorboard ? sc_tensorboard_new(arena, spec.tensorboard, &r->board, err) : SC_OK;
+    if (status != SC_OK || (status = sc_launch_prepare(launch, arena, &spec, err)) != SC_OK)
         return status;
     launch->writer.budget = &launch->control->budget;
     launch->writer.is_essential = true;

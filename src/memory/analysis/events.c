@@ -124,9 +124,10 @@ sc_status sc_attribute_events(sc_memory_analysis *a, sc_memory_run *run, size_t 
     for (size_t i = from + 1; i <= to; i++) {
         sc_analysis_warn(a->out, &run->points[i].state->warnings);
         SC_EACH (event, &run->points[i].state->events) {
-            uint64_t key = sc_mix(sc_mix(sc_pool_hash(event->pool), event->stream), event->confidence);
+            uint64_t key = sc_index_mix(sc_index_mix(sc_pool_hash(event->pool), event->stream), event->confidence);
             if (event->action != SC_ACTION_SNAPSHOT)
-                sc_ranking_add(&ranking, sc_mix_text(sc_mix(key, sc_call_stack_id(event->stack)), event->name), event,
+                sc_ranking_add(&ranking,
+                               sc_index_mix_text(sc_index_mix(key, sc_call_stack_id(event->stack)), event->name), event,
                                0, event->size, 0);
         }
     }

@@ -19,7 +19,7 @@ static void contradict(replay *r, int64_t device, int64_t address, const char *w
 }
 
 static uint64_t *place_of(replay *r, int64_t device, int64_t address) {
-    return sc_index_at(&r->places, sc_mix(device, address));
+    return sc_index_at(&r->places, sc_index_mix(device, address));
 }
 
 static sc_generation *living(replay *r, int64_t device, int64_t address) {

@@ -4,11 +4,11 @@
 #include "memory/analysis/parts.h"
 
 static uint64_t stream_key(const sc_memory_segment *segment) {
-    return sc_mix(sc_pool_hash(segment->pool), segment->stream);
+    return sc_index_mix(sc_pool_hash(segment->pool), segment->stream);
 }
 
 static uint64_t identity(const sc_memory_segment *segment, int64_t address, int64_t size) {
-    return sc_mix(sc_mix(stream_key(segment), address), size);
+    return sc_index_mix(sc_index_mix(stream_key(segment), address), size);
 }
 
 /* One end of an expandable segment. */

@@ -29,9 +29,9 @@ static int64_t held(const int64_t *reached, sc_life_stage until) {
 }
 
 static uint64_t cohort_id(const sc_generation *generation) {
-    uint64_t pool = sc_mix(sc_pool_hash(generation->pool), generation->has_pool);
-    return generation->stack ? sc_mix(pool, generation->stack->id)
-                             : sc_mix(sc_mix(pool, generation->size), generation->requested);
+    uint64_t pool = sc_index_mix(sc_pool_hash(generation->pool), generation->has_pool);
+    return generation->stack ? sc_index_mix(pool, generation->stack->id)
+                             : sc_index_mix(sc_index_mix(pool, generation->size), generation->requested);
 }
 
 static void count_transition(cohort *c, const sc_generation *generation, sc_life_stage stage) {
@@ -119,7 +119,7 @@ static const char *final_state(const sc_generation *generation) {
 static void add_sizes(sc_memory_analysis *a, const cohort *c, bool by_outcome) {
     sc_ranking ranking = {.places.arena = a->arena};
     SC_EACH (member, &c->members)
-        sc_ranking_add(&ranking, sc_mix_text((*member)->size, by_outcome ? final_state(*member) : ""), *member, 0,
+        sc_ranking_add(&ranking, sc_index_mix_text((*member)->size, by_outcome ? final_state(*member) : ""), *member, 0,
                        (*member)->size, 0);
     sc_ranking_sort(&ranking);
     SC_EACH (sum, &ranking.sums) {
@@ -142,7 +142,7 @@ static void add_stacks(sc_memory_analysis *a, const cohort *c, sc_life_stage sta
     sc_ranking ranking = {.places.arena = a->arena};
     SC_EACH (member, &c->members)
         if ((*member)->point[stage] != SIZE_MAX)
-            sc_ranking_add(&ranking, sc_mix(sc_call_stack_id(stack_at(*member, stage)), !(*member)->event[stage]),
+            sc_ranking_add(&ranking, sc_index_mix(sc_call_stack_id(stack_at(*member, stage)), !(*member)->event[stage]),
                            *member, 0, (*member)->size, 0);
     sc_ranking_sort(&ranking);
     SC_EACH (sum, &ranking.sums) {

@@ -2,8 +2,8 @@
 #ifndef SC_MEMORY_ANALYSIS_RANKING_H
 #define SC_MEMORY_ANALYSIS_RANKING_H
 
+#include "base/index.h"
 #include "base/vector.h"
-#include "memory/snapshot/index.h"
 
 typedef struct {
     uint64_t key;

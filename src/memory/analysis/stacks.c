@@ -21,8 +21,8 @@ static sc_status count_blocks(sc_memory_analysis *a, sc_ranking *ranking, sc_mem
     SC_EACH_ACTIVE (segment, block, point->state) {
         origin *from = SC_NEW(a->arena, origin);
         *from = (origin){segment->pool, block->stack};
-        sc_ranking_add(ranking, sc_mix(pool_key(segment->pool, side, pairings), sc_call_stack_id(block->stack)), from,
-                       side, block->size, block->requested);
+        sc_ranking_add(ranking, sc_index_mix(pool_key(segment->pool, side, pairings), sc_call_stack_id(block->stack)),
+                       from, side, block->size, block->requested);
         all += block->size;
         framed += block->stack ? block->size : 0;
     }

@@ -101,7 +101,7 @@ typedef struct {
 
 static hashed_text *keep_text(reader *r, const char *text) {
     hashed_text *kept = SC_NEW(r->arena, hashed_text);
-    *kept = (hashed_text){text, sc_mix_text(0, text)};
+    *kept = (hashed_text){text, sc_index_mix_text(0, text)};
     return kept;
 }
 
@@ -140,7 +140,7 @@ static const sc_call_frame *read_frame(reader *r, sc_ref ref) {
             function = name_with_node(r, function, f.at[KEY_fx_node_name]);
         int64_t line = sc_value_int(r->values, f.at[KEY_line], 0);
         *frame = (sc_call_frame){file->text, function->text, line,
-                                 sc_mix(sc_mix(sc_mix(0, line), file->hash), function->hash)};
+                                 sc_index_mix(sc_index_mix(sc_index_mix(0, line), file->hash), function->hash)};
         *known = (uintptr_t)frame;
     }
     return (const sc_call_frame *)(uintptr_t)*known;
@@ -160,7 +160,7 @@ static const sc_call_stack *read_stack(reader *r, sc_ref list) {
         stack->frames = SC_NEW_ARRAY(r->arena, const sc_call_frame *, count);
         for (; stack->count < count; stack->count++) {
             stack->frames[stack->count] = read_frame(r, sc_value_item(r->values, list, stack->count));
-            stack->id = sc_mix(stack->id, stack->frames[stack->count]->hash);
+            stack->id = sc_index_mix(stack->id, stack->frames[stack->count]->hash);
         }
         *known = (uintptr_t)stack;
     }

@@ -116,7 +116,7 @@ static inline bool sc_pool_equal(sc_pool a, sc_pool b) {
 }
 
 static inline uint64_t sc_pool_hash(sc_pool pool) {
-    return sc_mix(sc_mix(sc_mix(0, pool.device), pool.id[0]), pool.id[1]);
+    return sc_index_mix(sc_index_mix(sc_index_mix(0, pool.device), pool.id[0]), pool.id[1]);
 }
 
 /* Loops over the blocks that are allocated or awaiting a free. */

@@ -70,7 +70,7 @@ sc_stream_usages sc_usage_observe(sc_arena *arena, const sc_snapshot *snapshot) 
     sc_stream_usages observations = {0};
     sc_index places = {.arena = arena};
     SC_EACH (segment, &snapshot->segments) {
-        uint64_t *place = sc_index_at(&places, sc_mix(sc_pool_hash(segment->pool), segment->stream));
+        uint64_t *place = sc_index_at(&places, sc_index_mix(sc_pool_hash(segment->pool), segment->stream));
         if (!*place || !observations.items) {
             *SC_PUSH(arena, &observations) = (sc_stream_usage){segment->pool, segment->stream};
             *place = observations.count;
@@ -108,9 +108,9 @@ sc_usage sc_usage_sum(const sc_stream_usages *observations, sc_selector selector
 
 uint64_t sc_selector_key(sc_selector selector) {
     if (selector.scope <= SC_SCOPE_DEVICE)
-        return sc_mix(selector.scope, selector.scope == SC_SCOPE_DEVICE ? selector.pool.device : 0);
-    uint64_t pool = sc_mix(sc_pool_hash(selector.pool), selector.scope);
-    return selector.scope == SC_SCOPE_STREAM ? sc_mix(pool, selector.stream) : pool;
+        return sc_index_mix(selector.scope, selector.scope == SC_SCOPE_DEVICE ? selector.pool.device : 0);
+    uint64_t pool = sc_index_mix(sc_pool_hash(selector.pool), selector.scope);
+    return selector.scope == SC_SCOPE_STREAM ? sc_index_mix(pool, selector.stream) : pool;
 }
 
 void sc_selectors_add(sc_arena *arena, sc_selectors *list, sc_selector selector) {

@@ -31,7 +31,7 @@ static size_t store_once(sc_values *values, const sc_ref *items, size_t count) {
     uint64_t sum = 0, weighted = count;
     for (size_t i = 0; i < count; i++)
         weighted += sum += (uint64_t)items[i] * items[i];
-    uint64_t *known = sc_index_at(&values->lists, sc_mix(sum, weighted));
+    uint64_t *known = sc_index_at(&values->lists, sc_index_mix(sum, weighted));
     if (!*known || *known - 1 + count > values->items.count ||
         memcmp(values->items.items + *known - 1, items, count * sizeof *items) != 0)
         *known = store(values, items, count) + 1;

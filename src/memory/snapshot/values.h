@@ -3,8 +3,8 @@
 #ifndef SC_MEMORY_SNAPSHOT_VALUES_H
 #define SC_MEMORY_SNAPSHOT_VALUES_H
 
+#include "base/index.h"
 #include "base/json.h"
-#include "memory/snapshot/index.h"
 
 typedef uint32_t sc_ref; /* 0 is None, which also stands for anything that is missing */
 

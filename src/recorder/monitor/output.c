@@ -201,6 +201,7 @@ void sc_publish_window(bool is_end, int64_t now_ns) {
 void sc_publish_alert(const sc_alert *alert) {
     if (!is_recorded() || !spend(&state.alerts_budget, ALERT_BUDGET, 1, alert->at_ns))
         return;
+    sc_output_curves.since.alerts++;
     sc_json fact = sc_output_new_fact("alert");
     sc_json_add_int(fact, "id", state.alerts++ % MOST_ALERTS + 1);
     sc_json_add_string(fact, "type", sc_alert_names[alert->type]);

@@ -1,6 +1,6 @@
 /* Looking things up: a hash table, and a search in a sorted vector. */
-#ifndef SC_MEMORY_SNAPSHOT_INDEX_H
-#define SC_MEMORY_SNAPSHOT_INDEX_H
+#ifndef SC_BASE_INDEX_H
+#define SC_BASE_INDEX_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,13 +20,13 @@ typedef struct {
 } sc_index;
 
 /* Folds `value` into a hash. */
-static inline uint64_t sc_mix(uint64_t hash, uint64_t value) {
+static inline uint64_t sc_index_mix(uint64_t hash, uint64_t value) {
     hash = (hash + 0x9E3779B97F4A7C15U) * 0xBF58476D1CE4E5B9U;
     hash = (hash ^ hash >> 29 ^ value) * 0x94D049BB133111EBU;
     return hash ^ hash >> 32;
 }
 
-uint64_t sc_mix_text(uint64_t hash, const char *text);
+uint64_t sc_index_mix_text(uint64_t hash, const char *text);
 
 /* Where the key's value is kept; 0 for a new key. Valid until the next call. */
 __attribute__((returns_nonnull)) uint64_t *sc_index_at(sc_index *index, uint64_t key);

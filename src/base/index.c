@@ -1,14 +1,14 @@
-#include "memory/snapshot/index.h"
+#include "base/index.h"
 
-uint64_t sc_mix_text(uint64_t hash, const char *text) {
+uint64_t sc_index_mix_text(uint64_t hash, const char *text) {
     uint64_t letters = 0xCBF29CE484222325U;
     for (; *text; text++)
         letters = (letters ^ (unsigned char)*text) * 0x100000001B3U;
-    return sc_mix(hash, letters);
+    return sc_index_mix(hash, letters);
 }
 
 static sc_index_slot *find(const sc_index *index, uint64_t key) {
-    size_t at = sc_mix(0, key) & (index->capacity - 1);
+    size_t at = sc_index_mix(0, key) & (index->capacity - 1);
     while (index->slots[at].taken && index->slots[at].key != key)
         at = (at + 1) & (index->capacity - 1);
     return &index->slots[at];
