@@ -102,6 +102,9 @@ static motion motion_of(sc_arena *arena, const sc_process *process, double from_
 static sc_stand stand_of(const sc_evidence *evidence, const sc_process *process, const motion *m, int rank) {
     sc_stand stand = {process, rank, m->usual ? m->usual->record.frame : 0, .is_running = m->is_running};
     stand.has_place = sc_place_of(evidence, process, stand.frame, &stand.place);
+    stand.is_routine = (m->usual && is_in_model(m->usual)) || sc_stack_is_in_framework_loop(process, stand.frame) ||
+                       sc_stack_find(process, stand.frame, "torch/nn/modules/module.py", "_call_impl") >
+                           process->frames.items[stand.frame].user;
     SC_EACH (thread, &process->facts.outside_threads)
         if (thread->is_sampled)
             stand.state = *thread->state;
@@ -213,7 +216,8 @@ static sc_standstill find_from_outside(const sc_evidence *evidence) {
             still.seconds = fmin(still.seconds, 1e-9 * (last_seen_ns(process) - m.moved_ns));
         still.is_stuck = still.is_stuck && !m.moved_ns && still.seconds > 0;
     }
-    add_missing_ranks(evidence, &still);
+    if (still.ranks.count)
+        add_missing_ranks(evidence, &still);
     return still;
 }
 

@@ -22,7 +22,8 @@ typedef struct sc_stand {
     const char *collective;        /* for a sentence */
     const struct sc_stand *worker; /* one of its own that is stuck in a batch; may be NULL */
     bool is_running;
-    char state; /* as in ps; 0 in a recording */
+    bool is_routine; /* the call is a part of every step, and not one that the script added */
+    char state;      /* as in ps; 0 in a recording */
     bool has_place;
     sc_place place;
 } sc_stand;

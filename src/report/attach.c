@@ -38,8 +38,8 @@ static void add_extent(sc_result to, const sc_evidence *evidence) {
         workers += sc_equal(sc_outside_role(evidence, *process, &rank), "worker");
     sc_result_text(to, "device", NULL, evidence->device);
     sc_result_number(to, "window.duration_s", NULL, evidence->seconds, SC_UNIT_SECONDS);
-    sc_result_say(to, "watched", "%s and %s%s, for %s", say_count(arena, evidence->ranks.count, "trainer"),
-                  say_count(arena, workers, "loader worker"),
+    sc_result_say(to, "watched", "%s%s%s, for %s", say_count(arena, evidence->ranks.count, "trainer"),
+                  workers ? sc_format(arena, " and %s", say_count(arena, workers, "loader worker")) : "",
                   evidence->nodes > 1 ? sc_format(arena, " in %zu nodes", evidence->nodes) : "",
                   sc_say_seconds(arena, evidence->seconds));
 }

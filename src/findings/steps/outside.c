@@ -5,7 +5,7 @@
 #include "findings/steps/gpus.h"
 #include "findings/steps/real_work.h"
 
-static const double notable_torn_share = 0.05;
+static const double notable_torn_share = 0.05, most = 0.5;
 
 static void note_reading(const sc_case *c, sc_strings *limits) {
     const sc_evidence *evidence = c->evidence;
@@ -58,8 +58,8 @@ void sc_outside_add_limits(const sc_case *c, sc_strings *limits) {
                               "memory, settings such as precision and compilation, and the inside of the model.";
 }
 
-static const char *say_main_line(const sc_case *c) {
-    sc_costs costs = sc_costs_of_process(c->evidence, c->lead);
+static const char *say_main_line(const sc_case *c, const sc_rank *rank) {
+    sc_costs costs = sc_costs_of_process(c->evidence, rank->process);
     if (!costs.lines.count)
         return "";
     sc_place place = sc_place_of_cost(c->evidence, costs.lines.items);
@@ -69,17 +69,43 @@ static const char *say_main_line(const sc_case *c) {
                      place.inside ? sc_format(c->arena, ", in `%s`", place.inside) : "");
 }
 
+/* It speaks of the first rank that is not just waiting for the others. */
 static sc_steps_verdict without_training(const sc_case *c) {
     static const char *const activities[SC_PHASE_COUNT] = {[SC_PHASE_DATA] = "loading data",
                                                            [SC_PHASE_EVALUATION] = "evaluating",
                                                            [SC_PHASE_CHECKPOINT] = "saving",
                                                            [SC_PHASE_COMPILE] = "compiling"};
+    const sc_rank *busy = NULL;
+    sc_doubles waiting = {0};
+    SC_EACH (rank, &c->evidence->ranks) {
+        if (rank->phase_share[SC_PHASE_COMMUNICATION] > most)
+            *SC_PUSH(c->arena, &waiting) = rank->rank;
+        else if (!busy)
+            busy = rank;
+    }
     const char *activity = "running";
-    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
-        activity = activities[phase] && c->evidence->phase_share[phase] > 0.5 ? activities[phase] : activity;
-    return (sc_steps_verdict){sc_format(c->arena, "The job is %s, and no PyTorch training step was seen in %s.%s",
-                                        activity, sc_say_seconds(c->arena, c->evidence->seconds), say_main_line(c)),
+    for (sc_phase phase = 0; busy && phase < SC_PHASE_COUNT; phase++)
+        activity = activities[phase] && busy->phase_share[phase] > most ? activities[phase] : activity;
+    sc_text text = {c->arena};
+    sc_text_format(&text, "The job is %s", activity);
+    if (!sc_outside_saw_updates(c->evidence))
+        sc_text_format(&text, ", and no PyTorch training step was seen in %s",
+                       sc_say_seconds(c->arena, c->evidence->seconds));
+    sc_text_format(&text, ".%s", say_main_line(c, busy ? busy : c->evidence->ranks.items));
+    if (busy && waiting.count)
+        sc_text_format(&text, " Meanwhile %s for rank %d.",
+                       sc_format(c->arena, "%s wait%s", sc_say_ranks(c->arena, &waiting), waiting.count > 1 ? "" : "s"),
+                       busy->rank);
+    return (sc_steps_verdict){sc_text_string(&text),
                               "If it should be training, attach again later or with more --seconds.", SC_TONE_WARNING};
+}
+
+static sc_phase largest_outside_model(const double *share) {
+    sc_phase largest = SC_PHASE_OTHER;
+    for (sc_phase phase = 0; phase < SC_PHASE_COUNT; phase++)
+        if ((phase < SC_PHASE_FORWARD || phase > SC_PHASE_OPTIMIZER) && share[phase] > share[largest])
+            largest = phase;
+    return largest;
 }
 
 sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *findings, double avoidable_share) {
@@ -88,7 +114,7 @@ sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *finding
         return (sc_steps_verdict){"No process is running code of yours.",
                                   "Attach again once it trains. The stacks show where each thread is.",
                                   SC_TONE_WARNING};
-    if (!sc_outside_saw_updates(evidence))
+    if (!sc_outside_saw_updates(evidence) || evidence->phase_share[SC_PHASE_COMPILE] > most)
         return without_training(c);
     sc_steps_verdict verdict = sc_verdict_of_waste(c, findings, avoidable_share);
     if (verdict.text) {
@@ -98,6 +124,7 @@ sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *finding
                                       findings->items->id);
         return verdict;
     }
+    sc_phase largest = largest_outside_model(evidence->phase_share);
     double model = sc_case_model_share(c, evidence->phase_share);
     verdict.next_step = "`stepscope profile` on the same command also checks its settings and the inside of the model.";
     if (c->device->source == SC_DEVICE_UNSEEN)
@@ -105,7 +132,7 @@ sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *finding
     else if (sc_device_was_seen(c->device))
         verdict.text = sc_format(c->arena, "The job is training, and its device is busy %s of the time.",
                                  sc_say_share(c->arena, c->device->busy_share));
-    else if (model >= 0.5)
+    else if (model >= most)
         verdict.text = sc_format(c->arena,
                                  "The job is training: %s of the time goes to forward, backward and the optimizer. The "
                                  "inside of the model is not checked.",
@@ -113,7 +140,8 @@ sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *finding
     else
         verdict.text = sc_format(c->arena,
                                  "The job is training, but only %s of the time goes to forward, backward and the "
-                                 "optimizer, and no one cause was found.%s",
-                                 sc_say_share(c->arena, model), say_main_line(c));
+                                 "optimizer. The phase `%s` takes %s, for no one cause that could be seen.",
+                                 sc_say_share(c->arena, model), sc_phase_name(largest),
+                                 sc_say_share(c->arena, evidence->phase_share[largest]));
     return verdict;
 }

@@ -30,7 +30,7 @@ static int likeliest_cause_first(const void *a, const void *b) {
     const int orders[] = {
         SC_ORDER(awaits_others(left->first), awaits_others(right->first)),
         SC_ORDER(left->ranks.count, right->ranks.count),
-        SC_ORDER(sc_starts_with(right->first->collective, "`"), sc_starts_with(left->first->collective, "`")),
+        SC_ORDER(left->first->is_routine, right->first->is_routine),
     };
     for (size_t i = 0; i < SC_COUNT(orders); i++)
         if (orders[i])

@@ -97,6 +97,8 @@ sc_about sc_about_read(sc_arena *arena, const sc_python *python) {
     sc_json_add_string(about.python, "topic", "python");
     sc_json_add_string(about.python, "executable", text(&r, item(&r, &r.sys, "executable")));
     sc_json_add_string(about.python, "version", python->version);
+    const char *torch_file = text(&r, in_module(&r, "torch", "__file__"));
+    about.torch = torch_file ? sc_path_parent(arena, torch_file) : NULL;
     add_libraries(&r, about.python);
     find_rank(&r, &about);
     return about;

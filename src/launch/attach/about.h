@@ -11,6 +11,7 @@ typedef struct {
     int64_t local_world_size;  /* likewise */
     int64_t scheduled_rank;    /* by MPI or Slurm, for a process that may start ranks of its own; likewise */
     const char *meeting_place; /* the same on all of a job's machines; may be NULL */
+    const char *torch;         /* its folder, if it has been imported */
     uint64_t threads;          /* threading's dict of them */
 } sc_about;
 

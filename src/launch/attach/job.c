@@ -42,7 +42,7 @@ static bool was_started_by_job(sc_arena *arena, pid_t pid, pid_t parent) {
     const char *line = sc_strings_join(arena, &own, " "), *program = sc_remote_path(arena, pid, "exe");
     bool is_python = program && sc_starts_with(sc_path_name(program), "python");
     bool is_fork = sc_equal(line, sc_strings_join(arena, &above, " "));
-    if (is_python && (is_fork || sc_contains(line, " -c from multiprocessing.")))
+    if (is_python && (is_fork || sc_contains(line, "from multiprocessing.")))
         return true;
     const char *rank = rank_of(arena, pid, false);
     /* Lightning's first rank starts the others, by running its script again. */

@@ -22,14 +22,12 @@ static size_t find_images(const sc_remote_files *files, const char *program, uin
     return count;
 }
 
-static void note_files(sc_watched *process, const sc_remote_files *files) {
-    SC_EACH (file, files) {
-        const char *library = strstr(file->path, "/lib/libtorch_python.so");
-        if (library)
-            process->libraries.torch = sc_copy_bytes(process->arena, file->path, (size_t)(library - file->path));
+/* These are mapped once CUDA or ROCm has a context. PyTorch calls both "cuda". */
+static const char *find_device(const sc_remote_files *files) {
+    SC_EACH (file, files)
         if (sc_ends_with(file->path, "/nvidia-uvm") || sc_equal(file->path, "/dev/kfd"))
-            process->device = "cuda"; /* which is PyTorch's name for AMD's too */
-    }
+            return "cuda";
+    return NULL;
 }
 
 static void close_threads(void *argument) {
@@ -60,12 +58,13 @@ static void begin(sc_watched *process, const sc_remote_files *files) {
     process->started_unix_ns = sc_remote_started_unix_ns(arena, process->pid);
     process->about = sc_about_read(arena, &process->python);
     process->libraries = sc_libraries_read(arena, sc_json_freeze(process->about.python), NULL);
+    process->libraries.torch = process->about.torch;
     process->codes = (sc_codes){arena, &process->python, .by_address.arena = arena};
     process->frame_ids.arena = process->mode_slots.arena = process->trained_modules.arena = arena;
     process->workers = process->spawned_as = -1;
     *SC_PUSH(arena, &process->frames) = (sc_watched_frame){0};
     *SC_PUSH(arena, &process->calls) = 0;
-    note_files(process, files);
+    process->device = find_device(files);
     sc_arena_defer(arena, close_threads, process);
     sc_watched_refresh(process);
 }
