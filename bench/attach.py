@@ -167,7 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--py-spy", default="py-spy", type=lambda path: os.path.abspath(path) if "/" in path else path)
     parser.add_argument("--seconds", type=int, default=10, help="of each of the three trials")
-    parser.add_argument("--pairs", type=int, default=400, help="of slices, for the slowdown")
+    parser.add_argument("--pairs", type=int, default=2000, help="of slices, for the slowdown")
     parser.add_argument("--only", choices=["py-spy", "profile"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

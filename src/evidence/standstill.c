@@ -10,7 +10,7 @@
 #include "evidence/stacks/waits.h"
 
 enum { MOST_ENDED_RANKS = 1024 };
-static const double least_silence_s = 30, gaps_of_silence = 3, longest_start_s = 300, stale_s = 10;
+static const double least_silence_s = 30, gaps_of_silence = 3, longest_chore_s = 300, stale_s = 10;
 static const double still_share = 0.9, busy_share = 0.1;
 
 double sc_standstill_patience_s(double longest_step_s) {
@@ -58,6 +58,7 @@ static bool is_in_model(const sc_sample *sample) {
 typedef struct {
     const sc_sample *usual; /* NULL without samples */
     bool is_still, is_running, is_loop;
+    double seen_s;   /* that its samples stand for */
     double moved_ns; /* when it was last seen to get further; 0 for never */
 } motion;
 
@@ -93,6 +94,7 @@ static motion motion_of(sc_arena *arena, const sc_process *process, double from_
             m.moved_ns = (double)sample->record.at_ns;
     }
     m.is_loop = m.is_loop || sc_starts_with(own->source, "while ");
+    m.seen_s = ticks * SC_WAITING_TICK_NS * 1e-9;
     m.is_running = 2 * running > there;
     m.is_still = there >= still_share * ticks;
     m.moved_ns = m.is_still ? m.moved_ns : last_seen_ns(process);
@@ -238,7 +240,7 @@ static bool is_stuck_in_recording(const sc_evidence *evidence, const sc_position
     double from_ns = fmax(now_ns - 1e9 * position->silent_s, last_seen_ns(process) - 1e9 * least_silence_s);
     motion m = motion_of(evidence->arena, process, from_ns);
     *stand = stand_of(evidence, process, &m, position->rank);
-    if (position->silent_s < (position->steps ? sc_standstill_patience_s(longest_step_s(process)) : longest_start_s))
+    if (position->silent_s < (position->steps ? sc_standstill_patience_s(longest_step_s(process)) : longest_chore_s))
         return false;
     bool is_stale = last_seen_ns(process) < now_ns - 1e9 * stale_s;
     if (is_stale &&
@@ -248,7 +250,11 @@ static bool is_stuck_in_recording(const sc_evidence *evidence, const sc_position
         stand->place = position->place;
         return true;
     }
-    return m.is_still && find_wait(evidence, stand, &m, from_ns);
+    sc_phase phase = m.usual ? m.usual->record.phase : SC_PHASE_OTHER;
+    bool is_chore = phase == SC_PHASE_CHECKPOINT || phase == SC_PHASE_COMPILE; /* whose first time may be long */
+    /* A job that was suspended has no samples of that time. */
+    return m.is_still && m.seen_s >= stale_s && find_wait(evidence, stand, &m, from_ns) &&
+           (!is_chore || stand->wait == SC_WAIT_COLLECTIVE || position->silent_s >= longest_chore_s);
 }
 
 static sc_standstill find_in_recording(const sc_evidence *evidence) {

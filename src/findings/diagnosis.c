@@ -44,9 +44,10 @@ static void note_what_is_known(sc_case *c) {
         sc_case_expect(c, SC_HAS_TORCH | SC_HAS_GRAPH | goes_with_it, false, "PyTorch's training loop was not seen");
     sc_case_expect(c, SC_HAS_LOADER, c->loader, "no DataLoader fed the window");
     sc_case_expect(c, SC_HAS_STACKS, stacks, "there are no stack samples");
-    sc_case_expect(
-        c, SC_HAS_SURVEY, survey,
-        "no step was followed line by line (that needs `profile`, 3 warm-up steps, and no torch.compile or debugger)");
+    sc_case_expect(c, SC_HAS_SURVEY, survey,
+                   c->evidence->run.is_hosted ? "only the command `stepscope profile` follows a step line by line"
+                                              : "no step was followed line by line (that needs `profile`, 3 warm-up "
+                                                "steps, and no torch.compile or debugger)");
 }
 
 static void note_the_model(sc_case *c) {

@@ -74,9 +74,9 @@ sc_result sc_report_attach(const sc_diagnosis *diagnosis) {
     sc_report_gpus(result, evidence);
     sc_document_show(result.document, SC_SHOW_EVERYWHERE);
     sc_result_findings(result, &diagnosis->findings);
-    sc_report_processes(result, evidence, is_stuck || !evidence->ranks.count);
     sc_document_show(result.document, SC_SHOW_IN_FILES);
     sc_result_text(result, NULL, "next", diagnosis->next_step);
+    sc_report_processes(result, evidence, is_stuck || !evidence->ranks.count);
     sc_report_where_time_goes(result, evidence);
     sc_result_limits(result, &diagnosis->limits);
     add_run(result, evidence);

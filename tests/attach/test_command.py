@@ -111,6 +111,26 @@ def test_any_process_leads_to_its_own_job_and_to_no_other():
         assert {process["pid"] for process in attach(shell.pid)["processes"]} == pids
 
 
+@pytest.mark.parametrize(
+    "other, first_id", [("queue.Queue().get()", "stuck_rank"), ("spin()", "mismatched_collectives")]
+)
+def test_a_host_that_spins_beside_a_gpu_is_waiting(other, first_id):
+    """A stand-in: CUDA maps a device of this name, and keeps its processor while it waits."""
+    Path("nvidia-uvm").write_bytes(bytes(4096))
+    command = job_of(f"""
+        import functools, hashlib, mmap
+        mapped = mmap.mmap(os.open("nvidia-uvm", os.O_RDWR), 0)
+        spin = functools.partial(hashlib.pbkdf2_hmac, "sha1", b"", b"", 2**31 - 1)
+        ready()
+        if os.environ["RANK"] == "1":
+            {other}
+        spin()
+    """)
+    with started(["sh", "-c", ranks([0, 1], 2, command) + "wait"], 2) as shell:
+        (found,) = wait_until(lambda: (seen := attach(shell.pid))["state"] == "stuck" and seen, 20)["findings"]
+    assert found["id"] == first_id and "Rank 0 is waiting for the device at train.py:11" in found["evidence"]
+
+
 def test_many_ranks_fit_on_a_screen():
     command = job_of("ready()\nif os.environ['RANK'] == '40':\n    queue.Queue().get()\ntime.sleep(600)")
     with started(["sh", "-c", ranks(range(64), 64, [command[0], "-S", command[1]]) + "wait"], 64) as shell:

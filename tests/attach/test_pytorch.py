@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,30 @@ def test_a_long_pause_is_no_hang(case):
     with started(["stepscope", "record", "--quiet", "--", *command], stderr=subprocess.PIPE) as job:
         assert job.stderr.read() == "" and job.wait() == 0
     assert ask("diagnose")["state"] == "ended"
+
+
+@pytest.mark.full
+def test_a_recording_that_was_suspended_is_no_hang():
+    body = (
+        "import time, stepscope\nfor step in range(6):\n    time.sleep(2)\n    stepscope.step()\n    print(flush=True)"
+    )
+    command = ["stepscope", "record", "--quiet", "--", *script(body)]
+    with started(command, 3, stderr=subprocess.PIPE, start_new_session=True) as job:
+        time.sleep(1)
+        os.killpg(job.pid, signal.SIGSTOP)
+        time.sleep(35)
+        os.killpg(job.pid, signal.SIGCONT)
+        assert ask("diagnose")["state"] == "running" and job.stderr.read() == ""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options, line", [(["--no-stacks"], "time.sleep(600)"), ([], "ctypes.PyDLL(None).pause()")])
+def test_a_hang_without_samples_is_still_told(options, line):
+    command = script(f"import ctypes, time, stepscope\nfor _ in range(20):\n    stepscope.step()\nwhile True: {line}")
+    with started(["stepscope", "record", *options, "--", *command], 0, stderr=subprocess.PIPE) as job:
+        assert job.stderr.readline().startswith("stepscope: [stuck_line]")
+        assert "`stepscope attach" in ask("diagnose")["findings"][0]["suggestion"]
+        assert ask("attach", job.pid, "--seconds", 1)["findings"][0]["where"][0]["line"] == 4
 
 
 INLINE_VALIDATION = """

@@ -131,7 +131,7 @@ def losses(block):
     model.load_state_dict(start)
     optimizer = sgd()
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
-    loader = DataLoader(data, 32, num_workers=1, persistent_workers=True)
+    loader = DataLoader(data, 32, num_workers=1, persistent_workers=True, multiprocessing_context="fork")
     batches, seen, runs = forever(loader), [], []
     for _ in range(3):
         with (block if seen else contextlib.nullcontext)() as run:
@@ -142,7 +142,7 @@ def losses(block):
     return seen, runs[1:]
 plain, (profiled, runs) = losses(contextlib.nullcontext)[0], losses(stepscope.profile)
 with stepscope.profile() as run:
-    lasting = DataLoader(data, 32, num_workers=1, persistent_workers=True)
+    lasting = DataLoader(data, 32, num_workers=1, persistent_workers=True, multiprocessing_context="fork")
     list(lasting), time.sleep(0.3)
 def captures():
     return [path.read_bytes() for path in Path(run.result["run_dir"], "captures").iterdir()]

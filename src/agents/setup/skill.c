@@ -61,6 +61,7 @@ const char sc_skill_text[] =
     "|\n"
     "| Why did a change alter the loss? | `tensors_diverge`, with the change behind a flag in one of two commands |\n"
     "| What does this torch.profiler trace say? | `trace` |\n"
+    "| Why is a job that is running now slow or stuck? | `attach`, with the `pid` of any of its processes |\n"
     "| Why does it stall or hang after hours? | Have the user run `stepscope record -- CMD`, then call `diagnose` |\n"
     "\n"
     "## Rules\n"
@@ -79,4 +80,5 @@ const char sc_skill_summary[] =
     "its directory as `cwd`, naming the project's own interpreter. Follow `next_step`. `fix` tries known remedies and "
     "writes a proven patch. For anything else, rewrite the source that the top finding names, save that as a patch, "
     "call `compare` with the `command` and the `patch`, and apply it only if `decision` is `keep`. Never claim a "
-    "speed-up that `compare` or `fix` has not proven. `check` finds silent bugs and late crashes before a long run.";
+    "speed-up that `compare` or `fix` has not proven. `check` finds silent bugs and late crashes before a long run. "
+    "`attach` says why a job that is already running is slow or stuck.";

@@ -203,13 +203,20 @@ const char *sc_document_html(const sc_document *document) {
 /* Jupyter drops the frame from a notebook that it does not trust, and keeps the line above it. */
 const char *sc_document_html_framed(const sc_document *document) {
     sc_arena *arena = document->arena;
-    const char *verdict = document->title;
-    SC_EACH (block, &document->blocks)
+    const char *verdict = document->title, *line = "";
+    SC_EACH (block, &document->blocks) {
         verdict = block->kind == SC_BLOCK_VERDICT ? block->text : verdict;
-    return sc_format(arena,
-                     "<details open><summary>%s</summary>\n<iframe sandbox title=\"%s\" style=\"width: 100%%; height: "
-                     "640px; border: 1px solid #8884; border-radius: 6px; resize: vertical; box-sizing: border-box\" "
-                     "srcdoc=\"%s\"></iframe>\n</details>\n",
-                     sc_html_prose(arena, verdict), sc_html_escape(arena, document->title),
-                     sc_html_escape(arena, sc_document_html(document)));
+        const sc_finding *first =
+            block->kind == SC_BLOCK_FINDINGS && block->findings.count ? block->findings.items : NULL;
+        if (first && first->where.count && first->where.items->source &&
+            sc_contains(verdict, sc_place_say(arena, first->where.items)))
+            line = sc_format(arena, " <code>%s</code>", sc_html_escape(arena, first->where.items->source));
+    }
+    return sc_format(
+        arena,
+        "<details open><summary>%s%s</summary>\n<iframe sandbox title=\"%s\" style=\"width: 100%%; height: "
+        "640px; border: 1px solid #8884; border-radius: 6px; resize: vertical; box-sizing: border-box\" "
+        "srcdoc=\"%s\"></iframe>\n</details>\n",
+        sc_html_prose(arena, verdict), line, sc_html_escape(arena, document->title),
+        sc_html_escape(arena, sc_document_html(document)));
 }

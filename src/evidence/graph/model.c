@@ -208,8 +208,9 @@ static void add_limits(sc_model *model) {
 static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
     if (!evidence->run.settings.inspects)
-        return evidence->is_recording ? "only `profile` looks inside the model"
-                                      : "this run did not look inside the model";
+        return evidence->run.is_hosted  ? "only the command `stepscope profile` looks inside the model"
+               : evidence->is_recording ? "only `profile` looks inside the model"
+                                        : "this run did not look inside the model";
     const sc_evidence *from = model->evidence = sc_traced_run(evidence);
     sc_error err;
     if (sc_step_graph_load(from, from->lead, &model->graph, &err) != SC_OK)

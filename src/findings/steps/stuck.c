@@ -198,9 +198,13 @@ static bool check_mismatch(const sc_case *c, sc_finding *f) {
     groups all = groups_of(c);
     if (all.count < 2 || count_holders(&all))
         return false;
-    bool is_hidden = false;
-    SC_EACH (g, &all)
+    bool is_hidden = false, differ = false;
+    SC_EACH (g, &all) {
         is_hidden = is_hidden || g->first->wait == SC_WAIT_DEVICE;
+        differ = differ || !sc_equal(g->first->collective, all.items->first->collective);
+    }
+    if (c->standstill->absent_ranks && (is_hidden || !differ)) /* they may all be waiting for one of those */
+        return false;
     describe(c, f, &all, all.count);
     f->title = is_hidden ? "The ranks wait in different places" : "The ranks are in different collectives";
     if (is_hidden)

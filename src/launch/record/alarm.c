@@ -9,7 +9,7 @@
 #include "findings/diagnosis.h"
 #include "launch/provenance.h"
 
-static const double back_off = 1.25;
+static const double back_off = 1.1, longest_pause_s = 3;
 
 static int64_t count_steps(const sc_control *control) {
     int64_t steps = 0;
@@ -32,10 +32,12 @@ static const char *say_verdict(sc_arena *arena, const char *folder) {
 
 const char *sc_alarm_check(sc_arena *arena, sc_alarm *alarm, const sc_launch *launch) {
     int64_t steps = count_steps(launch->control), now_ns = sc_clock_ns();
-    double silent_s = sc_seconds(now_ns - alarm->stepped_ns);
+    /* Time in which stepscope was stopped too, as by Ctrl-Z or a scheduler, is no sign of a hang. */
+    double silent_s = alarm->silent_s += fmin(sc_seconds(now_ns - alarm->checked_ns), longest_pause_s);
+    alarm->checked_ns = now_ns;
     if (steps != alarm->steps) {
         double longest_s = alarm->steps ? fmax(alarm->longest_s, silent_s) : 0;
-        *alarm = (sc_alarm){steps, now_ns, longest_s, sc_standstill_patience_s(longest_s)};
+        *alarm = (sc_alarm){steps, now_ns, 0, longest_s, sc_standstill_patience_s(longest_s)};
         return NULL;
     }
     if (!steps || silent_s < alarm->next_check_s)

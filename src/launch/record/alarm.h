@@ -6,10 +6,10 @@
 
 /* Zeroed to begin. */
 typedef struct {
-    int64_t steps;       /* of all trainers together */
-    int64_t stepped_ns;  /* when that last changed */
-    double longest_s;    /* between two changes */
-    double next_check_s; /* of silence; infinite once it has spoken */
+    int64_t steps; /* of all trainers together */
+    int64_t checked_ns;
+    double silent_s, longest_s; /* since that last changed, and the most between two changes */
+    double next_check_s;        /* of silence; infinite once it has spoken */
 } sc_alarm;
 
 /* For about once a second. Returns what to tell the user, once for each standstill, and otherwise NULL. */
