@@ -57,7 +57,7 @@ static const sc_option options[] = {
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
-    {"quiet", SC_OPTION_FLAG, "Print nothing when the command has ended."},
+    {"quiet", SC_OPTION_FLAG, "Print nothing when the command has ended. A hang is still reported."},
     {"json", SC_OPTION_FLAG, "Print the report as one JSON object, on stderr."},
     {0},
 };

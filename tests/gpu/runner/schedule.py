@@ -26,6 +26,7 @@ ORDER = [
     "test_numbers.py",
     "test_settings.py",
     "test_work.py",
+    "test_attach.py",
 ]
 USUAL_MINUTES = 8
 START_S = 90  # for a worker to import PyTorch and the checks
