@@ -55,8 +55,8 @@ def test_the_sdk_lists_and_calls_tools(tmp_path, mode, revision):
     negotiated, tools, version = with_client(tmp_path, mode, work)
     assert negotiated == revision
     names = """
-        profile diagnose report compare fix check attach trace memory_profile memory_table memory_summary memory_timeline
-        memory_allocation_lifetimes memory_compare_points memory_compare_phases memory_group_summary
+        profile diagnose report compare fix check attach trace memory_profile memory_table memory_summary
+        memory_timeline memory_allocation_lifetimes memory_compare_points memory_compare_phases memory_group_summary
         memory_compare_run_group_phases tensors_diverge
         tensors_summary tensors_compare_points tensors_compare_runs tensors_compare_point_series tensors_group_summary
         tensors_compare_run_groups version

@@ -199,7 +199,7 @@ def test_missing_permission_gets_a_message():
 
 def test_a_job_in_a_container_is_read_from_the_host():
     """It has its own process ids, and its script is on a file system that only it has."""
-    inside = "unshare --pid --fork --mount --mount-proc".split()
+    inside = ["unshare", "--pid", "--fork", "--mount", "--mount-proc"]
     if subprocess.run([*inside, "true"], capture_output=True).returncode:
         pytest.skip("namespaces cannot be made here")
     job_of(STILL["in another thread"].replace("thread.join", "ready()\nthread.join"))

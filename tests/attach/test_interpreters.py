@@ -37,7 +37,7 @@ never = threading.Lock()
 never.acquire()
 def rest():
     never.acquire()
-def größe_ǅ_𝒳():
+def größe_ǅ_𠀀():
     rest()
 def stream():
     yield [rest() for _ in "a"]
@@ -68,7 +68,7 @@ def tell():
     os.write(told, (json.dumps([os.getpid(), stacks]) + "\\n").encode())
 told = os.open("told", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 os.fork()
-targets = [größe_ǅ_𝒳, Built, lambda: deep(700), far_and_back, lambda: waits().send(None)]
+targets = [größe_ǅ_𠀀, Built, lambda: deep(700), far_and_back, lambda: waits().send(None)]
 for number, target in enumerate(targets):
     thread = threading.Thread(target=target, name=f"fáden {number}")
     if number % 2:
@@ -77,7 +77,7 @@ for number, target in enumerate(targets):
 threading.Thread(target=lambda: (tell(), os.write(1, b"\\n")), name="teller").start()
 rest()
 """
-)  # noqa: RUF001
+)
 
 
 @pytest.mark.parametrize("python", KNOWN, ids=name)

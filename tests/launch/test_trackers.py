@@ -35,7 +35,7 @@ def test_the_curves_add_up_to_the_report_and_alerts_stay_text():
     times = curve(events, "step_time_ms")
     steps = list(times)
     assert steps == sorted(steps) and steps[:99] == list(range(2, 101)) and steps[-1] == 400 and len(steps) < 300
-    measured_ms = sum(times[step] * (step - before) for before, step in zip(steps, steps[1:], strict=False) if step > 5)
+    measured_ms = sum(times[step] * (step - before) for before, step in itertools.pairwise(steps) if step > 5)
     assert measured_ms == pytest.approx(1e3 * answer["window"]["duration_s"], rel=1e-5)
     assert curve(events, "samples_per_s")[400] == pytest.approx(1e3 / times[400], rel=1e-5)
     phases = [tag for tag in events.Tags()["scalars"] if "/phases/" in tag]

@@ -48,7 +48,8 @@ def test_the_process_is_left_as_it_was_however_the_block_ends():
             entry = ctypes.c_void_p.from_address(id(gc.collect) + 16).value  # its PyMethodDef
             kinds = [type(logging.Logger._log), type(sys.modules["_frozen_importlib"]._load_unlocked)]
             handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-            return status[:1], status[2:], entry, kinds, handlers, gc.callbacks[:], os.listdir("/proc/self/fd"), dict(os.environ)
+            files = os.listdir("/proc/self/fd")
+            return status[:1], status[2:], entry, kinds, handlers, gc.callbacks[:], files, dict(os.environ)
         thread = threading.Thread()  # with its first thread, glibc takes a signal for itself
         thread.start(), thread.join()
         while len(os.listdir("/proc/self/task")) > 1:

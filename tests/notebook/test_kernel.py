@@ -19,7 +19,8 @@ CELLS = {
     "set up": SET_UP,
     "helper": HELPER,
     "block": "with stepscope.profile() as run:\n    for x, y in loader:\n        learn(optimizer, x, y), tidy()",
-    "magic": "%%stepscope second\n\nfor x, y in loader:\n    last = learn(optimizer, x, y)\n    time.sleep(0.02)\n6 * 7",
+    "magic": "%%stepscope second\n\nfor x, y in loader:\n"
+    "    last = learn(optimizer, x, y)\n    time.sleep(0.02)\n6 * 7",
     "raises": "%%stepscope third\nfor x, y in loader:\n    learn(optimizer, x, y)\n{}['lr']",
     "misused": "%%stepscope --steps 5\npass",
     "results": "print(json.dumps([run.result, second.result, third.result, last.item()]))",

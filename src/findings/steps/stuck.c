@@ -222,6 +222,8 @@ static bool check_line(const sc_case *c, sc_finding *f) {
     if (c->found.count)
         return false;
     groups all = groups_of(c);
+    if (!all.count)
+        return false;
     const sc_stand *first = all.items->first;
     describe(c, f, &all, all.count);
     f->title = is_alone(c)     ? "Training is stuck on one line"

@@ -57,7 +57,7 @@ sc_steps_verdict sc_verdict_of_waste(const sc_case *c, const sc_findings *findin
     double worst = 0;
     SC_EACH (finding, findings)
         worst = fmax(worst, finding->basis == SC_BASIS_MEASURED ? finding->score : 0);
-    if (!findings->count || (worst < healthy_share && avoidable_share < 2 * healthy_share))
+    if (!findings->items || !findings->count || (worst < healthy_share && avoidable_share < 2 * healthy_share))
         return (sc_steps_verdict){0};
     const sc_finding *top = findings->items;
     return (sc_steps_verdict){sc_format(c->arena, "%s: %s of the time%s.", top->title,
