@@ -1,5 +1,6 @@
 """`record --tensorboard` and `stepscope.metrics()`, read back by the trackers' own code."""
 
+import itertools
 import json
 import shlex
 import subprocess
