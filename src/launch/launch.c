@@ -61,9 +61,9 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
 
 static sc_status find_command(sc_launch *launch, sc_error *err) {
     sc_status status = sc_installation_find(launch->arena, &launch->installation, err);
-    return status != SC_OK
-               ? status
-               : sc_environment_build(launch->arena, &launch->environment, &launch->spec, &launch->installation, err);
+    if (status == SC_OK)
+        status = sc_environment_build(launch->arena, &launch->environment, &launch->spec, &launch->installation, err);
+    return status;
 }
 
 const char *sc_launch_control_path(const sc_launch *launch) {

@@ -131,6 +131,22 @@ def test_a_host_that_spins_beside_a_gpu_is_waiting(other, first_id):
     assert found["id"] == first_id and "Rank 0 is waiting for the device at train.py:11" in found["evidence"]
 
 
+def test_a_rank_that_has_ended_is_the_one_that_is_waited_for():
+    """The stand-in for a GPU again, since a wait for the device is one for the other ranks."""
+    Path("nvidia-uvm").write_bytes(bytes(4096))
+    command = job_of("""
+        import hashlib, mmap
+        mapped = mmap.mmap(os.open("nvidia-uvm", os.O_RDWR), 0)
+        ready()
+        hashlib.pbkdf2_hmac("sha1", b"", b"", 2**31 - 1)
+    """)
+    with started(["sh", "-c", "export LOCAL_WORLD_SIZE=2; " + ranks([0], 2, command) + "wait"]) as shell:
+        answer = wait_until(lambda: (seen := attach(shell.pid))["state"] == "stuck" and seen, 20)
+    (found,) = answer["findings"]
+    assert found["id"] == "stuck_rank" and "Rank 1 is no longer running" in found["evidence"]
+    assert found["numbers"]["rank"] == 1 and "Rank 0 is waiting for the device" in found["evidence"]
+
+
 def test_many_ranks_fit_on_a_screen():
     command = job_of("ready()\nif os.environ['RANK'] == '40':\n    queue.Queue().get()\ntime.sleep(600)")
     with started(["sh", "-c", ranks(range(64), 64, [command[0], "-S", command[1]]) + "wait"], 64) as shell:

@@ -36,8 +36,8 @@ static void note_unseen_workers(const sc_case *c, sc_strings *limits) {
         is_seen = is_seen || sc_process_is_worker_of(*process, c->lead, c->loader->id);
     if (!is_seen)
         *SC_PUSH(c->arena, limits) = "The loader's workers have no stack samples, since they were spawned, or started "
-                                     "before the block. So their "
-                                     "lines are not checked; `stepscope attach` on this process reads them.";
+                                     "before the block. So their lines are not checked; `stepscope attach` on this "
+                                     "process reads them.";
 }
 
 static void note_missing_ranks(const sc_case *c, sc_strings *limits) {

@@ -134,8 +134,7 @@ static const char *advise_on_line(const sc_case *c, const sc_stand *stand) {
         return sc_format(c->arena, "`kill -CONT %d` lets it go on, unless a debugger holds it.", stand->process->pid);
     if (stand->wait == SC_WAIT_WORKERS)
         return "No worker was seen making a batch. Look in the job's output for a worker that died or ran out of "
-               "shared "
-               "memory, and give the DataLoader a `timeout`.";
+               "shared memory, and give the DataLoader a `timeout`.";
     if (stand->wait == SC_WAIT_DEVICE)
         return "The device has not finished its work. `nvidia-smi` and `dmesg` show a fault of the GPU, and "
                "CUDA_LAUNCH_BLOCKING=1 names the kernel in the next run.";

@@ -135,7 +135,7 @@ static void write_threads(writing *w, const sc_watched_thread *sampled) {
     }
 }
 
-static void write_look(writing *w, const sc_look *look) {
+static void write_look(writing *w, const sc_watched_sample *look) {
     bool was_trained = look->module && sc_index_get(&w->process->trained_modules, look->module);
     sc_sample_record sample = {.at_ns = look->at_ns,
                                .frame = look->frame,

@@ -95,7 +95,7 @@ static void note_arguments(sc_watched *process, sc_stack *stack, unsigned calls)
 }
 
 /* Only `training` tells a validation's forward pass from a step's. */
-static void note_mode(sc_watched *process, sc_stack *stack, sc_look *look) {
+static void note_mode(sc_watched *process, sc_stack *stack, sc_watched_sample *look) {
     const sc_python *python = &process->python;
     const sc_stack_frame *frame = outermost(process, stack, SC_CALL_MODULE);
     uint64_t module = frame ? sc_stack_local(stack, frame, 0) : 0;
@@ -171,7 +171,7 @@ static bool see(sc_watched *process, sc_watched_thread *thread, sc_stack *stack,
         process->stacks_torn++;
         return false;
     }
-    sc_look look = {.frame = identify(process, stack), .is_running = state == 'R'};
+    sc_watched_sample look = {.frame = identify(process, stack), .is_running = state == 'R'};
     unsigned calls = process->frames.items[look.frame].calls;
     if (holder == thread->python.address && sc_python_is_collecting(&process->python))
         look.flags |= SC_SAMPLE_COLLECTING;
@@ -191,7 +191,8 @@ static bool see(sc_watched *process, sc_watched_thread *thread, sc_stack *stack,
 }
 
 static void keep(sc_watched *process, sc_watched_thread *thread, const sc_watched_thread *holder, int64_t now_ns) {
-    sc_look look = thread->latest, *last = thread->looks.count ? &thread->looks.items[thread->looks.count - 1] : NULL;
+    sc_watched_sample look = thread->latest,
+                      *last = thread->looks.count ? &thread->looks.items[thread->looks.count - 1] : NULL;
     look.at_ns = now_ns;
     look.ticks = 1;
     /* Only a thread that may be the trainer needs to know. */

@@ -35,7 +35,7 @@ typedef struct {
     uint64_t module;                        /* the outermost that was being called, or 0 */
     const struct sc_watched_thread *holder; /* another thread, that had the GIL... */
     uint32_t holder_frame;                  /* ...there */
-} sc_look;
+} sc_watched_sample;
 
 typedef struct sc_watched_thread {
     sc_python_thread python;
@@ -43,10 +43,10 @@ typedef struct sc_watched_thread {
     const char *name;
     bool is_gone;
     char state; /* as in ps */
-    SC_VECTOR(sc_look) looks;
+    SC_VECTOR(sc_watched_sample) looks;
 
     sc_stack_pages pages;
-    sc_look latest;
+    sc_watched_sample latest;
     bool has_latest;
     int64_t turns;         /* when it was last found asleep; else 0 */
     int64_t next_check_ns; /* for signs of progress, against these: */
