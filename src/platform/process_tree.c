@@ -62,3 +62,8 @@ const char *sc_process_output(sc_arena *arena, const char *const *argv) {
     sc_bytes output;
     return sc_process_run(arena, argv, "/dev/null", &output) == 0 ? output.bytes : NULL;
 }
+
+bool sc_process_is_alive(pid_t pid) {
+    sc_process_usage usage;
+    return pid > 0 && sc_process_read(pid, &usage) && usage.state != 'Z';
+}

@@ -29,6 +29,9 @@ sc_pids sc_process_descendants(sc_arena *arena, pid_t root);
 /* False if the process is gone. */
 bool sc_process_read(pid_t pid, sc_process_usage *out);
 
+/* A zombie is not. */
+bool sc_process_is_alive(pid_t pid);
+
 /* Its resident memory, with each page divided among the processes that share it; 0 if unknown. This walks its page
  * tables and holds it up meanwhile, so it is not for a process that is being timed. */
 int64_t sc_process_proportional_bytes(sc_arena *arena, pid_t pid);

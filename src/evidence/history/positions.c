@@ -34,11 +34,6 @@ int64_t sc_evidence_latest_ns(const sc_evidence *evidence, size_t node) {
     return latest_ns;
 }
 
-static bool is_running(pid_t pid) {
-    sc_process_usage usage;
-    return pid > 0 && sc_process_read(pid, &usage) && usage.state != 'Z';
-}
-
 bool sc_evidence_find_live(const sc_evidence *evidence) {
     const sc_manifest *run = &evidence->run;
     if (run->outcome.end_reason != SC_END_UNSEEN)
@@ -46,7 +41,7 @@ bool sc_evidence_find_live(const sc_evidence *evidence) {
     double booted_ns = (double)run->started_unix_ns - (double)run->launched_ns;
     double now_there_ns = (double)sc_clock_read_ns(CLOCK_REALTIME) - booted_ns;
     if (fabs(now_there_ns - (double)sc_clock_ns()) < clock_slack_s * 1e9) /* this machine, since its last boot */
-        return is_running(run->pid) || is_running(run->command_pid);
+        return sc_process_is_alive(run->pid) || sc_process_is_alive(run->command_pid);
     return fabs(now_there_ns - (double)sc_evidence_latest_ns(evidence, 0)) < clock_slack_s * 1e9;
 }
 

@@ -67,11 +67,6 @@ static bool search(attachment *a) {
     return false;
 }
 
-static bool is_alive(pid_t pid) {
-    sc_process_usage usage;
-    return sc_process_read(pid, &usage) && usage.state != 'Z';
-}
-
 static sc_status find_job(attachment *a, sc_error *err) {
     long pid = a->spec->pid;
     if (sc_remote_why_unsupported())
@@ -79,14 +74,14 @@ static sc_status find_job(attachment *a, sc_error *err) {
                        sc_remote_why_unsupported());
     sc_remote_allow_many_threads();
     a->roots = sc_job_find_roots(a->arena, a->spec->pid);
-    for (int tries = 1; is_alive(a->spec->pid) && tries <= MOST_TRIES; tries++) {
+    for (int tries = 1; sc_process_is_alive(a->spec->pid) && tries <= MOST_TRIES; tries++) {
         if (search(a))
             return SC_OK;
         if (a->refusals.count)
             return sc_fail(err, SC_ERR_USAGE, "%s", a->refusals.items[0]);
         sc_clock_sleep(SEARCH_PERIOD_NS / 2);
     }
-    if (!is_alive(a->spec->pid))
+    if (!sc_process_is_alive(a->spec->pid))
         return sc_fail(err, SC_ERR_USAGE,
                        "there is no process %ld, or it has ended. `pgrep -af python` lists those on this machine; a "
                        "container has process ids of its own",

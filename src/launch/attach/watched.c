@@ -135,8 +135,7 @@ void sc_watched_refresh(sc_watched *process) {
     for (size_t i = threads.count; i-- && process->threads.count < MOST_THREADS;)
         if (!is_watched(process, &threads.items[i]))
             add_thread(scratch, process, &threads.items[i], i + 1 == threads.count);
-    sc_process_usage usage;
-    process->has_ended = !threads.count && (!sc_process_read(process->pid, &usage) || usage.state == 'Z');
+    process->has_ended = !threads.count && !sc_process_is_alive(process->pid);
     if (process->has_ended)
         close_threads(process);
     process->codes.era++;

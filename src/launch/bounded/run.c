@@ -201,8 +201,7 @@ static uint32_t trainer_count(const sc_control *control) {
 }
 
 static bool is_alive(pid_t pid) {
-    sc_process_usage usage;
-    return !pid || (sc_process_read(pid, &usage) && usage.state != 'Z');
+    return !pid || sc_process_is_alive(pid);
 }
 
 /* A rehearsal's budget also starts with steps that PyTorch had no part in. */

@@ -26,8 +26,7 @@ static int newest_first(const void *a, const void *b) {
 }
 
 static bool has_ended(const sc_capture_files *capture) {
-    sc_process_usage usage;
-    return pid_of(capture) > 0 && (!sc_process_read(pid_of(capture), &usage) || usage.state == 'Z');
+    return pid_of(capture) > 0 && !sc_process_is_alive(pid_of(capture));
 }
 
 static int64_t bytes_of(sc_arena *arena, const char *stem, const sc_capture_files *capture) {
