@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from support import ask, descendants, run, script, started, wait_until
 
-READY = "import itertools, os, queue, sys, threading, time\ndef ready():\n    print(os.getpid(), flush=True)\n"
+# In one write, since several processes share the pipe.
+READY = "import itertools, os, queue, sys, threading, time\ndef ready():\n    os.write(1, b'%d\\n' % os.getpid())\n"
 SLEEPER = "ready()\ntime.sleep(600)\n"
 
 
