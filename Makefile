@@ -38,7 +38,7 @@ checks: .venv/checks.installed .venv/wheel ## Pack the checks for a machine with
 test-gpu: .venv/test.installed checks ## Run those checks here
 	python build/stepscope-checks.pyz --out build
 
-programs: .venv/full.installed .venv/wheel .venv/cuda ## The table in docs/programs.md: real programs, beside their own timers
+programs: .venv/full.installed .venv/wheel .venv/cuda ## The table in docs/maintainers/programs.md: real programs, beside their own timers
 	python tests/programs/table.py
 
 unit: build/unit/build.ninja ## Only the C units

@@ -1,4 +1,4 @@
-/* The capture format, version 1. docs/capture-format.md describes it for other readers.
+/* The capture format, version 1. docs/reference/formats.md describes it for other readers.
  *
  * A segment is a header and then records, each a multiple of 8 bytes. A reader skips types that it does not know, and
  * takes fields missing from the end of a record as zero, so both can be added without a new version. */

@@ -5,6 +5,6 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the formats are little-endian");
 
 #define SC_ASSERT_BYTES(type, bytes)                                                                                   \
-    _Static_assert(sizeof(type) == (bytes), #type " is laid out in a file: see docs/capture-format.md")
+    _Static_assert(sizeof(type) == (bytes), #type " is laid out in a file: see docs/reference/formats.md")
 
 #endif

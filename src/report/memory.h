@@ -1,4 +1,4 @@
-/* The report of `memory profile`. docs/memory.md lists its keys. */
+/* The report of `memory profile`. docs/how-it-works/memory.md lists its keys. */
 #ifndef SC_REPORT_MEMORY_H
 #define SC_REPORT_MEMORY_H
 

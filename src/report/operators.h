@@ -1,4 +1,4 @@
-/* The report of profile_model. docs/profile-model.md lists its keys. */
+/* The report of profile_model. docs/reference/json.md lists its keys. */
 #ifndef SC_REPORT_OPERATORS_H
 #define SC_REPORT_OPERATORS_H
 

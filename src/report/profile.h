@@ -1,4 +1,4 @@
-/* The report of `profile`. docs/profile.md lists its keys. */
+/* The report of `profile`. docs/how-it-works/profile.md lists its keys. */
 #ifndef SC_REPORT_PROFILE_H
 #define SC_REPORT_PROFILE_H
 

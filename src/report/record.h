@@ -1,4 +1,5 @@
-/* The report of `record`: a profile's, and the course of the whole run. docs/record.md lists the keys that it adds. */
+/* The report of `record`: a profile's, and the course of the whole run. docs/how-it-works/record.md lists the keys that
+ * it adds. */
 #ifndef SC_REPORT_RECORD_H
 #define SC_REPORT_RECORD_H
 

@@ -1,4 +1,4 @@
-/* The report of `trace`. docs/trace.md lists its keys. */
+/* The report of `trace`. docs/how-it-works/trace.md lists its keys. */
 #ifndef SC_REPORT_TRACE_H
 #define SC_REPORT_TRACE_H
 

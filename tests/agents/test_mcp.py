@@ -330,7 +330,7 @@ def test_every_analysis_in_the_help_is_a_tool_that_answers(tmp_path):
     commands = {re.sub("[ -]", "_", name) for name in re.findall(r"^  ([a-z]+(?: [a-z-]+)?)(?:  |$)", listing, re.M)}
     assert commands - {tool.name for tool in tools} == {"record", "watch", "setup", "mcp", "completion"}
     assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {*calls, "version"}
-    documented = (ROOT / "docs/agents.md").read_text()
+    documented = (ROOT / "docs/guides/agents.md").read_text()
     assert [tool.name for tool in tools if f"`{tool.name}`" not in documented] == []
     for name, result in results.items():
         assert not result.is_error, (name, result.content)

@@ -129,7 +129,9 @@ def test_a_case_by_itself(name):
 
 FRAMEWORKS = {"hugging_face.py": 1, "lightning_fit.py": 2}  # their columns in the manual's table
 TABLE = re.findall(
-    r"^\| `(\w+)` \| (found.*?|missed) \| (found.*?|missed) \|$", (ROOT / "docs/check.md").read_text(), re.M
+    r"^\| `(\w+)` \| (found.*?|missed) \| (found.*?|missed) \|$",
+    (ROOT / "docs/how-it-works/check.md").read_text(),
+    re.M,
 )
 
 

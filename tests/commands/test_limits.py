@@ -1,4 +1,4 @@
-"""Input past the limits in docs/limits.md is refused by name, and large input within them is read, both under a cap on
+"""Input past the limits in docs/reference/input-limits.md is refused by name, and large input within them is read, both under a cap on
 memory and on processor time."""
 
 import gzip

@@ -31,6 +31,6 @@ def test_every_expectation_has_its_run() -> None:
 
 
 def test_every_documented_rule_has_a_stored_run() -> None:
-    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE))
+    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reference/findings.md").read_text(), re.MULTILINE))
     replayed = {line.split()[0] for lines in expected().values() for line in lines}
     assert documented - replayed == ON_THE_H100 | MADE_UP_ONLY

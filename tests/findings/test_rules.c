@@ -200,7 +200,7 @@ static void workers_exceed_the_cores_only_if_they_wait(void **state) {
 }
 
 static void the_manual_lists_every_rule_with_its_risk(void **state) {
-    const char *manual = sc_file_text(*state, SC_SOURCE_ROOT "/docs/findings.md");
+    const char *manual = sc_file_text(*state, SC_SOURCE_ROOT "/docs/reference/findings.md");
     assert_non_null(manual);
     sc_strings lines = sc_split(*state, manual, '\n');
     size_t rows = 0, rules = 0;
@@ -215,7 +215,7 @@ static void the_manual_lists_every_rule_with_its_risk(void **state) {
             SC_EACH (line, &lines)
                 row = sc_starts_with(*line, sc_format(*state, "| `%s` |", rule->id)) ? *line : row;
             if (!sc_ends_with(row, sc_format(*state, "| %s: %s |", sc_risk_name(rule->risk), rule->risk_note)))
-                fail_msg("docs/findings.md needs a row for `%s` that ends: | %s: %s |", rule->id,
+                fail_msg("docs/reference/findings.md needs a row for `%s` that ends: | %s: %s |", rule->id,
                          sc_risk_name(rule->risk), rule->risk_note);
         }
     }

@@ -1,4 +1,4 @@
-"""Jobs of two tasks under real Slurm, as docs/ranks.md says to run them."""
+"""Jobs of two tasks under real Slurm, as docs/guides/multi-gpu.md says to run them."""
 
 import os
 import re
@@ -15,7 +15,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("sbatch"), reason="needs Slurm, which `make test-full` installs"),
 ]
 
-MANUAL = re.search(r"^#!/bin/bash\n#SBATCH.*?(?=^```)", (ROOT / "docs/ranks.md").read_text(), re.M | re.S)[0]
+MANUAL = re.search(r"^#!/bin/bash\n#SBATCH.*?(?=^```)", (ROOT / "docs/guides/multi-gpu.md").read_text(), re.M | re.S)[0]
 RUN_ID = re.search(r'--run-id ".*?"', MANUAL)[0]
 
 WITH_TORCHRUN = """

@@ -1,4 +1,4 @@
-"""Every row of the table in docs/programs.md must be right."""
+"""Every row of the table in docs/maintainers/programs.md must be right."""
 
 import runpy
 from pathlib import Path
@@ -17,6 +17,6 @@ def test_a_program_agrees_with_its_own_timer(name):
 
 
 def test_the_docs_have_a_right_row_for_every_program():
-    page = Path(__file__).parents[2].joinpath("docs/programs.md").read_text()
+    page = Path(__file__).parents[2].joinpath("docs/maintainers/programs.md").read_text()
     rows = {line[3:].partition("]")[0]: line for line in page.splitlines() if line.startswith("| [")}
     assert list(rows) == list(TABLE["PROGRAMS"]) and all(row.endswith("| right |") for row in rows.values())

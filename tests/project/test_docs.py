@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, run, torch_script
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -39,11 +39,11 @@ def test_links_and_flags_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+    assert all(f"({page.relative_to(ROOT)})" in PAGES[0].read_text() for page in PAGES[1:])
 
 
 def test_the_architecture_page_quotes_real_files_and_code():
-    page = ROOT / "docs/architecture.md"
+    page = ROOT / "docs/maintainers/architecture.md"
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.c"))
     assert blocks(page, "c") and [code for code in blocks(page, "c") if code not in source] == []
     named = re.findall(r"`(\w+/[\w/]+\.(?:[ch]|py|txt))`", page.read_text())

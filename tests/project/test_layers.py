@@ -1,4 +1,4 @@
-"""The layout that docs/architecture.md describes: what may include what, and one name for one type."""
+"""The layout that docs/maintainers/architecture.md describes: what may include what, and one name for one type."""
 
 import graphlib
 import re

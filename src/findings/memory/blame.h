@@ -1,4 +1,4 @@
-/* What the rules about a memory profile share. Each looks at one rank. docs/memory.md describes them. */
+/* What the rules about a memory profile share. Each looks at one rank. docs/how-it-works/memory.md describes them. */
 #ifndef SC_FINDINGS_MEMORY_BLAME_H
 #define SC_FINDINGS_MEMORY_BLAME_H
 

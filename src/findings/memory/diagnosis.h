@@ -1,4 +1,4 @@
-/* The answer of `memory profile`. docs/memory.md describes each finding. */
+/* The answer of `memory profile`. docs/how-it-works/memory.md describes each finding. */
 #ifndef SC_FINDINGS_MEMORY_PEAK_H
 #define SC_FINDINGS_MEMORY_PEAK_H
 

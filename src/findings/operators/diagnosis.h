@@ -1,4 +1,5 @@
-/* The diagnosis of one model's forward pass, from the operators that it ran. docs/profile-model.md describes the rules.
+/* The diagnosis of one model's forward pass, from the operators that it ran. docs/reference/findings.md describes the
+ * rules.
  */
 #ifndef SC_FINDINGS_OPERATORS_OPERATORS_H
 #define SC_FINDINGS_OPERATORS_OPERATORS_H

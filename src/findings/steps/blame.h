@@ -1,5 +1,5 @@
-/* What the rules about steps share: claiming time, and naming the lines that it went to. docs/findings.md describes
- * every rule. */
+/* What the rules about steps share: claiming time, and naming the lines that it went to. docs/reference/findings.md
+ * describes every rule. */
 #ifndef SC_FINDINGS_STEPS_BLAME_H
 #define SC_FINDINGS_STEPS_BLAME_H
 

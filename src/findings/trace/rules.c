@@ -1,5 +1,5 @@
 /* Rules about traces. Each measures a share of a rank's window, and speaks of the rank where that share is largest,
- * since a job goes at the pace of its slowest rank. docs/trace.md describes every entry. */
+ * since a job goes at the pace of its slowest rank. docs/how-it-works/trace.md describes every entry. */
 #include "findings/trace/diagnosis.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 /* The monitor's five alerts. Each is raised when an episode begins, and an episode ends only once the figure is well
- * clear of its threshold, so that one which hovers there raises one alert. docs/monitor.md has the conditions. */
+ * clear of its threshold, so that one which hovers there raises one alert. docs/reference/python-monitor.md has the
+ * conditions. */
 #ifndef SC_RECORDER_MONITOR_ALERTS_H
 #define SC_RECORDER_MONITOR_ALERTS_H
 
