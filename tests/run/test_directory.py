@@ -107,5 +107,5 @@ def test_a_run_in_format_1_opens_whole():
 
 
 def test_every_key_of_the_answer_is_documented(answer):
-    documented = set(re.findall(r"`(\w+)", (ROOT / "docs/how-it-works/profile.md").read_text()))
+    documented = set(re.findall(r"`(\w+)", (ROOT / "docs/reference/json.md").read_text()))
     assert set(answer) <= documented
