@@ -17,3 +17,8 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE unit_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Writes the generated part of the manual's page of findings or, as a test, checks it.
+add_executable(findings_page findings/page.c)
+target_link_libraries(findings_page PRIVATE sc_core)
+add_test(NAME findings_page COMMAND findings_page --check "${PROJECT_SOURCE_DIR}/docs/reference/findings.md")

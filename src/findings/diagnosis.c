@@ -141,7 +141,7 @@ static void tell_hosts_share(const sc_case *c, sc_finding *f) {
         bool was_capped = f->claim[phase] <= idle && (phase == SC_PHASE_DATA || f->claim[phase] > 0.95 * idle);
         if (was_capped && f->claim[phase] > 0.5 * f->score && spent >= idle + 0.01)
             f->evidence = sc_format(
-                c->arena, "%s That counts only time in which the device is idle; the host's phase `%s` is %s.",
+                c->arena, "%s That counts only time in which the GPU is idle; on the CPU, the phase `%s` takes %s.",
                 f->evidence, sc_phase_name(phase), sc_say_share(c->arena, spent));
     }
 }

@@ -108,6 +108,10 @@ typedef struct sc_rule {
     bool is_leak;            /* what grows without end ranks before what is merely large */
     bool is_fault;           /* the run computes something wrong: it claims no time and, if measured, ranks first */
     unsigned needs_to_clear; /* it may find a fault without these, but counts as checked only with them */
+
+    /* Its entry in docs/reference/findings.md, which `make docs` writes. Whole sentences, in Markdown. */
+    const char *trigger, *fix;
+    const char *not_reported; /* what looks alike and is left alone; may be NULL */
 } sc_rule;
 
 /* Notes that the case has these `needs` or, unless `is_there`, the `reason` why not: "there are no stack samples". */

@@ -129,7 +129,7 @@ def test_a_host_that_spins_beside_a_gpu_is_waiting(other, first_id):
     """)
     with started(["sh", "-c", ranks([0, 1], 2, command) + "wait"], 2) as shell:
         (found,) = wait_until(lambda: (seen := attach(shell.pid))["state"] == "stuck" and seen, 20)["findings"]
-    assert found["id"] == first_id and "Rank 0 is waiting for the device at train.py:11" in found["evidence"]
+    assert found["id"] == first_id and "Rank 0 is waiting for the GPU at train.py:11" in found["evidence"]
 
 
 def test_a_rank_that_has_ended_is_the_one_that_is_waited_for():
@@ -145,7 +145,7 @@ def test_a_rank_that_has_ended_is_the_one_that_is_waited_for():
         answer = wait_until(lambda: (seen := attach(shell.pid))["state"] == "stuck" and seen, 20)
     (found,) = answer["findings"]
     assert found["id"] == "stuck_rank" and "Rank 1 is no longer running" in found["evidence"]
-    assert found["numbers"]["rank"] == 1 and "Rank 0 is waiting for the device" in found["evidence"]
+    assert found["numbers"]["rank"] == 1 and "Rank 0 is waiting for the GPU" in found["evidence"]
 
 
 def test_many_ranks_fit_on_a_screen():

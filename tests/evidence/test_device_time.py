@@ -30,7 +30,7 @@ def test_a_device_bound_job_is_told_so_wherever_its_host_waits():
     facts = {**CUDA, "optimizer": {"id": 0, "name": "AdamW", "tensors": 6, "foreach": False}}
     answer = diagnosed({"data": 40, "forward": 2, "backward": 3, "optimizer": 55}, MODEL, facts)
     assert answer["device_time"]["ms"] == pytest.approx({"forward": 30, "backward": 70, "optimizer": 0})
-    assert measured(answer) == {} and answer["verdict"].startswith("The device sets the pace: it is busy 100%")
+    assert measured(answer) == {} and answer["verdict"].startswith("The GPU is the bottleneck: it is busy 100%")
     assert finding(answer, "no_torch_compile") and "lower precision" in answer["next_step"]
     assert answer["phases"]["optimizer"] == pytest.approx(0.55)
 

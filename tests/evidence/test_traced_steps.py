@@ -74,7 +74,7 @@ def test_a_sync_that_waits_for_a_busy_device_costs_nothing():
     answer = ask("diagnose", "run")
     assert answer["operators"]["sync_blocked_share"] == 0.95 and answer["operators"]["sync_lost_share"] < 0.01
     assert measured(answer) == {} and answer["verdict"].startswith(
-        "The device sets the pace: it is busy 99% of the time."
+        "The GPU is the bottleneck: it is busy 99% of the time."
     )
 
     Path("run/traces/0.json").unlink()  # the host's clock alone cannot tell
@@ -106,7 +106,7 @@ def test_data_wait_that_the_device_covers_is_not_lost(kernel_ms, lost):
     answer = ask("diagnose", "run")
     assert answer["phases"]["data"] == 0.9
     assert measured(answer) == ({"dataloader_bound": pytest.approx(lost, abs=0.04)} if lost else {})
-    assert not lost or "the host's phase `data` is 90%" in answer["findings"][0]["evidence"]
+    assert not lost or "on the CPU, the phase `data` takes 90%" in answer["findings"][0]["evidence"]
 
 
 def test_short_gaps_before_launches_are_launch_bound():

@@ -91,7 +91,7 @@ def test_short_spells_are_said_to_end_at_their_line():
     answer = profile(threaded(body), *BRIEF)
     found = finding(answer, "gil_contention")
     is_late = found["where"][0]["source"] == "time.sleep(0.003)"  # unless a busy machine made them long
-    assert ("spells of work that end at" in found["evidence"]) == is_late == answer["threads"][0]["seen_after_work"]
+    assert ("bursts of work that end at" in found["evidence"]) == is_late == answer["threads"][0]["seen_after_work"]
 
 
 def test_threads_that_leave_the_gil_alone_are_not_blamed():

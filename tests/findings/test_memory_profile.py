@@ -264,7 +264,7 @@ for step in itertools.count():
 @pytest.mark.parametrize(
     "work, exit_code, said",
     [
-        ("torch.cat([model(x) for x in X.split(16)])", 0, "It keeps what its batches give"),
+        ("torch.cat([model(x) for x in X.split(16)])", 0, "It keeps the outputs of its batches"),
         ("model(X[:1].expand(2**44, 16))", 1, "under way when memory ran out"),
         ("model(X[:1]), torch.ones(2**24)", 0, None),
     ],

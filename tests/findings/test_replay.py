@@ -3,8 +3,6 @@
 After changing a rule on purpose, run `scripts/store-sample expect` and read the diff.
 """
 
-import re
-
 import pytest
 from replay import described, diagnosed, expected, run_names
 from support import ROOT
@@ -30,7 +28,8 @@ def test_every_expectation_has_its_run() -> None:
     assert list(expected()) == run_names()
 
 
-def test_every_documented_rule_has_a_stored_run() -> None:
-    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reference/findings.md").read_text(), re.MULTILINE))
+def test_every_rule_of_profile_has_a_stored_run() -> None:
+    entries = (ROOT / "docs/reference/findings.md").read_text().split("\n### `")[1:]
+    documented = {entry.split("`")[0] for entry in entries if "\nReported by `profile`" in entry}
     replayed = {line.split()[0] for lines in expected().values() for line in lines}
     assert documented - replayed == ON_THE_H100 | MADE_UP_ONLY

@@ -1,8 +1,6 @@
 #include "support.h"
 
-#include "base/file.h"
 #include "base/text.h"
-#include "findings/engine.h"
 #include "made_up_run.h"
 
 #define TORCH(members) "{'topic': 'torch', 'num_threads': 1, " members "}"
@@ -141,7 +139,7 @@ static void rules_fire_where_they_must_and_nowhere_else(void **state) {
 static void a_run_is_not_healthy_unless_its_model_was_inspected(void **state) {
     const sc_diagnosis *diagnosis = diagnose_made_up_run(*state, &(made_up_run){0});
     assert_lacks(diagnosis->verdict, "Healthy");
-    assert_contains(diagnosis->verdict, "The inside of the model is not checked");
+    assert_contains(diagnosis->verdict, "The model's modules were not profiled");
     assert_int_equal(diagnosis->findings.count, 1);
     assert_string_equal(diagnosis->findings.items[0].id, "no_torch_compile");
     assert_contains(sc_strings_join(*state, &diagnosis->limits, "\n"), "No epoch end, validation or checkpoint");
@@ -199,29 +197,6 @@ static void workers_exceed_the_cores_only_if_they_wait(void **state) {
     assert_near(suggested_workers(*state, 2, 0.95), 8, 0);
 }
 
-static void the_manual_lists_every_rule_with_its_risk(void **state) {
-    const char *manual = sc_file_text(*state, SC_SOURCE_ROOT "/docs/reference/findings.md");
-    assert_non_null(manual);
-    sc_strings lines = sc_split(*state, manual, '\n');
-    size_t rows = 0, rules = 0;
-    SC_EACH (line, &lines)
-        rows += sc_starts_with(*line, "| `");
-    for (const sc_rule *const *family = sc_rule_families; *family; family++) {
-        for (const sc_rule *rule = *family; rule->id; rule++) {
-            if (rule->needs >= SC_HAS_TRACES)
-                continue;
-            rules++;
-            const char *row = NULL;
-            SC_EACH (line, &lines)
-                row = sc_starts_with(*line, sc_format(*state, "| `%s` |", rule->id)) ? *line : row;
-            if (!sc_ends_with(row, sc_format(*state, "| %s: %s |", sc_risk_name(rule->risk), rule->risk_note)))
-                fail_msg("docs/reference/findings.md needs a row for `%s` that ends: | %s: %s |", rule->id,
-                         sc_risk_name(rule->risk), rule->risk_note);
-        }
-    }
-    assert_int_equal(rows, rules);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(rules_fire_where_they_must_and_nowhere_else),
@@ -230,7 +205,6 @@ int main(void) {
         ARENA_TEST(an_untimed_device_gets_no_verdict_from_the_host),
         ARENA_TEST(needless_all_reduces_are_measured_where_their_wait_is_seen),
         ARENA_TEST(workers_exceed_the_cores_only_if_they_wait),
-        ARENA_TEST(the_manual_lists_every_rule_with_its_risk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,7 +24,7 @@ def test_a_busy_device_is_seen_from_outside():
 def test_a_kernel_that_does_not_end_is_a_wait_for_the_device():
     with started(torch_script(MODEL + "torch.cuda._sleep(2 * 10**10)\nprint(flush=True)\nfloat(x[0, 0])\n")) as job:
         answer = ask("attach", job.pid, "--seconds", 2)
-    assert answer["state"] == "stuck" and "waiting for the device" in answer["findings"][0]["evidence"]
+    assert answer["state"] == "stuck" and "waiting for the GPU" in answer["findings"][0]["evidence"]
 
 
 def test_a_block_finds_the_device_of_an_older_model_each_time():

@@ -102,12 +102,12 @@ def test_healthy_is_said_only_after_a_look_inside():
     script = torch_script(wide + "for _ in range(40):\n    learn(optimizer, X, Y)")
     answer = profile(script, *WINDOW)
     model = answer["model"]
-    assert answer["verdict"].startswith("Healthy") and "of the measured peak" in answer["verdict"]
+    assert answer["verdict"].startswith("Healthy") and "measured peak" in answer["verdict"]
     assert model["utilization"] == pytest.approx(model["flops_per_s"] / model["peak_flops_per_s"])
     assert 0.01 < model["utilization"] <= 1 and (model["bound"], model["dtype"]) == ("arithmetic", "float32")
     assert run("record", "--quiet", "--", *script).returncode == 0
     for other in ask("diagnose"), profile(script, *WINDOW, "--no-model"):
-        assert other["model"] is None and "The inside of the model is not checked" in other["verdict"]
+        assert other["model"] is None and "The model's modules were not profiled" in other["verdict"]
         assert any(limit.startswith("Not checked") and "unfused_attention" in limit for limit in other["limits"])
 
 

@@ -119,4 +119,4 @@ def test_lightning(settings, cause):
     if cause:
         assert finding(answer, cause)["score"] == pytest.approx(lost, abs=PROMISE)
     else:
-        assert answer["verdict"].startswith("The device sets the pace")
+        assert answer["verdict"].startswith("The GPU is the bottleneck")

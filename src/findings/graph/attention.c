@@ -140,9 +140,9 @@ static void advise(const sc_case *c, sc_finding *f, const sc_graph_event *softma
         f->suggestion = drops_on_cpu
                             ? "`scaled_dot_product_attention` has no fused kernel with dropout on the CPU. Set "
                               "attention's dropout to 0, if training can do without it."
-                            : "`scaled_dot_product_attention` fell back on its plain version. Call it under "
-                              "`sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which warns of the reason: often the "
-                              "dtype, inputs without four dimensions, or a mask that requires a gradient.";
+                            : "`scaled_dot_product_attention` fell back to its unfused math backend. Call it under "
+                              "`sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which warns of the reason: often the dtype, "
+                              "inputs without four dimensions, or a mask that requires a gradient.";
     } else if (cause == SC_UNFUSED_NEED_WEIGHTS) {
         f->suggestion =
             "Call `nn.MultiheadAttention` with `need_weights=False`. Its default rules the fused kernel out.";
@@ -202,7 +202,7 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
     sc_json_add_string(f->numbers, "shape", shape);
     f->title = "Attention runs without a fused kernel";
     f->evidence = sc_format(c->arena,
-                            "A product, a softmax and a product%s take %s with their backward pass. They write out "
+                            "A matmul, a softmax and a matmul%s take %s with their backward pass. They write out "
                             "scores of %s, %s each time.",
                             sc_finding_say_module(c, f, largest), sc_case_say_share(c, f->score), shape,
                             sc_say_bytes(c->arena, sc_graph_values(weights) * weights->record.element_bytes));
@@ -217,7 +217,12 @@ static bool check_attention(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_attention_rules[] = {
     {"unfused_attention", SC_HAS_GRAPH, check_attention, "compute", SC_RISK_LOW,
-     "Rounding changes, dropout draws other numbers, and the attention weights are no longer returned.",
-     .explains = "padding_waste"},
+     "Rounding changes, dropout draws different random numbers, and the attention weights are no longer returned.",
+     .explains = "padding_waste",
+     .trigger = "A matmul of two activations, a softmax over at least 16 by 16 scores and a matmul with the result "
+                "take 5% of the time or more, and 3% without the matmuls. `numbers.cause` is `by_hand`, "
+                "`need_weights`, `eager` (Hugging Face) or `fallback`. The CPU has no fused kernel with dropout, so in "
+                "that case the threshold is 15% and the risk is high.",
+     .fix = "Use `F.scaled_dot_product_attention`, `need_weights=False` or `attn_implementation=\"sdpa\"`."},
     {0},
 };

@@ -87,15 +87,15 @@ static bool check_discarded(const sc_case *c, sc_finding *f) {
     sc_json_add_string(f->numbers, "shape", shape);
     sc_finding_number(f, "ignored_share", parts == rows ? ignored : NAN);
     if (parts == rows) {
-        f->title = "Scores are computed for rows that the loss ignores";
+        f->title = "Logits are computed for rows that the loss ignores";
         f->evidence = sc_format(c->arena,
-                                "The loss ignores %s of its rows. Their part of the scores, which are %s%s, takes %s "
+                                "The loss ignores %s of its rows. Their part of the logits, which are %s%s, takes %s "
                                 "with its backward pass.",
                                 sc_say_share(c->arena, ignored), shape, module, sc_case_say_share(c, f->score));
         f->suggestion = "Keep only the rows whose label is not `ignore_index`, before the last layer: "
                         "`hidden[labels != ignore_index]`.";
-        f->risk_note = "Metrics that read the other rows' scores must change too, and the mask makes the host wait "
-                       "for a GPU.";
+        f->risk_note =
+            "Metrics that read the other rows' logits must change too, and the mask makes the CPU wait for the GPU.";
         f->facts.graph.obstacle = "it needs more than a mechanical edit";
         return true;
     }
@@ -226,14 +226,23 @@ static bool check_backward(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_flow_rules[] = {
     {"discarded_output", SC_HAS_GRAPH | SC_HAS_WHOLE_FLOW, check_discarded, "compute", SC_RISK_LOW,
-     "Only a few steps were followed, so another may use it. Dropout or batch statistics in it have effects of their "
-     "own.",
-     .explains = "hot_line padding_waste"},
+     "Only a few steps were profiled, so another step may use the result. Any dropout or batch normalization in that "
+     "code has side effects.",
+     .explains = "hot_line padding_waste",
+     .trigger = "Results that reach no loss, and are neither read nor kept, take 3% of the time or more. Or a loss "
+                "ignores at least half of its rows, and those rows take 3% in the last layer and the loss.",
+     .fix = "Do not compute the result, or select the rows that count before the last layer."},
     {"rebuilt_constant", SC_HAS_GRAPH | SC_HAS_LATER_STEPS, check_constant, "compute", SC_RISK_LOW,
-     "Only a few steps were compared: it may depend on something that changes rarely, such as a length.",
-     .explains = "hot_line padding_waste"},
+     "Only a few steps were compared: the result may depend on something that changes rarely, such as a length.",
+     .explains = "hot_line padding_waste",
+     .trigger = "Results that are computed the same way in every step, from only numbers and unchanging buffers, take "
+                "3% of the time or more.",
+     .fix = "Compute the result once, and keep it as a buffer."},
     {"needless_backward", SC_HAS_GRAPH | SC_HAS_WHOLE_FLOW, check_backward, "compute", SC_RISK_LOW,
-     "Clipping by norm no longer counts those gradients, and layers that are trained later must be thawed again.",
-     .explains = "padding_waste"},
+     "Clipping by norm no longer counts those gradients, and layers that are trained later must be unfrozen again.",
+     .explains = "padding_waste",
+     .trigger = "3% of the time or more goes to gradients that reach only parameters which no optimizer holds and "
+                "nothing updates, or inputs whose gradient nothing reads.",
+     .fix = "Freeze those parameters with `requires_grad_(False)`, or run that part under `torch.no_grad()`."},
     {0},
 };

@@ -46,14 +46,14 @@ static bool check_wide(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "float64_share", wide_s / c->model->step_s);
     sc_finding_number(f, "float32_speedup", ratio);
     f->title = "The model computes in float64";
-    f->evidence =
-        sc_format(c->arena, "Operators in float64 take %s of the time. What they would not take in float32 is %s.",
-                  sc_say_share(c->arena, fmin(1, wide_s / c->model->step_s)), sc_case_say_share(c, f->score));
+    f->evidence = sc_format(c->arena, "Operators in float64 take %s of the time. Float32 would save %s.",
+                            sc_say_share(c->arena, fmin(1, wide_s / c->model->step_s)), sc_case_say_share(c, f->score));
     f->suggestion =
         has_wide_parameters
             ? "Leave the model in float32, and convert the data instead: NumPy's default is float64, so call "
               "`.float()` on what comes from it."
-            : "One float64 tensor, such as one from NumPy, widens all that it meets. Call `.float()` on it.";
+            : "One float64 tensor, such as one from NumPy, promotes every result that it takes part in. Call "
+              "`.float()` on it.";
     return true;
 }
 
@@ -196,14 +196,14 @@ static bool check_line(const sc_case *c, sc_finding *f) {
                                 "A chain of elementwise operators (%s)%s takes %s with its backward pass. Each writes "
                                 "out a tensor, of up to %s, for the next to read.",
                                 operators, module, sc_case_say_share(c, f->score), shape ? shape : "1");
-        f->suggestion = "Use one operator that does it all, such as `F.gelu`, `F.layer_norm`, `F.rms_norm` or a matrix "
-                        "product, or give that function to `torch.compile`.";
+        f->suggestion = "Use one operator that does it all, such as `F.gelu`, `F.layer_norm`, `F.rms_norm` or a "
+                        "matmul, or give that function to `torch.compile`.";
         f->expected_effect =
             "The function still has to be computed, and a fused operator is not always faster on a CPU.";
     } else {
         f->evidence = sc_format(c->arena,
-                                "One line%s takes %s with its backward pass, over %.0f times what moving its tensors "
-                                "would. It runs %s%s%s.",
+                                "One line%s takes %s with its backward pass, over %.0f times what reading and writing "
+                                "its tensors would. It runs %s%s%s.",
                                 module, sc_case_say_share(c, f->score), slowness, operators,
                                 shape ? ", and makes " : "", shape ? shape : "");
         f->suggestion =
@@ -216,8 +216,17 @@ static bool check_line(const sc_case *c, sc_finding *f) {
 const sc_rule sc_kernel_rules[] = {
     {"wide_dtype", SC_HAS_GRAPH, check_wide, "compute", SC_RISK_MEDIUM,
      "Rounding changes, and some models, as in physics, need the precision.",
-     .explains = "slow_optimizer padding_waste"},
+     .explains = "slow_optimizer padding_waste",
+     .trigger =
+         "Using float64 instead of float32 costs 5% of the time or more, going by the measured peak speed of each. The "
+         "finding names the line that converted the model, or else the first line that made a float64 tensor.",
+     .fix = "Keep the model in float32, and convert the data."},
     {"hot_model_line", SC_HAS_GRAPH, check_line, "compute", SC_RISK_LOW,
-     "Rounding changes; `stepscope compare` checks that the loss stays the same."},
+     "Rounding changes; `stepscope compare` checks that the loss stays the same.",
+     .trigger = "Chains of three or more large elementwise operators in one function take 8% of the time or more. Or "
+                "one line takes 15%, and over ten times as long as reading and writing its tensors would. In a "
+                "library's code, both thresholds are 20%.",
+     .fix = "Use one fused operator, or apply `torch.compile` to that function.",
+     .not_reported = "PyTorch's own layers, matmuls and convolutions."},
     {0},
 };

@@ -142,8 +142,8 @@ static bool check_groups(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "calls", calls / graph->steps);
     f->title = "The optimizer has many groups with the same settings";
     f->evidence = sc_format(c->arena,
-                            "The optimizer has %u parameter groups, where %u would do. It updates each by itself, in "
-                            "%s calls a step, and those small updates take %s.",
+                            "The optimizer has %u parameter groups, where %u would do. It updates each group "
+                            "separately, in %s calls a step, and those small updates take %s.",
                             most->groups, most->different_groups, sc_say_number(c->arena, rint(calls / graph->steps)),
                             sc_case_say_share(c, f->score));
     f->suggestion = "Put the parameters that share their settings in one group, so that they are updated together.";
@@ -155,9 +155,16 @@ static bool check_groups(const sc_case *c, sc_finding *f) {
 const sc_rule sc_update_rules[] = {
     {"dense_embedding_gradient", SC_HAS_GRAPH, check_embedding, "compute", SC_RISK_MEDIUM,
      "With plain SGD the results are the same. Momentum and weight decay then reach only the rows that a step uses.",
-     .explains = "slow_optimizer"},
+     .explains = "slow_optimizer",
+     .trigger = "A step uses at most 5% of an embedding's rows, and the dense gradient and its update take 5% of the "
+                "time or more.",
+     .fix = "Build the embedding with `sparse=True`.",
+     .not_reported = "Tied weights, and a language model's vocabulary."},
     {"many_optimizer_groups", SC_HAS_GRAPH, check_groups, "compute", SC_RISK_LOW,
      "A saved optimizer state no longer fits, and a scheduler may tell the groups apart later.",
-     .explains = "slow_optimizer launch_bound"},
+     .explains = "slow_optimizer launch_bound",
+     .trigger = "A `foreach` or fused optimizer has at least 16 parameter groups, and at least four times as many "
+                "groups as distinct settings. Their small updates take 5% of the time or more.",
+     .fix = "Use one parameter group for each distinct setting."},
     {0},
 };

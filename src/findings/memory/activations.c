@@ -115,7 +115,7 @@ void sc_memory_advise_on_activations(const sc_case *c, sc_finding *f, double byt
     bool has_seen_inside = kept->is_known && !kept->is_partial && !kept->has_compiled_code;
     sc_text_format(
         &a.suggestion,
-        "%s smaller batches and accumulate their gradients%s. A leaner optimizer does nothing for this part.",
+        "%s smaller batches and accumulate their gradients%s. An optimizer with less state does nothing for this part.",
         a.suggestion.length ? "If that is not enough, use" : "Use",
         a.suggestion.length || has_seen_inside ? ""
                                                : ", or recompute the largest blocks with `torch.utils.checkpoint`");

@@ -53,7 +53,7 @@ static void conclude(sc_memory_diagnosis *d, bool growth_was_checked) {
     else if (first)
         d->next_step = sc_format(arena, "%s%s", must_act ? "" : "If you need room: ", first->suggestion);
     else if (d->fullest)
-        d->next_step = "No one cause stands out; the report lists the peak by part and by line.";
+        d->next_step = "No single cause stands out; the report lists the peak by part and by line.";
     else
         d->next_step = "Name a command that trains a PyTorch model.";
 }

@@ -124,7 +124,7 @@ static bool holds_views(const sc_memory_holder *holder) {
 }
 
 static const char *say_growth(const sc_case *c, leak lost) {
-    return sc_format(c->arena, "%s by %s a step", lost.in_tensors ? "Tensor memory grows" : "Main memory grows",
+    return sc_format(c->arena, "%s by %s a step", lost.in_tensors ? "Tensor memory grows" : "CPU memory grows",
                      sc_say_bytes(c->arena, lost.bytes));
 }
 
@@ -149,7 +149,7 @@ static bool check_retained_graph(const sc_case *c, sc_finding *f) {
     f->evidence = sc_format(c->arena, "`%s` holds on to %s more autograd nodes with every step. %s%s.%s", holder->name,
                             sc_say_number(c->arena, holder->nodes),
                             lost.bytes > 0 ? say_growth(c, lost)
-                                           : "Backward frees their tensors, but the nodes stay in main memory",
+                                           : "Backward frees their tensors, but the nodes stay in CPU memory",
                             lost.in_tensors && lost.bytes > 0 ? origin : "", end);
     sc_json_add_string(f->numbers, "holder", holder->name);
     *SC_PUSH(c->arena, &f->facts.memory.holders) = holder->name;
@@ -165,18 +165,19 @@ static bool check_retained_graph(const sc_case *c, sc_finding *f) {
 static const char *leak_remedy(const sc_case *c, const sc_memory_holder *holder, leak lost) {
     if (holds_views(holder))
         return sc_format(c->arena,
-                         "Give `%s` a copy (`.clone()`, or `.copy()` of an array), so that the base is freed. Bound it "
-                         "too, if it grows for the whole run.",
+                         "Give `%s` a copy (`.clone()`, or `.copy()` of an array), so that the base is freed. Limit "
+                         "its size too, if it grows for the whole run.",
                          holder->name);
     if (holder)
-        return sc_format(c->arena, "Empty or bound `%s`, or keep a running sum in place of every value.", holder->name);
+        return sc_format(c->arena, "Empty `%s` or limit its size, or keep a running sum in place of every value.",
+                         holder->name);
     if (sc_case_memory(c)->collector_is_off)
         return "Python's garbage collector is off, so reference cycles are never freed. Call `gc.collect()` every few "
                "steps, or break the cycle.";
     return lost.in_tensors ? "Follow that tensor to what keeps it: a hook, a closure, a cache, or a library's logger "
                              "or metric that is never reset."
-                           : "Look for Python objects that pile up, and for a library's cache that grows with each "
-                             "new input shape; bound it, or pad batches to a few shapes.";
+                           : "Look for Python objects that pile up, and for a library's cache that grows with each new "
+                             "input shape; limit its size, or pad batches to a few shapes.";
 }
 
 static bool check_memory_leak(const sc_case *c, sc_finding *f) {
@@ -210,16 +211,16 @@ static bool check_worker_memory_growth(const sc_case *c, sc_finding *f) {
     if (lost.bytes < smallest_host_leak / 4 || lost.bytes * (double)rank->steps.count < smallest_worker_total)
         return false;
     const sc_memory_step *last = &rank->steps.items[rank->steps.count - 1];
-    f->title = "The loader's workers grow";
+    f->title = "The memory of the DataLoader's workers grows";
     f->evidence = sc_format(
-        c->arena, "The private memory of the loader's workers grows by %s a step, to %s in the %lld of them.%s",
+        c->arena, "The private memory of the DataLoader's workers grows by %s a step, to %s in the %lld of them.%s",
         sc_say_bytes(c->arena, lost.bytes), sc_say_bytes(c->arena, last->worker_bytes), (long long)last->workers,
         project(c, f, lost));
     sc_json_add_int(f->numbers, "workers", last->workers);
     f->where = rank->loader_at;
-    f->suggestion = "A forked worker copies each page of Python objects that it reads. Keep the dataset's "
-                    "records in a NumPy array, a tensor or one serialised buffer, not in a list of dicts or "
-                    "strings, and cache nothing in `__getitem__`.";
+    f->suggestion = "A forked worker copies each page of Python objects that it reads. Keep the dataset's records in a "
+                    "NumPy array, a tensor or one serialized buffer, not in a list of dicts or strings, and cache "
+                    "nothing in `__getitem__`.";
     f->expected_effect = "Workers share the dataset. As it is, copying ends only when each has a whole copy.";
     return claim(c, f, lost);
 }
@@ -253,23 +254,36 @@ static bool check_counters(const sc_case *c, sc_finding *f) {
     sc_finding_prior(f, 0.9, "No faster, but a long run no longer runs out of memory.");
     f->title = "Memory grows from step to step";
     f->evidence = sc_format(c->arena, "%s grew by %s over %.0f steps, %s a step.",
-                            is_device ? "The memory allocated on the device" : "Resident memory",
+                            is_device ? "The memory allocated on the GPU" : "Resident memory",
                             sc_say_bytes(c->arena, growth), steps, sc_say_bytes(c->arena, growth / steps));
     sc_finding_number(f, "growth_mib_per_step", growth / steps / MIB);
-    f->suggestion = "Run `stepscope memory profile` on the same command. It tells a leak from a cache, and "
-                    "names the line that allocates and the variable that holds on.";
+    f->suggestion = "Run `stepscope memory profile` on the same command. It tells a leak from a cache, and names the "
+                    "line that allocates and the variable that holds on to the memory.";
     return true;
 }
 
 const sc_rule sc_leak_rules[] = {
     {"retained_graph", SC_HAS_MEMORY_TREND, check_retained_graph, "memory", SC_RISK_LOW,
-     "Gradients no longer flow through a detached value.", .each_rank = true, .is_leak = true},
+     "Gradients no longer flow through a detached value.", .each_rank = true, .is_leak = true,
+     .trigger = "A variable holds more autograd nodes with every step.",
+     .fix = "Store `.item()` or `.detach()` of the value instead."},
     {"memory_leak", SC_HAS_MEMORY_TREND, check_memory_leak, "memory", SC_RISK_LOW,
-     "A buffer that is emptied each epoch, or has a bound, looks the same until then; --steps looks further.",
-     .each_rank = true, .is_leak = true},
+     "A buffer that is emptied each epoch, or has a size limit, looks like a leak until then; a larger --steps covers "
+     "more.",
+     .each_rank = true, .is_leak = true,
+     .trigger = "Tensor memory grows steadily by 16 KiB per step or more, or the process's heap by 256 KiB per step.",
+     .fix = "Empty the variable that holds the memory, or limit its size. If it holds small views of large tensors, "
+            "store copies."},
     {"worker_memory_growth", SC_HAS_MEMORY_TREND, check_worker_memory_growth, "memory", SC_RISK_LOW,
-     "The samples must come out the same.", .each_rank = true, .is_leak = true},
-    {"memory_leak", SC_HAS_STEPS, check_counters, "memory", SC_RISK_NONE, "Measuring changes nothing.",
-     .is_leak = true},
+     "The samples must come out the same.", .each_rank = true, .is_leak = true,
+     .trigger =
+         "The private memory of the DataLoader's workers grows steadily, by at least 64 KiB per step and 8 MiB in all.",
+     .fix = "Keep the dataset's records in an array, a tensor or one buffer, rather than in many Python objects."},
+    {"memory_leak", SC_HAS_STEPS, check_counters, "memory", SC_RISK_NONE, "Measuring changes nothing.", .is_leak = true,
+     .trigger =
+         "General advice. Over at least 20 steps, resident memory climbs steadily by 32 MiB and 64 KiB per step, or by "
+         "256 MiB. Or GPU memory grows by that much, by at least 128 MiB, and by a quarter of its peak.",
+     .fix = "Run `stepscope memory profile`, which names the line that allocates the memory and the variable that "
+            "holds it."},
     {0},
 };

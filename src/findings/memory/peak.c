@@ -73,9 +73,9 @@ static bool check_evaluation_peak(const sc_case *c, sc_finding *f) {
                                  : sc_format(c->arena, "adds %s", say_of_peak(c, seen->bytes)),
                    sc_say_bytes(c->arena, seen->other_peak));
     if (gathers)
-        sc_text_format(&text, " It keeps what its batches give, %s or more.",
+        sc_text_format(&text, " It keeps the outputs of its batches, %s or more.",
                        sc_say_bytes(c->arena, seen->gathered_bytes));
-    f->title = seen->ran_out ? "Evaluation needs more memory than training" : "Evaluation makes the peak";
+    f->title = seen->ran_out ? "Evaluation needs more memory than training" : "Evaluation sets the memory peak";
     f->evidence = sc_text_string(&text);
     sc_json_add_number(f->numbers, "evaluation_mib", seen->bytes / MIB);
     sc_json_add_number(f->numbers, "gathered_mib", seen->gathered_bytes / MIB);
@@ -112,8 +112,8 @@ static bool check_unused_tensors(const sc_case *c, sc_finding *f) {
     sc_json_add_number(f->numbers, "unused_mib", bytes / MIB);
     sc_json_add_int(f->numbers, "watched_steps", rank->unused_steps);
     f->suggestion =
-        sc_format(c->arena, "Let go of %s before training, with `del`. What is needed later can be loaded then%s.",
-                  holders, c->memory->on_accelerator ? ", or kept on the CPU" : "");
+        sc_format(c->arena, "Free %s before training, with `del`. What is needed later can be loaded then%s.", holders,
+                  c->memory->on_accelerator ? ", or kept on the CPU" : "");
     f->expected_effect = sc_format(c->arena, "%s less while training.", sc_say_bytes(c->arena, bytes));
     return sc_memory_claim(c, f, bytes / sc_case_peak(c));
 }
@@ -201,27 +201,47 @@ static bool check_rank_memory_imbalance(const sc_case *c, sc_finding *f) {
     sc_json_add_number(f->numbers, "peak_mib", sc_case_peak(c) / MIB);
     sc_json_add_number(f->numbers, "other_ranks_peak_mib", usual / MIB);
     sc_memory_blame(f, &sc_case_memory(c)->excess_lines, SC_MEMORY_PART_COUNT);
-    f->suggestion = "Move what only this rank keeps (an average of the weights, evaluation, gathered outputs, a "
-                    "loaded checkpoint) off its device, or share it out; balance batches by their tokens.";
-    f->expected_effect = sc_format(c->arena, "The job needs up to %s less on each device.",
+    f->suggestion = "Move what only this rank keeps (an average of the weights, evaluation, gathered outputs, a loaded "
+                    "checkpoint) off its GPU, or spread it over the ranks; balance batches by their tokens.";
+    f->expected_effect = sc_format(c->arena, "The job needs up to %s less on each GPU.",
                                    sc_say_bytes(c->arena, sc_case_peak(c) - usual));
     return sc_memory_claim(c, f, (sc_case_peak(c) - usual) / sc_case_peak(c));
 }
 
 const sc_rule sc_peak_rules[] = {
     {"grad_in_evaluation", SC_HAS_MEMORY, check_grad_in_evaluation, "memory", SC_RISK_NONE, "The outputs are the same.",
-     .each_rank = true},
+     .each_rank = true, .trigger = "A module in eval mode builds autograd graphs that no backward pass uses.",
+     .fix = "Run the evaluation under `torch.no_grad()`."},
     {"evaluation_peak", SC_HAS_MEMORY, check_evaluation_peak, "memory", SC_RISK_LOW,
-     "A mean of batch means changes with the batch size, if the last batch is smaller.", .each_rank = true},
+     "A mean of batch means changes with the batch size, if the last batch is smaller.", .each_rank = true,
+     .trigger = "Evaluation accounts for the top 10% of the peak and at least 4 MiB, or memory runs out during "
+                "evaluation. The finding names the line that sets the batch size and the call that starts the "
+                "evaluation. Evaluation means a framework's evaluation loop, passes of a trained model in eval mode, "
+                "or passes over a DataLoader that never feeds training.",
+     .fix = "Evaluate in smaller batches, or keep less of each batch's outputs.",
+     .not_reported = "A frozen teacher model, and rollouts."},
     {"unused_tensors", SC_HAS_MEMORY | SC_HAS_TOUCHES, check_unused_tensors, "memory", SC_RISK_LOW,
-     "Code that runs after these steps may still need them.", .each_rank = true},
+     "Code that runs after these steps may still need them.", .each_rank = true,
+     .trigger = "Tensors that no operator reads or writes make up 10% of the peak or more, and at least 4 MiB.",
+     .fix = "Free them before training, with `del`.",
+     .not_reported = "A `Dataset`, and a variable that holds any tensor that is in use."},
     {"activation_memory", SC_HAS_MEMORY, check_activation_memory, "memory", SC_RISK_MEDIUM,
-     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", .each_rank = true},
+     "Smaller batches change BatchNorm's statistics, and recomputing takes time.", .each_rank = true,
+     .trigger = "Activations make up 25% of the peak or more.",
+     .fix = "Use fused attention, apply activation checkpointing to a block, or accumulate gradients over smaller "
+            "batches."},
     {"optimizer_state", SC_HAS_MEMORY, check_optimizer_state, "memory", SC_RISK_HIGH,
-     "Another optimizer trains differently; sharding does not.", .each_rank = true},
+     "Another optimizer trains differently; sharding does not.", .each_rank = true,
+     .trigger = "Optimizer state makes up 25% of the peak or more.",
+     .fix = "Shard the state, or use an optimizer that keeps less of it."},
     {"fragmentation", SC_HAS_MEMORY, check_fragmentation, "memory", SC_RISK_LOW,
-     "Expandable segments are not available everywhere; padding must be masked.", .each_rank = true},
+     "Expandable segments are not available everywhere; padding must be masked.", .each_rank = true,
+     .trigger = "On a GPU with a caching allocator, reserved memory exceeds the allocated peak by at least 256 MiB and "
+                "25% of what is reserved.",
+     .fix = "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, or pad batches to a few shapes."},
     {"rank_memory_imbalance", SC_HAS_MEMORY, check_rank_memory_imbalance, "memory", SC_RISK_LOW,
-     "Batches that are dealt out anew change the order of samples.", .each_rank = true},
+     "Redistributing batches changes the order of samples.", .each_rank = true,
+     .trigger = "One rank's peak is at least 20% and 16 MiB above the median of the other ranks.",
+     .fix = "Move what only that rank keeps off its GPU, or spread it over the ranks."},
     {0},
 };

@@ -157,12 +157,12 @@ static void predict(const sc_memory_profile *run, const sc_memory_rank *rank, bo
     s->peak_bytes = predicted.bytes;
     s->phase = predicted.phase;
     if (seen.is_guessed)
-        *SC_PUSH(arena, &s->limits) = "The batch is taken to be the first dimension of the model's input; "
+        *SC_PUSH(arena, &s->limits) = "The batch is assumed to be the first dimension of the model's input; "
                                       "`stepscope.step(samples=n)` overrides that.";
     if (!s->unknown && peak_at(&m, s->batch + 1, true).bytes < well_filled * s->usable_bytes)
         *SC_PUSH(arena, &s->limits) =
             "A larger batch than the one predicted may fit, since some tensors could be the batch's or the weights'. "
-            "A profile near that batch, with an odd one, narrows it.";
+            "Profiling with an odd batch size near the predicted one narrows that down.";
 }
 
 static const char *say_where(const char *phase) {
@@ -182,9 +182,9 @@ static const char *summarise(sc_arena *arena, const sc_memory_scaling *s) {
         return sc_format(arena, "No batch fits in %s: one sample has a peak of %s, %s.", capacity, bytes,
                          say_where(s->phase));
     if (s->unknown)
-        return sc_format(arena,
-                         "About %.0f would fit in %s, going by the largest step seen. It is no promise, because %s.",
-                         s->batch, capacity, s->unknown);
+        return sc_format(
+            arena, "About %.0f would fit in %s, going by the largest step seen. That is only an estimate, because %s.",
+            s->batch, capacity, s->unknown);
     return sc_format(arena, "Up to %.0f fits in %s, against %.0f now. The peak would be %s, %s.", s->batch, capacity,
                      s->profiled_batch, bytes, say_where(s->phase));
 }

@@ -47,9 +47,9 @@ static void conclude(sc_model_diagnosis *d) {
                            ? "Compute dominates: lower precision or a smaller model would make it faster."
                        : most == d->memory_share
                            ? "Memory traffic dominates: fusing operators or lower precision would make it faster."
-                           : "Its operators are so small that starting them dominates.";
+                           : "Its operators are so small that launch overhead dominates.";
     bool has_fault = d->findings.count && d->findings.items[0].basis == SC_BASIS_MEASURED;
-    d->verdict = sc_format(d->arena, "%s. %s", has_fault ? d->findings.items[0].title : "No fault was found", kind);
+    d->verdict = sc_format(d->arena, "%s. %s", has_fault ? d->findings.items[0].title : "No problem was found", kind);
 }
 
 sc_model_diagnosis sc_operators_diagnose(sc_arena *arena, yyjson_val *recording) {

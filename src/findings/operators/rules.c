@@ -77,7 +77,7 @@ static const char *say_times(const sc_case *c, size_t count) {
 static bool check_batch_loop(const sc_case *c, sc_finding *f) {
     size_t count = claim(c, f, is_in_batch_loop);
     sc_json_add_int(f->numbers, "rows", (int64_t)c->operators->rows);
-    f->title = "The model walks over the batch in Python";
+    f->title = "The model loops over the batch in Python";
     f->evidence =
         sc_format(c->arena,
                   "These lines run %s operators for %.0f rows, and more with every row that is added. "
@@ -97,7 +97,7 @@ static bool check_tiny(const sc_case *c, sc_finding *f) {
                             sc_say_bytes(c->arena, sc_work_tiny_bytes(c->operators->on_accelerator)),
                             sc_say_share(c->arena, f->score));
     f->suggestion = "Fuse them with `torch.compile`, or give each more to do with a larger batch.";
-    f->expected_effect = "Most of their time is the cost of starting them, which fusing removes.";
+    f->expected_effect = "Most of their time is launch overhead, which fusing removes.";
     return count >= FEWEST_TINY && f->score >= 0.3;
 }
 
@@ -115,11 +115,11 @@ static bool check_redundant(const sc_case *c, sc_finding *f) {
 static bool check_branches(const sc_case *c, sc_finding *f) {
     size_t count = claim(c, f, decides_branch);
     f->title = "Python branches on a tensor's value";
-    f->evidence = sc_format(
-        c->arena, "A value is read to decide a branch %s. Each read %s, and breaks a compiled graph.",
-        say_times(c, count), c->operators->on_accelerator ? "waits for the device" : "would wait for an accelerator");
-    f->suggestion = "Choose on the device, with `torch.where` or a mask; `torch.cond` keeps a real branch.";
-    f->expected_effect = "On an accelerator, more than the reads' own time: the host can run ahead again.";
+    f->evidence =
+        sc_format(c->arena, "A value is read to decide a branch %s. Each read %s, and breaks a compiled graph.",
+                  say_times(c, count), c->operators->on_accelerator ? "waits for the GPU" : "would wait for a GPU");
+    f->suggestion = "Choose on the GPU, with `torch.where` or a mask; `torch.cond` keeps a real branch.";
+    f->expected_effect = "On a GPU, more than the reads' own time: the CPU can run ahead again.";
     return count > 0;
 }
 
@@ -127,12 +127,11 @@ static bool check_syncs(const sc_case *c, sc_finding *f) {
     size_t count = claim(c, f, only_waits);
     if (!c->operators->on_accelerator)
         f->basis = SC_BASIS_PRIOR;
-    f->title =
-        c->operators->on_accelerator ? "The host waits for the device" : "The host would wait for an accelerator";
+    f->title = c->operators->on_accelerator ? "The CPU waits for the GPU" : "The CPU would wait for a GPU";
     f->evidence =
         sc_format(c->arena, "A tensor's value, or a size that depends on its values, is read %s.", say_times(c, count));
     f->suggestion = "Keep values as tensors. `.item()`, `.cpu()`, `nonzero` and boolean indexing each wait.";
-    f->expected_effect = c->operators->on_accelerator ? "More than the reads' own time: the host can run ahead again."
+    f->expected_effect = c->operators->on_accelerator ? "More than the reads' own time: the CPU can run ahead again."
                                                       : "Next to nothing on a CPU.";
     return count > 0;
 }
@@ -144,29 +143,45 @@ static bool check_launches(const sc_case *c, sc_finding *f) {
         if (op->waits)
             return false;
     sc_json_add_number(f->numbers, "issue_share", c->operators->issue_share);
-    f->title = "The device finishes operators faster than the host launches them";
+    f->title = "The GPU finishes operators faster than the CPU launches them";
     f->evidence = sc_format(c->arena, "Launching takes %s of a step, and %s of its %s operators are tiny.",
                             sc_say_share(c->arena, c->operators->issue_share), sc_say_number(c->arena, (double)count),
                             sc_say_number(c->arena, (double)c->operators->operators.count));
-    f->suggestion = "Use a larger batch, or CUDA graphs through `torch.compile(mode=\"reduce-overhead\")`.";
-    f->expected_effect = "A larger batch costs almost no more time until the device is full.";
+    f->suggestion = "Use a larger batch, or CUDA Graphs through `torch.compile(mode=\"reduce-overhead\")`.";
+    f->expected_effect = "A larger batch costs almost no more time until the GPU is fully used.";
     return c->operators->on_accelerator && c->operators->issue_share >= 0.85 && f->score >= 0.5;
 }
 
 const sc_rule sc_operator_rules[] = {
     {"python_batch_loop", SC_HAS_LARGER_PASS, check_batch_loop, "compute", SC_RISK_LOW,
      "Rounding changes, and layers that use batch statistics then see the whole batch.",
-     .explains = "redundant_ops data_dependent_branch host_sync_in_loop launch_bound", .stays_as_prior = true},
+     .explains = "redundant_ops data_dependent_branch host_sync_in_loop launch_bound", .stays_as_prior = true,
+     .trigger = "A line runs more operators for every row that is added to the batch.",
+     .fix = "Pass the whole batch through at once, or use `torch.vmap`."},
     {"redundant_ops", SC_HAS_EAGER_MODEL, check_redundant, "compute", SC_RISK_LOW,
-     "The result is then the same tensor, not a copy: mind later in-place changes.", .stays_as_prior = true},
+     "The result is then the same tensor, not a copy: mind later in-place changes.", .stays_as_prior = true,
+     .trigger = "Your code adds or subtracts the number 0, or multiplies by, divides by or raises to the number 1, and "
+                "the dtype stays the same.",
+     .fix = "Remove the operation."},
     {"data_dependent_branch", SC_HAS_OPERATORS, check_branches, "sync", SC_RISK_LOW,
      "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients.",
-     .stays_as_prior = true},
+     .stays_as_prior = true, .trigger = "A tensor's value goes straight into an `if`, a `while` or an `assert`.",
+     .fix = "Use `torch.where` or a mask."},
     {"host_sync_in_loop", SC_HAS_OPERATORS, check_syncs, "sync", SC_RISK_LOW,
-     "Masks in place of indexing compute more elements.", .stays_as_prior = true},
+     "Masks in place of indexing compute more elements.", .stays_as_prior = true,
+     .trigger = "The forward pass reads a tensor's value, or a size that depends on values, other than to branch on "
+                "it. On the CPU this is general advice.",
+     .fix = "Keep values as tensors."},
     {"tiny_ops", SC_HAS_EAGER_MODEL, check_tiny, "compute", SC_RISK_LOW,
-     "The start is slower, and rounding and random streams change.", .explains = "launch_bound"},
+     "The start is slower, and rounding and random streams change.", .explains = "launch_bound",
+     .trigger = "12 or more tiny operators, outside any loop over the batch, take 30% of the forward pass or more. An "
+                "operator is tiny if it touches at most 128 KiB and does at most a million FLOPs; on a GPU, 4 MiB and "
+                "100 million.",
+     .fix = "Use `torch.compile`, or a larger batch."},
     {"launch_bound", SC_HAS_OPERATORS, check_launches, "compute", SC_RISK_MEDIUM,
-     "A larger batch changes training, and CUDA graphs need fixed shapes."},
+     "A larger batch changes training, and CUDA Graphs need fixed shapes.",
+     .trigger = "On a GPU, in a forward pass without synchronizations, launching kernels takes 85% of the pass or "
+                "more, and tiny operators take half of the time.",
+     .fix = "Use a larger batch, or CUDA Graphs."},
     {0},
 };

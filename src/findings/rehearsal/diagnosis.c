@@ -122,7 +122,7 @@ static void conclude(sc_arena *arena, sc_check_diagnosis *d) {
     const sc_finding *first = d->findings.items;
     size_t all = sc_check_ids(arena).count;
     const char *count =
-        d->findings.count == 1 ? "One fault was" : sc_format(arena, "%zu faults were", d->findings.count);
+        d->findings.count == 1 ? "One problem was" : sc_format(arena, "%zu problems were", d->findings.count);
     const char *faults = first ? sc_format(arena, "%s found. %s.", count, first->title) : "";
     d->tone = SC_TONE_BAD;
     if (d->failure) {
@@ -135,8 +135,8 @@ static void conclude(sc_arena *arena, sc_check_diagnosis *d) {
         d->next_step = first->suggestion;
     } else {
         d->tone = d->reach.has_returned && 2 * d->checked.count > all ? SC_TONE_GOOD : SC_TONE_WARNING;
-        d->verdict = sc_format(arena, "No fault%s was found by the %zu of %zu checks that had their evidence.",
-                               d->ignored.count ? " but those accepted" : "", d->checked.count, all);
+        d->verdict = sc_format(arena, "No problem%s was found by the %zu of %zu checks that could be made.",
+                               d->ignored.count ? " other than those ignored" : "", d->checked.count, all);
         d->next_step = say_after_clean(d, all);
     }
 }

@@ -72,7 +72,7 @@ static void explain_crash(const sc_evidence *evidence, sc_check_failure *failure
     failure->where = crash.where;
     failure->may_be_from_rehearsal =
         may_be_from_epochs || (sc_check_skipped_compiling(evidence) && sc_contains(exception, "out of memory"));
-    const char *doubt = failure->may_be_from_rehearsal ? ", perhaps only because this is a rehearsal" : "";
+    const char *doubt = failure->may_be_from_rehearsal ? ", perhaps only because this is a dry run" : "";
     failure->summary = crash.exception ? sc_format(arena, "The command crashed at %s%s, with %s%s",
                                                    sc_place_say(arena, crash.where.items), doubt, exception,
                                                    sc_ends_with(exception, ".") ? "" : ".")
@@ -83,9 +83,9 @@ static void explain_crash(const sc_evidence *evidence, sc_check_failure *failure
             "`stepscope check --epoch-batches 0`, with a --time-budget that holds an epoch, to be sure.";
     else if (failure->may_be_from_rehearsal)
         failure->common.hint =
-            "The rehearsal ran without torch.compile, which may need more memory. Check with a smaller batch.";
+            "The dry run ran without torch.compile, which may need more memory. Check with a smaller batch.";
     else if (crash.exception && !failure->common.missing_module && !sc_contains(exception, "out of memory"))
-        failure->common.hint = sc_format(arena, "Mend %s, and check again; the whole traceback is in stderr.log.",
+        failure->common.hint = sc_format(arena, "Fix %s, and check again; the whole traceback is in stderr.log.",
                                          sc_place_say(arena, crash.where.items));
 }
 
@@ -125,7 +125,7 @@ const sc_check_failure *sc_check_failure_of(const sc_rehearsal *rehearsal) {
                                         : (sc_failure){evidence->run.outcome.exit_code, .stderr_tail = "",
                                                        .executable = evidence->run.executable};
     if (failure->common.timed_out || failure->common.recorder_off) {
-        failure->summary = failure->common.timed_out ? "The command timed out." : "The rehearsal had to stop.";
+        failure->summary = failure->common.timed_out ? "The command timed out." : "The dry run had to stop.";
     } else if (evidence->failure) {
         explain_crash(evidence, failure);
     } else if (!rehearsal->ranks.count) {

@@ -67,7 +67,7 @@ static bool check_cleared(const sc_case *c, sc_finding *f) {
     sc_finding_add_stack(c, f, rank, clear ? clear->record.frame : 0);
     sc_finding_add_calls(c, f, rank, first->record.frame);
     sc_finding_number(f, "first_step", first->record.step);
-    f->title = "Steps use gradients that earlier steps have used";
+    f->title = "Gradients are not cleared between steps";
     f->evidence = sc_format(
         c->arena, "From step %u, the backward pass%s adds to the gradients that the step before used, for %s. %s",
         first->record.step, sc_say_at(c, rank, first_backward->record.frame), sc_say_parameters(c, f, rank, &reused),
@@ -173,9 +173,17 @@ static bool check_clipping(const sc_case *c, sc_finding *f) {
 const sc_rule sc_gradient_rules[] = {
     {"gradients_not_cleared", SC_HAS_REHEARSAL, check_cleared, "numbers", SC_RISK_MEDIUM,
      "A learning rate that was tuned with the bug may no longer suit.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_UPDATES},
+     .needs_to_clear = SC_HAS_UPDATES,
+     .trigger =
+         "A backward pass adds to gradients that an optimizer step has already used, and the next step uses the sum.",
+     .fix = "Call `zero_grad()` after each optimizer step.",
+     .not_reported = "Gradient accumulation, and gradients that are cleared later but still in time, as in a GAN."},
     {"misplaced_clipping", SC_HAS_REHEARSAL, check_clipping, "numbers", SC_RISK_MEDIUM,
      "A learning rate that was tuned with the bug may no longer suit.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_UPDATES},
+     .needs_to_clear = SC_HAS_UPDATES,
+     .trigger = "A call of `clip_grad_norm_` or `clip_grad_value_` never comes between a backward pass and its "
+                "optimizer step, or comes before GradScaler's `unscale_`.",
+     .fix = "Clip just before `optimizer.step()`, and after `scaler.unscale_(optimizer)`.",
+     .not_reported = "A limit of a million or more, such as infinity, which only measures the norm."},
     {0},
 };

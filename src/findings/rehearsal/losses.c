@@ -157,15 +157,15 @@ static bool check_twice(const sc_case *c, sc_finding *f) {
         sc_json_add_string(f->numbers, "first", name);
         sc_json_add_string(f->numbers, "second", taker);
         f->title = sc_format(c->arena, "The loss takes %s, and is given probabilities",
-                             takes_logarithms ? "logarithms" : "logits");
+                             takes_logarithms ? "log-probabilities" : "logits");
         f->evidence = sc_format(
             c->arena, "The result of the %s%s goes into `%s`%s, which expects %s.", name,
             is_layer && layer->parent ? sc_format(c->arena, " `%s`", layer->name) : sc_say_at(c, rank, first->frame),
             taker, sc_say_at(c, rank, second->frame), takes_logarithms ? "log-probabilities" : "logits");
         f->suggestion =
             takes_logarithms
-                ? "Use `log_softmax` there, or give `cross_entropy` the scores themselves."
-                : sc_format(c->arena, "Give the loss the scores from before the %s, and apply that only to predict.",
+                ? "Use `log_softmax` there, or give `cross_entropy` the logits."
+                : sc_format(c->arena, "Give the loss the logits from before the %s, and apply that only to predict.",
                             name);
         f->expected_effect = "The loss can fall towards zero, and confident mistakes get a gradient.";
         return true;
@@ -175,8 +175,16 @@ static bool check_twice(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_loss_graph_rules[] = {
     {"loss_broadcast", SC_HAS_LOSS_GRAPH, check_broadcast, "numbers", SC_RISK_MEDIUM,
-     "Any cure changes what is learnt.", .is_fault = true},
+     "Any fix changes what the model learns.", .is_fault = true,
+     .trigger = "Shapes such as (N, 1) and (N) are broadcast against each other, and the whole result is summed into "
+                "the loss.",
+     .fix = "Give the prediction and the target the same shape.",
+     .not_reported = "Pairwise results that the line asks for with `None` or `unsqueeze`, or that are masked or "
+                     "indexed afterwards."},
     {"softmax_twice", SC_HAS_LOSS_GRAPH, check_twice, "numbers", SC_RISK_MEDIUM,
-     "Code that reads the model's output must then apply it.", .is_fault = true},
+     "Code that reads the model's output must then apply it.", .is_fault = true,
+     .trigger = "The output of a softmax or a sigmoid goes into a function that takes logits, or into `nll_loss`.",
+     .fix = "Give the loss the logits, and apply the softmax or sigmoid only to predict.",
+     .not_reported = "Attention weights, and `log_softmax` before `cross_entropy`."},
     {0},
 };

@@ -131,7 +131,7 @@ static bool check_training(const sc_case *c, sc_finding *f) {
                   sc_say_at(c, rank, r->other_frame), sc_say_module(c, rank, r->other));
     f->suggestion = is_loaded ? "Call `.train()` on the model once it is loaded."
                               : "Call `model.train()` before training, and again after each evaluation.";
-    f->expected_effect = "Dropout regularises, and batch statistics follow the data.";
+    f->expected_effect = "Dropout regularizes, and batch statistics follow the data.";
     return true;
 }
 
@@ -214,7 +214,7 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
         f->evidence = sc_format(c->arena, "In the evaluation%s, %s %s.", sc_say_at(c, rank, call->record.frame),
                                 say_layer(c, rank, mode),
                                 sc_act_has(mode, SC_ACT_OF_STATISTICS)
-                                    ? "normalised by each batch, and learnt its statistics from that data"
+                                    ? "normalized by each batch, and updated its running statistics from that data"
                                     : "dropped values at random");
         f->suggestion =
             ignores_mode ? "Pass `training=self.training` to the function, or build an `nn.Dropout` in `__init__`."
@@ -228,10 +228,19 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_mode_rules[] = {
     {"training_in_eval_mode", SC_HAS_REHEARSAL, check_training, "numbers", SC_RISK_MEDIUM,
-     "Any cure changes what is learnt.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_UPDATES | SC_HAS_RETURN},
+     "Any fix changes what the model learns.", .each_rank = true, .is_fault = true,
+     .needs_to_clear = SC_HAS_UPDATES | SC_HAS_RETURN,
+     .trigger = "Dropout or batch normalization runs in eval mode while its part of the model is being trained, after "
+                "an evaluation or `from_pretrained`.",
+     .fix = "Call `model.train()` before training, and again after each evaluation.",
+     .not_reported =
+         "`eval()` on a chosen part of the model, frozen parts, and a pass in eval mode alongside one in train mode."},
     {"evaluation_in_train_mode", SC_HAS_REHEARSAL, check_evaluation, "numbers", SC_RISK_LOW,
      "Metrics are then not comparable with earlier runs'.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_EVALUATION},
+     .needs_to_clear = SC_HAS_EVALUATION,
+     .trigger = "Dropout or batch normalization runs in train mode during an evaluation. That includes `F.dropout` "
+                "without `training=`.",
+     .fix = "Call `model.eval()` before evaluating, and pass `training=self.training` to `F.dropout`.",
+     .not_reported = "Monte Carlo dropout, `update_bn`, teacher models, pseudo-labels, and sampling from a generator."},
     {0},
 };

@@ -117,7 +117,12 @@ static bool check_origin(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_origin_rules[] = {
-    {"non_finite", SC_HAS_REHEARSAL, check_origin, "numbers", SC_RISK_MEDIUM, "Any cure changes what is learnt.",
-     .is_fault = true, .needs_to_clear = SC_HAS_UPDATES},
+    {"non_finite", SC_HAS_REHEARSAL, check_origin, "numbers", SC_RISK_MEDIUM, "Any fix changes what the model learns.",
+     .is_fault = true, .needs_to_clear = SC_HAS_UPDATES,
+     .trigger = "A NaN or an infinity reaches the loss or the weights. The finding names the first operator that "
+                "produced it, in the forward or the backward pass, and its line.",
+     .fix = "Keep that operator's input in range, for example by clamping it or adding an epsilon.",
+     .not_reported = "Masks of `-inf`, values that are discarded, and steps that GradScaler skips while it searches "
+                     "for its scale."},
     {0},
 };

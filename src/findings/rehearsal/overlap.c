@@ -195,11 +195,11 @@ static bool check_overlap(const sc_case *c, sc_finding *f) {
         sc_finding_number(f, "training_share_searched", pair->covered);
         f->title = "The evaluation uses samples that are trained on";
         f->evidence = sc_format(
-            c->arena, "%s of %s samples of the loader%s are also in the training loader%s.%s",
+            c->arena, "%s of %s samples of the DataLoader%s are also in the training DataLoader%s.%s",
             sc_say_number(c->arena, (double)pair->shared), sc_say_number(c->arena, (double)pair->compared),
             sc_say_at(c, rank, pair->evaluation->noted.frame), sc_say_at(c, rank, pair->training->noted.frame),
             pair->covered < 1 ? " Only a part of the training set was searched, so there may be more." : "");
-        f->suggestion = "Split the data once, before any copying or augmenting, and give each loader its own part.";
+        f->suggestion = "Split the data once, before any copying or augmenting, and give each DataLoader its own part.";
         f->expected_effect = "The metrics say how the model does on data that it has not seen.";
         return true;
     }
@@ -207,7 +207,7 @@ static bool check_overlap(const sc_case *c, sc_finding *f) {
 }
 
 const char *sc_overlap_doubt(const sc_case *c) {
-    const char *doubt = "no loader was seen to evaluate beside one that trains";
+    const char *doubt = "no evaluation DataLoader was seen alongside a training one";
     SC_EACH (rank, &c->rehearsal->ranks) {
         overlaps all = find_overlaps(c, rank);
         SC_EACH (pair, &all)
@@ -222,6 +222,11 @@ const char *sc_overlap_doubt(const sc_case *c) {
 const sc_rule sc_overlap_rules[] = {
     {"evaluation_data_in_training", SC_HAS_REHEARSAL, check_overlap, "numbers input", SC_RISK_LOW,
      "Metrics are then not comparable with earlier runs'.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_BOTH_SETS},
+     .needs_to_clear = SC_HAS_BOTH_SETS,
+     .trigger =
+         "At least 2% of an evaluation DataLoader's samples, and at least three, are also in a training DataLoader.",
+     .fix = "Split the data once, before any copying or augmentation.",
+     .not_reported = "Measuring the loss on the training set, or on a part of it alongside a held-out set; "
+                     "cross-validation; and samples so simple that they recur by chance."},
     {0},
 };

@@ -163,7 +163,7 @@ static void describe(const sc_case *c, sc_finding *f, fate why, const sc_numbers
     sc_finding_add_stack(c, f, rank, why == CLEARED_EARLY || why == NEVER_STEPPED ? 0 : first->frame);
     sc_finding_add_stack(c, f, rank, optimizer_frame(rank, first));
     f->expected_effect = sc_format(c->arena, "Training changes %s.", they);
-    f->title = why == REMADE ? "A layer is built anew in every forward pass"
+    f->title = why == REMADE ? "A layer is rebuilt in every forward pass"
                              : sc_format(c->arena, "%s never %s%s", names, why < CUT_OFF ? "change" : "get",
                                          why < CUT_OFF ? is_one ? "s" : ""
                                          : is_one      ? "s a gradient"
@@ -218,7 +218,7 @@ static bool check_parameters(const sc_case *c, sc_finding *f) {
     }
     if (groups[FROZEN].count && !c->rank)
         *SC_PUSH(c->arena, c->notes) =
-            sc_format(c->arena, "Taken to be frozen on purpose, although gradients are computed for them: %s.",
+            sc_format(c->arena, "Assumed to be frozen on purpose, although gradients are computed for them: %s.",
                       sc_say_parameters(c, NULL, all.rank, &groups[FROZEN]));
     if (all.has_masters && !c->rank)
         *SC_PUSH(c->arena, c->notes) =
@@ -235,6 +235,14 @@ static bool check_parameters(const sc_case *c, sc_finding *f) {
 const sc_rule sc_parameter_rules[] = {
     {"parameter_not_updated", SC_HAS_REHEARSAL, check_parameters, "numbers", SC_RISK_MEDIUM,
      "An optimizer with other parameters cannot load an older state.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_UPDATES},
+     .needs_to_clear = SC_HAS_UPDATES,
+     .trigger = "A parameter gets a gradient but never changes: no optimizer holds it, its optimizer never steps, "
+                "`zero_grad` comes just before the step, or its layer is built again in every forward pass. Or an "
+                "optimizer holds a parameter that never gets a gradient.",
+     .fix = "It depends on the cause, which the finding names. Most often, give the parameter to the optimizer, or "
+            "remove a `detach()`.",
+     .not_reported =
+         "`requires_grad=False`, `no_grad`, a learning rate of zero, a copy of a trained network, idle experts, unused "
+         "parts of a library's model, and a pretrained backbone or teacher that the optimizer was not given."},
     {0},
 };

@@ -74,7 +74,7 @@ static bool check_order(const sc_case *c, sc_finding *f, const sc_loader_fact *l
     if (all < SAME_VALUES || (all == SAME_VALUES && carries_state(rank)))
         return false;
     f->evidence =
-        sc_format(c->arena, "The loader%s began each of %u epochs with the same batches, in the same %sorder.",
+        sc_format(c->arena, "The DataLoader%s began each of %u epochs with the same batches, in the same %sorder.",
                   sc_say_at(c, rank, loader->noted.frame), epochs, all == SAME_SHUFFLE ? "shuffled " : "");
     f->suggestion = all == SAME_SHUFFLE
                         ? "Call `sampler.set_epoch(epoch)` before each epoch if the sampler has that method, "
@@ -111,7 +111,8 @@ static bool check_stream(const sc_case *c, sc_finding *f, const sc_loader_fact *
     if (across < FEWEST_BATCHES || 4 * across < samples.count || 10 * within > across)
         return false;
     f->evidence = sc_format(
-        c->arena, "Of the first %zu samples from the loader%s, %zu had already come from another of its %d workers.",
+        c->arena,
+        "Of the first %zu samples from the DataLoader%s, %zu had already come from another of its %d workers.",
         samples.count, sc_say_at(c, sc_case_rehearsed(c), loader->noted.frame), across, loader->num_workers);
     f->suggestion =
         "In the dataset's `__iter__`, give each worker its own part, by `torch.utils.data.get_worker_info()`.";
@@ -170,11 +171,12 @@ static bool check_generator(const sc_case *c, sc_finding *f, const sc_loader_fac
     if (!are_repeated(&workers) && !are_repeated(&epochs))
         return false;
     const char *across = are_repeated(&workers) ? "worker" : "epoch";
-    f->evidence = sc_format(
-        c->arena,
-        "The dataset of the loader%s draws from %s, which was in the same state at the first batch of each of %u %ss.",
-        sc_say_at(c, rank, loader->noted.frame), generator < SC_DRAWN_OWN ? names[generator] : "a generator of its own",
-        are_repeated(&workers) ? workers.count : epochs.count, across);
+    f->evidence = sc_format(c->arena,
+                            "The dataset of the DataLoader%s draws from %s, which was in the same state at the first "
+                            "batch of each of %u %ss.",
+                            sc_say_at(c, rank, loader->noted.frame),
+                            generator < SC_DRAWN_OWN ? names[generator] : "a generator of its own",
+                            are_repeated(&workers) ? workers.count : epochs.count, across);
     f->suggestion = loader->num_workers
                         ? "Seed it in each worker from `torch.initial_seed()`, which differs by worker and by epoch."
                         : "Seed it once, and not in every epoch.";
@@ -223,7 +225,7 @@ static bool check_ranks(const sc_case *c, sc_finding *f) {
         c->arena, "Ranks %d and %d gave the model the same input for all %zu backward passes that were compared.",
         other->rank, rank->rank, compared);
     f->suggestion = loader && !loader->iterable
-                        ? "Give the loader a `DistributedSampler`."
+                        ? "Give the DataLoader a `DistributedSampler`."
                         : "Give each rank its own part of the data, or add the rank to the seed that draws it.";
     return blame(c, f, loader ? loader->noted.frame : call->record.frame, "rank", "batches");
 }
@@ -249,6 +251,12 @@ static bool check_repeats(const sc_case *c, sc_finding *f) {
 const sc_rule sc_repeat_rules[] = {
     {"repeated_data", SC_HAS_REHEARSAL, check_repeats, "numbers input", SC_RISK_LOW,
      "Runs then no longer repeat earlier ones exactly.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_EPOCHS},
+     .needs_to_clear = SC_HAS_EPOCHS,
+     .trigger = "Every epoch has the same order, whether shuffled or not. Or DataLoader workers yield the same "
+                "samples, workers or epochs start from the same random state, or ranks get the same batches.",
+     .fix = "Shuffle the data, call `sampler.set_epoch(epoch)`, and give each worker and each rank its own part and "
+            "its own seed.",
+     .not_reported =
+         "One batch per epoch, a recurrent layer that carries its state between batches, and replay buffers."},
     {0},
 };

@@ -187,7 +187,7 @@ static const char *explain(const sc_case *c, sc_finding *f, const comparison *bo
                                : "Run the last micro-batch of each step, its forward pass too, outside `no_sync()`.";
         return sc_format(
             c->arena, "The forward pass%s %s, so its gradients are not averaged.", sc_say_at(c, rank, frame),
-            bypass ? "goes around DistributedDataParallel" : "is the last of its step, and runs under `no_sync`");
+            bypass ? "bypasses DistributedDataParallel" : "is the last of its step, and runs under `no_sync`");
     }
     if (!is_replicated && !has_same_gradient(both, number)) {
         bool exchanges = !both->is_wrapped && first_act(rank, SC_ACT_EXCHANGE, 0);
@@ -228,7 +228,7 @@ static bool check_replicas(const sc_case *c, sc_finding *f) {
         sc_format(c->arena, "Ranks %d and %d have different values for %s%s. %s", both.other->rank, both.rank->rank,
                   names, both.pairs[first].since ? sc_format(c->arena, " after step %u", both.pairs[first].since) : "",
                   explain(c, f, &both, first));
-    f->expected_effect = "The saved model has learnt from every rank's data.";
+    f->expected_effect = "The saved model has learned from every rank's data.";
     return true;
 }
 
@@ -246,6 +246,11 @@ const char *sc_replicas_doubt(const sc_case *c) {
 
 const sc_rule sc_replica_rules[] = {
     {"ranks_diverge", SC_HAS_REHEARSAL, check_replicas, "numbers distributed", SC_RISK_MEDIUM,
-     "Steps then wait for the averaging.", .each_rank = true, .is_fault = true, .needs_to_clear = SC_HAS_REPLICAS},
+     "Steps then wait for the averaging.", .each_rank = true, .is_fault = true, .needs_to_clear = SC_HAS_REPLICAS,
+     .trigger = "The ranks' copies of the weights differ, and stay different. The finding gives the first such step, "
+                "and the line that bypassed gradient averaging.",
+     .fix = "Call the DistributedDataParallel wrapper, keep every trained parameter inside it, and update the weights "
+            "in the same way on every rank.",
+     .not_reported = "Sharded weights, and ranks that average their weights periodically."},
     {0},
 };

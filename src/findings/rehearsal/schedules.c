@@ -86,8 +86,8 @@ static const char *say_outcome(const sc_case *c, const sc_rehearsed *rank, const
     if (is_every_step && is_geometric && seen->peak &&
         pow(seen->last / seen->peak, epoch / seen->steps) < as_good_as_zero)
         return sc_format(c->arena,
-                         "The learning rate fell from %.3g to %.3g in %u steps. An epoch has about %.0f, so it "
-                         "will be as good as zero within the first.",
+                         "The learning rate fell from %.3g to %.3g in %u steps. An epoch has about %.0f, so it will be "
+                         "almost zero within the first epoch.",
                          seen->peak, seen->last, seen->steps, epoch);
     return NULL;
 }
@@ -170,7 +170,12 @@ const char *sc_schedules_doubt(const sc_case *c) {
 
 const sc_rule sc_schedule_rules[] = {
     {"scheduler_mismatch", SC_HAS_REHEARSAL, check_schedule, "numbers", SC_RISK_MEDIUM,
-     "Any cure changes what is learnt.", .each_rank = true, .is_fault = true,
-     .needs_to_clear = SC_HAS_UPDATES | SC_HAS_SCHEDULE},
+     "Any fix changes what the model learns.", .each_rank = true, .is_fault = true,
+     .needs_to_clear = SC_HAS_UPDATES | SC_HAS_SCHEDULE,
+     .trigger = "A learning rate scheduler is never stepped, or belongs to an optimizer that was replaced. Or it is "
+                "stepped so often that the learning rate has reached zero, or will within the first epoch.",
+     .fix = "Step the scheduler once per epoch or once per optimizer step, whichever it counts, and build it for the "
+            "optimizer that trains.",
+     .not_reported = "Warm-up from zero, and a `step()` under a condition such as `epoch > warmup`."},
     {0},
 };

@@ -191,12 +191,13 @@ const char *sc_finding_say_rate(const sc_case *c, sc_finding *f, sc_tally tally)
     sc_frequency seen = sc_case_frequency(c, tally);
     if (c->evidence->is_outside)
         return sc_format(c->arena,
-                         seen.count == 1 ? "in one spell of the %s, so its share of a whole run may be far smaller"
+                         seen.count == 1 ? "in one stretch of the %s, so its share of a whole run may be far smaller"
                                          : "spread over the %s",
                          sc_say_seconds(c->arena, seen.seconds));
     if (isnan(seen.gap))
-        return c->evidence->measured > 1 ? "in one step of the window, so its share of a whole run may be far smaller"
-                                         : "in the only step";
+        return c->evidence->measured > 1
+                   ? "in only one of the measured steps, so its share of a whole run may be far smaller"
+                   : "in the only step";
     if (seen.gap < 1.05 && fabs(seen.per_step - 1) >= 0.05)
         return sc_format(c->arena, "%s times a step", sc_say_number(c->arena, seen.per_step));
     f->tells_rate = true;

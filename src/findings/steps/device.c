@@ -13,13 +13,13 @@ static const char *advice_on_waits(const sc_costs *waits) {
     } advice[] = {
         {"torch/amp/grad_scaler.py",
          "GradScaler reads whether the gradients are finite. Give the optimizer `fused=True`, which checks that on the "
-         "device, or train in bfloat16, which needs no scaler."},
+         "GPU, or train in bfloat16, which needs no scaler."},
         {"transformers/trainer.py",
-         "Give the trainer's arguments `logging_nan_inf_filter=False`, which otherwise reads every loss, and "
+         "Give the Trainer's arguments `logging_nan_inf_filter=False`, which otherwise reads every loss, and "
          "`accelerator_config={\"non_blocking\": True}`, and log less often."},
         {"accelerate/utils/operations.py",
-         "Accelerate copies each batch with a wait. Give it `DataLoaderConfiguration(non_blocking=True)`, or the "
-         "trainer's arguments `accelerator_config={\"non_blocking\": True}`, and pin the loader's memory."},
+         "Accelerate copies each batch synchronously. Give it `DataLoaderConfiguration(non_blocking=True)`, or the "
+         "Trainer's arguments `accelerator_config={\"non_blocking\": True}`, and pin the DataLoader's memory."},
     };
     const sc_line_cost *top = waits->lines.items;
     for (size_t i = 0; waits->lines.count && i < SC_COUNT(advice); i++)
@@ -46,13 +46,13 @@ static bool check_host_sync(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "sync_ms_per_step", 1e3 * share / c->evidence->steps_per_s);
     sc_finding_number(f, "sync_share", share);
     sc_json_add_string(f->numbers, "device", c->evidence->device);
-    f->title = "The loop stops to wait for the device";
+    f->title = "The loop stops to wait for the GPU";
     f->tells_host = true;
     f->evidence = sc_format(c->arena, "Blocking reads and copies take %s, %s.", sc_case_say_share(c, share),
                             sc_finding_say_rate(c, f, SC_TALLY_SYNCS));
     f->suggestion = advice_on_waits(&waits);
     if (saw_device)
-        f->evidence = sc_format(c->arena, "%s The device works meanwhile, and then runs dry for %s.", f->evidence,
+        f->evidence = sc_format(c->arena, "%s The GPU works meanwhile, and then sits idle for %s.", f->evidence,
                                 sc_case_say_share(c, f->score));
     return true;
 }
@@ -90,8 +90,9 @@ static bool check_launch_bound(const sc_case *c, sc_finding *f) {
     for (size_t i = 0; i < SC_COUNT(launching); i++)
         sc_finding_claim_hosts(c, f, launching[i], share * idle[i] / in_model);
     sc_finding_blame(c, f, &lines, f->claim[SC_PHASE_FORWARD]);
-    f->title = "The device finishes kernels faster than the host launches them";
-    f->evidence = sc_format(c->arena, "Short gaps before launches leave it idle for %s.", sc_case_say_share(c, share));
+    f->title = "The GPU finishes kernels faster than the CPU launches them";
+    f->evidence =
+        sc_format(c->arena, "Short gaps before launches leave the GPU idle for %s.", sc_case_say_share(c, share));
     f->suggestion = SC_LAUNCH_ADVICE;
     const sc_traced_rank *lead = &c->traced->lead;
     double launches = has_trace ? (double)lead->trace->device_events : NAN;
@@ -110,13 +111,22 @@ static bool check_launch_bound(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_wait_rules[] = {
     {"host_sync_in_loop", SC_HAS_TORCH, check_host_sync, "sync", SC_RISK_NONE,
-     "The numbers stay the same; they are read later.", .from_outside = true},
+     "The numbers stay the same; they are read later.", .from_outside = true,
+     .trigger = "Calls that make the CPU wait for the GPU, such as `.item()` or a blocking copy, leave the GPU idle "
+                "for 3% of the time or more. If the GPU was not timed, this is general advice, given when one such "
+                "call per step takes 5% of the time, or three per step take 1%.",
+     .fix = "Keep running sums in tensors, and read them only to log. With GradScaler, use a fused optimizer. With "
+            "Hugging Face's Trainer, pass `logging_nan_inf_filter=False`."},
     {0},
 };
 
 /* It takes what the others leave. */
 const sc_rule sc_launch_rules[] = {
     {"launch_bound", SC_HAS_TORCH, check_launch_bound, "compute", SC_RISK_MEDIUM,
-     "A larger batch changes training, and CUDA graphs need fixed shapes."},
+     "A larger batch changes training, and CUDA Graphs need fixed shapes.",
+     .trigger =
+         "The GPU is idle for 15% of the time or more inside the forward pass, the backward pass and the optimizer, "
+         "and no other finding explains that. If steps were traced, only short gaps before kernel launches count.",
+     .fix = "Use a larger batch, fused kernels or CUDA Graphs."},
     {0},
 };

@@ -42,9 +42,8 @@ static void note_missing(const sc_evidence *evidence, const sc_gpu_uses *uses, s
         *SC_PUSH(arena, limits) = sc_format(arena, "The GPUs' figures cover %s of the %s that were measured.",
                                             sc_say_seconds(arena, covered_s), sc_say_seconds(arena, evidence->seconds));
     else if (!uses->count && evidence->resources.readings && sc_equal(evidence->device, "cuda"))
-        *SC_PUSH(arena, limits) =
-            "GPU utilisation, power and clocks were not read: that needs NVIDIA's libnvidia-ml.so.1, and a GPU that "
-            "it shows.";
+        *SC_PUSH(arena, limits) = "GPU utilization, power and clocks were not read: that needs NVIDIA's "
+                                  "libnvidia-ml.so.1, and a GPU that it shows.";
 }
 
 void sc_gpus_add_limits(const sc_evidence *evidence, sc_strings *limits) {
@@ -75,6 +74,6 @@ void sc_gpus_add_limits(const sc_evidence *evidence, sc_strings *limits) {
                                   "that it may have used is shown. CUDA_VISIBLE_DEVICES, with UUIDs, narrows that.";
     if (has_instance)
         *SC_PUSH(arena, limits) =
-            "NVML gives no utilisation for a MIG instance, and its power and clock are those of the whole GPU.";
+            "NVML gives no utilization for a MIG instance, and its power and clock are those of the whole GPU.";
     note_missing(evidence, &uses, limits);
 }

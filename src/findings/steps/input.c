@@ -94,14 +94,14 @@ static const char *say_option(const sc_case *c, const char *option) {
     bool is_trainers = sc_stack_is_in_framework_loop(c->lead, c->loader->noted.frame) &&
                        sc_stack_is_in(c->lead, c->loader->noted.frame, "transformers/trainer.py");
     return sc_format(c->arena,
-                     is_trainers ? "Give the trainer's arguments `dataloader_%s`" : "Give the DataLoader `%s`", option);
+                     is_trainers ? "Give the Trainer's arguments `dataloader_%s`" : "Give the DataLoader `%s`", option);
 }
 
 static const char *say_workers(const sc_case *c, const input_costs *input, int suggested) {
     const char *cores = sc_format(c->arena, "%s core%s", sc_say_number(c->arena, c->cores), c->cores == 1 ? "" : "s");
     if (forbids_workers(c))
-        return "The data is on the device already, where workers would crash: index whole batches there (`x[rows]`, "
-               "with the rows from one `torch.randperm`).";
+        return "The data is on the GPU already, where workers would crash: index whole batches there (`x[rows]`, with "
+               "the rows from one `torch.randperm`).";
     if (suggested <= input->workers)
         return sc_format(c->arena, "More workers will not help, with %s to use.", cores);
     return sc_format(c->arena, "%s%s.%s", say_option(c, sc_format(c->arena, "num_workers=%d", suggested)),
@@ -164,7 +164,7 @@ static bool check_dataloader_bound(const sc_case *c, sc_finding *f) {
         return false;
     sc_finding_claim(c, f, SC_PHASE_DATA, input->wait_share);
     sc_finding_blame_loader(c, f);
-    f->title = "Training waits while its own process loads each batch";
+    f->title = "Training waits for a DataLoader that has no workers";
     f->evidence = sc_format(c->arena, "Loading takes %s, and the DataLoader has no workers.",
                             sc_case_say_share(c, input->wait_share));
     f->suggestion = describe_input(c, f, input);
@@ -217,7 +217,7 @@ static bool check_preprocessing(const sc_case *c, sc_finding *f) {
         f->suggestion = "Return fewer, larger tensors from the collate function, or try `num_workers=0`.";
         return true;
     }
-    f->title = "Computing each sample holds training up";
+    f->title = "Training waits for CPU-bound preprocessing";
     f->evidence = say_wait(c, f);
     if (!isnan(sample_s))
         f->evidence =
@@ -250,8 +250,9 @@ static bool check_storage(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "waiting_share_of_fetch", input->waiting_part);
     sc_finding_number(f, "getitem_ms_per_sample", 1e3 * seconds_per_sample(c, input));
     f->title = "The dataset waits for storage";
-    f->evidence = sc_format(c->arena, "%s The dataset is off the processor then: on a disk, a network or a sleep.%s",
-                            say_wait(c, f), say_costliest(c, f));
+    f->evidence =
+        sc_format(c->arena, "%s The dataset is blocked during that time: on a disk, the network or a sleep.%s",
+                  say_wait(c, f), say_costliest(c, f));
     f->suggestion = sc_format(c->arena, "%s Or copy the data to a local disk, or read it in larger pieces.", workers);
     return true;
 }
@@ -267,7 +268,7 @@ static bool check_worker_restart(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "restart_ms", 1e3 * each_s);
     sc_finding_number(f, "num_workers", input->workers);
     f->facts.loader.workers = input->workers;
-    f->title = "The loader's workers are started again for each epoch";
+    f->title = "The DataLoader's workers are restarted for each epoch";
     f->evidence =
         sc_format(c->arena, "Stopping and starting them takes %s: %s for each of %.0f restarts in %s.",
                   sc_case_say_share(c, input->restart_share), sc_say_seconds(c->arena, each_s), input->restarts,
@@ -306,7 +307,7 @@ static bool check_padding(const sc_case *c, sc_finding *f) {
     f->evidence =
         sc_format(c->arena,
                   "%s of the token positions are padding, in rows of up to %.0f; %s lie beyond the batch's longest "
-                  "sequence. Forward and backward are taken to cost in proportion, which makes %s of the time.",
+                  "sequence. Forward and backward are assumed to cost in proportion, which makes %s of the time.",
                   sc_say_share(c->arena, padding), width, sc_say_share(c->arena, beyond_longest),
                   sc_say_share(c->arena, f->score));
     f->suggestion = beyond_longest >= 0.25
@@ -342,18 +343,38 @@ static bool check_pin_memory(const sc_case *c, sc_finding *f) {
 const sc_rule sc_input_rules[] = {
     {"dataloader_bound", SC_HAS_LOADER, check_dataloader_bound, "data", SC_RISK_LOW,
      "Workers use memory and have their own random streams. On an unsharded IterableDataset they repeat data.",
-     .from_outside = true},
+     .from_outside = true,
+     .trigger = "Loading batches takes 15% of the time or more, and the training DataLoader has no workers.",
+     .fix = "Set `num_workers` to the suggested number. If the data is on the GPU already, index whole batches there "
+            "instead."},
     {"cpu_bound_preprocessing", SC_HAS_LOADER, check_preprocessing, "data", SC_RISK_LOW,
      "Keep random augmentation out of anything that is computed only once.", .explains = "dataloader_bound",
-     .from_outside = true},
+     .from_outside = true,
+     .trigger =
+         "Training waits for batches for 15% of the time or more, and at least 35% of the time in the dataset and the "
+         "collate function is CPU time. Without workers, those two must account for half of the wait. If the workers "
+         "spend under 35% of their time in the dataset, the finding blames the transfer of batches instead.",
+     .fix = "Compute the result once, or for the whole batch at once. Add workers if there are free cores."},
     {"storage_bound", SC_HAS_LOADER | SC_HAS_STACKS, check_storage, "data io", SC_RISK_LOW,
-     "More requests at once put more load on shared storage.", .explains = "dataloader_bound", .from_outside = true},
+     "More requests at once put more load on shared storage.", .explains = "dataloader_bound", .from_outside = true,
+     .trigger = "Training waits for batches for 15% of the time or more, and the dataset is blocked (on a disk, the "
+                "network or a sleep) for at least 35% of its time.",
+     .fix = "Use more workers, even more than there are cores. Or copy the data to a local disk, or read it in larger "
+            "pieces."},
     {"worker_restart", SC_HAS_LOADER, check_worker_restart, "data", SC_RISK_LOW,
      "Persistent workers keep their copy of the dataset, so they miss changes made to it between epochs.",
-     .from_outside = true},
+     .from_outside = true,
+     .trigger = "Stopping and starting the DataLoader's workers between epochs takes 3% of the time or more.",
+     .fix = "Pass `persistent_workers=True`, and build the DataLoader once, outside the loop over epochs."},
     {"padding_waste", SC_HAS_LOADER, check_padding, "data compute", SC_RISK_LOW,
-     "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding."},
+     "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding.",
+     .trigger = "At least 25% of the token positions lie beyond their batch's longest sequence, or 60% are padding. "
+                "The score assumes that the forward and backward passes cost in proportion to the number of positions.",
+     .fix = "Pad each batch only to its longest sequence, and batch sequences of similar length together."},
     {"pin_memory_off", SC_HAS_LOADER, check_pin_memory, "data cuda", SC_RISK_NONE,
-     "The numbers stay the same. Pinned memory cannot be swapped out."},
+     "The numbers stay the same. Pinned memory cannot be swapped out.",
+     .trigger = "General advice. Training runs on CUDA, and the training DataLoader neither pins memory nor has its "
+                "data on the GPU.",
+     .fix = "Pass `pin_memory=True` to the DataLoader, and copy batches with `non_blocking=True`."},
     {0},
 };

@@ -89,13 +89,13 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "line_share", place->share);
     sc_finding_number(f, "line_ms_per_step", 1e3 * place->share * seconds / c->evidence->counted_steps);
     sc_finding_number(f, "waiting_share_of_line", waiting_part);
-    f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take a large share"
-                                         : "One line outside the model takes a large share";
+    f->title = hot.costs.lines.count > 1 ? "A few lines outside the model take much of the time"
+                                         : "One line outside the model takes much of the time";
     f->evidence = sc_format(c->arena, "%s takes %s, %s%s%s%s.", sc_place_say(c->arena, f->where.items),
                             sc_case_say_share(c, place->share), waiting_part > 0.5 ? "mostly waiting" : "computing",
                             place->inside ? " in `" : "", place->inside ? place->inside : "", place->inside ? "`" : "");
     if (place->part) {
-        f->title = "What a library runs for the script takes a large share";
+        f->title = "Code that a library runs for you takes much of the time";
         f->evidence = sc_format(c->arena, "Training spends %s %s%s.", sc_case_say_share(c, place->share),
                                 sc_place_say_where(c->arena, place), waiting_part > 0.5 ? ", mostly waiting" : "");
     }
@@ -109,9 +109,9 @@ static bool check_hot_line(const sc_case *c, sc_finding *f) {
                                 f->where.count > 2 ? "the other lines" : sc_place_say(c->arena, place + 1),
                                 sc_say_share(c->arena, f->score));
     if (!c->facts->survey.seen && !place->part)
-        f->evidence =
-            sc_format(c->arena, "%s No step was followed line by line, so check that it is not the model's own work.",
-                      f->evidence);
+        f->evidence = sc_format(
+            c->arena, "%s No step was traced line by line, so check that the line is not the model's own work.",
+            f->evidence);
     f->suggestion = advice_for(c, top, place);
     return true;
 }
@@ -173,11 +173,11 @@ static bool check_drift(const sc_case *c, sc_finding *f) {
                   "The median step climbs from %s to %s within %.0f steps, mostly %s. The "
                   "climb costs %s of the time.",
                   sc_say_seconds(c->arena, first_s), sc_say_seconds(c->arena, last_s), steps,
-                  is_devices ? "on the device" : sc_format(c->arena, "in the phase `%s`", sc_phase_name(late.phase)),
+                  is_devices ? "on the GPU" : sc_format(c->arena, "in the phase `%s`", sc_phase_name(late.phase)),
                   sc_say_share(c->arena, f->score));
-    f->suggestion = "Look for something that grows with each step and is walked each time: a list of "
-                    "results, a kept graph, hooks that are added again.";
-    f->expected_effect = "If it keeps climbing, a long run gains far more than this window shows.";
+    f->suggestion = "Look for something that grows with each step and is traversed each time: a list of results, a "
+                    "retained graph, or hooks that are added again.";
+    f->expected_effect = "If it keeps climbing, a long run gains far more than the measured steps show.";
     return true;
 }
 
@@ -221,12 +221,23 @@ static bool check_periodic_stall(const sc_case *c, sc_finding *f) {
 const sc_rule sc_line_rules[] = {
     {"hot_line", SC_HAS_STACKS, check_hot_line, "loop", SC_RISK_LOW,
      "It depends on the line; `stepscope compare` checks that the loss stays the same.",
-     .explains = "python_batch_loop padding_waste slow_optimizer", .from_outside = true},
+     .explains = "python_batch_loop padding_waste slow_optimizer", .from_outside = true,
+     .trigger = "A line of your code that is not the model's own work, or a framework's callback, logger or metric, "
+                "takes 10% of the time or more. 5% is enough if the line is in a function that takes 20%.",
+     .fix =
+         "It depends on the line. The finding has specific advice for common cases, such as `deepcopy` or plotting."},
     {"step_time_drift", SC_HAS_STEPS, check_drift, "loop", SC_RISK_LOW,
      "A curriculum that lengthens its inputs climbs on purpose.",
      .explains = "hot_line logging_in_hot_loop checkpoint_in_hot_loop gc_pauses dataloader_bound "
-                 "cpu_bound_preprocessing storage_bound slow_optimizer"},
+                 "cpu_bound_preprocessing storage_bound slow_optimizer",
+     .trigger = "One phase of the step gets slower in each fifth of the measured steps (each quarter of a long "
+                "recording). In all it grows by 20% of a step or more, and by more than the other phases.",
+     .fix =
+         "Find what grows with each step, such as a list of results, a retained graph or hooks that are added again."},
     {"periodic_stall", SC_HAS_STEPS, check_periodic_stall, "loop", SC_RISK_LOW,
-     "Whatever it does is then done less often."},
+     "Whatever it does is then done less often.",
+     .trigger =
+         "Three or more stalls at a regular interval take 3% of the time or more, and no other finding explains them.",
+     .fix = "Find what runs at that interval, and run it less often or in the background."},
     {0},
 };

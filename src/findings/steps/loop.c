@@ -25,7 +25,7 @@ static bool check_checkpoint(const sc_case *c, sc_finding *f) {
     double each_s = share * saves.seconds / fmax(1, saves.count);
     double steps_for_one_percent = ceil(100 * each_s * c->evidence->steps_per_s / fmax(1 - share, 0.01));
     sc_finding_number(f, "suggested_steps_between_saves", steps_for_one_percent);
-    f->title = "Saving checkpoints takes the place of training";
+    f->title = "Saving checkpoints slows training down";
     f->evidence = sc_format(c->arena, "Saving takes %s.", sc_finding_say_each(c, f, SC_TALLY_SAVES, share, each_s));
     f->suggestion =
         c->evidence->is_outside
@@ -43,7 +43,7 @@ static bool check_logging(const sc_case *c, sc_finding *f) {
     blame_phase(c, f, SC_PHASE_LOGGING, SC_SPAN_LOG);
     sc_finding_number(f, "log_lines_per_step", lines);
     sc_finding_number(f, "log_write_share", share);
-    f->title = share < 0.02 ? "Something is logged on every step" : "Logging takes the place of training";
+    f->title = share < 0.02 ? "Something is logged on every step" : "Logging slows training down";
     f->evidence = sc_format(c->arena, "Formatting and writing logs takes %s, %s.", sc_case_say_share(c, share),
                             sc_finding_say_rate(c, f, lines > 0 ? SC_TALLY_LOG_LINES : SC_TALLY_LOG_CALLS));
     f->suggestion = "Log every 50 or 100 steps, and log numbers rather than whole tensors.";
@@ -58,7 +58,7 @@ static bool check_evaluation(const sc_case *c, sc_finding *f) {
     blame_phase(c, f, SC_PHASE_EVALUATION, SC_SPAN_EVALUATION);
     sc_finding_number(f, "evaluation_share", share);
     sc_finding_number(f, "evaluations", passes.count);
-    f->title = "Evaluation takes the place of training";
+    f->title = "Evaluation slows training down";
     double each_s = share * passes.seconds / fmax(1, passes.count);
     f->evidence =
         sc_format(c->arena, "Evaluating takes %s.", sc_finding_say_each(c, f, SC_TALLY_EVALUATIONS, share, each_s));
@@ -102,7 +102,7 @@ static bool check_gc(const sc_case *c, sc_finding *f) {
         f->suggestion = "Remove the call. Tensors are freed as soon as nothing refers to them.";
     } else {
         f->title = "Python's garbage collector keeps pausing the loop";
-        f->evidence = sc_format(c->arena, "Automatic collections take %s; the longest took %s.",
+        f->evidence = sc_format(c->arena, "Automatic garbage collections take %s; the longest took %s.",
                                 sc_case_say_share(c, f->score), sc_say_seconds(c->arena, longest_s));
         f->suggestion = "Make fewer long-lived Python objects at this line, or call `gc.freeze()` and "
                         "`gc.set_threshold(50_000)` before the loop.";
@@ -124,10 +124,10 @@ static bool check_empty_cache(const sc_case *c, sc_finding *f) {
                          "On a GPU, the next step no longer has to allocate its memory again. Nothing on the CPU.");
     sc_finding_number(f, "calls_per_step", per_step);
     sc_finding_number(f, "empty_cache_share", share);
-    f->title = "The loop empties the device's memory cache";
-    f->evidence =
-        sc_format(c->arena, "`empty_cache()` is called %s. The calls take %s, and allocating again comes on top.",
-                  sc_finding_say_rate(c, f, SC_TALLY_EMPTY_CACHES), sc_case_say_share(c, share));
+    f->title = "The loop empties the GPU's memory cache";
+    f->evidence = sc_format(
+        c->arena, "`empty_cache()` is called %s. The calls take %s, not counting the cost of allocating again.",
+        sc_finding_say_rate(c, f, SC_TALLY_EMPTY_CACHES), sc_case_say_share(c, share));
     f->suggestion = "Remove the call. PyTorch frees its cache by itself before it runs out of memory.";
     return true;
 }
@@ -147,11 +147,12 @@ static bool check_debug_mode(const sc_case *c, sc_finding *f) {
         f->suggestion = "Switch it off, except while you hunt a NaN.";
         f->expected_effect = "The checks are not counted in that, so the gain can be larger.";
         f->evidence = sc_format(
-            c->arena, "Recording a traceback for every operator takes %s; checking each gradient for NaN comes on top.",
+            c->arena,
+            "Recording a traceback for every operator takes %s, not counting the check of each gradient for NaN.",
             sc_case_say_share(c, f->score));
         if (f->score < 0.01) {
             f->evidence = "Autograd records a traceback for every operator, and checks each gradient for NaN.";
-            sc_finding_prior(f, 0.5, "From a few percent to several times, by how small the operators are.");
+            sc_finding_prior(f, 0.5, "From a few percent to several times, depending on how small the operators are.");
         }
         return true;
     }
@@ -164,8 +165,8 @@ static bool check_debug_mode(const sc_case *c, sc_finding *f) {
     sc_finding_prior(f, 0.5, "Often tens of percent.");
     sc_json_add_string(f->numbers, "mode", variable);
     f->title = "A debugging switch is on";
-    f->evidence = blocking ? "CUDA_LAUNCH_BLOCKING=1 makes the host wait for every kernel."
-                           : "TORCH_DISTRIBUTED_DEBUG=DETAIL checks every collective with another.";
+    f->evidence = blocking ? "CUDA_LAUNCH_BLOCKING=1 makes the CPU wait for every kernel."
+                           : "TORCH_DISTRIBUTED_DEBUG=DETAIL adds a consistency check to every collective.";
     f->suggestion = sc_format(c->arena, "Unset %s.", variable);
     return true;
 }
@@ -187,14 +188,15 @@ static bool check_threads(const sc_case *c, sc_finding *f) {
         sc_finding_claim_hosts(c, f, computing[i], lost_s / c->evidence->seconds);
     }
     int suggested = (int)fmax(1, floor(c->cores));
-    const char *what = too_many_threads ? "math threads" : "loader workers";
+    const char *what = too_many_threads ? "intra-op threads" : "DataLoader workers";
     f->title = too_many_threads ? "There are more threads than cores" : "There are more busy workers than cores";
     f->evidence =
-        sc_format(c->arena, "%.0f %s share %s cores%s, and the training thread stands still in the model for %s.",
+        sc_format(c->arena, "%.0f %s share %s cores%s, and the training thread is stalled inside the model for %s.",
                   too_many_threads ? threads : workers, what, sc_say_number(c->arena, c->cores),
                   c->evidence->ranks.count > 1 ? " in each rank" : "", sc_case_say_share(c, f->score));
     if (f->score < 0.05)
-        sc_finding_prior(f, on_cpu ? 0.2 : 0.02, "Little was lost in this window, but it grows with any other load.");
+        sc_finding_prior(f, on_cpu ? 0.2 : 0.02,
+                         "Little was lost in the measured steps, but more is lost with any other load.");
     sc_finding_blame_fact(c, f, too_many_threads ? &c->facts->threads : &c->loader->noted);
     sc_finding_number(f, "threads", threads);
     sc_finding_number(f, "num_workers", workers);
@@ -247,20 +249,43 @@ static bool check_slow_optimizer(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_loop_rules[] = {
     {"checkpoint_in_hot_loop", SC_HAS_HOOKS, check_checkpoint, "io", SC_RISK_NONE,
-     "Training is unchanged, but a crash loses more steps.", .from_outside = true},
+     "Training is unchanged, but a crash loses more steps.", .from_outside = true,
+     .trigger =
+         "Saving checkpoints takes 2% of the time or more, or takes 1% and happens on at least every second step.",
+     .fix = "Save less often, or in the background."},
     {"logging_in_hot_loop", SC_HAS_HOOKS, check_logging, "io", SC_RISK_NONE,
-     "Training is unchanged; the curves have fewer points.", .from_outside = true},
+     "Training is unchanged; the curves have fewer points.", .from_outside = true,
+     .trigger = "Logging takes 2% of the time or more, or takes 1% and writes a line on every step.",
+     .fix = "Log less often, and log numbers rather than whole tensors."},
     {"evaluation_in_hot_loop", SC_HAS_TORCH, check_evaluation, "loop", SC_RISK_LOW,
-     "Early stopping and schedulers that follow a metric react later.", .from_outside = true},
+     "Early stopping and schedulers that follow a metric react later.", .from_outside = true,
+     .trigger = "Evaluation takes 10% of the time or more.", .fix = "Evaluate less often, or on a subset of the data."},
     {"gc_pauses", SC_HAS_HOOKS, check_gc, "loop", SC_RISK_LOW,
-     "Tensors held by reference cycles are freed later, so peak memory may rise.", .from_outside = true},
+     "Tensors held by reference cycles are freed later, so peak memory may rise.", .from_outside = true,
+     .trigger = "Calls of `gc.collect()` take 1% of the time or more. Or automatic garbage collections take 3%, not "
+                "counting the longest one.",
+     .fix = "Remove the call. For automatic garbage collections, call `gc.freeze()` and raise the threshold."},
     {"empty_cache_in_loop", SC_HAS_TORCH, check_empty_cache, "loop memory", SC_RISK_LOW,
-     "Reserved memory stays higher, which matters to other processes on the device."},
+     "Reserved memory stays higher, which matters to other processes on the GPU.",
+     .trigger = "`empty_cache()` takes 1% of the time or more. It is general advice if the calls take less, but happen "
+                "on at least every tenth step.",
+     .fix = "Remove the call."},
     {"debug_mode_on", SC_HAS_TORCH, check_debug_mode, "loop", SC_RISK_NONE,
-     "The numbers stay the same; an error is reported with less detail.", .from_outside = true},
+     "The numbers stay the same; an error is reported with less detail.", .from_outside = true,
+     .trigger = "Autograd's anomaly detection is on; the score counts only the tracebacks that it records. "
+                "`CUDA_LAUNCH_BLOCKING=1` and `TORCH_DISTRIBUTED_DEBUG=DETAIL` are reported as general advice, but not "
+                "by `attach`.",
+     .fix = "Turn the setting off."},
     {"thread_oversubscription", SC_HAS_TORCH, check_threads, "cpu", SC_RISK_LOW,
-     "Sums are added in another order, which changes rounding.", .explains = "python_batch_loop padding_waste"},
+     "Sums are added in another order, which changes rounding.", .explains = "python_batch_loop padding_waste",
+     .trigger = "PyTorch has over 25% more intra-op threads than the rank has cores to use. Or there are over 50% more "
+                "DataLoader workers than cores, and the training process has to queue for a core. It is general advice "
+                "if under 5% of the time is lost.",
+     .fix = "Use as many threads as there are cores, or fewer workers."},
     {"slow_optimizer", SC_HAS_TORCH, check_slow_optimizer, "compute", SC_RISK_LOW,
-     "Rounding changes slightly, and `foreach` needs room for a second copy of the parameters."},
+     "Rounding changes slightly, and `foreach` needs room for a second copy of the parameters.",
+     .trigger = "The optimizer step takes 30% of the time or more, not counting its hooks, and the optimizer has a "
+                "`fused` or `foreach` implementation that is not in use.",
+     .fix = "Pass `fused=True`, or else `foreach=True`."},
     {0},
 };

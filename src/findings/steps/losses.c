@@ -89,7 +89,13 @@ static bool check_non_finite(const sc_case *c, sc_finding *f) {
 }
 
 const sc_rule sc_loss_rules[] = {
-    {"non_finite", SC_HAS_STEPS, check_non_finite, "numbers", SC_RISK_MEDIUM, "Any cure changes what is learnt.",
-     .is_fault = true},
+    {"non_finite", SC_HAS_STEPS, check_non_finite, "numbers", SC_RISK_MEDIUM, "Any fix changes what the model learns.",
+     .is_fault = true,
+     .trigger =
+         "A training loss is NaN or infinite. If it stays so, or is so in 10% of the steps, the finding ranks first "
+         "and its score is the share of those steps. A few bad batches that the loss recovers from are reported as "
+         "general advice, and the verdict mentions them. `numbers` has `step`, `rank` and `recovered`.",
+     .fix = "Run that step under `torch.autograd.detect_anomaly()`, which names the operator.",
+     .not_reported = "Steps that GradScaler skips because only their gradients overflow, since their loss is finite."},
     {0},
 };

@@ -41,7 +41,7 @@ static bool check_batch_loop(const sc_case *c, sc_finding *f) {
         return false;
     sc_finding_number(f, "rows", rows);
     sc_finding_number(f, "backward_share", c->share[SC_PHASE_BACKWARD]);
-    f->title = "The model walks over the batch in Python";
+    f->title = "The model loops over the batch in Python";
     f->evidence = sc_format(
         c->arena, "A loop over the batch's %.0f rows takes %s. Backward, at %s, repeats each of its operators.", rows,
         sc_case_say_share(c, f->score), sc_say_share(c->arena, c->share[SC_PHASE_BACKWARD]));
@@ -79,10 +79,10 @@ static bool check_recompiles(const sc_case *c, sc_finding *f) {
     sc_finding_number(f, "recompiles_in_window", in_window);
     sc_finding_number(f, "recompile_seconds", seconds);
     sc_json_add_string(f->numbers, "guard", guard);
-    f->title = "torch.compile keeps compiling again";
+    f->title = "torch.compile keeps recompiling";
     f->evidence = sc_format(c->arena,
-                            "%.0f recompile%s took %s, %.0f of them inside the window, where compiling is "
-                            "%s of the time. The guard that failed in `%s`: %s",
+                            "%.0f recompile%s took %s, %.0f of them in the measured steps, where compiling is %s of "
+                            "the time. The guard that failed in `%s`: %s",
                             count, count == 1 ? "" : "s", sc_say_seconds(c->arena, seconds), in_window,
                             sc_say_share(c->arena, c->share[SC_PHASE_COMPILE]), longest->noted.function, guard);
     f->suggestion =
@@ -115,7 +115,7 @@ static bool check_graph_breaks(const sc_case *c, sc_finding *f) {
                      "Each break stops fusion and returns to Python; many can make a model slower than eager.");
     sc_finding_number(f, "graph_breaks", (double)seen.count);
     sc_finding_number(f, "graphs_per_step", graphs);
-    f->title = "The compiled model is broken into pieces";
+    f->title = "Graph breaks split the compiled model";
     f->evidence = sc_format(
         c->arena, "Dynamo breaks the graph at %zu line%s, and a step runs %s graphs. The first reason: %s", seen.count,
         seen.count == 1 ? "" : "s", sc_say_number(c->arena, graphs), sc_shorten(c->arena, reason, 200));
@@ -174,14 +174,28 @@ static bool check_no_compile(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_model_rules[] = {
     {"python_batch_loop", SC_HAS_STACKS | SC_HAS_SURVEY, check_batch_loop, "compute", SC_RISK_LOW,
-     "Rounding changes, and layers that use batch statistics then see the whole batch.", .explains = "padding_waste"},
+     "Rounding changes, and layers that use batch statistics then see the whole batch.", .explains = "padding_waste",
+     .trigger = "A Python loop over the rows of a batch-sized tensor, by iterating or by indexing, takes 5% of the "
+                "time or more.",
+     .fix = "Pass the whole batch through at once."},
     {"recompiles", SC_HAS_TORCH, check_recompiles, "compile", SC_RISK_LOW,
-     "A graph for varying shapes can be a little slower than one for a fixed shape."},
+     "A graph for varying shapes can be a little slower than one for a fixed shape.",
+     .trigger = "Recompiling takes 1% of the measured steps' time or more, or there were at least four recompiles "
+                "before those steps. The finding names the guard that failed.",
+     .fix = "Compile with `dynamic=True`, and pass values that change as tensors."},
     {"graph_breaks", SC_HAS_TORCH, check_graph_breaks, "compile", SC_RISK_LOW,
-     "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients."},
+     "`torch.where` computes both branches, so a NaN in the unused one can reach the gradients.",
+     .trigger =
+         "General advice. Dynamo breaks the graph at a line of your code, other than at `backward()` or the optimizer.",
+     .fix = "Move `.item()`, prints and branches on tensor values out of the compiled code."},
     {"compile_not_running", SC_HAS_TORCH, check_compile_not_running, "compile", SC_RISK_LOW,
-     "Once it runs, the start is slower, and rounding and random streams change."},
+     "Once it runs, the start is slower, and rounding and random streams change.",
+     .trigger = "General advice. `torch.compile` was called, but no compiled graph ran in the measured steps.",
+     .fix = "Train with the model that `torch.compile` returns."},
     {"no_torch_compile", SC_HAS_TORCH, check_no_compile, "compute", SC_RISK_LOW,
-     "The start is slower, and rounding and random streams change."},
+     "The start is slower, and rounding and random streams change.",
+     .trigger = "General advice. The model takes 30% of the time or more, not counting its hooks and sleeps, and is "
+                "not compiled.",
+     .fix = "Try `model = torch.compile(model)`."},
     {0},
 };

@@ -13,18 +13,18 @@ static void note_reading(const sc_case *c, sc_strings *limits) {
         const sc_outside_fact *seen = &rank->process->facts.outside;
         if (seen->has_ended)
             *SC_PUSH(c->arena, limits) =
-                sc_format(c->arena, "Process %d, a trainer, ended while it was watched.", rank->process->pid);
+                sc_format(c->arena, "Training process %d ended while it was watched.", rank->process->pid);
         if (seen->stacks_torn > notable_torn_share * seen->stacks_read)
             *SC_PUSH(c->arena, limits) =
                 sc_format(c->arena, "%s of the stacks of process %d changed while they were read, and are left out.",
                           sc_say_share(c->arena, seen->stacks_torn / seen->stacks_read), rank->process->pid);
     }
     if (c->standstill->absent_ranks)
-        *SC_PUSH(c->arena, limits) = sc_format(
-            c->arena,
-            "%lld of the job's ranks are on other machines, and may hold it up. Attach there too within ten minutes, "
-            "with the same --out; the answer is then of all of them.",
-            (long long)c->standstill->absent_ranks);
+        *SC_PUSH(c->arena, limits) =
+            sc_format(c->arena,
+                      "%lld of the job's ranks are on other machines, and may hold it up. Attach there too within ten "
+                      "minutes, with the same --out; the report then covers all of them.",
+                      (long long)c->standstill->absent_ranks);
 }
 
 void sc_outside_add_limits(const sc_case *c, sc_strings *limits) {
@@ -49,13 +49,14 @@ void sc_outside_add_limits(const sc_case *c, sc_strings *limits) {
                                         time);
     if (sc_evidence_on_accelerator(evidence))
         *SC_PUSH(arena, limits) = sc_format(
-            arena, "Phases are the host's time, and waits for the device are known only by how a line reads. %s",
+            arena,
+            "Phases are timed on the CPU, and waits for the GPU are recognized only from a line's source text. %s",
             sc_device_was_seen(c->device) ? "A finding counts at most the idle time that the driver shows."
-                                          : "The driver gave no readings, so findings are only priors.");
+                                          : "The driver gave no readings, so findings are only general advice.");
     if (evidence->ranks.count > 1)
         *SC_PUSH(arena, limits) = "Lines are those of the first rank, except a straggler's.";
     *SC_PUSH(arena, limits) = "Not checked, because it cannot be seen from outside: step time, throughput, the loss, "
-                              "memory, settings such as precision and compilation, and the inside of the model.";
+                              "memory, settings such as precision and compilation, and the model's modules.";
 }
 
 static const char *say_main_line(const sc_case *c, const sc_rank *rank) {
@@ -126,21 +127,21 @@ sc_steps_verdict sc_outside_verdict(const sc_case *c, const sc_findings *finding
     }
     sc_phase largest = largest_outside_model(evidence->phase_share);
     double model = sc_case_model_share(c, evidence->phase_share);
-    verdict.next_step = "`stepscope profile` on the same command also checks its settings and the inside of the model.";
+    verdict.next_step = "`stepscope profile` on the same command also checks its settings and the model's modules.";
     if (c->device->source == SC_DEVICE_UNSEEN)
-        verdict.text = "The job is training. The device was not timed, so what holds it up is not checked.";
+        verdict.text = "The job is training. The GPU was not timed, so the bottleneck was not checked.";
     else if (sc_device_was_seen(c->device))
-        verdict.text = sc_format(c->arena, "The job is training, and its device is busy %s of the time.",
+        verdict.text = sc_format(c->arena, "The job is training, and its GPU is busy %s of the time.",
                                  sc_say_share(c->arena, c->device->busy_share));
     else if (model >= most)
         verdict.text = sc_format(c->arena,
                                  "The job is training: %s of the time goes to forward, backward and the optimizer. The "
-                                 "inside of the model is not checked.",
+                                 "model's modules were not profiled.",
                                  sc_say_share(c->arena, model));
     else
         verdict.text = sc_format(c->arena,
                                  "The job is training, but only %s of the time goes to forward, backward and the "
-                                 "optimizer. The phase `%s` takes %s, for no one cause that could be seen.",
+                                 "optimizer. The phase `%s` takes %s, and no single cause was found.",
                                  sc_say_share(c->arena, model), sc_phase_name(largest),
                                  sc_say_share(c->arena, evidence->phase_share[largest]));
     return verdict;

@@ -140,9 +140,15 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_rank_rules[] = {
     {"exposed_communication", SC_HAS_TORCH, check_communication, "distributed", SC_RISK_MEDIUM,
-     "A larger total batch changes what is learnt.", .from_outside = true},
+     "A larger total batch changes what the model learns.", .from_outside = true,
+     .trigger =
+         "Even the rank that waits least spends 15% of its time or more in collectives that no computation overlaps.",
+     .fix = "Communicate less often: accumulate gradients under `no_sync()`, or use larger batches."},
     {"straggler_rank", SC_HAS_TORCH, check_straggler, "distributed", SC_RISK_LOW,
-     "Rebalancing changes which samples share a batch.", .explains = "host_sync_in_loop hot_line",
-     .from_outside = true},
+     "Rebalancing changes which samples share a batch.", .explains = "host_sync_in_loop hot_line", .from_outside = true,
+     .trigger = "The other ranks spend at least 15 percentage points more of their time waiting, in collectives or for "
+                "their GPU, than the slowest rank does. `numbers.rank` is that rank, and `numbers.ranks` adds any that "
+                "are about as slow. The finding names the lines that take longer there than on the other ranks.",
+     .fix = "Give every rank the same amount of work."},
     {0},
 };

@@ -66,7 +66,7 @@ static const char *environment_advice(const sc_case *c, const sc_costs *costs, d
         return sc_format(c->arena, "The environment mostly waits, so run several at once, %s.", side_by_side);
     if (step_s < worth_a_process_s)
         return "A step is too short to pay for another process. Step many environments at once with array operations "
-               "(a natively vectorised environment), and drop the wrappers that training does not need.";
+               "(a natively vectorized environment), and drop the wrappers that training does not need.";
     if (c->cores < 2)
         return "Make the environment's step cheaper. With more cores, several could be stepped at once.";
     return sc_format(c->arena, "Make the environment's step cheaper, or step %s %s, with %s cores to use.",
@@ -149,10 +149,18 @@ static bool check_generation(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_rollout_rules[] = {
     {"environment_bound", SC_HAS_HOOKS, check_environment, "data", SC_RISK_LOW,
-     "More environments change what each update sees, and each needs its own seed."},
+     "More environments change what each update sees, and each needs its own seed.",
+     .trigger = "The environment's `step` and `reset` take 15% of the time or more. For a library's environment, the "
+                "finding names the costliest function and the line that created the environment.",
+     .fix = "Make the step cheaper. Run slow environments in processes of their own, and vectorize fast ones."},
     {"acting_bound", SC_HAS_HOOKS, check_acting, "data compute", SC_RISK_MEDIUM,
-     "Shorter stretches from more environments change what is learnt, so check the return."},
+     "Shorter rollouts from more environments change what the model learns, so check the return.",
+     .trigger = "Choosing actions between calls of the environment takes 15% of the time or more, and fewer than 64 "
+                "environments are stepped at once.",
+     .fix = "Step more environments for each forward pass."},
     {"generation_bound", SC_HAS_HOOKS, check_generation, "data compute", SC_RISK_MEDIUM,
-     "Another engine, or a shorter limit, changes the text that is trained on."},
+     "Another engine, or a shorter limit, changes the text that is trained on.",
+     .trigger = "Hugging Face's `generate`, called on training batches, takes 15% of the time or more.",
+     .fix = "Pass more prompts in each call, generate fewer new tokens, or use an inference engine."},
     {0},
 };

@@ -26,7 +26,7 @@ static double memory_fraction(const sc_case *c) {
 
 static const char *say_memory(const sc_case *c) {
     return isnan(memory_fraction(c)) ? ""
-                                     : sc_format(c->arena, ", with %s of the device's memory in use",
+                                     : sc_format(c->arena, ", with %s of the GPU's memory in use",
                                                  sc_say_share(c->arena, memory_fraction(c)));
 }
 
@@ -56,17 +56,17 @@ static bool check_small_batch(const sc_case *c, sc_finding *f) {
     double busy = sc_device_was_seen(c->device) ? c->device->busy_share : sc_gpus_utilisation(c->evidence);
     if (isnan(busy) ? c->evidence->step_ms.median >= 15 : busy >= 0.5)
         return false;
-    const char *said_busy = isnan(busy) ? ""
-                                        : sc_format(c->arena, " and keeps the device busy for %s of the time",
-                                                    sc_say_share(c->arena, busy));
+    const char *said_busy =
+        isnan(busy) ? ""
+                    : sc_format(c->arena, " and keeps the GPU busy for %s of the time", sc_say_share(c->arena, busy));
     sc_finding_prior(f, isnan(busy) ? 0.1 : 0.3 * (1 - busy),
-                     "Samples a second can rise almost in proportion, until the device is full.");
+                     "Samples per second can rise almost in proportion, until the GPU is fully used.");
     sc_finding_blame_loader(c, f);
     sc_finding_number(f, "batch_size", batch);
     sc_finding_number(f, "gpu_util_pct_mean", 100 * sc_gpus_utilisation(c->evidence));
     sc_finding_number(f, "step_ms_median", c->evidence->step_ms.median);
     sc_finding_number(f, "device_memory_fraction", memory_fraction(c));
-    f->title = "The batch may be too small to fill the device";
+    f->title = "The batch may be too small to keep the GPU busy";
     f->evidence = sc_format(c->arena, "A step of %s samples takes %s%s%s.", sc_say_number(c->arena, batch),
                             sc_say_seconds(c->arena, c->evidence->step_ms.median / 1e3), said_busy, say_memory(c));
     f->suggestion = "Try two to four times the batch size, and tune the learning rate again.";
@@ -79,7 +79,7 @@ static bool check_mixed_precision(const sc_case *c, sc_finding *f) {
         return false;
     const char *dtype = on_cuda(c) && capability(c) >= 8 ? "bfloat16" : "float16";
     sc_finding_prior(f, (on_mps ? 0.1 : 0.25) * compute_share(c),
-                     "Often 1.3 to 2.5 times where large matrix products or convolutions dominate.");
+                     "Often 1.3 to 2.5 times where large matmuls or convolutions dominate.");
     sc_finding_blame_fact(c, f, &c->facts->forward.noted);
     sc_json numbers = f->numbers;
     sc_json_add_string(numbers, "device", c->evidence->device);
@@ -100,13 +100,14 @@ static bool check_tf32(const sc_case *c, sc_finding *f) {
     if (!on_cuda(c) || capability(c) < 8 || c->facts->torch.hip_version || c->facts->torch.tf32_matmul ||
         !all_in_float32(c))
         return false;
-    sc_finding_prior(f, 0.2 * compute_share(c), "Large float32 matrix products run up to several times faster.");
+    sc_finding_prior(f, 0.2 * compute_share(c), "Large float32 matmuls run up to several times faster.");
     sc_finding_blame_optimizer(c, f);
     sc_json_add_bool(f->numbers, "tf32_matmul", false);
     sc_finding_number(f, "compute_share", compute_share(c));
-    f->title = "Matrix products do not use the GPU's TF32 cores";
-    f->evidence = sc_format(c->arena, "The model runs in full float32 on a GPU of capability %lld, and takes %s.",
-                            (long long)capability(c), sc_case_say_share(c, compute_share(c)));
+    f->title = "Matmuls do not use TF32 on the GPU's tensor cores";
+    f->evidence =
+        sc_format(c->arena, "The model runs in full float32 on a GPU of compute capability %lld, and takes %s.",
+                  (long long)capability(c), sc_case_say_share(c, compute_share(c)));
     f->facts.has_chosen_full_precision = sc_equal(c->facts->torch.fp32_precision, "ieee");
     f->suggestion =
         f->facts.has_chosen_full_precision
@@ -139,7 +140,7 @@ static bool check_idle_accelerator(const sc_case *c, sc_finding *f) {
     sc_finding_blame_optimizer(c, f);
     sc_json_add_string(f->numbers, "device", "cpu");
     sc_json_add_string(f->numbers, "available", available);
-    f->title = "Training runs on the CPU beside an accelerator";
+    f->title = "Training runs on the CPU although a GPU is available";
     f->evidence =
         sc_format(c->arena, "The parameters are on the CPU, although PyTorch can use %s, and the model takes %s.",
                   available, sc_case_say_share(c, compute_share(c)));
@@ -188,7 +189,7 @@ static bool check_no_sync(const sc_case *c, sc_finding *f) {
     sc_json_add_bool(f->numbers, "ddp", true);
     sc_finding_number(f, "no_sync_calls", rint((accumulation(c) - synced) * c->evidence->counted_steps));
     f->title = "DDP all-reduces after every micro-batch";
-    f->evidence = sc_format(c->arena, "A step has %s backward passes, and %s of them synchronise gradients.",
+    f->evidence = sc_format(c->arena, "A step has %s backward passes, and %s of them synchronize gradients.",
                             sc_say_number(c->arena, accumulation(c)), sc_say_number(c->arena, synced));
     f->suggestion = "Run the forward and backward pass of all but the last micro-batch under `with model.no_sync()`.";
     return true;
@@ -200,7 +201,7 @@ static bool check_micro_batch(const sc_case *c, sc_finding *f) {
         return false;
     double size =
         sc_evidence_per_step(c->evidence, SC_TALLY_BATCHES) > 1 ? micro_batch(c) : micro_batch(c) / accumulation(c);
-    sc_finding_prior(f, 0.08, "Fewer, larger launches: often 10 to 50% where the device is not full.");
+    sc_finding_prior(f, 0.08, "Fewer, larger launches: often 10 to 50% where the GPU is not fully used.");
     sc_finding_blame_loader(c, f);
     sc_finding_number(f, "backward_per_step", accumulation(c));
     sc_finding_number(f, "micro_batch", size > 0 ? size : NAN);
@@ -228,21 +229,43 @@ static bool check_unused_search(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_setting_rules[] = {
     {"small_batch", SC_HAS_TORCH, check_small_batch, "device changes-dynamics", SC_RISK_HIGH,
-     "It changes what is learnt: fewer updates for the same data."},
+     "It changes what the model learns: fewer updates for the same data.",
+     .trigger = "General advice. On a GPU, a step has at most 32 samples, under half of the GPU's memory is in use, "
+                "and the GPU is busy under 50% of the time. If the busy time is unknown, a step must take under 15 ms.",
+     .fix = "Use a larger batch, and tune the learning rate again."},
     {"no_mixed_precision", SC_HAS_TORCH, check_mixed_precision, "compute numerics", SC_RISK_MEDIUM,
-     "Lower precision changes the numbers, and float16 can overflow."},
+     "Lower precision changes the numbers, and float16 can overflow.",
+     .trigger = "General advice. The model runs in float32, with neither autocast nor a lower precision in FSDP's or "
+                "DeepSpeed's settings, on MPS or on a CUDA GPU of compute capability 7 or higher.",
+     .fix = "Run the forward pass under `torch.autocast`."},
     {"tf32_off", SC_HAS_TORCH, check_tf32, "cuda compute numerics", SC_RISK_MEDIUM,
-     "The inputs of matrix products keep 10 bits of mantissa instead of 23."},
+     "The inputs of matmuls keep 10 bits of mantissa instead of 23.",
+     .trigger =
+         "General advice. The model runs in float32 without mixed precision, on an NVIDIA GPU of compute capability 8 "
+         "or higher, and TF32 is off, through `allow_tf32` or through `fp32_precision` at any level.",
+     .fix = "Call `torch.set_float32_matmul_precision(\"high\")`, or change the setting that turned TF32 off."},
     {"cudnn_benchmark_off", SC_HAS_TORCH, check_cudnn, "cuda compute", SC_RISK_LOW,
-     "Each new input shape is tuned again, which is slow, and the choice can differ between runs."},
+     "Each new input shape is tuned again, which is slow, and the choice can differ between runs.",
+     .trigger = "General advice. A model with convolutions runs on CUDA, and `cudnn.benchmark` is off.",
+     .fix = "Set `torch.backends.cudnn.benchmark = True`."},
     {"cpu_with_accelerator_available", SC_HAS_TORCH, check_idle_accelerator, "device", SC_RISK_LOW,
-     "Rounding and random streams change, and the model must fit in the device's memory."},
+     "Rounding and random streams change, and the model must fit in the GPU's memory.",
+     .trigger = "General advice. The parameters are on the CPU, although PyTorch can use CUDA or MPS.",
+     .fix = "Move the model and the batches to the GPU."},
     {"ddp_accumulation_without_no_sync", SC_HAS_TORCH, check_no_sync, "distributed", SC_RISK_NONE,
-     "The gradients are the same, as long as the last micro-batch does synchronise.",
-     .explains = "exposed_communication"},
+     "The gradients are the same, as long as the last micro-batch does synchronize.",
+     .explains = "exposed_communication",
+     .trigger = "DDP synchronizes the gradients of 1.5 or more backward passes per optimizer step. It is general "
+                "advice unless the needless all-reduces are measured at 2% of the time or more, which is possible only "
+                "when training on the CPU.",
+     .fix = "Run all but the last micro-batch under `no_sync()`."},
     {"grad_accumulation_small_micro_batch", SC_HAS_TORCH, check_micro_batch, "device", SC_RISK_LOW,
-     "It needs more memory, and batch normalisation sees larger batches."},
+     "It needs more memory, and batch normalization sees larger batches.",
+     .trigger = "General advice. Gradients are accumulated on a GPU that has under half of its memory in use.",
+     .fix = "Use fewer, larger micro-batches."},
     {"ddp_unused_parameter_search", SC_HAS_TORCH, check_unused_search, "distributed", SC_RISK_LOW,
-     "If a later step leaves a parameter unused, DDP stops with an error."},
+     "If a later step leaves a parameter unused, DDP stops with an error.",
+     .trigger = "General advice. DDP's `find_unused_parameters` is on, but every parameter gets a gradient.",
+     .fix = "Pass `find_unused_parameters=False`."},
     {0},
 };

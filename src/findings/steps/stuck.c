@@ -69,7 +69,7 @@ static const char *say_doing(sc_arena *arena, const sc_stand *stand) {
     case SC_WAIT_COLLECTIVE:
         return sc_format(arena, "waiting in %s%s", stand->collective, at);
     case SC_WAIT_DEVICE:
-        return sc_format(arena, "waiting for the device%s", at);
+        return sc_format(arena, "waiting for the GPU%s", at);
     case SC_WAIT_WORKERS:
         return sc_format(arena, "waiting for a batch%s", at);
     case SC_WAIT_ENDED:
@@ -82,7 +82,7 @@ static const char *say_doing(sc_arena *arena, const sc_stand *stand) {
     }
     const char *doing = stand->state == 'T' || stand->state == 't' ? "stopped by a signal or a debugger"
                         : stand->state == 'D'                      ? "waiting for a disk or a network file system"
-                        : stand->is_running                        ? "running on the spot"
+                        : stand->is_running                        ? "running without making progress"
                                                                    : "waiting";
     return sc_format(arena, "%s%s%s", doing, say_inside(arena, stand), at);
 }
@@ -104,7 +104,7 @@ static void describe(const sc_case *c, sc_finding *f, const groups *all, size_t 
     sc_json list = sc_json_add_array(f->numbers, "groups");
     for (size_t i = 0; i < all->count; i++) {
         const group *g = &all->items[i];
-        const char *who = is_alone(c) ? "the trainer" : sc_say_ranks(c->arena, &g->ranks);
+        const char *who = is_alone(c) ? "the training process" : sc_say_ranks(c->arena, &g->ranks);
         if (i < MOST_GROUPS_SAID)
             sc_text_format(&text, " %c%s %s %s.", who[0] - 'a' + 'A', who + 1, g->ranks.count > 1 ? "are" : "is",
                            say_doing(c->arena, g->first));
@@ -127,16 +127,16 @@ static const char *advise_on_line(const sc_case *c, const sc_stand *stand) {
         return "Read that rank's own output. If it ran out of batches first, give every rank the same number "
                "(`drop_last=True`), or train inside DistributedDataParallel's `join()`.";
     if (stand->wait == SC_WAIT_UNSEEN)
-        return sc_format(c->arena,
-                         "Stacks are off, or a call holds the GIL. `stepscope attach %d` reads the stack anyway.",
-                         stand->process->pid);
+        return sc_format(
+            c->arena, "Stack sampling is off, or a call holds the GIL. `stepscope attach %d` reads the stack anyway.",
+            stand->process->pid);
     if (stand->state == 'T' || stand->state == 't')
         return sc_format(c->arena, "`kill -CONT %d` lets it go on, unless a debugger holds it.", stand->process->pid);
     if (stand->wait == SC_WAIT_WORKERS)
         return "No worker was seen making a batch. Look in the job's output for a worker that died or ran out of "
                "shared memory, and give the DataLoader a `timeout`.";
     if (stand->wait == SC_WAIT_DEVICE)
-        return "The device has not finished its work. `nvidia-smi` and `dmesg` show a fault of the GPU, and "
+        return "The GPU has not finished its work. `nvidia-smi` and `dmesg` show a fault of the GPU, and "
                "CUDA_LAUNCH_BLOCKING=1 names the kernel in the next run.";
     return stand->is_running ? "Check whether that loop or call can ever end."
                              : "Find out what should end that wait, and give it a timeout.";
@@ -208,8 +208,8 @@ static bool check_mismatch(const sc_case *c, sc_finding *f) {
     f->title = is_hidden ? "The ranks wait in different places" : "The ranks are in different collectives";
     if (is_hidden)
         f->evidence = sc_format(c->arena,
-                                "%s A GPU's collective holds up its next wait, so the call that differs may have come "
-                                "before these lines.",
+                                "%s On a GPU, a collective blocks only at the next synchronization, so the call that "
+                                "differs may have come before these lines.",
                                 f->evidence);
     f->suggestion = "Every rank must call the same collectives in the same order. Look for one under a condition that "
                     "depends on the rank or its data, and for ranks with different numbers of batches. "
@@ -246,9 +246,24 @@ static bool check_line(const sc_case *c, sc_finding *f) {
 #define NO_RISK SC_RISK_NONE, "Ending the job loses what it has not saved."
 
 const sc_rule sc_stuck_rules[] = {
-    {"stuck_worker", SC_HAS_STANDSTILL, check_worker, "stuck data", NO_RISK, .is_fault = true},
-    {"stuck_rank", SC_HAS_STANDSTILL, check_rank, "stuck distributed", NO_RISK, .is_fault = true},
-    {"mismatched_collectives", SC_HAS_STANDSTILL, check_mismatch, "stuck distributed", NO_RISK, .is_fault = true},
-    {"stuck_line", SC_HAS_STANDSTILL, check_line, "stuck", NO_RISK, .is_fault = true},
+    {"stuck_worker", SC_HAS_STANDSTILL, check_worker, "stuck data", NO_RISK, .is_fault = true,
+     .trigger = "A rank waits for a batch, and one of its DataLoader workers is stuck in the dataset. The finding "
+                "names the worker's line, and then the training loop's.",
+     .fix = "Look for a lock, connection or thread pool that the worker inherited. Create it in the worker, or pass "
+            "`multiprocessing_context=\"spawn\"`."},
+    {"stuck_rank", SC_HAS_STANDSTILL, check_rank, "stuck distributed", NO_RISK, .is_fault = true,
+     .trigger =
+         "Some ranks wait in a collective or for their GPU, and the rest are stuck elsewhere or have exited. The "
+         "finding names the lines of the rest. `numbers.rank` is one of them, and `numbers.ranks` lists them all.",
+     .fix = "Find out what those ranks wait for. If one ran out of batches, give every rank the same number."},
+    {"mismatched_collectives", SC_HAS_STANDSTILL, check_mismatch, "stuck distributed", NO_RISK, .is_fault = true,
+     .trigger = "Every rank waits in a collective or for its GPU, but not all in the same place. The finding names a "
+                "line for each group of ranks, with the likeliest cause first.",
+     .fix = "Make every rank call the same collectives in the same order."},
+    {"stuck_line", SC_HAS_STANDSTILL, check_line, "stuck", NO_RISK, .is_fault = true,
+     .trigger = "The job hangs in any other way, such as one process waiting for a lock, or every rank waiting in the "
+                "same collective. The finding names a line for each group of ranks.",
+     .fix = "Find out what should end that wait or loop. If every rank reached the same collective, check the network "
+            "and the GPUs."},
     {0},
 };

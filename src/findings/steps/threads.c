@@ -39,7 +39,7 @@ static const char *say_thread_and_place(const sc_case *c, const sc_busy_thread *
     sc_text_add(&text, say_thread(c->arena, thread));
     if (thread->lines.lines.count) {
         sc_place place = sc_place_of_cost(c->evidence, thread->lines.lines.items);
-        sc_text_format(&text, thread->is_seen_late ? ", in short spells of work that end at %s" : ", at %s",
+        sc_text_format(&text, thread->is_seen_late ? ", in short bursts of work that end at %s" : ", at %s",
                        sc_place_say(c->arena, &place));
     } else if (thread->function) {
         sc_text_format(&text, ", in `%s`", thread->function);
@@ -88,18 +88,19 @@ static bool check_gil_contention(const sc_case *c, sc_finding *f) {
     }
     f->tells_host = true;
     if (sc_device_was_seen(c->device))
-        sc_text_format(&evidence, " The device stands idle for %s of the time because of it.",
+        sc_text_format(&evidence, " The GPU sits idle for %s of the time because of it.",
                        sc_say_share(c->arena, f->score));
     sc_json_add_string(f->numbers, "thread", *top->name ? top->name : NULL);
     sc_json_add_string(f->numbers, "function", top->function);
     sc_finding_number(f, "gil_wait_share", share);
     sc_finding_number(f, "thread_held_share", top->held_share);
     sc_finding_number(f, "rank", rank->rank);
-    f->title = "Another thread keeps the GIL from training";
+    f->title = "Training waits for the GIL, which another thread holds";
     f->evidence = sc_text_string(&evidence);
     f->suggestion = advice_for(c, top);
     if (c->loader && c->loader->num_workers && sc_case_own_share(c, SC_PHASE_DATA) >= least_share)
-        f->expected_effect = "Training also waits for the loader's workers, so it gains only as far as they keep up.";
+        f->expected_effect =
+            "Training also waits for the DataLoader's workers, so it gains only as far as they keep up.";
     return true;
 }
 
@@ -108,6 +109,9 @@ const sc_rule sc_thread_rules[] = {
      "Another process needs its own copy of what it works on.",
      .explains = "straggler_rank exposed_communication host_sync_in_loop python_batch_loop recompiles step_time_drift "
                  "periodic_stall",
-     .from_outside = true},
+     .from_outside = true,
+     .trigger = "Training waits for the GIL for 5% of the time or more, because another Python thread holds it. The "
+                "finding names that thread and its line, and no other finding counts those waits.",
+     .fix = "Give the thread less to do, or move its work into another process."},
     {0},
 };

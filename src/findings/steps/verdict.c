@@ -29,7 +29,7 @@ static const char *advise_device_bound(const sc_case *c, const sc_findings *find
         if (sc_strings_have(&finding->tags, "compute") && finding->risk != SC_RISK_HIGH)
             *SC_PUSH(c->arena, &ids) = finding->id;
     return sc_format(c->arena,
-                     "Faster host code would gain little. Give the device less to do, with lower precision, "
+                     "Faster CPU code would gain little. Give the GPU less to do, with lower precision, "
                      "`torch.compile` or a cheaper model%s, and prove it with `stepscope compare`.",
                      ids.count ? sc_format(c->arena, " (see %s)", sc_strings_join(c->arena, &ids, ", ")) : "");
 }
@@ -41,15 +41,15 @@ static bool was_looked_into(const sc_case *c) {
 
 static const char *say_inside(const sc_case *c) {
     if (!was_looked_into(c))
-        return "The inside of the model is not checked.";
-    return sc_format(c->arena, "The step runs at %s of the measured peak, and is bound by %s.",
+        return "The model's modules were not profiled.";
+    return sc_format(c->arena, "The step runs at %s of the hardware's measured peak FLOP/s, and is bound by %s.",
                      sc_say_share(c->arena, c->model->utilisation), sc_model_say_bound(c->model->bound));
 }
 
 static const char *say_no_change(const sc_case *c) {
     return was_looked_into(c) ? "Nothing needs changing."
            : c->evidence->is_recording
-               ? "Nothing outside the model needs changing; `stepscope profile` looks inside it."
+               ? "Nothing outside the model needs changing; `stepscope profile` also profiles its modules."
                : "Nothing that was checked needs changing.";
 }
 
@@ -71,7 +71,7 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
     const sc_finding *top = findings->count ? findings->items : NULL, *safe = NULL;
     if (top && top->rule->is_fault && top->basis == SC_BASIS_MEASURED)
         return (sc_steps_verdict){sc_format(arena, "%s.", top->title),
-                                  sc_format(arena, "Mend %s first: until then, speed is of no use.", top->id),
+                                  sc_format(arena, "Fix %s first: until then, speed does not matter.", top->id),
                                   SC_TONE_BAD};
     bool leaks = false;
     SC_EACH (finding, findings) {
@@ -82,15 +82,14 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
     double model = sc_case_model_share(c, evidence->phase_share);
     bool is_device_bound = false, is_model_bound = false;
     if (c->device->source == SC_DEVICE_UNSEEN) {
-        verdict.text =
-            sc_format(arena, "A step takes %s. The device was not timed, so what holds it up is not checked.",
-                      sc_say_seconds(arena, 1 / evidence->steps_per_s));
+        verdict.text = sc_format(arena, "A step takes %s. The GPU was not timed, so the bottleneck was not checked.",
+                                 sc_say_seconds(arena, 1 / evidence->steps_per_s));
     } else if (waste.text) {
         verdict = waste;
     } else if (c->device->busy_share >= 0.8) {
         is_device_bound = true;
         verdict.tone = was_looked_into(c) ? SC_TONE_GOOD : SC_TONE_NEUTRAL;
-        verdict.text = sc_format(arena, "The device sets the pace: it is busy %s of the time. %s",
+        verdict.text = sc_format(arena, "The GPU is the bottleneck: it is busy %s of the time. %s",
                                  sc_say_share(arena, c->device->busy_share), say_inside(c));
     } else if (model >= 0.5 && c->device->source == SC_DEVICE_IS_HOST) {
         is_model_bound = true;
@@ -110,7 +109,7 @@ sc_steps_verdict sc_verdict_of_steps(const sc_case *c, const sc_findings *findin
         verdict.next_step = advise_device_bound(c, findings);
     else if (c->device->source == SC_DEVICE_UNSEEN)
         verdict.next_step = "Any finding is only a guess here. `stepscope compare` measures what its change gains, and "
-                            "needs no timing of the device.";
+                            "needs no timing of the GPU.";
     else if (!safe)
         verdict.next_step =
             sc_format(arena, "%s%s", say_no_change(c),
@@ -173,7 +172,7 @@ static const char *say_when(sc_arena *arena, double steps) {
 static const char *say_ending(const sc_evidence *evidence) {
     int number = evidence->run.outcome.signal;
     if (!evidence->failure)
-        return "The recording broke off";
+        return "The recording was cut short";
     if (number > 0 && number < 128)
         return sc_format(evidence->arena, "The command was ended by signal %d (%s)", number, strsignal(number));
     return sc_format(evidence->arena, "The command failed with code %d", evidence->failure->exit_code);
@@ -193,7 +192,7 @@ sc_steps_verdict sc_verdict_of_standstill(const sc_case *c, const sc_finding *ca
         sc_format(arena, "%s %s%s%s.", opening, cause->title,
                   place ? sc_format(arena, ", at %s", sc_place_say(arena, place)) : "",
                   place && place->source ? sc_format(arena, ": `%s`", sc_shorten(arena, place->source, 80)) : ""),
-        sc_format(arena, "Mend the cause under %s.%s", cause->id,
+        sc_format(arena, "Fix the cause under %s.%s", cause->id,
                   evidence->is_outside || evidence->is_live
                       ? " stepscope leaves the job as it is; ending it loses what it has not saved."
                       : ""),

@@ -6,7 +6,7 @@
 #include "trace/changes.h"
 
 #define SC_LAUNCH_ADVICE                                                                                               \
-    "Launch fewer, larger kernels: a larger batch, a fused optimizer, or CUDA graphs through "                         \
+    "Launch fewer, larger kernels: a larger batch, a fused optimizer, or CUDA Graphs through "                         \
     "`torch.compile(mode=\"reduce-overhead\")`."
 
 typedef struct {

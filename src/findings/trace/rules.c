@@ -1,5 +1,5 @@
 /* Rules about traces. Each measures a share of a rank's window, and speaks of the rank where that share is largest,
- * since a job goes at the pace of its slowest rank. docs/how-it-works/trace.md describes every entry. */
+ * since a job goes at the pace of its slowest rank. */
 #include "findings/trace/diagnosis.h"
 
 #include <math.h>
@@ -70,7 +70,7 @@ static bool check_input(const sc_case *c, sc_finding *f) {
     bool has_no_workers = part->culprits.count && sc_contains(part->culprits.items[0].what, "_SingleProcess");
     f->title = trace->device_events ? "The GPU waits for data" : "Training waits for data";
     f->evidence = sc_format(c->arena, "%s the DataLoader%s for %s.",
-                            trace->device_events ? "The GPU is idle while the host is in" : "The host is in",
+                            trace->device_events ? "The GPU is idle while the CPU is in" : "The CPU is in",
                             has_no_workers ? ", which has no workers," : "", say_time(c, trace, part->us));
     f->suggestion = has_no_workers ? "Give the DataLoader workers: `num_workers=4, persistent_workers=True`."
                                    : "Raise `num_workers` if cores are free, or make each sample cheaper to "
@@ -85,13 +85,13 @@ static bool check_syncs(const sc_case *c, sc_finding *f) {
     const sc_idle_part *part = &trace->idle.parts[SC_IDLE_HOST_SYNC];
     sc_json_add_int(f->numbers, "syncs", (int64_t)trace->idle.syncs);
     sc_json_add_number(f->numbers, "blocked_us", trace->idle.blocked_us);
-    f->title = "The GPU runs dry after the host waits for it";
-    f->evidence = sc_format(
-        c->arena, "The host blocks in %zu sync%s for %s in all, which leaves the GPU idle for %s.%s", trace->idle.syncs,
-        trace->idle.syncs == 1 ? "" : "s", sc_say_seconds(c->arena, trace->idle.blocked_us / 1e6),
-        say_time(c, trace, part->us), say_culprit(c, part));
-    f->suggestion = "Keep values on the device and read them every few steps. `.item()`, `.cpu()`, `nonzero`, "
-                    "boolean masks and copies without `non_blocking=True` each wait.";
+    f->title = "The GPU sits idle after the CPU waits for it";
+    f->evidence = sc_format(c->arena, "The CPU blocks in %zu sync%s for %s in all, which leaves the GPU idle for %s.%s",
+                            trace->idle.syncs, trace->idle.syncs == 1 ? "" : "s",
+                            sc_say_seconds(c->arena, trace->idle.blocked_us / 1e6), say_time(c, trace, part->us),
+                            say_culprit(c, part));
+    f->suggestion = "Keep values on the GPU and read them every few steps. `.item()`, `.cpu()`, `nonzero`, boolean "
+                    "masks and copies without `non_blocking=True` each wait.";
     return true;
 }
 
@@ -101,7 +101,7 @@ static bool check_launches(const sc_case *c, sc_finding *f) {
         return false;
     double mean_us = trace->usage.busy_us / (double)trace->device_events;
     sc_json_add_number(f->numbers, "mean_work_us", mean_us);
-    f->title = "The GPU finishes kernels faster than the host launches them";
+    f->title = "The GPU finishes kernels faster than the CPU launches them";
     f->evidence = sc_format(
         c->arena, "Short gaps before launches leave the GPU idle for %s. Its %s kernels and copies average %s.",
         say_time(c, trace, trace->idle.parts[SC_IDLE_LAUNCH].us), sc_say_number(c->arena, (double)trace->device_events),
@@ -116,7 +116,7 @@ static bool check_host_work(const sc_case *c, sc_finding *f) {
     if (!trace)
         return false;
     const sc_idle_part *part = &trace->idle.parts[SC_IDLE_HOST_WORK];
-    f->title = "The GPU waits while the host does other work";
+    f->title = "The GPU waits while the CPU does other work";
     f->evidence = sc_format(c->arena, "Long stretches without a launch leave the GPU idle for %s.%s",
                             say_time(c, trace, part->us), say_culprit(c, part));
     f->suggestion = "Move that work out of the step, into DataLoader workers or onto the GPU. "
@@ -153,7 +153,7 @@ static bool check_communication(const sc_case *c, sc_finding *f) {
     blame(c, f, best, SC_IDLE_OTHER_RANKS);
     f->title = "Communication is not hidden behind compute";
     f->evidence = sc_format(
-        c->arena, "Collectives run with no compute beside them for %s%s.", say_time(c, best, exposed_us(best)),
+        c->arena, "Collectives run with no compute overlapping them for %s%s.", say_time(c, best, exposed_us(best)),
         c->job->ranks.count > 1 ? ", and longer on the others" : ", which includes any wait for slower ranks");
     f->suggestion = "Communicate less often (accumulate under `no_sync()`), send less (a bf16 communication "
                     "hook), or start earlier (smaller DDP buckets, FSDP prefetching).";
@@ -206,18 +206,35 @@ static bool check_straggler(const sc_case *c, sc_finding *f) {
 
 const sc_rule sc_trace_rules[] = {
     {"straggler_rank", SC_HAS_RANK_WAITS, check_straggler, "distributed", SC_RISK_LOW,
-     "Sharing samples out differently changes their order."},
+     "Distributing samples differently changes their order.",
+     .trigger = "One rank causes most of the waiting in collectives, in most steps, and that costs the others 5% of "
+                "the time or more. `numbers.ranks` lists that rank, and any that are about as late.",
+     .fix = "Give every rank the same amount of work."},
     {"dataloader_bound", SC_HAS_TRACES, check_input, "data", SC_RISK_LOW,
-     "Workers use more memory, and draw other random numbers.", .each_rank = true},
+     "Workers use more memory, and draw other random numbers.", .each_rank = true,
+     .trigger = "The GPU is idle for 5% of the time or more while the CPU is in a DataLoader. In a trace without a "
+                "GPU, all time in the DataLoader counts.",
+     .fix = "Use more workers, or make each sample cheaper to load."},
     {"host_sync_in_loop", SC_HAS_TRACES, check_syncs, "sync", SC_RISK_LOW, "Logged values arrive later.",
-     .each_rank = true},
+     .each_rank = true, .trigger = "The GPU is idle for 3% of the time or more because the CPU had waited for it.",
+     .fix = "Keep values on the GPU, and read them only every few steps."},
     {"launch_bound", SC_HAS_TRACES, check_launches, "compute", SC_RISK_MEDIUM,
-     "A larger batch changes training, and CUDA graphs need fixed shapes.", .each_rank = true},
+     "A larger batch changes training, and CUDA Graphs need fixed shapes.", .each_rank = true,
+     .trigger = "Gaps of at most 0.5 ms before kernel launches leave the GPU idle for 15% of the time or more.",
+     .fix = "Use a larger batch, fused kernels or CUDA Graphs."},
     {"hot_line", SC_HAS_TRACES, check_host_work, "cpu", SC_RISK_LOW, "It depends on what the work is.",
-     .each_rank = true},
+     .each_rank = true,
+     .trigger =
+         "Gaps of over 0.5 ms, in which the CPU does other work, leave the GPU idle for 10% of the time or more.",
+     .fix = "Move that work out of the step. `stepscope profile` names its exact line."},
     {"pin_memory_off", SC_HAS_TRACES, check_pageable_copies, "data", SC_RISK_NONE,
-     "Pinned memory cannot be swapped out.", .each_rank = true},
+     "Pinned memory cannot be swapped out.", .each_rank = true,
+     .trigger = "Copies to the GPU from pageable (not pinned) memory take 3% of the time or more.",
+     .fix = "Pass `pin_memory=True` to the DataLoader, and copy batches with `non_blocking=True`."},
     {"exposed_communication", SC_HAS_TRACES, check_communication, "distributed", SC_RISK_MEDIUM,
-     "Accumulating changes the batch size, and compression the rounding."},
+     "Accumulating changes the batch size, and compression the rounding.",
+     .trigger = "Collectives that no computation overlaps take 5% of the time or more, even on the rank where they "
+                "take least.",
+     .fix = "Communicate less often, send less, or start communicating earlier."},
     {0},
 };

@@ -1,5 +1,6 @@
 /* One snapshot, or a bundle's points: the totals, what holds them, and whether fragmentation is to blame. */
 #include "memory/analysis/parts.h"
+#include "memory/analysis/rules.h"
 
 enum { WORTHWHILE_BYTES = 64 << 20, LISTED_FAILURES = 1000 };
 
@@ -30,6 +31,14 @@ static device_cache inspect(const sc_snapshot *snapshot, int64_t device) {
     return cache;
 }
 
+const sc_snapshot_rule sc_snapshot_fragmentation = {
+    "fragmentation", SC_RISK_LOW,
+    "Results do not change. Sharing CUDA tensors between processes may need a newer kernel and PyTorch.",
+    .trigger = "Free memory lies in segments that also hold a live block, and either of two things is true. A request "
+               "has just failed, although that memory would have been enough in one piece. Or that memory is at least "
+               "64 MiB and 25% of what is reserved, and the recorded peak left 25% of what is reserved unused.",
+    .fix = "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` before the run starts."};
+
 /* Memory that is cached between steps is normal. It counts against a run only when a request failed for want of it, or
  * when even the peak did not need it. */
 static void check_fragmentation(sc_memory_analysis *a, device_cache cache, int64_t peak, sc_findings *findings) {
@@ -44,19 +53,18 @@ static void check_fragmentation(sc_memory_analysis *a, device_cache cache, int64
                         sc_say_bytes(a->arena, (double)cache.oom->size), sc_say_bytes(a->arena, (double)cache.largest))
             : sc_format(a->arena, "The recorded peak needed only %s.", sc_say_bytes(a->arena, (double)peak));
     sc_finding finding = {
-        .id = "fragmentation",
+        .id = sc_snapshot_fragmentation.id,
         .title = "Free memory is scattered between live blocks",
         .evidence = sc_format(
             a->arena, "On device %d, %s of the %s reserved is free, but lies in segments that hold a live block. %s",
             (int)cache.device, sc_say_bytes(a->arena, (double)cache.stranded),
             sc_say_bytes(a->arena, (double)cache.reserved), consequence),
         .numbers = sc_json_new(a->arena),
-        .suggestion = "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` before the run starts.",
+        .suggestion = sc_snapshot_fragmentation.fix,
         .expected_effect = sc_format(a->arena, "Up to %s becomes usable for large requests.",
                                      sc_say_bytes(a->arena, (double)cache.stranded)),
-        .risk = SC_RISK_LOW,
-        .risk_note =
-            "Results do not change. Sharing CUDA tensors between processes may need a newer kernel and PyTorch.",
+        .risk = sc_snapshot_fragmentation.risk,
+        .risk_note = sc_snapshot_fragmentation.risk_note,
     };
     sc_json_add_int(finding.numbers, "device_index", cache.device);
     sc_json_add_int(finding.numbers, "stranded_bytes", cache.stranded);
