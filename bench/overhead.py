@@ -1,28 +1,48 @@
-"""What recording adds to a training step, beside train-doctor.
+"""What `stepscope record` adds to a training step, beside train-doctor. The judge is `stepscope compare`, in lockstep.
 
-Each trial starts one process for each tool and one with none. They take turns on one script, a few milliseconds at a
-time and in random order, and time their own steps, so that the machine's changing speed hits them all alike. A trial
-gives the median, over its rounds, of a tool's time over the bare process's. The figure is the median over trials, since
-two processes that run the same code can differ steadily by a few percent.
+compare records the commands that it runs, so it cannot be given a bare script. Each of its commands is therefore a
+relay, which starts the script out of compare's sight, bare or under a tool. One step of the relay lets the script take
+some 30 ms of steps. The script's thread keeps to one core, since two cores may differ in speed; a tool has the others.
+
+The report's own estimate is from a plain recording of the same script.
 """
 
 import argparse
-import contextlib
+import json
 import os
-import random
-import statistics
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
+RELAY = """
+import os, subprocess, sys, tempfile, stepscope
+folder = tempfile.mkdtemp(dir=".")
+os.mkfifo(f"{folder}/go")
+os.mkfifo(f"{folder}/done")
+unseen = {name: value for name, value in os.environ.items() if not name.startswith(("STEPSCOPE", "PYTHONPATH"))}
+subprocess.Popen(sys.argv[1:], cwd=folder, env=unseen)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+with open(f"{folder}/go", "wb", 0) as go, open(f"{folder}/done", "rb", 0) as done:
+    while go.write(b".") and done.read(1):
+        stepscope.step(samples=1)
+"""
 TURNS = """
-with open(sys.argv[1] + ".go") as go, open(sys.argv[1] + ".done", "w", buffering=1) as done:
-    for _ in go:
-        began = time.perf_counter()
+import os
+for _ in range(300 if steps > 100 else 10):
+    step()
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+if sys.argv[1] == "alone":
+    for _ in range(200 * steps):
+        step()
+    sys.exit()
+with open("go", "rb", 0) as go, open("done", "wb", 0) as done:
+    while go.read(1):
         for _ in range(steps):
             step()
-        print((time.perf_counter() - began) / steps, file=done)
+        done.write(b".")
 """
 ON_CPU = """
 import sys, time, torch
@@ -69,71 +89,67 @@ def step():
     optimizer.step()
     time.sleep(0.014)
 """
-ENDLESS = ["--seconds", "3600", "--timeout", "3600"]
 # glibc would give memory back to the system in some processes and not in others, which is worth 10% of a step.
 STEADY = {**os.environ, "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
-TOOLS = {
-    "none": [],
-    "stepscope": ["stepscope", "profile", *ENDLESS, "--"],
-    "stepscope --no-stacks": ["stepscope", "profile", "--no-stacks", *ENDLESS, "--"],
-    "train-doctor": ["train-doctor", "profile", *ENDLESS, "--"],
-}
-RECORDERS = {
-    "none": ["stepscope", "record", "--quiet", "--no-device-time", "--"],
-    "timing events": ["stepscope", "record", "--quiet", "--"],
-}
-# The script, the tools, the width of the model, the steps in a turn, and the most that stepscope may add.
+RECORD = ["stepscope", "record", "--quiet"]
+
+
+class Case(NamedTuple):
+    script: str
+    width: int
+    steps: int  # in a turn
+    baseline: tuple[str, ...] = ()
+
+
 CASES = {
-    "near-empty step": (ON_CPU, TOOLS, 1, 200, 0.20),
-    "5 ms step": (ON_CPU, TOOLS, 144, 6, 0.02),
-    "20 ms step on the simulated device": (ON_DEVICE, RECORDERS, 4, 25, 0.01),
+    "empty": Case(ON_CPU, 1, 200),
+    "5ms": Case(ON_CPU, 144, 6),
+    "events": Case(ON_DEVICE, 4, 10, (*RECORD, "--no-device-time", "--")),
 }
-WARM_TURNS = 5
 
 
-def trial(script: str, tools: dict[str, list[str]], width: int, steps: int, turns: int) -> dict[str, float]:
-    """The bare step time in seconds, and each tool's ratio to it."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        Path(folder, "train.py").write_text(script + TURNS)
-        for number, prefix in enumerate(tools.values()):
-            os.mkfifo(f"{folder}/{number}.go")
-            os.mkfifo(f"{folder}/{number}.done")
-            command = [*prefix, sys.executable, "train.py", str(number), str(width), str(steps)]
-            stack.enter_context(subprocess.Popen(command, cwd=folder, env=STEADY, stdout=subprocess.DEVNULL))
-        pipes = {
-            tool: (
-                stack.enter_context(open(f"{folder}/{n}.go", "w", 1)),
-                stack.enter_context(open(f"{folder}/{n}.done")),
+def ask(command: list[str], folder: str) -> dict:
+    done = subprocess.run(command, cwd=folder, env=STEADY, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}{done.stdout}")
+    return json.loads(done.stdout or done.stderr[done.stderr.index("{") :])
+
+
+def measure(name: str, case: Case, tools: dict[str, list[str]], pairs: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "relay.py").write_text(RELAY)
+        Path(folder, "train.py").write_text(case.script + TURNS)
+        train, sizes = [sys.executable, f"{folder}/train.py"], [str(case.width), str(case.steps)]
+        alone = ask([*RECORD, "--json", "--", *train, "alone", *sizes], folder)
+        step_ms, estimate = alone["step_time_ms"]["median"], alone["recorder_overhead_share"]
+        print(f"{name}: a step of {step_ms:.3g} ms; the report estimates {estimate / (1 - estimate):+.1%}", flush=True)
+        for tool, prefix in tools.items():
+            baseline, candidate = (
+                shlex.join([sys.executable, "relay.py", *words, *train, "turns", *sizes])
+                for words in (case.baseline, prefix)
             )
-            for n, tool in enumerate(tools)
-        }
-        times: dict[str, list[float]] = {tool: [] for tool in tools}
-        for turn in range(WARM_TURNS + turns):
-            for tool in random.Random(turn).sample(list(tools), len(tools)):
-                print(file=pipes[tool][0])
-                times[tool].append(float(pipes[tool][1].readline()))
-        rounds = range(WARM_TURNS, WARM_TURNS + turns)
-        ratios = {tool: statistics.median(times[tool][i] / times["none"][i] for i in rounds) for tool in tools}
-        return {**ratios, "none": statistics.median(times["none"])}
+            options = f"--repeats {pairs} --seconds 1.5 --steps 8 --look-ahead 0 --protocol lockstep --fresh-starts"
+            options += " --no-first-step-check --allow-writes --quiet --json"
+            arms = ["--baseline", baseline, "--candidate", candidate]
+            ratio = ask(["stepscope", "compare", *arms, *options.split()], folder)["ratio"]
+            point, low, high = (1 / ratio[key] - 1 for key in ("point", "high", "low"))
+            print(f"  {tool:20} {point:+.1%} (95% interval {low:+.1%} to {high:+.1%}, {pairs} pairs)", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=7)
-    parser.add_argument("--turns", type=int, default=50)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--pairs", type=int, default=20, help="of processes, for each figure")
     parser.add_argument("--case", choices=CASES, action="append")
+    parser.add_argument("--train-doctor", help="its executable")
+    parser.add_argument("--no-stacks", action="store_true", help="also measure `record --no-stacks`")
     arguments = parser.parse_args()
     for name in arguments.case or CASES:
-        script, tools, width, steps, target = CASES[name]
-        trials = [trial(script, tools, width, steps, arguments.turns) for _ in range(arguments.trials)]
-        bare = statistics.median(times["none"] for times in trials)
-        print(f"{name}: {1e6 * bare:.0f} us bare; target for stepscope at most {target:+.0%}")
-        for tool in list(tools)[1:]:
-            added = sorted(times[tool] - 1 for times in trials)
-            middle = statistics.median(added)
-            print(
-                f"  {tool:22} {middle:+.1%} ({1e6 * bare * middle:+.1f} us; trials {added[0]:+.1%} to {added[-1]:+.1%})"
-            )
+        tools = {"stepscope record": [*RECORD, "--"]}
+        if arguments.no_stacks:
+            tools["with --no-stacks"] = [*RECORD, "--no-stacks", "--"]
+        if arguments.train_doctor and not CASES[name].baseline:
+            tools["train-doctor"] = [arguments.train_doctor, "profile", "--seconds", "600", "--"]
+        measure(name, CASES[name], tools, arguments.pairs)
 
 
 if __name__ == "__main__":

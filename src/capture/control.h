@@ -23,9 +23,10 @@ typedef struct {
     _Atomic bool looks_ahead;                  /* the window has met its minimums, and goes on */
     _Atomic bool window_measured, window_done; /* traced steps come between the two */
     _Atomic int64_t total_steps, steps, samples, active_ns;
+    _Atomic int64_t enough_steps; /* see recorder/steps/settling.h */
     _Atomic int64_t device_reserved_bytes, device_free_bytes;
 } sc_trainer_slot;
-SC_ASSERT_BYTES(sc_trainer_slot, 56);
+SC_ASSERT_BYTES(sc_trainer_slot, 64);
 
 typedef struct {
     /* Set by the launcher before the command starts. */
@@ -34,10 +35,12 @@ typedef struct {
     int64_t warmup_steps, window_steps, window_ns, window_samples;
     int64_t look_ahead_ns, earlier_period;                /* see recorder/steps/look_ahead.h */
     int64_t traced_steps;                                 /* after the window, under the framework's own profiler */
+    int64_t traced_slow_steps;                            /* the same, after a window that has ended early */
     int64_t rehearsal_ns, rehearsal_steps, epoch_batches; /* see sc_rehearsal_bounds */
     char instrument[32];
     int64_t seed;
     bool seeded, sample_stacks, times_device, fingerprints, gated;
+    bool settles;          /* the window may end early: see recorder/steps/settling.h */
     bool inspects;         /* log the step graph, after the window */
     bool only_first_step;  /* is for the instrument to observe */
     bool recording;        /* the window has no end, and the device is never waited for */
@@ -57,6 +60,7 @@ typedef struct {
     _Atomic bool expects_steps;               /* an optimizer exists, so logged losses need not stand in for steps */
     _Atomic int64_t periods[SC_MOST_PERIODS]; /* in steps, that the script is set to; then zeros */
     _Atomic int64_t rehearsal_began_ns;       /* at the first backward pass */
+    _Atomic int64_t agreed_steps;             /* by ranks that have all settled; or 0 */
     _Atomic uint32_t faults;
     _Atomic bool faulted; /* and `fault` has the first one's reason */
     char fault[256];
@@ -64,7 +68,7 @@ typedef struct {
     sc_trainer_slot slots[SC_MAX_TRAINERS];
 } sc_control;
 SC_ASSERT_BYTES(sc_control,
-                2 * PATH_MAX + 488 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
+                2 * PATH_MAX + 512 + SC_MOST_PERIODS * sizeof(int64_t) + SC_MAX_TRAINERS * sizeof(sc_trainer_slot));
 
 SC_MUST_USE sc_status sc_control_create(sc_control **out, const char *path, sc_error *err);
 SC_MUST_USE sc_status sc_control_attach(sc_control **out, const char *path, sc_error *err);

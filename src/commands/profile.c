@@ -13,18 +13,23 @@
     "split device_time model:flops_per_step,utilization,dtype,bound,bound_shares,costliest,lines threads "             \
     "per_step loss findings expected_gain limits ranks gpus spans alerts config resources"
 
+enum { USUAL_STEPS = 50, USUAL_TRACED_STEPS = 5, TRACED_SLOW_STEPS = 2 };
+
 static sc_status run_profile(const sc_call *call, sc_answer *answer, sc_error *err) {
     sc_run_spec spec = {
         .seeded = sc_call_has(call, "seed"),
         .seed = sc_call_integer(call, "seed"),
         .sample_stacks = !sc_call_flag(call, "no_stacks"),
         .times_device = !sc_call_flag(call, "no_device_time"),
-        .traced_steps = sc_call_integer(call, "profiler_steps"),
+        .traced_steps = sc_json_int(call->arguments, "profiler_steps", USUAL_TRACED_STEPS),
+        .traced_slow_steps = sc_json_int(call->arguments, "profiler_steps", TRACED_SLOW_STEPS),
         .inspects = !sc_call_flag(call, "no_model"),
     };
     sc_status status = sc_runs_begin(call, SC_KIND_PROFILE, &spec, err);
     if (status != SC_OK)
         return status;
+    spec.window.settles = !sc_call_has(call, "steps");
+    spec.window.steps = spec.window.settles ? USUAL_STEPS : spec.window.steps;
     spec.window.look_ahead_s = sc_runs_look_ahead_s(call, spec.timeout_s);
     spec.window.earlier_period = sc_runs_earlier_period(call, &spec, &spec.command);
     return sc_runs_end(call, &spec, sc_run_whole(call->arena, &spec, err), answer, err);
@@ -85,8 +90,9 @@ static const sc_option profile_options[] = {
     {"no_model", SC_OPTION_FLAG, "Do not look inside the model after the window."},
     {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
-     "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none.", "N", "5",
-     .maximum = 1000},
+     "Steps to run under torch.profiler after the window, for operators and the device's side; by default 5, or 2 if "
+     "they are slow. 0 for none.",
+     "N", .maximum = 1000},
     {0},
 };
 

@@ -13,7 +13,8 @@
 
 const sc_option sc_window_options[] = {
     {"warmup_steps", SC_OPTION_INTEGER, "Steps before the measured window; at least 1 is used.", "N", "5"},
-    {"steps", SC_OPTION_INTEGER, "The fewest steps to measure.", "N", "50", .minimum = 1},
+    {"steps", SC_OPTION_INTEGER,
+     "The fewest steps to measure; by default 50, or down to 10 if they are slow and steady.", "N", .minimum = 1},
     {"seconds", SC_OPTION_NUMBER, "The shortest window, in seconds. Both minimums must be met.", "T", "2"},
     {0},
 };

@@ -58,6 +58,11 @@ sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank) {
     return sum;
 }
 
+bool sc_evidence_ended_early(const sc_evidence *evidence) {
+    const sc_run_settings *settings = &evidence->run.settings;
+    return settings->settles && evidence->window_complete && (int64_t)evidence->measured < settings->steps;
+}
+
 bool sc_evidence_on_accelerator(const sc_evidence *evidence) {
     return evidence->device && !sc_equal(evidence->device, "cpu");
 }

@@ -123,6 +123,9 @@ sc_work_totals sc_rank_work(const sc_evidence *evidence, const sc_rank *rank);
 
 bool sc_evidence_on_accelerator(const sc_evidence *evidence);
 
+/* Whether the window ended before its usual steps, because they were slow and had settled. */
+bool sc_evidence_ended_early(const sc_evidence *evidence);
+
 /* By a process's `node`. The host is NULL outside a job. */
 const char *sc_nodes_folder(const sc_evidence *evidence, size_t index);
 const char *sc_nodes_host(const sc_evidence *evidence, size_t index);

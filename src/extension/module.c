@@ -45,6 +45,16 @@ static void without_gil(void (*work)(sc_control *), sc_control *control) {
     PyEval_RestoreThread(state);
 }
 
+static sc_reserves reserves(void) {
+    PyObject *answer = sc_glue_ask_method(sc_glue.session, "reserves", PyTuple_New(0));
+    long long bytes = 0, workers = 0;
+    int lives_on_stock = true;
+    if (answer && !PyArg_ParseTuple(answer, "LLp", &bytes, &workers, &lives_on_stock))
+        PyErr_Clear();
+    Py_XDECREF(answer);
+    return (sc_reserves){bytes, workers, lives_on_stock};
+}
+
 static void forked(void) {
     sc_signals_forked();
     sc_hooks_abandon_loss();
@@ -58,8 +68,8 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 }
 
 SC_BINDING(start) {
-    static const sc_language python = {on_moment,     trace,      sc_device_events_look, sc_device_events_utilisation,
-                                       current_frame, without_gil};
+    static const sc_language python = {
+        on_moment, trace, sc_device_events_look, sc_device_events_utilisation, current_frame, without_gil, reserves};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;

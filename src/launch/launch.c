@@ -45,7 +45,9 @@ static void instruct_recorder(sc_control *control, const sc_run_spec *spec, cons
     control->window_samples = spec->window.samples;
     control->look_ahead_ns = sc_nanoseconds(spec->window.look_ahead_s);
     control->earlier_period = spec->window.earlier_period;
+    control->settles = spec->window.settles && !spec->run_id; /* other nodes could not be asked */
     control->traced_steps = spec->traced_steps;
+    control->traced_slow_steps = spec->traced_slow_steps;
     control->rehearsal_ns = sc_nanoseconds(spec->rehearsal.seconds);
     control->rehearsal_steps = spec->rehearsal.steps;
     control->epoch_batches = spec->rehearsal.epoch_batches;
@@ -111,6 +113,7 @@ void sc_launch_begin(sc_launch *launch) {
     manifest->settings = (sc_run_settings){
         .warmup_steps = spec->window.warmup_steps,
         .steps = spec->window.steps,
+        .settles = spec->window.settles,
         .seconds = spec->window.seconds,
         .look_ahead_s = spec->window.look_ahead_s,
         .earlier_period = spec->window.earlier_period,

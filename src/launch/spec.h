@@ -15,6 +15,7 @@ typedef struct {
     int64_t samples;        /* ignored where samples cannot be counted */
     double look_ahead_s;    /* the longest period to wait for */
     int64_t earlier_period; /* in steps, from another run of the command; or 0 */
+    bool settles;           /* slow steps may be fewer than `steps`, once more would not change the answer */
 } sc_window;
 
 /* Of `check`, whose window has no end of its own. */
@@ -46,12 +47,13 @@ typedef struct {
     const char *label; /* may be NULL */
     sc_window window;
     sc_rehearsal_bounds rehearsal;
-    int64_t traced_steps;    /* under torch.profiler, after the window */
-    bool inspects;           /* logs the step graph, before those */
-    const char *run_id;      /* shared by the machines of one job; may be NULL */
-    double timeout_s;        /* time spent held or frozen does not count */
-    int64_t max_disk_bytes;  /* of a recording */
-    const char *tensorboard; /* a folder for a recording's curves; may be NULL */
+    int64_t traced_steps;      /* under torch.profiler, after the window */
+    int64_t traced_slow_steps; /* in their place, if the window settles early */
+    bool inspects;             /* logs the step graph, before those */
+    const char *run_id;        /* shared by the machines of one job; may be NULL */
+    double timeout_s;          /* time spent held or frozen does not count */
+    int64_t max_disk_bytes;    /* of a recording */
+    const char *tensorboard;   /* a folder for a recording's curves; may be NULL */
     bool seeded;
     int64_t seed;
     bool allow_writes;

@@ -4,6 +4,7 @@
 
 #include "capture/control.h"
 #include "capture/format.h"
+#include "recorder/steps/settling.h"
 
 typedef enum {
     SC_MOMENT_NEW_THREAD,  /* this thread has become the training thread */
@@ -27,6 +28,7 @@ typedef struct {
     double (*device_utilisation)(void); /* lately, from 0 to 1; negative if the framework cannot say */
     uint32_t (*current_frame)(void);
     void (*without_lock)(void (*work)(sc_control *), sc_control *control);
+    sc_reserves (*reserves)(void); /* its memory is only the device's */
 } sc_language;
 
 typedef enum { SC_EVENT_SPAN_BEGINS, SC_EVENT_SPAN_ENDED, SC_EVENT_STEP_ENDED } sc_event;

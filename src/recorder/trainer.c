@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "platform/host_memory.h"
+
 enum { EARLY_STEPS = 3, CLOCKS_PERIOD_NS = 250000000, UPKEEP_PERIOD_NS = 2000000000, SHORT_SPANS_IN_UPKEEP = 32 };
 
 void sc_trainer_take_thread(sc_trainer *trainer) {
@@ -29,8 +31,9 @@ static void write_window(const sc_trainer *trainer, bool is_end) {
 /* Steps after the window are told apart as before, but only the step graph and the framework's profiler record them. */
 static void trace_next_step(sc_trainer *trainer, sc_control *control) {
     sc_window_state *window = &trainer->window;
+    int64_t wanted = sc_window_ended_early(window, control) ? control->traced_slow_steps : control->traced_steps;
     trainer->in_moment = true;
-    bool goes_on = trainer->language->trace(window->traced_steps, control->traced_steps);
+    bool goes_on = trainer->language->trace(window->traced_steps, wanted);
     trainer->in_moment = false;
     window->traced_steps++;
     if (goes_on)
@@ -77,6 +80,14 @@ static void keep_up(sc_trainer *trainer) {
     sc_trainer_tell_language(trainer, SC_MOMENT_HOLD);
 }
 
+static void read_reserves(sc_trainer *trainer) {
+    trainer->in_moment = true;
+    sc_reserves reserves = trainer->language->reserves();
+    trainer->in_moment = false;
+    reserves.memory_bytes += sc_host_resident_bytes();
+    sc_settling_add_reserves(&trainer->window.settling, &trainer->window.so_far, &reserves);
+}
+
 /* If the step's end would be an edge of the window, the device is synchronised first. */
 static void at_boundary(void *context, const sc_step_record *step, bool is_tentative) {
     sc_trainer *trainer = context;
@@ -103,6 +114,8 @@ static void closed(void *context, const sc_step_record *step, const sc_step_work
     bool has_work = work->values || work->environment_ns || work->acting_ns;
     sc_output_write(SC_RECORD_STEP, step, sizeof *step, work, has_work ? sizeof *work : 0);
     sc_window_count(&trainer->window, control, step);
+    if (sc_settling_wants_reserves(&trainer->window.so_far, control))
+        read_reserves(trainer);
     sc_device_marks_close(&trainer->device, trainer->boundary_is_edge && !control->recording);
     sc_trainer_tell_listener(trainer, SC_EVENT_STEP_ENDED, SC_SPAN_COUNT);
 

@@ -39,6 +39,7 @@ static void add_window(sc_result to, const sc_evidence *evidence, const sc_repor
                    evidence->is_live ? "running" : sc_end_reason_names[evidence->run.outcome.end_reason]);
     sc_result_number(to, "window.duration_s", NULL, totals->seconds, SC_UNIT_SECONDS);
     sc_result_flag(to, "window.complete", NULL, evidence->window_complete);
+    sc_result_flag(to, "window.ended_early", NULL, sc_evidence_ended_early(evidence));
     sc_result_number(to, "window.time_to_first_step_s", NULL, evidence->time_to_first_step_s, SC_UNIT_SECONDS);
 }
 

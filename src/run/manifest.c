@@ -48,6 +48,7 @@ static const sc_field git_changes_fields[] = {{FIELD(provenance.git_dirty)}, {0}
 
 static const sc_field bounded_fields[] = {
     {FIELD(settings.steps)},
+    {FIELD(settings.settles), .is_optional = true},
     {FIELD(settings.seconds)},
     {FIELD_AS("settings.look_ahead", settings.look_ahead_s), SC_OR(0)},
     {FIELD(settings.earlier_period), .is_optional = true},

@@ -30,7 +30,7 @@ typedef struct {
     int64_t warmup_steps, steps, profiler_steps, max_disk_bytes, earlier_period, epoch_batches;
     int64_t seed; /* -1 if none was set */
     double seconds, look_ahead_s, timeout_s, time_budget_s;
-    bool allow_writes, sample_stacks, inspects, gated, allow_rounding;
+    bool allow_writes, sample_stacks, inspects, gated, settles, allow_rounding;
 } sc_run_settings;
 
 typedef enum {

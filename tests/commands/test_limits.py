@@ -1,5 +1,5 @@
-"""Input past the limits in docs/reference/input-limits.md is refused by name, and large input within them is read, both under a cap on
-memory and on processor time."""
+"""Input past the limits in docs/reference/input-limits.md is refused by name, and large input within them is read,
+both under a cap on memory and on processor time."""
 
 import gzip
 import hashlib

@@ -1,4 +1,4 @@
-"""Profiles real programs, and sets each answer beside the program's own timer. docs/maintainers/programs.md has the method.
+"""Profiles real programs, and sets each answer beside the program's own timer. See docs/maintainers/programs.md.
 
   python tests/programs/table.py [PROGRAM...]
 

@@ -1,4 +1,4 @@
-"""Run directories written by hand, as docs/reference/formats.md describes them, for jobs that this machine cannot run."""
+"""Run directories written by hand, as docs/reference/formats.md describes them, for jobs that cannot be run here."""
 
 import json
 import struct

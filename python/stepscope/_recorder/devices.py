@@ -78,18 +78,26 @@ class Devices:
             if wait is not None and not self.is_capturing():
                 wait(*([device] if device.type in ("cuda", "xpu") else []))
 
+    def allocated(self) -> int:
+        """Unlike `memory`, it does not ask the driver."""
+        device = next(iter(self.used.values()), None)
+        if device is None or device.type not in BACKENDS:
+            return 0
+        backend = getattr(self._torch, device.type)
+        return int(backend.current_allocated_memory() if device.type == "mps" else backend.memory_allocated(device))
+
     def memory(self) -> dict[str, int]:
         device = next(iter(self.used.values()), None)
         if device is None or device.type not in BACKENDS or self.is_capturing():
             return {}
         backend = getattr(self._torch, device.type)
         if device.type == "mps":  # it has no peak counters, so these are the highest that were read
-            now, held = backend.current_allocated_memory(), backend.driver_allocated_memory()
+            now, held = self.allocated(), backend.driver_allocated_memory()
             peak, reserved = self._mps_highest = max(now, self._mps_highest[0]), max(held, self._mps_highest[1])
             total = backend.recommended_max_memory()
             free = max(0, total - held)  # the total is only advice, and can be passed
         else:
-            now = backend.memory_allocated(device)
+            now = self.allocated()
             peak, reserved = backend.max_memory_allocated(device), backend.max_memory_reserved(device)
             try:
                 free, total = backend.mem_get_info(device)

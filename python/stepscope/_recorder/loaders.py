@@ -52,7 +52,7 @@ class Loaders:
         iterator = "dataloader._BaseDataLoaderIter"
         patch(data, f"{iterator}.__init__", "observe", self._label_iterator)
         patch(data, f"{iterator}.__next__", "batch", self._look_at, needed_for="the data phase")
-        patch(data, "DataLoader._get_iterator", "observe", self._workers)
+        patch(data, "DataLoader._get_iterator", "observe", self._note_workers)
         patch(data, "_utils.worker._worker_loop", "worker", needed_for="stacks of loader workers")
         for fetcher in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
             patch(data, f"_utils.fetch.{fetcher}.fetch", "fetch", needed_for="time in the dataset")
@@ -140,7 +140,24 @@ class Loaders:
             if length := self._lengths[number]:
                 yield number, length, getattr(iterator(), "_num_yielded", 0)
 
-    def _workers(self, iterator: object, _args: object, _kwargs: object) -> None:
+    def workers(self) -> tuple[int, bool]:
+        """The most that a pass is using, and whether all of some pass's are busy while batches of theirs wait."""
+        most, lives_on_stock = 0, False
+        for reference in self._iterators.values():
+            iterator: Any = reference()
+            count = len(getattr(iterator, "_workers", ()))
+            if not count or getattr(iterator, "_shutdown", False):
+                continue
+            try:
+                queued, owed = iterator._data_queue.qsize(), iterator._tasks_outstanding
+                waiting = queued + sum(len(task) > 1 for task in iterator._task_info.values())
+            except (AttributeError, NotImplementedError):  # another version's names, or macOS's queues
+                return count, True
+            most = max(most, count if owed else 0)
+            lives_on_stock |= waiting > 0 and owed - queued >= count
+        return most, lives_on_stock
+
+    def _note_workers(self, iterator: object, _args: object, _kwargs: object) -> None:
         if pids := [worker.pid for worker in getattr(iterator, "_workers", ())]:
             self._notes.event("workers", {"loader": _native.loader_of(iterator), "pids": pids})
 

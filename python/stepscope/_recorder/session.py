@@ -247,6 +247,12 @@ class Session:
         if monitor := _monitor():  # last, since what is done at an edge of the window belongs to no step
             monitor.cross_window(False)
 
+    def reserves(self) -> tuple[int, int, bool]:
+        """An sc_reserves, in src/recorder/steps/settling.h."""
+        if self.torch is None:
+            return 0, 0, False
+        return self.torch.devices.allocated(), *self.torch.loaders.workers()
+
     def on_hold(self, _steps: int) -> None:
         self._note_state()
 

@@ -287,8 +287,9 @@ static sc_run_state look(sc_run *run) {
     if (run->control->faulted)
         return SC_RUN_RECORDER_OFF;
     /* The recorder stops looking ahead at a step's end. This is for an evaluation that takes minutes. */
-    if (looks_ahead(run->control) &&
-        (late || has_waited(&run->ahead_ns, 2 * run->control->look_ahead_ns + 3 * step_ns(run))))
+    if (!looks_ahead(run->control))
+        run->ahead_ns = 0;
+    else if (late || has_waited(&run->ahead_ns, 2 * run->control->look_ahead_ns + 3 * step_ns(run)))
         return SC_RUN_WINDOW_DONE;
     if (run->control->holds != run->control->releases) {
         run->held_since_ns = run->held_since_ns ? run->held_since_ns : sc_clock_ns();
@@ -421,7 +422,8 @@ static void show_progress(const sc_run *run) {
         snprintf(line, sizeof line, "looking ahead for what comes rarely: %lld steps, %.1f s", (long long)at.steps,
                  sc_seconds(at.active_ns));
     else if (at.steps)
-        snprintf(line, sizeof line, "measuring: %lld of %lld steps, %.1f of %.1f s", (long long)at.steps,
+        snprintf(line, sizeof line, "measuring: %lld of %s%lld steps, %.1f of %.1f s", (long long)at.steps,
+                 window->settles && sc_seconds(at.active_ns) > window->seconds ? "at most " : "",
                  (long long)window->steps, sc_seconds(at.active_ns), window->seconds);
     else if (at.total_steps)
         snprintf(line, sizeof line, "warming up: step %lld of %lld", (long long)at.total_steps,

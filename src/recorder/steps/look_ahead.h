@@ -14,6 +14,16 @@ typedef struct {
     int64_t since_ns; /* `active_ns` when the minimums were met; 0 before that */
 } sc_look_ahead;
 
+/* In steps, or 0: the longest period that has been seen to cost time, and the longest that the script is set to. */
+typedef struct {
+    int64_t measured, expected;
+} sc_periods;
+
+sc_periods sc_look_ahead_periods(const sc_look_ahead *so_far, const sc_control *control, double most_steps);
+
+/* Whether something has come only once, and would matter if it came back now. */
+bool sc_look_ahead_awaits(const sc_look_ahead *so_far);
+
 bool sc_look_ahead_is_over(const sc_look_ahead *so_far, const sc_control *control);
 
 #endif
