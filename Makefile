@@ -11,7 +11,7 @@ PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -pat
 TIMED_ALONE := tests/project/test_hardware_checks.py tests/recorder/test_device_frameworks.py
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
-.PHONY: help demo test test-full checks test-gpu programs unit lint cross format bench bench-quick clean
+.PHONY: help demo test test-full checks test-gpu programs unit lint cross format docs bench bench-quick clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -62,6 +62,10 @@ cross: .venv/lint.installed ## Check that the C builds for macOS and AArch64
 format: .venv/lint.installed ## Format all code
 	@clang-format -i $(C_FILES)
 	ruff format
+
+docs: .venv/wheel ## Write docs/reference/commands.md again, from the commands' help
+	python scripts/commands-page > build/commands.md
+	mv build/commands.md docs/reference/commands.md
 
 bench: bench-quick .venv/train-doctor ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
 	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor --neighbour

@@ -259,7 +259,7 @@ def _check(model: Any, input_generator: object, steps: int, warmup_steps: int) -
     if steps < 1 or warmup_steps < 0:
         raise ValueError(f"steps must be at least 1 and warmup_steps at least 0, not {steps} and {warmup_steps}")
     if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
-        raise ValueError("the model has lazy layers, which profiling would initialise: run one batch through it first")
+        raise ValueError("the model has lazy layers, which profiling would initialize: run one batch through it first")
 
 
 def profile(

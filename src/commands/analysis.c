@@ -7,9 +7,11 @@
 #include "tensors/compare/analysis.h"
 
 const sc_option sc_analysis_options[] = {
-    {"output", SC_OPTION_STRING, "Also write report.txt, report.json, report.html and CSV files there.", "DIR",
+    {"output", SC_OPTION_STRING, "Also write report.txt, report.json, report.html and CSV files to this folder.", "DIR",
      .traits = SC_OPTION_CLI_ONLY},
-    {"overwrite", SC_OPTION_FLAG, "Replace an earlier report in DIR. Other files stay.", .traits = SC_OPTION_CLI_ONLY},
+    {"overwrite", SC_OPTION_FLAG,
+     "Allow an --output folder that is not empty. Only an earlier report's files are replaced or removed.",
+     .traits = SC_OPTION_CLI_ONLY},
     {0},
 };
 

@@ -9,8 +9,8 @@
 #include "base/text.h"
 
 static const sc_option json_option = {"json", SC_OPTION_FLAG,
-                                      "print one JSON object on stdout, and nothing else there"};
-static const sc_option quiet_option = {"quiet", SC_OPTION_FLAG, "show no progress"};
+                                      "Print the result as one JSON object on stdout, and nothing else there."};
+static const sc_option quiet_option = {"quiet", SC_OPTION_FLAG, "Do not show progress on stderr."};
 static const sc_option cwd_option = {"cwd", SC_OPTION_STRING, "The folder that relative paths start from.",
                                      .fallback = "."};
 

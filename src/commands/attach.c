@@ -20,22 +20,25 @@ static sc_status run_attach(const sc_call *call, sc_answer *answer, sc_error *er
 static const sc_option options[] = {
     {"pid", SC_OPTION_INTEGER, "Any process of the job: its launcher, a rank, a worker, or a shell above them.", "PID",
      .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL, .minimum = 1},
-    {"seconds", SC_OPTION_NUMBER, "How long to watch it.", "T", "5", .minimum = 0.5, .maximum = 600},
+    {"seconds", SC_OPTION_NUMBER,
+     "How many seconds to watch the job, from 0.5 to 600. Ctrl-C ends that early, and keeps what was seen.", "T", "5",
+     .minimum = 0.5, .maximum = 600},
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
     {"run_id", SC_OPTION_STRING,
-     "For a job on several machines that sets neither MASTER_ADDR nor SLURM_JOB_ID: the same on each.", "ID"},
+     "For a job on several nodes that sets neither MASTER_ADDR nor SLURM_JOB_ID: give the same ID on every node.",
+     "ID"},
     {0},
 };
 
 const sc_command sc_attach_command = {
     .name = "attach",
-    .summary = "Say why a job that is already running is slow or stuck",
-    .description =
-        "Reads the Python stacks of every rank and loader worker from outside, for a few seconds. The job needs no "
-        "stepscope, and is never stopped, signalled or written to. A running job gets phases, lines and findings. A "
-        "stuck one gets the rank, worker or line that holds it up. On several machines, run it on each with the same "
-        "--out.",
+    .group = SC_GROUP_STUCK,
+    .summary = "Show why a job that is already running is stuck or slow",
+    .description = "Reads the Python stacks of every rank and DataLoader worker from outside, for a few seconds. The "
+                   "job needs no stepscope, and is never stopped, signaled or written to. For a job that is making "
+                   "progress, it reports phases, lines and findings. For a stuck job, it names the rank, worker or "
+                   "line that holds the job up. For a job on several nodes, run it on each with the same --out.",
     .example = "stepscope attach 4242 --seconds 10",
     .options = {options},
     .runs_training = true,

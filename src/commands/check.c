@@ -33,11 +33,13 @@ static sc_status run_check(const sc_call *call, sc_answer *answer, sc_error *err
 static const sc_option check_options[] = {
     SC_COMMAND_OPTION,
     {"epoch_batches", SC_OPTION_INTEGER,
-     "End each loader's epoch after this many batches, or after two updates if that is later; 0 leaves epochs whole.",
+     "End each DataLoader's epoch after this many batches, or after two optimizer steps if that is later; 0 leaves "
+     "epochs whole.",
      "N", "8"},
-    {"time_budget", SC_OPTION_NUMBER, "The most seconds to train for, from the first backward pass.", "T", "60",
+    {"time_budget", SC_OPTION_NUMBER,
+     "The most seconds to train for, from the first backward pass. Start-up is bounded by `timeout`.", "T", "60",
      .minimum = 0.001, .maximum = 1e6},
-    {"ignore", SC_OPTION_STRINGS, "Accept the finding with this id.", "ID"},
+    {"ignore", SC_OPTION_STRINGS, "Accept the finding with this id, and list it as ignored; may be repeated.", "ID"},
     {"require", SC_OPTION_STRING, "Exit with 3 if there is a finding.", "GATE", .traits = SC_OPTION_CLI_ONLY,
      .choices = "clean"},
     {0},
@@ -45,7 +47,8 @@ static const sc_option check_options[] = {
 
 const sc_command sc_check_command = {
     .name = "check",
-    .summary = "Rehearse a training command, to find silent bugs and late crashes",
+    .group = SC_GROUP_NUMBERS,
+    .summary = "Do a dry run of training, to find silent bugs and late crashes",
     .description =
         "Runs the command with each epoch cut to a few batches, so that it soon reaches its validation, scheduler, "
         "checkpoint and second epoch. Finds bugs that raise no error, such as a parameter that is never updated, a "

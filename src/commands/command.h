@@ -41,6 +41,21 @@ typedef struct {
     double maximum;      /* 0 means 2^31 - 1 for an integer, and no limit for a number */
 } sc_option;
 
+/* The user's question that a command answers, in the order of the help: the everyday ones first. */
+typedef enum {
+    SC_GROUP_SLOW,
+    SC_GROUP_FASTER,
+    SC_GROUP_MEMORY,
+    SC_GROUP_STUCK,
+    SC_GROUP_NUMBERS,
+    SC_GROUP_LONG_RUNS,
+    SC_GROUP_EARLIER_RUNS,
+    SC_GROUP_SETUP,
+    SC_GROUP_MEMORY_TOOLS,
+    SC_GROUP_TENSOR_TOOLS,
+    SC_GROUP_COUNT,
+} sc_command_group;
+
 typedef struct sc_command sc_command;
 
 typedef struct {
@@ -58,7 +73,8 @@ typedef struct {
 } sc_answer;
 
 struct sc_command {
-    const char *name;        /* one word or two: "memory profile" */
+    const char *name; /* one word or two: "memory profile" */
+    sc_command_group group;
     const char *summary;     /* one line */
     const char *description; /* a paragraph, for --help and for a model */
     const char *example;

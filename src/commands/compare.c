@@ -12,20 +12,28 @@
 enum { USUAL_STEPS = 50, USUAL_SECONDS = 2 };
 
 const sc_option sc_comparison_options[] = {
-    {"repeats", SC_OPTION_INTEGER, "Run exactly this many pairs, instead of as many as the answer needs.", "N",
-     .minimum = 2},
-    {"warmup_runs", SC_OPTION_INTEGER, "Untimed runs of each arm before the pairs; one is always made.", "N", "1"},
-    {"seed", SC_OPTION_INTEGER, "Seeds both arms of the first pair; each later pair takes the next number.", "N", "0"},
-    {"loss_tol", SC_OPTION_NUMBER, "Relative difference allowed between the losses, beyond their own noise.", "X",
+    {"repeats", SC_OPTION_INTEGER,
+     "Run exactly this many pairs of runs, at least 2, instead of as many as a decision needs.", "N", .minimum = 2},
+    {"warmup_runs", SC_OPTION_INTEGER, "Untimed runs of each side before the timed pairs; at least 1 is made.", "N",
+     "1"},
+    {"seed", SC_OPTION_INTEGER,
+     "The seed of both sides in the first pair; each later pair takes the next number. A seed that the script sets "
+     "overrides it.",
+     "N", "0"},
+    {"loss_tol", SC_OPTION_NUMBER, "The relative difference allowed between the losses, beyond their own noise.", "X",
      "0.05"},
     SC_LOOK_AHEAD_OPTION,
-    {"no_first_step_check", SC_OPTION_FLAG, "Do not require the first step's outputs and gradients to agree."},
+    {"no_first_step_check", SC_OPTION_FLAG,
+     "Do not require the first step's outputs and gradients to agree. Use it for a change that is meant to alter the "
+     "numbers."},
     {"fresh_starts", SC_OPTION_FLAG,
-     "Start every run afresh, instead of forking a parent that has imported the libraries."},
-    {"min_effect", SC_OPTION_NUMBER, "Smallest change in throughput that counts.", "X", "0.02"},
-    {"order_seed", SC_OPTION_INTEGER, "Seeds the order in which the arms take turns.", "N", "0"},
-    {"protocol", SC_OPTION_STRING, "How the two arms share the machine.", "NAME", "auto",
-     .choices = "auto|lockstep|long-slices|whole-runs"},
+     "Start every run as a new process, instead of forking one that has already imported the libraries."},
+    {"min_effect", SC_OPTION_NUMBER, "The smallest relative change in throughput that counts.", "X", "0.02"},
+    {"order_seed", SC_OPTION_INTEGER, "The seed of the order in which the two sides take turns.", "N", "0"},
+    {"protocol", SC_OPTION_STRING,
+     "How the two sides share the machine: they take turns of a few steps (lockstep), take longer turns (long-slices), "
+     "or run one after the other (whole-runs).",
+     "NAME", "auto", .choices = "auto|lockstep|long-slices|whole-runs"},
     {0},
 };
 
@@ -55,14 +63,19 @@ sc_comparison_settings sc_comparison_settings_read(const sc_call *call) {
 static const sc_option own_options[] = {
     {"baseline", SC_OPTION_COMMAND, "The training command as it was.", "CMD"},
     {"candidate", SC_OPTION_COMMAND, "The training command with the change.", "CMD"},
-    {"command", SC_OPTION_COMMAND, "The training command of both arms, with `against` or `patch`.", "CMD",
+    {"command", SC_OPTION_COMMAND, "The training command of both sides, with `against` or `patch`.", "CMD",
      .traits = SC_OPTION_POSITIONAL},
-    {"against", SC_OPTION_STRING, "The baseline has this git revision's files, and the candidate the working tree's.",
+    {"against", SC_OPTION_STRING, "Compare this git revision (the baseline) with the working tree (the candidate).",
      "REV"},
-    {"patch", SC_OPTION_STRING, "The baseline has the working tree's files, and the candidate has this patch applied.",
-     "FILE", .traits = SC_OPTION_PATH},
-    {"time_budget", SC_OPTION_NUMBER, "Seconds in which pairs are added; two are always run.", "T", "180"},
-    {"require", SC_OPTION_STRING, "Exit with 3 unless the decision is keep, or (no-regression) if it is reject.",
+    {"patch", SC_OPTION_STRING,
+     "Compare the working tree (the baseline) with the working tree plus this patch (the candidate).", "FILE",
+     .traits = SC_OPTION_PATH},
+    {"time_budget", SC_OPTION_NUMBER,
+     "Start no pair of runs that would end after this many seconds. At least 2 pairs are run, and at most 60.", "T",
+     "180"},
+    {"require", SC_OPTION_STRING,
+     "With keep, exit with 3 unless the decision is keep. With no-regression, exit with 3 if the decision is reject; a "
+     "slowdown too small for the interval to show passes.",
      "GATE", .traits = SC_OPTION_CLI_ONLY, .choices = "keep|no-regression"},
     {0},
 };
@@ -89,7 +102,7 @@ static sc_status read_commands(const sc_call *call, sc_arm_commands *commands, s
             dashes, dashes, dashes, call->from_tool ? "" : ", as in: ", call->from_tool ? "" : call->command->example);
     if (changes && sc_call_flag(call, "allow_writes"))
         return sc_fail(err, SC_ERR_USAGE,
-                       "a revision or a patch is run from the overlay, which --allow-writes turns off");
+                       "a revision or a patch needs write protection, which --allow-writes turns off");
     sc_fields_read(call->arena, sc_arm_command_fields, call->arguments, commands);
     for (sc_arm arm = 0; arm < SC_ARMS && changes; arm++)
         commands->of[arm] = sc_call_words(call, "command");
@@ -137,14 +150,14 @@ static sc_status run_compare(const sc_call *call, sc_answer *answer, sc_error *e
 
 const sc_command sc_compare_command = {
     .name = "compare",
+    .group = SC_GROUP_FASTER,
     .summary = "Prove whether a change made training faster",
     .description = "Takes two training commands, or one command with a git revision (`against`) or a `patch`, which is "
-                   "tried without touching the user's files. "
-                   "Runs the two arms in pairs, taking short turns on the machine, until a 95% interval "
-                   "on their ratio of throughputs gives an answer. The decision is `keep` only if the candidate is "
-                   "faster and does the same work: its first outputs and gradients agree with the baseline's, its loss "
-                   "follows, and it repeats no samples. Each "
-                   "run is stopped after a short window, and cannot change existing files.",
+                   "tried without touching the user's files. Runs the baseline and the candidate in pairs, taking "
+                   "short turns on the machine, until the 95% confidence interval of their throughput ratio allows a "
+                   "decision. The decision is `keep` only if the candidate is faster and does the same work: its first "
+                   "outputs and gradients agree with the baseline's, its loss follows the baseline's, and it repeats "
+                   "no samples. Only the first steps of each run are compared, and a run cannot change existing files.",
     .example = "stepscope compare --baseline \"python train.py\" --candidate \"python train.py --workers 4\"",
     .options = {own_options, sc_comparison_options, sc_comparison_window_options, sc_launch_options},
     .runs_training = true,

@@ -6,14 +6,16 @@
 /* The last four are train-doctor's, and are known so that they get an answer. */
 static const sc_option own_options[] = {
     SC_COMMAND_OPTION,
-    {"goal", SC_OPTION_STRING, "What to improve: the throughput, or the peak of memory.", "GOAL", "speed",
+    {"goal", SC_OPTION_STRING, "What to improve: throughput, or peak memory.", "GOAL", "speed",
      .choices = "speed|memory"},
-    {"budget", SC_OPTION_INTEGER, "Most candidates to try.", "N", "4"},
+    {"budget", SC_OPTION_INTEGER, "The most fixes to try. With 0, it only profiles and lists suggestions.", "N", "4"},
     {"time_budget", SC_OPTION_NUMBER,
-     "Seconds for the profile, the candidates and the proof together; by default, thirty runs' worth, from 180 to "
-     "3600.",
+     "Seconds for the profile, the trials and the proof together. By default, 30 times what one run takes, but from "
+     "180 to 3600.",
      "T"},
-    {"keep", SC_OPTION_FLAG, "Apply a proven patch, leaving a backup beside each file."},
+    {"keep", SC_OPTION_FLAG,
+     "Apply a proven patch, after copying each file to FILE.stepscope-backup-TIMESTAMP. Nothing is applied if a file "
+     "has changed since it was profiled."},
     {"agent", SC_OPTION_STRING, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY, .value = "NAME"},
     {"install_missing", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
     {"no_card", SC_OPTION_FLAG, .traits = SC_OPTION_HIDDEN | SC_OPTION_CLI_ONLY},
@@ -51,7 +53,8 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
 
 const sc_command sc_fix_command = {
     .name = "fix",
-    .summary = "Try remedies for what is slow or fills memory, and write a proven patch",
+    .group = SC_GROUP_SLOW,
+    .summary = "Try fixes for speed or memory, and write a proven patch",
     .description = "Profiles a training command, tries a source edit for each finding that has one, and proves the "
                    "winners together against the original, as `compare` does. With the goal `memory`, it proves a "
                    "lower peak with the same results, also for a script that runs out of memory, and says what that "

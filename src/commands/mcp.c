@@ -154,9 +154,10 @@ static sc_status run_mcp(const sc_call *call, sc_answer *answer, sc_error *err) 
 
 const sc_command sc_mcp_command = {
     .name = "mcp",
-    .summary = "serve these commands to a coding agent, over stdin and stdout",
-    .description = "Runs a Model Context Protocol server whose tools are stepscope's commands. An agent starts it; "
-                   "`stepscope setup` tells the agent how.",
+    .group = SC_GROUP_SETUP,
+    .summary = "Serve these commands to a coding agent, over MCP",
+    .description = "Runs a Model Context Protocol server, over stdin and stdout, whose tools are stepscope's commands. "
+                   "An agent starts it; `stepscope setup` tells the agent how.",
     .example = "stepscope mcp",
     .run = run_mcp,
     .owns_stdout = true,

@@ -13,8 +13,7 @@
 #define SC_CANDIDATE_OPTION SC_ARM_OPTION("candidate", "The training command with the change.")
 
 #define SC_NO_DEVICE_TIME_OPTION                                                                                       \
-    {"no_device_time", SC_OPTION_FLAG,                                                                                 \
-     "Put no timing events in the device's queue. What a finding costs may then be unknown."}
+    {"no_device_time", SC_OPTION_FLAG, "Do not time the GPU with events. The cost of a finding may then be unknown."}
 #define SC_CWD_OPTION {"cwd", SC_OPTION_STRING, "The folder to run the command in.", "DIR", "."}
 
 #define SC_USUAL_OUT ".stepscope/runs"
@@ -24,8 +23,9 @@
 
 #define SC_LOOK_AHEAD_OPTION                                                                                           \
     {"look_ahead", SC_OPTION_NUMBER,                                                                                   \
-     "Lengthen the window to hold an evaluation, checkpoint, rollout or epoch that comes at least every T seconds; "   \
-     "by default, ten times `seconds`.",                                                                               \
+     "Measure for longer, to include an evaluation, checkpoint, rollout or epoch that comes at least every T "         \
+     "seconds; 0 never does. By default, ten times `seconds`; when comparing, at most 20 or a tenth of the time "      \
+     "budget.",                                                                                                        \
      "T", .maximum = 1e6}
 
 #define SC_LABEL_OPTION {"label", SC_OPTION_STRING, "A name for the run's directory and report.", "TEXT"}

@@ -78,15 +78,19 @@ static sc_status run_report(const sc_call *call, sc_answer *answer, sc_error *er
 
 static const sc_option profile_options[] = {
     SC_COMMAND_OPTION,
-    {"seed", SC_OPTION_INTEGER, "Seed random, NumPy and PyTorch as they are imported.", "N", .maximum = 4294967295},
+    {"seed", SC_OPTION_INTEGER,
+     "Seed Python's random, NumPy and PyTorch with N plus the rank, as they are imported. A seed that the script sets "
+     "overrides it.",
+     "N", .maximum = 4294967295},
     SC_LOOK_AHEAD_OPTION,
     {"no_stacks", SC_OPTION_FLAG, "Do not sample stacks. Findings then name fewer lines."},
     SC_NO_DEVICE_TIME_OPTION,
-    {"no_model", SC_OPTION_FLAG, "Do not look inside the model after the window."},
-    {"py_spy", SC_OPTION_FLAG, "Accepted for train-doctor's sake: stacks are sampled by default, without py-spy."},
+    {"no_model", SC_OPTION_FLAG, "Skip the per-module breakdown, which runs after the measured steps."},
+    {"py_spy", SC_OPTION_FLAG,
+     "Has no effect; accepted for compatibility with train-doctor. Stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
-     "Steps to run under torch.profiler after the window, for operators and the device's side; 0 for none.", "N", "5",
-     .maximum = 1000},
+     "Steps to run under torch.profiler after the measured steps, to time operators and GPU kernels; 0 for none.", "N",
+     "5", .maximum = 1000},
     {0},
 };
 
@@ -97,11 +101,13 @@ static const sc_option report_options[] = {
 
 const sc_command sc_profile_command = {
     .name = "profile",
-    .summary = "Run a training command briefly, and say where its time goes and why",
+    .group = SC_GROUP_SLOW,
+    .summary = "Run training briefly, and show where the time goes and why",
     .description =
-        "Runs the command unchanged for a warm-up and a short measured window, then stops it. Gives step time, "
-        "throughput, the share of each phase, and ranked findings that name the line to change. Existing files, "
-        "checkpoints included, are not changed by the run.",
+        "Runs the command unchanged for a few warm-up steps and a short measurement, then stops it. Reports step time, "
+        "throughput, the share of each phase, and ranked findings that name the line to change. On a GPU, phases are "
+        "timed on the CPU, so queued GPU work shows up where the CPU next waits for it, and a finding counts only time "
+        "in which the GPU was idle. Existing files, checkpoints included, are not changed by the run.",
     .example = "stepscope profile -- python train.py --batch-size 64",
     .options = {profile_options, sc_window_options, sc_launch_options, sc_job_options},
     .runs_training = true,
@@ -111,10 +117,10 @@ const sc_command sc_profile_command = {
 
 const sc_command sc_diagnose_command = {
     .name = "diagnose",
-    .summary = "Give a run's findings again, from its raw files",
-    .description =
-        "Reads a run directory and works out its answer again. It runs nothing and writes nothing, and needs "
-        "neither Python nor the script.",
+    .group = SC_GROUP_EARLIER_RUNS,
+    .summary = "Print the report of an earlier run again",
+    .description = "Reads a run directory and analyzes its raw files again. It runs nothing and writes nothing, and "
+                   "needs neither Python nor the script.",
     .example = "stepscope diagnose --json",
     .options = {sc_reading_options},
     .tool_keys = PROFILE_KEYS
@@ -125,7 +131,8 @@ const sc_command sc_diagnose_command = {
 
 const sc_command sc_report_command = {
     .name = "report",
-    .summary = "Write a run's report.md, report.json and report.html again",
+    .group = SC_GROUP_EARLIER_RUNS,
+    .summary = "Write a run's Markdown, JSON and HTML reports again",
     .description = "Writes the three reports of any kind of run from its raw files, and prints the Markdown.",
     .example = "stepscope report --trace",
     .options = {sc_reading_options, report_options},

@@ -47,13 +47,15 @@ static sc_status run_record(const sc_call *call, sc_answer *answer, sc_error *er
 
 static const sc_option options[] = {
     SC_COMMAND_OPTION,
-    {"max_disk", SC_OPTION_SIZE, "The most that the run directory may take. Older detail is folded into summaries.",
+    {"max_disk", SC_OPTION_SIZE,
+     "The most disk space that the run directory may take on each node; at least 16MiB. Older steps are kept as "
+     "summaries.",
      "SIZE", "256MiB", .minimum = SC_SMALLEST_DISK_CAP_BYTES},
     {"no_stacks", SC_OPTION_FLAG,
-     "Do not sample stacks. That is cheaper, but a hang and most stalls then have no line."},
+     "Do not sample stacks. That is cheaper, but the report then names no line for a hang or for most stalls."},
     SC_NO_DEVICE_TIME_OPTION,
-    {"tensorboard", SC_OPTION_STRING, "Also write step time, phases, device time and alerts there, for TensorBoard.",
-     "DIR"},
+    {"tensorboard", SC_OPTION_STRING,
+     "Also write step time, phases, GPU time and alerts to this folder, for TensorBoard.", "DIR"},
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
@@ -64,13 +66,13 @@ static const sc_option options[] = {
 
 const sc_command sc_record_command = {
     .name = "record",
-    .summary = "Run a training command to its end, undisturbed, and report on the whole run",
+    .group = SC_GROUP_LONG_RUNS,
+    .summary = "Run training to its end, and report on the whole run",
     .description =
         "Runs the command as if stepscope were not there: with the same terminal, input, output, signals and exit "
         "code, and with its files really written. The report covers start-up, epochs, validation, checkpoints, drift "
-        "and each stall, and says where a run was when it was killed. A run that hangs gets a verdict on stderr. "
-        "`stepscope watch` and `stepscope "
-        "diagnose` read a recording while it runs.",
+        "and each stall, and says where a run was when it was killed. If the run hangs, the cause is printed on "
+        "stderr. `stepscope watch` and `stepscope diagnose` read a recording while it runs.",
     .example = "stepscope record -- python train.py --epochs 90",
     .options = {options, sc_job_options},
     .run = run_record,

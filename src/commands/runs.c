@@ -19,8 +19,7 @@ const sc_option sc_window_options[] = {
 };
 
 const sc_option sc_launch_options[] = {
-    {"timeout", SC_OPTION_NUMBER, "Seconds after which one run of the command is stopped.", "T", "600",
-     .minimum = 0.001},
+    {"timeout", SC_OPTION_NUMBER, "Stop a run of the command after this many seconds.", "T", "600", .minimum = 0.001},
     SC_CWD_OPTION,
     SC_OUT_OPTION,
     SC_LABEL_OPTION,
@@ -32,7 +31,9 @@ const sc_option sc_launch_options[] = {
 
 const sc_option sc_job_options[] = {
     {"run_id", SC_OPTION_STRING,
-     "For a job on several machines: the same on each, and new for each launch. Their runs are merged.", "ID"},
+     "For a job on several nodes: give the same ID on every node, and a new one for each launch. The nodes' runs are "
+     "merged.",
+     "ID"},
     {0},
 };
 

@@ -73,7 +73,7 @@ static const char *next_step_of(const setup *s) {
     if (count_changed(s) && !s->applied)
         return "Run it again with --yes to make these changes.";
     if (count_kind(s, SC_CHANGE_REFUSED))
-        return "Put right what was left alone and run it again, or edit that file yourself.";
+        return "Fix the problem with the file that was left alone and run it again, or edit that file yourself.";
     if (s->removing)
         return count_changed(s) ? "Restart the agent." : NULL;
     return "Restart the agent, and ask it why your training is slow.";
@@ -162,18 +162,24 @@ static sc_status run_setup(const sc_call *call, sc_answer *answer, sc_error *err
 }
 
 static const sc_option options[] = {
-    {"yes", SC_OPTION_FLAG, "make the changes without asking"},
-    {"agent", SC_OPTION_STRINGS, "set up this agent, instead of all that are installed; may be repeated",
+    {"yes", SC_OPTION_FLAG, "Make the changes without asking."},
+    {"agent", SC_OPTION_STRINGS,
+     "Set up only this agent; may be repeated. By default, every agent whose folder exists or whose program is on "
+     "PATH.",
      .choices = SC_AGENT_NAMES},
-    {"project", SC_OPTION_STRING, "write DIR/.mcp.json, and no other file unless --agent asks for it", "DIR"},
-    {"command", SC_OPTION_COMMAND, "what the agent should start, instead of this program with `mcp`", "CMD"},
-    {"remove", SC_OPTION_FLAG, "take the server and the skill out again"},
+    {"project", SC_OPTION_STRING, "Write DIR/.mcp.json, and no other file unless --agent is given too.", "DIR"},
+    {"command", SC_OPTION_COMMAND,
+     "The command that the agent should start, instead of this program with `mcp`. Use it for a .mcp.json that other "
+     "machines will read.",
+     "CMD"},
+    {"remove", SC_OPTION_FLAG, "Remove the MCP server and the skill."},
     {0},
 };
 
 const sc_command sc_setup_command = {
     .name = "setup",
-    .summary = "give Claude Code, Codex or Cursor the stepscope tools",
+    .group = SC_GROUP_SETUP,
+    .summary = "Give Claude Code, Codex or Cursor the stepscope tools",
     .description = "Finds your coding agents, shows what it would change, and with --yes registers the MCP server and "
                    "installs a skill that teaches them to use it. Each file is backed up, and keeps everything else "
                    "that is in it.",

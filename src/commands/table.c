@@ -9,7 +9,7 @@ extern const sc_command sc_profile_command, sc_diagnose_command, sc_report_comma
     sc_tensors_group_summary_command, sc_tensors_compare_run_groups_command, sc_setup_command, sc_mcp_command,
     sc_completion_command;
 
-/* In the order of the help and of the tool list. */
+/* In the order of the tool list, and of each group in the help. */
 const sc_command *const sc_commands[] = {
     &sc_profile_command,
     &sc_diagnose_command,

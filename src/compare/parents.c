@@ -73,7 +73,7 @@ sc_status sc_parents_start(sc_parents *parents, sc_error *err) {
     while (status == SC_OK && !parents->alive && sc_preload_seconds(&parents->preload) >= LEAST_SAVING_S)
         status = try_to_start(parents, err);
     if (!parents->alive && !parents->preload.stopped)
-        parents->preload.stopped = "the libraries that both arms import take little time";
+        parents->preload.stopped = "the libraries that both sides import take little time";
     return status;
 }
 

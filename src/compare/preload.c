@@ -158,7 +158,8 @@ sc_preload sc_preload_choose(sc_arena *arena, const sc_arm_commands *commands, c
                      *theirs = &lists[SC_CANDIDATE].arguments;
     if (interpreter->count != interpreters[SC_CANDIDATE].count ||
         !are_equal(interpreter->items, interpreters[SC_CANDIDATE].items, interpreter->count))
-        return (sc_preload){.stopped = "the arms differ in their interpreters, its flags or their variables"};
+        return (sc_preload){.stopped =
+                                "the two sides differ in their interpreter, its flags or their environment variables"};
 
     sc_preload preload = {.rest = sc_json_new(arena)};
     sc_strings_append(arena, &preload.command, interpreter);

@@ -50,14 +50,14 @@ static const char *why_not_held(sc_arena *arena, const sc_scout *scouts) {
 static const char *why_no_room(sc_arena *arena, const sc_scout *scouts, double host_free_bytes) {
     double host_bytes = scouts[SC_BASELINE].run->host_peak_bytes + scouts[SC_CANDIDATE].run->host_peak_bytes;
     if (host_bytes * MEMORY_MARGIN > host_free_bytes)
-        return sc_format(arena, "both arms together need %s of memory, and %s is free", sc_say_bytes(arena, host_bytes),
-                         sc_say_bytes(arena, host_free_bytes));
+        return sc_format(arena, "both sides together need %s of memory, and %s is free",
+                         sc_say_bytes(arena, host_bytes), sc_say_bytes(arena, host_free_bytes));
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         const sc_scout *other = &scouts[!arm];
         double needed = fmax(scouts[arm].device_reserved_bytes, scouts[arm].run->device_peak_bytes);
         if (needed > 0 && other->device_reserved_bytes > 0 &&
             needed * MEMORY_MARGIN + DEVICE_CONTEXT_BYTES > other->device_free_bytes)
-            return sc_format(arena, "the %s needs %s of device memory, and the %s leaves %s free", sc_arm_names[arm],
+            return sc_format(arena, "the %s needs %s of GPU memory, and the %s leaves %s free", sc_arm_names[arm],
                              sc_say_bytes(arena, needed), sc_arm_names[!arm],
                              sc_say_bytes(arena, other->device_free_bytes));
     }
@@ -68,9 +68,10 @@ static const char *why_not_short_turns(sc_arena *arena, const sc_scout *scouts) 
     for (sc_arm arm = 0; arm < SC_ARMS; arm++) {
         double share = scouts[arm].run->waiting_share;
         if (isnan(share))
-            return sc_format(arena, "it is not known how long the %s waits off the processor", sc_arm_names[arm]);
+            return sc_format(arena, "it is not known how long the %s is blocked", sc_arm_names[arm]);
         if (sc_protocol_must_allow_for_waits(scouts[arm].run))
-            return sc_format(arena, "the %s spends %s of its time waiting off the processor, which short turns hide",
+            return sc_format(arena,
+                             "the %s spends %s of its time blocked (on I/O, a sleep or a lock), which short turns hide",
                              sc_arm_names[arm], sc_say_share(arena, share));
     }
     return NULL;
@@ -86,7 +87,7 @@ static sc_plan choose_protocol(sc_arena *arena, const sc_scout *scouts, sc_proto
         return (sc_plan){SC_PROTOCOL_WHOLE_RUNS, reason};
     if ((reason = why_not_short_turns(arena, scouts)))
         return (sc_plan){SC_PROTOCOL_LONG_SLICES, reason};
-    return (sc_plan){SC_PROTOCOL_LOCKSTEP, "both arms fit side by side, and neither waits off the processor"};
+    return (sc_plan){SC_PROTOCOL_LOCKSTEP, "both sides fit in memory together, and neither is often blocked"};
 }
 
 static bool counts_all_fairly(const sc_doubles *periods, double work) {

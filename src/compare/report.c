@@ -22,9 +22,10 @@ static double first_start_s(const sc_comparison *comparison, sc_arm arm) {
 static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc_strings *limits) {
     const sc_comparison *comparison = judgement->comparison;
     const sc_pair_result *first = &judgement->results.items[0];
-    *SC_PUSH(arena, limits) =
-        sc_format(arena, "Only the first %zu steps were compared: what happens later, or more rarely, was not seen.",
-                  judgement->coverage.last_step);
+    if (!sc_judgement_is_of_other_work(judgement)) /* no later step could undo that */
+        *SC_PUSH(arena, limits) = sc_format(
+            arena, "Only the first %zu steps were compared: what happens later, or more rarely, was not seen.",
+            judgement->coverage.last_step);
     if (!comparison->plan.by_samples)
         *SC_PUSH(arena, limits) =
             "Samples could not be counted, so steps were: this misleads if the batch size changed.";
@@ -35,15 +36,17 @@ static void add_method_limits(sc_arena *arena, const sc_judgement *judgement, sc
     if (of_unit)
         *SC_PUSH(arena, limits) = of_unit;
     if (comparison->plan.protocol == SC_PROTOCOL_WHOLE_RUNS)
-        *SC_PUSH(arena, limits) = "Whole runs do not cancel changes in the machine's speed, so the interval is wider.";
+        *SC_PUSH(arena, limits) = "The sides ran one after the other, which does not cancel out changes in the "
+                                  "machine's speed, so the interval is wider.";
     bool waits = false;
     SC_EACH (pair, &comparison->warmups)
         for (sc_arm arm = 0; arm < SC_ARMS; arm++)
             waits |= pair->runs[arm] && sc_protocol_must_allow_for_waits(pair->runs[arm]);
     if (waits && comparison->plan.protocol == SC_PROTOCOL_LOCKSTEP)
-        *SC_PUSH(arena, limits) = "An arm waits off the processor, which lockstep can hide; leave --protocol out.";
+        *SC_PUSH(arena, limits) = "One side is often blocked (on I/O, a sleep or a lock), which lockstep's short turns "
+                                  "can hide; leave --protocol out.";
     if (judgement->results.count < SC_INTERVAL_FIRST_LOOK)
-        *SC_PUSH(arena, limits) = "With so few pairs, the interval rests on their being normally distributed.";
+        *SC_PUSH(arena, limits) = "With so few pairs, the interval assumes that their ratios are normally distributed.";
 }
 
 static void add_work_limits(sc_arena *arena, const sc_same_work *work, sc_strings *limits) {
@@ -57,7 +60,7 @@ static void add_work_limits(sc_arena *arena, const sc_same_work *work, sc_string
 static void add_cost_limits(sc_arena *arena, const sc_judgement *judgement, sc_strings *limits) {
     const double *device = judgement->device_peak_bytes;
     if (device[SC_CANDIDATE] > NOTABLE_MEMORY_RATIO * device[SC_BASELINE] && device[SC_BASELINE] > 0)
-        *SC_PUSH(arena, limits) = sc_format(arena, "The candidate needs %s more device memory.",
+        *SC_PUSH(arena, limits) = sc_format(arena, "The candidate needs %s more GPU memory.",
                                             sc_say_share(arena, device[SC_CANDIDATE] / device[SC_BASELINE] - 1));
     const double *usual_s = judgement->time_to_first_step_s;
     double first_s = first_start_s(judgement->comparison, SC_CANDIDATE);
@@ -122,7 +125,7 @@ static const char *next_step(sc_arena *arena, const sc_judgement *judgement) {
     if (judgement->same_work.status == SC_LOSS_OUTSIDE)
         return "Find where the numbers first differ:";
     if (judgement->coverage.left_out.count && judgement->verdict != SC_VERDICT_FASTER)
-        return sc_format(arena, "If the change bears on rarer work, this says nothing of it yet. %s",
+        return sc_format(arena, "If the change affects work that comes less often, that was not measured yet. %s",
                          sc_coverage_advice(arena, &judgement->coverage));
     if (judgement->decision == SC_DECISION_REJECT)
         return change->patch ? "Do not apply the patch." : "Revert the change.";
@@ -216,8 +219,8 @@ void sc_judgement_report_costs(sc_result to, const sc_judgement *judgement) {
         sc_result_say(to, "start-up", "%s to %s%s", sc_say_seconds(arena, start[SC_BASELINE]),
                       sc_say_seconds(arena, start[SC_CANDIDATE]),
                       payback > 0 ? sc_format(arena, ", repaid by step %s", sc_say_number(arena, payback)) : "");
-    report_memory(to, "peak_memory_bytes.host", "peak host memory", judgement->host_peak_bytes);
-    report_memory(to, "peak_memory_bytes.device", "peak device memory", judgement->device_peak_bytes);
+    report_memory(to, "peak_memory_bytes.host", "peak CPU memory", judgement->host_peak_bytes);
+    report_memory(to, "peak_memory_bytes.device", "peak GPU memory", judgement->device_peak_bytes);
     if (plan->reason && judgement->results.count)
         sc_result_say(to, "protocol", "%s, because %s", sc_protocol_names[plan->protocol], plan->reason);
     const sc_start *how = &judgement->comparison->start;

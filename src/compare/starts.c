@@ -46,7 +46,7 @@ static sc_start start_of(const sc_starts *starts) {
     if (!starts->parents.alive)
         return (sc_start){false, preload->stopped};
     const char *rest = preload->stopped ? sc_format(starts->arena, "; no more, since %s", preload->stopped) : "";
-    return (sc_start){true, sc_format(starts->arena, "a parent can import %s for both arms%s",
+    return (sc_start){true, sc_format(starts->arena, "a parent can import %s for both sides%s",
                                       sc_preload_say(starts->arena, preload), rest)};
 }
 

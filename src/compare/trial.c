@@ -235,9 +235,9 @@ static sc_status find_clash(progress *run, const sc_pair *pair, const sc_pair_ou
     if (pair->protocol == SC_PROTOCOL_WHOLE_RUNS || run->trial->settings.protocol != SC_PROTOCOL_AUTO)
         return SC_OK;
     if (outcome->end == SC_PAIR_BLOCKED) {
-        *reason = "side by side, one arm made no headway, as if it waited for a lock that the other held";
+        *reason = "running together, one side made no progress, as if it waited for a lock that the other held";
     } else if (outcome->end == SC_PAIR_RAN && known_clash(pair)) {
-        *reason = sc_format(run->arena, "side by side, the arms clashed over %s", known_clash(pair));
+        *reason = sc_format(run->arena, "running together, the two sides clashed over %s", known_clash(pair));
     } else if (outcome->end == SC_PAIR_RAN && has_failed(pair) && !run->fits_side_by_side) {
         sc_pair again;
         sc_pair_outcome second;
@@ -245,7 +245,7 @@ static sc_status find_clash(progress *run, const sc_pair *pair, const sc_pair_ou
         if (status != SC_OK)
             return status;
         if (second.end != SC_PAIR_OUT_OF_TIME && has_failed(&again))
-            *reason = "an arm that runs well alone failed twice beside the other";
+            *reason = "a side that runs well alone failed twice beside the other";
     }
     return SC_OK;
 }

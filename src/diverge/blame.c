@@ -233,8 +233,7 @@ bool sc_blame_initial(sc_walk *state, const sc_difference *at) {
         return blame(state, at, SC_LIKELY_RANDOMNESS,
                      "The values are unrelated but of the same size, as when they are drawn with another seed.");
     return blame(state, at, SC_LIKELY_BUG,
-                 "The runs start from different values: check the initialisation, and any "
-                 "checkpoint that is loaded.");
+                 "The runs start from different values: check the initialization, and any checkpoint that is loaded.");
 }
 
 /* The candidate's own come last in their step. */

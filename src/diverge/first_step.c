@@ -87,13 +87,13 @@ static const char *why_not_comparable(const sc_differences *found, const sc_caus
     if (sc_observation_has(at->any, SC_OBSERVED_CONSTANT))
         return NULL;
     if (sc_difference_is(at, SC_OBSERVED_INITIAL) && !at->same_size)
-        return "the arms' models have different parameters";
+        return "the two sides' models have different parameters";
     if (sc_difference_is(at, SC_OBSERVED_INITIAL))
-        return at->error < UNRELATED_ERROR ? NULL : "the arms start from different weights";
+        return at->error < UNRELATED_ERROR ? NULL : "the two sides start from different weights";
     if (cause->likely == SC_LIKELY_DATA)
-        return "the arms start with different batches";
+        return "the two sides start with different batches";
     if (cause->likely == SC_LIKELY_BUG && !saw_same_batch(found, at))
-        return "the arms were not seen to start with the same batch";
+        return "the two sides were not seen to start with the same batch";
     return NULL;
 }
 
@@ -119,7 +119,7 @@ static sc_first_step judge(sc_arena *arena, const sc_differences *differences) {
     bool has_gradients = has_kind(&found, SC_OBSERVED_GRADIENT);
     const char *what = has_gradients ? "the first step's outputs and gradients" : "the first step's outputs";
     if ((!at || cause.likely == SC_LIKELY_ROUNDING) && !has_gradients && !has_kind(&found, SC_OBSERVED_LOSS))
-        return sc_first_step_not_checked("no loss or gradient was seen in both arms");
+        return sc_first_step_not_checked("no loss or gradient was seen in both sides");
     if (!at)
         return (sc_first_step){SC_FIRST_STEP_IDENTICAL, sc_format(arena, "%s are identical", what),
                                .relative_error = NAN, .hidden_error = NAN};
@@ -140,9 +140,10 @@ static sc_first_step judge(sc_arena *arena, const sc_differences *differences) {
     if (why_not)
         return about(SC_FIRST_STEP_NOT_CHECKED, why_not, &cause);
     if (cause.likely == SC_LIKELY_RANDOMNESS)
-        return about(SC_FIRST_STEP_RANDOMNESS,
-                     sc_format(arena, "the arms draw different random numbers for %s, which could hide a bug", tensor),
-                     &cause);
+        return about(
+            SC_FIRST_STEP_RANDOMNESS,
+            sc_format(arena, "the two sides draw different random numbers for %s, which could hide a bug", tensor),
+            &cause);
     const char *size = isfinite(at->error) && at->error >= 0.01 && !sc_observation_has(at->any, SC_OBSERVED_CONSTANT)
                            ? sc_format(arena, " by %s", sc_say_share(arena, at->error))
                            : "";

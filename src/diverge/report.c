@@ -66,7 +66,7 @@ static const char *next_step(const sc_divergence *divergence) {
     };
     const sc_cause *cause = &divergence->cause;
     if (cause->first && cause->likely == SC_LIKELY_BUG)
-        return sc_format(divergence->arena, "Find what changes %s. If that was not meant, mend it and run this again.",
+        return sc_format(divergence->arena, "Find what changes %s. If that was not meant, fix it and run this again.",
                          sc_difference_say(divergence->arena, cause->first));
     if (cause->first && sc_difference_is(cause->first, SC_OBSERVED_SETTING))
         return "Lower GradScaler's `init_scale` until no step is skipped, and run this again to check the rest.";
@@ -79,7 +79,7 @@ static const char *next_step(const sc_divergence *divergence) {
         return sc_format(divergence->arena, "Make the %s run, then run this again. Its output is in %s.",
                          sc_arm_names[divergence->failed], divergence->evidence[divergence->failed]->folder);
     if (divergence->matches)
-        return "Nothing to mend. If the runs part later, raise --steps.";
+        return "Nothing to fix. If the runs diverge later, raise --steps.";
     sc_arm arm = arm_without_steps(divergence);
     const sc_evidence *evidence = arm == SC_ARMS ? NULL : divergence->evidence[arm];
     if (arm != SC_ARMS && !evidence)

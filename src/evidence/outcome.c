@@ -66,7 +66,7 @@ const char *sc_outcome_why_no_hook(const sc_evidence *evidence) {
     SC_EACH (process, &evidence->processes)
         has_lost = has_lost || (*process)->damaged;
     if (has_lost && evidence->run.recorder.loaded)
-        return "The steps may have been in a capture that is missing or damaged. Copy the run directory again.";
+        return "The steps may have been in a raw recording that is missing or damaged. Copy the run directory again.";
     if (!evidence->run.recorder.loaded)
         return sc_format(arena,
                          "The recorder never loaded. If the command runs Python, let PYTHONPATH reach it, and leave "
@@ -112,7 +112,7 @@ static const char *timeout_hint(const sc_evidence *evidence) {
 static const char *signal_hint(sc_arena *arena, int number) {
     if (number == SIGKILL)
         return "The command was killed (SIGKILL), which usually means that the machine ran out of memory. Try a "
-               "smaller batch or fewer loader workers.";
+               "smaller batch or fewer DataLoader workers.";
     return sc_format(arena, "The command died of signal %d (%s). Check whether it does so without stepscope.", number,
                      strsignal(number));
 }
@@ -143,8 +143,9 @@ static void explain_crash(const sc_evidence *evidence, sc_failure *failure, cons
             "The module `%s` is missing from the environment of %s. Install it there, or name the Python that has it.",
             failure->missing_module, failure->executable ? failure->executable : "the command");
     } else if (sc_contains(last, "out of memory")) {
-        failure->hint = sc_format(arena, "The command ran out of memory (%s). Free the device, or try a smaller batch.",
-                                  sc_shorten(arena, last, 120));
+        failure->hint =
+            sc_format(arena, "The command ran out of memory (%s). Free some memory, or try a smaller batch.",
+                      sc_shorten(arena, last, 120));
     } else if (failure->exit_code > 128 && failure->exit_code < 128 + NSIG) {
         failure->hint = signal_hint(arena, failure->exit_code - 128);
     } else {
@@ -247,7 +248,7 @@ static void limit_window(sc_evidence *evidence) {
     else if (reason == SC_END_UNSEEN)
         limit(evidence, OF_RUN, "stepscope was killed during this run; this is what had been recorded by then.");
     else if (evidence->measured && !evidence->window_complete)
-        limit(evidence, OF_MEASUREMENT, "The command %s before the window was full, after %zu measured steps.",
+        limit(evidence, OF_MEASUREMENT, "The command %s before the measurement was complete, after %zu measured steps.",
               reason == SC_END_PROCESS_EXIT ? "ended"
               : reason == SC_END_TIMEOUT    ? "reached --timeout"
                                             : "was stopped",
@@ -267,7 +268,7 @@ static void limit_window(sc_evidence *evidence) {
 /* What the answer lacks without a process's capture. */
 static const char *say_role(const sc_evidence *evidence, const char *name) {
     if (sc_equal(name, "launcher"))
-        return "stepscope's own, with the memory, processor and GPU readings";
+        return "stepscope's own, with the memory, CPU and GPU readings";
     long pid = strtol(name, NULL, 10);
     SC_EACH (rank, &evidence->ranks) {
         if (sc_equal(rank->process->name, name))
@@ -275,7 +276,7 @@ static const char *say_role(const sc_evidence *evidence, const char *name) {
         SC_EACH (workers, &rank->process->facts.workers)
             SC_EACH (worker, &workers->pids)
                 if (*worker == pid)
-                    return "a loader worker's, with its part of the dataset's time";
+                    return "a DataLoader worker's, with its part of the dataset's time";
     }
     return "perhaps a trainer's";
 }
@@ -283,13 +284,13 @@ static const char *say_role(const sc_evidence *evidence, const char *name) {
 static void limit_captures(sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
     SC_EACH (name, &evidence->lost_captures)
-        limit(evidence, OF_MEASUREMENT, "The capture %s (%s) is missing; the others were used.", *name,
+        limit(evidence, OF_MEASUREMENT, "The raw recording %s (%s) is missing; the others were used.", *name,
               say_role(evidence, *name));
     SC_EACH (entry, &evidence->processes) {
         const sc_process *p = *entry;
         if (p->damaged)
             limit(evidence, OF_MEASUREMENT,
-                  "The capture %s (%s) is cut short, damaged or lacks a file; the rest was used.%s", p->name,
+                  "The raw recording %s (%s) is cut short, damaged or lacks a file; the rest was used.%s", p->name,
                   say_role(evidence, p->name),
                   p->lost_steps
                       ? sc_format(
@@ -307,11 +308,12 @@ static void limit_recorder(sc_evidence *evidence) {
     limit_captures(evidence);
     int64_t left_out = evidence->run.recorder.left_out;
     if (left_out)
-        limit(evidence, OF_MEASUREMENT, "There was no room within --max-disk for the captures of %lld processes.",
+        limit(evidence, OF_MEASUREMENT, "There was no room within --max-disk for the raw recordings of %lld processes.",
               (long long)left_out);
     sc_strings unhooked = evidence->lead->facts.unhooked.parts;
     if (unhooked.count)
-        limit(evidence, OF_MEASUREMENT, "Not recorded, because this version of PyTorch lacks the place to hook: %s.",
+        limit(evidence, OF_MEASUREMENT,
+              "Not recorded, because this version of PyTorch lacks the function that stepscope instruments: %s.",
               sc_strings_join(evidence->arena, &unhooked, ", "));
     const char *bad_samples = evidence->lead->facts.bad_marker.text;
     if (bad_samples)
@@ -345,19 +347,19 @@ static void limit_writes(sc_evidence *evidence) {
     SC_EACH (warning, &run->warnings)
         limit(evidence, OF_RUN, "%s", *warning);
     if (!run->overlay.loaded && !run->warnings.count)
-        limit(evidence, OF_RUN, "The overlay did not load, so this run's writes were not diverted.");
+        limit(evidence, OF_RUN, "Write protection did not load, so this run could change existing files.");
     const char *written = name_paths(evidence->arena, run, &run->overlay.written, PATHS_NAMED),
                *removed = name_paths(evidence->arena, run, &run->overlay.removed, PATHS_NAMED);
     if (*written || *removed)
         limit(evidence, OF_RUN,
-              "Your files were left as they were: the run's %s%s%s%s%s went to an overlay, now deleted.",
+              "Your files were left as they were: the run's %s%s%s%s%s went to a temporary copy, now deleted.",
               *written ? "writes to " : "", written, *written && *removed ? ", and its " : "",
               *removed ? "removal of " : "", removed);
     evidence->leftovers = sc_outcome_say_leftovers(evidence->arena, run);
     if (evidence->leftovers)
         limit(evidence, OF_RUN, "%s", evidence->leftovers);
     if (run->overlay.copying_s >= 0.1)
-        limit(evidence, OF_RUN, "Copying large files into the overlay took %s, which %s.",
+        limit(evidence, OF_RUN, "Copying large files for write protection took %s, which %s.",
               sc_say_seconds(evidence->arena, run->overlay.copying_s),
               evidence->source == SC_SOURCE_LOG_LINES ? "the step times may include" : "is left out of the step times");
 }

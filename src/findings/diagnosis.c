@@ -11,6 +11,8 @@
 #include "findings/steps/input.h"
 #include "findings/steps/outside.h"
 
+static const double least_input_share = 0.05;
+
 static const sc_loader_fact *training_loader(const sc_evidence *evidence) {
     const sc_loader_fact *best = evidence->is_outside ? evidence->lead->facts.loaders.items : NULL;
     size_t most = 0;
@@ -33,6 +35,14 @@ static double usable_cores(const sc_evidence *evidence) {
     return fmax(0.01, fmin(fmin(own, usable / neighbours), 1e6));
 }
 
+/* Without any DataLoader, the rules about one could have found something only in the time between the model's passes,
+ * where a script makes its own batches, or in the padding of tokens. */
+static bool may_miss_input(const sc_case *c) {
+    const double *share = c->evidence->phase_share;
+    return c->facts->loaders.count || share[SC_PHASE_DATA] + share[SC_PHASE_OTHER] >= least_input_share ||
+           sc_rank_work(c->evidence, c->evidence->ranks.items).positions > 0;
+}
+
 static void note_what_is_known(sc_case *c) {
     bool hooks = c->evidence->source == SC_SOURCE_HOOK, stacks = false;
     SC_EACH (sample, &c->lead->samples)
@@ -42,12 +52,14 @@ static void note_what_is_known(sc_case *c) {
     unsigned goes_with_it = (hooks ? 0 : SC_HAS_HOOKS) | (c->loader ? 0 : SC_HAS_LOADER) | (survey ? 0 : SC_HAS_SURVEY);
     if (!torch)
         sc_case_expect(c, SC_HAS_TORCH | SC_HAS_GRAPH | goes_with_it, false, "PyTorch's training loop was not seen");
-    sc_case_expect(c, SC_HAS_LOADER, c->loader, "no DataLoader fed the window");
+    if (c->loader || may_miss_input(c))
+        sc_case_expect(c, SC_HAS_LOADER, c->loader, "no DataLoader fed the measured steps");
     sc_case_expect(c, SC_HAS_STACKS, stacks, "there are no stack samples");
     sc_case_expect(c, SC_HAS_SURVEY, survey,
-                   c->evidence->run.is_hosted ? "only the command `stepscope profile` follows a step line by line"
-                                              : "no step was followed line by line (that needs `profile`, 3 warm-up "
-                                                "steps, and no torch.compile or debugger)");
+                   c->evidence->run.is_hosted || c->evidence->is_recording
+                       ? "only the command `stepscope profile` follows a step line by line"
+                       : "no step was followed line by line (that needs 3 warm-up "
+                         "steps, and no torch.compile or debugger)");
 }
 
 static void note_the_model(sc_case *c) {
@@ -60,7 +72,7 @@ static void note_the_model(sc_case *c) {
     c->taken = SC_NEW_ARRAY(c->arena, double, model->graph.events.count);
     sc_case_expect(c, SC_HAS_WHOLE_FLOW, model->graph.sees_reads && !model->has_compiled,
                    "what compiled code reads cannot be seen");
-    sc_case_expect(c, SC_HAS_LATER_STEPS, model->graph.steps > 1, "there was time to inspect only one step");
+    sc_case_expect(c, SC_HAS_LATER_STEPS, model->graph.steps > 1, "there was time to profile only one step by module");
 }
 
 static sc_case open_case(const sc_diagnosis *diagnosis, const sc_whole_run *folded) {
@@ -141,7 +153,7 @@ static void tell_hosts_share(const sc_case *c, sc_finding *f) {
         bool was_capped = f->claim[phase] <= idle && (phase == SC_PHASE_DATA || f->claim[phase] > 0.95 * idle);
         if (was_capped && f->claim[phase] > 0.5 * f->score && spent >= idle + 0.01)
             f->evidence = sc_format(
-                c->arena, "%s That counts only time in which the device is idle; the host's phase `%s` is %s.",
+                c->arena, "%s That counts only time in which the GPU is idle; on the CPU, the phase `%s` takes %s.",
                 f->evidence, sc_phase_name(phase), sc_say_share(c->arena, spent));
     }
 }

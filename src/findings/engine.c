@@ -57,7 +57,7 @@ static bool check(sc_case *c, const sc_rule *rule, sc_finding *worst) {
 static void doubt(const sc_case *c, sc_finding *f) {
     if (c->device && c->device->source == SC_DEVICE_UNSEEN && f->basis == SC_BASIS_MEASURED && f->is_about_time)
         sc_finding_prior(f, f->score,
-                         sc_format(c->arena, "Anything from nothing to %s of the time, since the device was not timed.",
+                         sc_format(c->arena, "Anything from nothing to %s of the time, since the GPU was not timed.",
                                    sc_say_share(c->arena, f->score)));
 }
 

@@ -187,7 +187,7 @@ sc_status sc_search_observe(sc_search *search, const char *folder, sc_placed_fil
 
 sc_status sc_search_observe_without_dropout(sc_search *search, const char *folder, const sc_placed_files arms[SC_ARMS],
                                             sc_error *err) {
-    sc_search_tell(search, "the arms draw other random numbers, so they are compared without dropout");
+    sc_search_tell(search, "the two sides draw different random numbers, so they are compared without dropout");
     sc_status status = SC_OK;
     for (sc_arm arm = 0; arm < SC_ARMS && status == SC_OK; arm++)
         status =

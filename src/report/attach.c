@@ -39,7 +39,7 @@ static void add_extent(sc_result to, const sc_evidence *evidence) {
     sc_result_text(to, "device", NULL, evidence->device);
     sc_result_number(to, "window.duration_s", NULL, evidence->seconds, SC_UNIT_SECONDS);
     sc_result_say(to, "watched", "%s%s%s, for %s", say_count(arena, evidence->ranks.count, "trainer"),
-                  workers ? sc_format(arena, " and %s", say_count(arena, workers, "loader worker")) : "",
+                  workers ? sc_format(arena, " and %s", say_count(arena, workers, "DataLoader worker")) : "",
                   evidence->nodes > 1 ? sc_format(arena, " in %zu nodes", evidence->nodes) : "",
                   sc_say_seconds(arena, evidence->seconds));
 }

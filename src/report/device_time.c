@@ -27,9 +27,9 @@ static void add_bar(sc_result to, const sc_device_time *device) {
             *SC_PUSH(arena, &places) =
                 sc_format(arena, "%s %s", sc_phase_name(phase), sc_say_share(arena, device->idle[phase]));
     }
-    sc_document_shares(to.document, "device", shares, SC_COUNT(shares));
+    sc_document_shares(to.document, "GPU", shares, SC_COUNT(shares));
     if (places.count)
-        sc_result_say(to, "idle", "while the host is in %s", sc_strings_join(arena, &places, ", "));
+        sc_result_say(to, "idle", "while the CPU is in %s", sc_strings_join(arena, &places, ", "));
 }
 
 void sc_report_device_time(sc_result to, const sc_device_time *device) {
@@ -59,6 +59,6 @@ void sc_report_device_time(sc_result to, const sc_device_time *device) {
     if (has_events)
         add_bar(to, device);
     else
-        sc_result_say(to, "device", "busy %s of the time, by %s", sc_say_share(arena, device->busy_share),
+        sc_result_say(to, "GPU", "busy %s of the time, by %s", sc_say_share(arena, device->busy_share),
                       sources[device->source].words);
 }

@@ -111,7 +111,7 @@ static sc_series series_of(const sc_evidence *evidence, const sc_gpu_use *use) {
 
 static void add_plot(sc_document *document, const sc_evidence *evidence, const sc_gpu_uses *uses) {
     sc_plot *plot = SC_NEW(evidence->arena, sc_plot);
-    *plot = (sc_plot){"GPU utilisation", "seconds", "percent"};
+    *plot = (sc_plot){"GPU utilization", "seconds", "percent"};
     SC_EACH (use, uses)
         if (use->readings > 2 && !isnan(use->utilisation) && plot->series.count < MOST_PLOTTED)
             *SC_PUSH(evidence->arena, &plot->series) = series_of(evidence, use);

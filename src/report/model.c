@@ -163,7 +163,7 @@ void sc_report_model_details(sc_result to, const sc_model *model) {
     sc_model_blocks blocks = sc_model_blocks_of(model);
     sc_model_lines lines = sc_model_lines_of(model, NULL);
     sc_result inside = sc_result_object(to, "model");
-    sc_document_heading(to.document, "Inside the model");
+    sc_document_heading(to.document, "Per-module breakdown");
     add_arithmetic(sc_result_again(inside), model);
     add_method(inside, model);
     add_tree(inside, model, &blocks);

@@ -75,7 +75,7 @@ static void add_flames(sc_result to, const sc_evidence *evidence) {
         if (sc_process_is_worker_of(*process, evidence->lead, 0))
             sc_flame_add(evidence, &workers, *process);
     sc_document_flame(to.document, "The trainer's stacks", trainer.items, trainer.count);
-    sc_document_flame(to.document, "The loader workers' stacks", workers.items, workers.count);
+    sc_document_flame(to.document, "The DataLoader workers' stacks", workers.items, workers.count);
 }
 
 void sc_report_where_time_goes(sc_result to, const sc_evidence *evidence) {

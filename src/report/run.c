@@ -145,14 +145,14 @@ static void add_resources(sc_result to, const sc_evidence *evidence, double rss_
 
     pass_on(to.json, "device_memory", &evidence->lead->facts.device_memory.noted);
     if (!isnan(evidence->device_peak_bytes))
-        sc_result_say(to, "device memory", "%s at its peak", sc_say_bytes(arena, evidence->device_peak_bytes));
+        sc_result_say(to, "GPU memory", "%s at its peak", sc_say_bytes(arena, evidence->device_peak_bytes));
 }
 
 static void add_platform(sc_result to, const sc_manifest *manifest, const sc_facts *facts) {
     sc_arena *arena = to.json.arena;
     const sc_run_machine *machine = &manifest->machine;
     sc_result_raw(to, "machine", manifest->raw.machine);
-    sc_result_say(to, "machine", "%s, %s usable cores, %s, %s", machine->cpu ? machine->cpu : "unknown processor",
+    sc_result_say(to, "machine", "%s, %s usable cores, %s, %s", machine->cpu ? machine->cpu : "unknown CPU",
                   sc_say_number(arena, machine->cores_usable), sc_say_bytes(arena, machine->ram_bytes),
                   machine->platform ? machine->platform : "unknown system");
     sc_result_text(to, "stepscope", NULL, manifest->version);
@@ -208,7 +208,7 @@ void sc_report_run(sc_result to, const sc_evidence *evidence, const char *steps,
     add_platform(to, manifest, facts);
     add_provenance(run, manifest);
     sc_result_raw(to, "diverted", manifest->raw.overlay);
-    add_paths(to, "Written to the overlay only", &manifest->overlay.written);
-    add_paths(to, "Removed in the overlay only", &manifest->overlay.removed);
+    add_paths(to, "Written only to a temporary copy (write protection)", &manifest->overlay.written);
+    add_paths(to, "Removed only from a temporary copy (write protection)", &manifest->overlay.removed);
     add_paths(to, "Created for real, before the first step", &manifest->overlay.created);
 }

@@ -27,7 +27,7 @@ static void add_totals(sc_result to, const sc_span_totals *totals, const char *h
     list.blank = "-";
     SC_EACH (total, totals) {
         sc_result row = sc_result_row(list, (size_t)(total - totals->items) < most_shown);
-        const char *period = total->is_of_window ? "window" : "whole run";
+        const char *period = total->is_of_window ? "measured steps" : "whole run";
         sc_result_text(row, "name", NULL, total->name);
         sc_result_text(row, NULL, mixes_periods ? "span" : sc_format(arena, "span (%s)", period),
                        sc_shorten(arena, total->name, NAME_CHARACTERS));

@@ -126,7 +126,7 @@ static void add_phases(sc_result to, const sc_evidence *evidence) {
     for (size_t i = 0; i < SC_COUNT(waits); other -= shares[waits[i++].phase].share)
         sc_result_number(split, waits[i].key, NULL, shares[waits[i].phase].share, SC_UNIT_SHARE);
     sc_result_number(split, "other", NULL, other, SC_UNIT_SHARE);
-    sc_result_text(split, "basis", NULL, is_hooked ? "the host's wall time" : "log lines, which show no phases");
+    sc_result_text(split, "basis", NULL, is_hooked ? "wall time on the CPU" : "log lines, which show no phases");
 }
 
 static double samples_per_step(const sc_evidence *evidence, const sc_rank *rank) {
@@ -218,7 +218,7 @@ static void add_rank(sc_result row, const sc_evidence *evidence, const sc_rank *
         rest -= has_column(phase) ? rank->phase_share[phase] : 0;
     }
     sc_result_number(row, NULL, "the rest", fmax(0, rest), SC_UNIT_SHARE);
-    sc_result_text(row, "host", evidence->nodes > 1 ? "Host" : NULL, sc_nodes_host(evidence, rank->process->node));
+    sc_result_text(row, "host", evidence->nodes > 1 ? "Node" : NULL, sc_nodes_host(evidence, rank->process->node));
 }
 
 static double waiting_share(const sc_rank *rank) {

@@ -36,7 +36,7 @@ void sc_report_trace_tops(sc_result to, const sc_trace *trace, const char *of, s
         add_name(row, "Operator", op->name);
         sc_result_number(row, "count", "Calls", (double)op->count, SC_UNIT_COUNT);
         sc_result_number(row, "total_us", NULL, op->total_us, SC_UNIT_MICROSECONDS);
-        sc_result_number(row, "self_us", "Host", op->self_us, SC_UNIT_MICROSECONDS);
+        sc_result_number(row, "self_us", "CPU", op->self_us, SC_UNIT_MICROSECONDS);
         sc_result_number(row, "device_us", trace->device_events ? "GPU" : NULL, op->device_us, SC_UNIT_MICROSECONDS);
     }
 }
@@ -50,7 +50,7 @@ static void add_module_types(sc_result to, const sc_trace_modules *modules, cons
         has_backward |= type->backward_us > 0;
         has_recompute |= type->recompute_us > 0;
     }
-    const char *measure = modules->is_host_time ? "operators' time on the host" : "kernel time";
+    const char *measure = modules->is_host_time ? "operators' CPU time" : "kernel time";
     sc_result list = sc_result_list(to, "module_types", sc_format(arena, "Top module types%s, by %s", of, measure));
     size_t shown = 0;
     SC_EACH (type, &modules->types) {
@@ -120,8 +120,8 @@ static void add_rank(sc_result row, const sc_trace *trace) {
 }
 
 static void show_shares(sc_result to, const sc_trace *trace, const char *of) {
-    static const char *const labels[SC_IDLE_COUNT] = {"input",    "other ranks", "the profiler",    "host syncs",
-                                                      "launches", "host work",   "between kernels", "unknown"};
+    static const char *const labels[SC_IDLE_COUNT] = {"input",    "other ranks", "the profiler",    "GPU syncs",
+                                                      "launches", "CPU work",    "between kernels", "unknown"};
     sc_arena *arena = to.json.arena;
     const sc_trace_usage *usage = &trace->usage;
     double exposed_us = usage->communication_us - usage->overlap_us;

@@ -326,7 +326,7 @@ def test_every_analysis_in_the_help_is_a_tool_that_answers(tmp_path):
         return (await client.list_tools()).tools, results
 
     tools, results = with_client(tmp_path.parent, "auto", work)
-    listing = subprocess.check_output([EXECUTABLE, "--help"], text=True).split("commands:")[1].split("example:")[0]
+    listing = subprocess.check_output([EXECUTABLE, "--help"], text=True).split("example:")[0]
     commands = {re.sub("[ -]", "_", name) for name in re.findall(r"^  ([a-z]+(?: [a-z-]+)?)(?:  |$)", listing, re.M)}
     assert commands - {tool.name for tool in tools} == {"record", "watch", "setup", "mcp", "completion"}
     assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {*calls, "version"}

@@ -19,6 +19,27 @@ def test_help_lists_the_commands():
     assert {"profile", "diagnose", "report", "compare", "fix", "setup", "mcp"} <= set(COMMANDS)
 
 
+def test_help_groups_the_commands_by_question_with_the_advanced_ones_last():
+    groups = [paragraph.splitlines() for paragraph in run("--help").stdout.split("\n\n")[2:-2]]
+    assert groups[0][0] == "Why is training slow?" and groups[0][1].startswith("  profile ")
+    assert all(len(lines) > 1 for lines in groups)
+    advanced = [lines[0].startswith("Advanced") for lines in groups]
+    assert advanced == sorted(advanced) and any(advanced)
+    assert COMMANDS.index("tensors diverge") < COMMANDS.index("completion") < COMMANDS.index("memory summary")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_is_in_sentences_and_names_flags_as_they_are_typed(command):
+    text = run(*command.split(), "--help").stdout
+    options = text.split("\noptions:\n")[1].split("\nexample:\n")[0]
+    for option in re.split(r"\n  (?=\S)", options):
+        meaning = " ".join(re.split(r"\s{2,}", option.strip(), maxsplit=1)[1].split())
+        assert re.fullmatch(r"[A-Z].*\.( \(default: .*\))?", meaning), option
+    assert [
+        flag for flag in re.findall(r"^  --([a-z-]+)", options, re.M) if f"`{flag.replace('-', '_')}`" in text
+    ] == []
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_that_uses_its_options(command):
     done = run(*command.split(), "--help")

@@ -138,7 +138,7 @@ def test_a_period_that_a_recording_showed_is_covered():
 def test_waiting_is_not_measured_in_short_turns():
     write_loop(step="time.sleep(0.005)")
     answer = compare("", "", "--repeats", 2)
-    assert answer["protocol"] == "long-slices" and "waiting off the processor" in answer["protocol_reason"]
+    assert answer["protocol"] == "long-slices" and "of its time blocked" in answer["protocol_reason"]
 
 
 def free_port():
@@ -161,7 +161,7 @@ def test_a_clash_leads_to_whole_runs(handler, reason):
 def test_an_arm_that_waits_for_the_others_lock_leads_to_whole_runs():
     write_loop(before="import fcntl\nlock = open(__file__)\nfcntl.flock(lock, fcntl.LOCK_EX)")
     answer = compare("", "", "--repeats", 2)
-    assert answer["protocol"] == "whole-runs" and "no headway" in answer["protocol_reason"]
+    assert answer["protocol"] == "whole-runs" and "no progress" in answer["protocol_reason"]
 
 
 @pytest.mark.parametrize("seed", [0, 2])

@@ -85,7 +85,7 @@ static void whole_runs_where_two_cannot_be_held(void **state) {
 
     run->host_peak_bytes = GIB;
     sc_scout large = {run, 50 * GIB, 29 * GIB}, small = {run, 10 * GIB, 69 * GIB};
-    assert_contains(sc_plan_choose(*state, (sc_scout[]){large, large}, WINDOW, 0, NAN).reason, "device memory");
+    assert_contains(sc_plan_choose(*state, (sc_scout[]){large, large}, WINDOW, 0, NAN).reason, "GPU memory");
     assert_int_equal(sc_plan_choose(*state, (sc_scout[]){small, large}, WINDOW, 0, NAN).protocol, SC_PROTOCOL_LOCKSTEP);
 }
 

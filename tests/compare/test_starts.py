@@ -174,8 +174,8 @@ def test_what_a_fork_would_get_wrong_starts_afresh(site, before, library, reason
     ("candidate", "option", "reason"),
     [
         ("train.py", "--fresh-starts", "asked for"),
-        full("THREADS=1 {} train.py", "--quiet", "differ in their interpreters"),
-        full("-O train.py", "--quiet", "differ in their interpreters"),
+        full("THREADS=1 {} train.py", "--quiet", "differ in their interpreter"),
+        full("-O train.py", "--quiet", "differ in their interpreter"),
         full("nice {} train.py", "--quiet", "the command itself"),
         full("launcher.py", "--quiet", "the command itself"),
     ],

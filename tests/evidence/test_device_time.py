@@ -74,7 +74,7 @@ def test_an_untimed_step_with_more_for_the_device_to_do_blames_no_wait():
 
 def test_keeping_pace_with_the_host_is_said_to_be_a_guess():
     answer = diagnosed({"forward": 40, "backward": 60}, PACED)
-    assert answer["device_time"]["guessed_share"] == 1 and limited(answer, "kept pace with the host")
+    assert answer["device_time"]["guessed_share"] == 1 and limited(answer, "kept pace with the CPU")
     assert "upper bound" in finding(answer, "launch_bound")["evidence"]
 
 
@@ -89,9 +89,7 @@ def test_the_driver_corrects_the_guess(utilisation, found):
 def test_the_driver_does_not_overrule_what_is_certain():
     write_driver("run", 1)
     answer = diagnosed({"data": 195, "forward": 5}, {**MODEL, "data": (0, 100)})
-    assert measured(answer) == {"dataloader_bound": 0.5} and limited(
-        answer, "The driver shows the device busy for 100%"
-    )
+    assert measured(answer) == {"dataloader_bound": 0.5} and limited(answer, "The driver shows the GPU busy for 100%")
 
 
 def test_a_trace_corrects_the_guess():
@@ -136,7 +134,7 @@ def test_a_rank_whose_device_starves_is_a_straggler_although_no_host_waits_for_i
 
 def test_the_reports_show_the_device_beside_the_host():
     diagnosed({"data": 195, "forward": 5}, {**MODEL, "data": (0, 100)})
-    assert "device: forward 15%, backward 35%, idle 50%" in run("diagnose", "run").stdout
+    assert "GPU: forward 15%, backward 35%, idle 50%" in run("diagnose", "run").stdout
     events = ask("report", "run", "--trace")["trace"]
     assert Path(events).read_text().count('"tid":0,"name":"backward"') == 20
     assert 'title="idle 50%"' in Path("run/report.html").read_text()

@@ -134,7 +134,7 @@ static void another_machine_has_its_own_clock(void **state) {
     sc_result result = sc_result_new(*state, "profile", "", NULL);
     sc_report_gpus(result, evidence);
     assert_true(sc_contains(sc_document_text(result.document, 0, false), "GPU 0 of node 1"));
-    assert_true(sc_contains(sc_document_html(result.document), "GPU utilisation"));
+    assert_true(sc_contains(sc_document_html(result.document), "GPU utilization"));
 }
 
 int main(void) {

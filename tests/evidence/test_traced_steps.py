@@ -92,7 +92,7 @@ def test_a_sync_costs_the_gap_that_follows_it():
     answer = ask("diagnose", "run")
     assert answer["operators"]["device_idle_share"] == pytest.approx(0.2)
     assert measured(answer) == {"host_sync_in_loop": pytest.approx(0.16, abs=0.01)}  # the first step follows no sync
-    assert "device: busy 80% of the time, by the traced steps" in run("diagnose", "run").stdout
+    assert "GPU: busy 80% of the time, by the traced steps" in run("diagnose", "run").stdout
 
 
 @pytest.mark.parametrize("kernel_ms, lost", [(9.9, None), (4, 0.58)])
@@ -106,7 +106,7 @@ def test_data_wait_that_the_device_covers_is_not_lost(kernel_ms, lost):
     answer = ask("diagnose", "run")
     assert answer["phases"]["data"] == 0.9
     assert measured(answer) == ({"dataloader_bound": pytest.approx(lost, abs=0.04)} if lost else {})
-    assert not lost or "the host's phase `data` is 90%" in answer["findings"][0]["evidence"]
+    assert not lost or "the phase `data` takes 90%" in answer["findings"][0]["evidence"]
 
 
 def test_short_gaps_before_launches_are_launch_bound():

@@ -192,7 +192,7 @@ def test_the_loader_is_not_blamed_for_the_wait():
 def test_an_older_capture_is_not_checked():
     answer = diagnosed("remote_rows")
     assert answer["threads"] is None
-    assert "Not checked, because this capture has no samples of other threads: gil_contention." in answer["limits"]
+    assert "Not checked, because this run has no stack samples of other threads: gil_contention." in answer["limits"]
 
 
 TORCH_HOG = """

@@ -47,9 +47,7 @@ print(json.dumps(calls))
     assert answer["device_time"]["busy_share"] == pytest.approx(busy, abs=0.08)
     assert finding(answer, "hot_line")["score"] <= 1 - busy + 0.08
     picture = run("watch").stdout
-    assert re.search(r"^device +\d+% busy", picture, re.M) and re.search(
-        r"^host .*^device .* idle", picture, re.M | re.S
-    )
+    assert re.search(r"^GPU +\d+% busy", picture, re.M) and re.search(r"^CPU .*^GPU .* idle", picture, re.M | re.S)
 
 
 def test_short_steps_are_sampled_and_a_folded_recording_keeps_their_sum():
@@ -63,7 +61,7 @@ for _ in range(40_000):
 print(calls["record"])
 """
     answer, output = recorded(loop, "--max-disk", "16MiB")
-    assert limited(answer, "Older detail was folded")
+    assert limited(answer, "Older steps were summarized")
     timed = answer["device_time"]["timed_steps"]
     assert 0 < timed < 20_000 and int(output) / 4 < timed  # a step has two marks, and a few have a tick's too
 

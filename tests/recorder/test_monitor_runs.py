@@ -64,7 +64,7 @@ def test_a_profile_shows_the_window():
     )
 
     shown, page = run("diagnose").stdout, Path(answer["run_dir"], "report.html").read_text()
-    assert "span (window)" in shown and "alert: `download` took" in shown
+    assert "span (measured steps)" in shown and "alert: `download` took" in shown
     assert '<b>"rollout"' in html.unescape(page) and '<b>"rollout' not in page
 
     events = timeline()

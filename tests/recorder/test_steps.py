@@ -321,7 +321,7 @@ def test_the_loss_is_the_steps_own(divide):
 def test_a_script_that_ends_early_gets_a_report(steps, warmup, measured):
     answer = profile(torch_script(f"optimizer = sgd()\nfor _ in range({steps}): learn(optimizer, X, Y)"))
     assert [answer["steps"][key] for key in ("total", "warmup", "measured")] == [steps, warmup, measured]
-    assert any("before the window was full" in limit for limit in answer["limits"])
+    assert any("before the measurement was complete" in limit for limit in answer["limits"])
 
 
 def test_settings_are_seen():

@@ -36,7 +36,7 @@ def answers_without(path):
         shutil.copytree(path.parents[1], "copy")
         damage(Path("copy/captures", path.name))
         answer = ask("diagnose", "copy")
-        said = [limit for limit in answer["limits"] if limit.startswith("The capture ")]
+        said = [limit for limit in answer["limits"] if limit.startswith("The raw recording ")]
         assert len(said) == 1 and path.name.split(".")[0] in said[0]
         yield answer, said[0]
 
@@ -44,7 +44,7 @@ def answers_without(path):
 def test_a_recording_goes_on_past_a_lost_file():
     assert run("record", "--max-disk", "16MiB", "--", *script(STEPS)).returncode == 0
     whole = ask("diagnose")
-    assert not any("capture" in limit for limit in whole["limits"])
+    assert not any("raw recording" in limit for limit in whole["limits"])
     captures = Path(whole["run_dir"], "captures")
     segments = sorted(captures.glob("*-*.capture"), key=lambda path: int(path.name.split(".")[1]))
     for lost in segments[1], next(captures.glob("*.summary")):

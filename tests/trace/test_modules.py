@@ -138,7 +138,7 @@ def test_without_a_gpu_operators_own_time_counts(t):
     rank = rank_of(t)
     assert times(rank) == {"Inner": (100, 0, 0), "Net": (2, 52, 0)}
     assert (rank["module_time"], rank["outside_modules_us"]) == ("host", 7)
-    assert "time on the host" in run("trace", "trace.json").stdout
+    assert "operators' CPU time" in run("trace", "trace.json").stdout
 
 
 @pytest.mark.parametrize("is_cut", [True, False])

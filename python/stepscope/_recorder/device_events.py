@@ -69,7 +69,7 @@ def start(devices: Devices, notes: Notes, may_wait: bool) -> None:
     backend = devices.backend_of(used[0])
     reading_waits = used[0].type in DRAINED_BY_READING
     if len(used) > 1:
-        notes.set("untimed_device", {"why": "one process trains on several devices"})
+        notes.set("untimed_device", {"why": "one process trains on several GPUs"})
     elif not hasattr(backend, "Event"):
         notes.set("untimed_device", {"why": "its back end has no timing events"})
     elif reading_waits and not may_wait:

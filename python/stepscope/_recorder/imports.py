@@ -29,7 +29,7 @@ def _state() -> dict[str, Any]:
     return {
         "sets": forks.variables(),
         "changes its working folder": os.stat(".")[1:3],
-        "changes its processors": os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None,
+        "changes its CPU affinity": os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None,
         "changes how modules are loaded": ([*sys.meta_path], builtins.__import__, sys.getdlopenflags()),
         "freezes the garbage collector": gc.get_freeze_count() > 0,
         "changes PyTorch's default type": default_type and default_type(),

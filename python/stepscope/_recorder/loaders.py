@@ -53,7 +53,7 @@ class Loaders:
         patch(data, f"{iterator}.__init__", "observe", self._label_iterator)
         patch(data, f"{iterator}.__next__", "batch", self._look_at, needed_for="the data phase")
         patch(data, "DataLoader._get_iterator", "observe", self._workers)
-        patch(data, "_utils.worker._worker_loop", "worker", needed_for="stacks of loader workers")
+        patch(data, "_utils.worker._worker_loop", "worker", needed_for="stacks of DataLoader workers")
         for fetcher in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
             patch(data, f"_utils.fetch.{fetcher}.fetch", "fetch", needed_for="time in the dataset")
 

@@ -87,7 +87,7 @@ class Modules:
         creates_graph = len(args) > 4 and args[4]
         if creates_graph:  # the forward pass goes on
             if not all(getattr(output, "is_cpu", True) for output in args[1]):
-                self._give_up("a device builds the graph of a gradient on another thread")
+                self._give_up("the GPU backend builds the graph of a gradient on another thread")
             return
         self._has_had_backward = True
         input_bytes = self._calls.input_bytes()

@@ -78,7 +78,7 @@ def _preload(path: str) -> int:
         if hazard:
             forks.refuse(done, f"importing {each['module']} {hazard}")
     if _device_is_lost_in_a_fork():
-        forks.refuse(0, "importing the libraries opens a device")
+        forks.refuse(0, "importing the libraries opens a GPU")
     if is_switch_ours:
         os.environ.pop(NVML_SWITCH, None)
     return int(run["interpreter_words"])

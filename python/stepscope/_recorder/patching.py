@@ -72,7 +72,7 @@ class Patcher:
             try:
                 callback(module)
             except Exception as error:
-                _native.fault(f"cannot hook {name}: {error!r}")
+                _native.fault(f"cannot instrument {name}: {error!r}")
 
     def patch(
         self, root: Any, path: str, role: str, callback: object = None, *, insist: bool = True, needed_for: str = ""

@@ -99,7 +99,7 @@ class CudaSampler:
 
     def _wait(self, synchronize: Any) -> list[str]:
         if synchronize is not False and self._cuda.is_current_stream_capturing():
-            return ["A point was taken during graph capture, without synchronising."]
+            return ["A point was taken during graph capture, without synchronizing."]
         wait_for_cuda(synchronize, self._devices)
         return []
 

@@ -217,7 +217,7 @@ static void reap(session *s, call *c) {
     if (!c->owner)
         return;
     const char *how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited";
-    const char *why = sc_format(c->request.arena, "the process running this call ended without an answer (%s)", how);
+    const char *why = sc_format(c->request.arena, "the process running this call ended without a result (%s)", how);
     settle(s, c, sc_mcp_tool_failure(&c->request, why));
 }
 

@@ -5,7 +5,7 @@ const char sc_skill_text[] =
     "name: stepscope\n"
     "description: Find out why a PyTorch training run is slow, and prove that a change makes it faster without "
     "changing what\n"
-    "  it learns. Use it when asked to speed up or profile training, or to check an optimisation.\n"
+    "  it learns. Use it when asked to speed up or profile training, or to check an optimization.\n"
     "---\n"
     "\n"
     "# Speeding up training with stepscope\n"
@@ -25,8 +25,8 @@ const char sc_skill_text[] =
     "time,\n"
     "   which bounds the gain, and `where` names the line. A `prior` finding is only a setting that often helps. If "
     "the\n"
-    "   run is healthy, say so and stop. On a GPU, a score is what the device lost, and `phases` are only the "
-    "host's.\n"
+    "   run is healthy, say so and stop. On a GPU, a score is the GPU's idle time, and `phases` are timed on "
+    "the CPU.\n"
     "   `model` has the costliest modules and lines, backward included, and what bounds the step.\n"
     "3. **Try `fix`** with the same command if a finding is a setting or a common pattern. It writes a proven patch "
     "for\n"
@@ -77,7 +77,7 @@ const char sc_skill_text[] =
 
 const char sc_skill_summary[] =
     "Finds out why a training run is slow, with no edit to the script. Call `profile` with the training command and "
-    "its directory as `cwd`, naming the project's own interpreter. Follow `next_step`. `fix` tries known remedies and "
+    "its directory as `cwd`, naming the project's own interpreter. Follow `next_step`. `fix` tries known fixes and "
     "writes a proven patch. For anything else, rewrite the source that the top finding names, save that as a patch, "
     "call `compare` with the `command` and the `patch`, and apply it only if `decision` is `keep`. Never claim a "
     "speed-up that `compare` or `fix` has not proven. `check` finds silent bugs and late crashes before a long run. "

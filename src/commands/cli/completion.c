@@ -83,17 +83,19 @@ static sc_status run_completion(const sc_call *call, sc_answer *answer, sc_error
 }
 
 static const sc_option completion_options[] = {
-    {"shell", SC_OPTION_STRING, "bash, zsh or fish.", "SHELL", .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL,
-     .choices = "bash|zsh|fish"},
+    {"shell", SC_OPTION_STRING, "The shell: bash, zsh or fish.", "SHELL",
+     .traits = SC_OPTION_REQUIRED | SC_OPTION_POSITIONAL, .choices = "bash|zsh|fish"},
     {"line", SC_OPTION_STRING, "The line up to the cursor.", .traits = SC_OPTION_HIDDEN},
     {0},
 };
 
 const sc_command sc_completion_command = {
     .name = "completion",
-    .summary = "Print the script that makes a shell complete stepscope's commands and flags",
-    .description = "Put `eval \"$(stepscope completion bash)\"` in ~/.bashrc, the same for zsh after compinit in "
-                   "~/.zshrc, or `stepscope completion fish | source` in config.fish.",
+    .group = SC_GROUP_SETUP,
+    .summary = "Print a tab completion script for bash, zsh or fish",
+    .description = "Prints a script that completes stepscope's commands and flags. Put `eval \"$(stepscope completion "
+                   "bash)\"` in ~/.bashrc, the same for zsh after compinit in ~/.zshrc, or `stepscope completion fish "
+                   "| source` in config.fish.",
     .example = "stepscope completion bash",
     .options = {completion_options},
     .is_cli_only = true,

@@ -2,12 +2,14 @@
 #include "commands/analysis.h"
 
 #define STACK_DEPTH(frames)                                                                                            \
-    {"stack_depth", SC_OPTION_INTEGER, "Frames shown of each stack. JSON and CSV have them all.",                      \
+    {"stack_depth", SC_OPTION_INTEGER, "How many frames of each stack to show. JSON and CSV have them all.",           \
      "N",           (frames),          .minimum = 1}
 #define LIMIT(rows)                                                                                                    \
-    {"limit", SC_OPTION_INTEGER, "Rows shown of each ranking. JSON and CSV have them all.", "N", (rows), .minimum = 1}
+    {"limit", SC_OPTION_INTEGER, "How many rows of each ranking to show. JSON and CSV have them all.", "N",            \
+     (rows),  .minimum = 1}
 #define DEPTH                                                                                                          \
-    {"depth", SC_OPTION_STRING, "The finest level shown.", .fallback = "stream", .choices = "device|pool|stream"}
+    {"depth", SC_OPTION_STRING, "The finest level of detail to show.", .fallback = "stream",                           \
+     .choices = "device|pool|stream"}
 #define MAPS(prefix)                                                                                                   \
     {"pool_map", SC_OPTION_STRINGS, "Pair a private pool of the first run with one of the second.",                    \
      prefix "DEV:A,B=DEV:A,B"},                                                                                        \
@@ -24,10 +26,10 @@ static const sc_option attribution_options[] = {
 };
 
 static const sc_option phase_options[] = {
-    SC_LABEL_OPTION("baseline_start", SC_OPTION_REQUIRED, "Where the phase starts in the baseline."),
-    SC_LABEL_OPTION("baseline_end", SC_OPTION_REQUIRED, "Where it ends there."),
-    SC_LABEL_OPTION("candidate_start", SC_OPTION_REQUIRED, "Where the phase starts in the candidate."),
-    SC_LABEL_OPTION("candidate_end", SC_OPTION_REQUIRED, "Where it ends there."),
+    SC_LABEL_OPTION("baseline_start", SC_OPTION_REQUIRED, "The point where the phase starts in the baseline."),
+    SC_LABEL_OPTION("baseline_end", SC_OPTION_REQUIRED, "The point where the phase ends in the baseline."),
+    SC_LABEL_OPTION("candidate_start", SC_OPTION_REQUIRED, "The point where the phase starts in the candidate."),
+    SC_LABEL_OPTION("candidate_end", SC_OPTION_REQUIRED, "The point where the phase ends in the candidate."),
     {0},
 };
 
@@ -59,7 +61,7 @@ static const sc_option lifetime_options[] = {
 
 static const sc_option points_options[] = {
     SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle or a pickle."),
-    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "Another; by default the same."),
+    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "The file or bundle to compare with; by default, the same one."),
     SC_LABEL_OPTION("reference_point", 0, "The point to compare from. A pickle needs none."),
     SC_LABEL_OPTION("candidate_point", 0, "The point to compare to."),
     MAPS(""),
@@ -68,7 +70,7 @@ static const sc_option points_options[] = {
 };
 
 static const sc_option run_pair_options[] = {
-    SC_INPUT_OPTION("baseline", SC_OPTION_REQUIRED, "BASELINE", "A bundle."),
+    SC_INPUT_OPTION("baseline", SC_OPTION_REQUIRED, "BASELINE", "A bundle: the folder that a MemoryRecorder wrote."),
     SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
     MAPS(""),
     {0},
@@ -81,7 +83,7 @@ static const sc_option group_options[] = {
 
 static const sc_option group_pair_options[] = {
     SC_INPUT_OPTION("baseline", SC_OPTION_REQUIRED, "BASELINE", "A folder with one bundle for each rank."),
-    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "The other job's folder of bundles."),
     MAPS("RANK@"),
     {0},
 };
@@ -102,7 +104,8 @@ static const sc_option group_pair_options[] = {
 
 const sc_command sc_memory_summary_command = {
     .name = "memory summary",
-    .summary = "Say what an allocator snapshot holds, and what made its peak",
+    .group = SC_GROUP_MEMORY_TOOLS,
+    .summary = "Show what an allocator snapshot holds, and what made its peak",
     .description =
         "Gives reserved, allocated and inactive memory by device, pool and stream, the lines that hold it, the peak of "
         "the recorded history, and whether fragmentation is to blame. For a bundle it describes the last point. It "
@@ -115,6 +118,7 @@ const sc_command sc_memory_summary_command = {
 
 const sc_command sc_memory_timeline_command = {
     .name = "memory timeline",
+    .group = SC_GROUP_MEMORY_TOOLS,
     .summary = "Show memory at each recorded point",
     .description = "Gives each point of a bundle and its change from the one before, by device, pool and stream. The "
                    "HTML report plots it. For a pickle it plots the recorded history.",
@@ -126,7 +130,8 @@ const sc_command sc_memory_timeline_command = {
 
 const sc_command sc_memory_allocation_lifetimes_command = {
     .name = "memory allocation-lifetimes",
-    .summary = "Follow allocations from the line that made them to their free",
+    .group = SC_GROUP_MEMORY_TOOLS,
+    .summary = "Follow allocations from the line that made them until freed",
     .description = "Replays a bundle's events, and groups allocations by pool and stack. Says how much each group held "
                    "at each point and at its peak, and what is still active at the end.",
     .example = "stepscope memory allocation-lifetimes run.memory --born-between warm step",
@@ -137,6 +142,7 @@ const sc_command sc_memory_allocation_lifetimes_command = {
 
 const sc_command sc_memory_compare_points_command = {
     .name = "memory compare-points",
+    .group = SC_GROUP_MEMORY_TOOLS,
     .summary = "Compare memory at two points, of one run or two",
     .description = "Gives both sides and the change by device, pool and stream. Within a run it also says which "
                    "addresses came and went. Across runs, private pools pair only by --pool-map.",
@@ -149,6 +155,7 @@ const sc_command sc_memory_compare_points_command = {
 
 const sc_command sc_memory_compare_phases_command = {
     .name = "memory compare-phases",
+    .group = SC_GROUP_MEMORY_TOOLS,
     .summary = "Compare what one phase adds in two runs",
     .description = "Splits the gap between two runs at the end of a phase into the gap that was there at its start and "
                    "the gap that the phase made.",
@@ -160,8 +167,9 @@ const sc_command sc_memory_compare_phases_command = {
 
 const sc_command sc_memory_group_summary_command = {
     .name = "memory group-summary",
+    .group = SC_GROUP_MEMORY_TOOLS,
     .summary = "Show the smallest and largest rank at each point",
-    .description = "Reads one bundle for each rank. Ranks are never summed, since each has its own device. Missing and "
+    .description = "Reads one bundle for each rank. Ranks are never summed, since each has its own GPU. Missing and "
                    "crashed ranks are warnings.",
     .example = "stepscope memory group-summary job",
     .options = {group_options, sc_analysis_options},
@@ -171,6 +179,7 @@ const sc_command sc_memory_group_summary_command = {
 
 const sc_command sc_memory_compare_run_group_phases_command = {
     .name = "memory compare-run-group-phases",
+    .group = SC_GROUP_MEMORY_TOOLS,
     .summary = "Compare what one phase adds in two jobs, rank by rank",
     .description = "Does what compare-phases does for each rank of two groups, and gives the smallest and largest. A "
                    "rank that stopped before the end of the phase is left out, with a warning.",

@@ -25,7 +25,8 @@ static const sc_option memory_options[] = {
     SC_COMMAND_OPTION,
     {"max_peak", SC_OPTION_SIZE,
      "Exit with 3 if any rank's peak is above this, such as 20GiB, or if it could not be measured.", "SIZE"},
-    {"capacity", SC_OPTION_SIZE, "Predict the largest batch for this much memory; by default, for the device's.",
+    {"capacity", SC_OPTION_SIZE,
+     "Predict the largest batch for this much memory; by default, for the memory of the device that it trains on.",
      "SIZE"},
     {"steps", SC_OPTION_INTEGER, "The steps to record, from the very first.", "N", "50", .minimum = 2,
      .maximum = 10000},
@@ -34,12 +35,14 @@ static const sc_option memory_options[] = {
 
 const sc_command sc_memory_profile_command = {
     .name = "memory profile",
-    .summary = "Run a training command briefly, and say what fills its memory",
-    .description =
-        "Runs the command unchanged for some steps, then stops it. Gives memory at each phase of each step, the peak "
-        "by part and by line, the activations of each module, the largest batch that fits, and ranked findings. For a "
-        "leak it names the line that allocates and the variable that holds on. A run that dies for lack of memory is "
-        "explained too. Existing files are not changed.",
+    .group = SC_GROUP_MEMORY,
+    .summary = "Run training briefly, and show what fills the memory",
+    .description = "Runs the command unchanged for some steps, then stops it. Gives memory at each phase of each step, "
+                   "the peak by part and by line, the activations of each module, the largest batch that fits, and "
+                   "ranked findings. For a leak it names the line that allocates and the variable that keeps the "
+                   "memory. A run that dies for lack of memory is explained too. On the CPU, only tensors from "
+                   "PyTorch's allocator are counted, not those backed by NumPy, shared memory or a mapped file, and "
+                   "reserved memory is the process's resident memory. Existing files are not changed.",
     .example = "stepscope memory profile --max-peak 20GiB -- python train.py",
     .options = {memory_options, sc_launch_options, sc_job_options},
     .runs_training = true,

@@ -146,7 +146,8 @@ static const sc_option table_options[] = {
 
 const sc_command sc_memory_table_command = {
     .name = "memory table",
-    .summary = "Set several memory profiles side by side",
+    .group = SC_GROUP_MEMORY_TOOLS,
+    .summary = "Show several memory profiles side by side",
     .description =
         "Shows, for each report, what the first step keeps, the growth since, what the forward pass adds and "
         "the peak. Across ranks it takes the maximum, never the sum.",

@@ -6,17 +6,17 @@
 #define LIMIT                                                                                                          \
     {"limit",                                                                                                          \
      SC_OPTION_INTEGER,                                                                                                \
-     "Rows shown of each table. JSON and CSV have them all.",                                                          \
+     "How many rows of each table to show. JSON and CSV have them all.",                                               \
      "N",                                                                                                              \
      "20",                                                                                                             \
      .traits = SC_OPTION_CLI_ONLY,                                                                                     \
      .minimum = 1}
 
 static const sc_option rule_options[] = {
-    {"mode", SC_OPTION_STRING, "Within a tolerance, or bit for bit.", .fallback = "allclose",
+    {"mode", SC_OPTION_STRING, "Compare within a tolerance (allclose), or bit for bit (exact).", .fallback = "allclose",
      .choices = "allclose|exact"},
-    {"rtol", SC_OPTION_NUMBER, "Relative tolerance; by default the dtype's.", "X"},
-    {"atol", SC_OPTION_NUMBER, "Absolute tolerance; by default the dtype's.", "X"},
+    {"rtol", SC_OPTION_NUMBER, "Relative tolerance for every float dtype; by default, each dtype has its own.", "X"},
+    {"atol", SC_OPTION_NUMBER, "Absolute tolerance for every float dtype; by default, each dtype has its own.", "X"},
     {"equal_nan", SC_OPTION_FLAG, "Let NaN match NaN."},
     {"promote_dtypes", SC_OPTION_FLAG, "Compare values even where the dtypes differ."},
     {"ignore_layout", SC_OPTION_FLAG, "Compare values even where the strides differ."},
@@ -34,7 +34,7 @@ static const sc_option summary_options[] = {
 static const sc_option point_options[] = {
     SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE",
                     "A bundle, a .safetensors file, or a folder of shards."),
-    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "Another; by default the same."),
+    SC_INPUT_OPTION("candidate", 0, "CANDIDATE", "The file or bundle to compare with; by default, the same one."),
     SC_LABEL_OPTION("reference_point", 0, "The point to compare against, if the reference has several."),
     {0},
 };
@@ -45,7 +45,7 @@ static const sc_option second_point_options[] = {
 };
 
 static const sc_option run_pair_options[] = {
-    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle."),
+    SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A bundle: the folder that a TensorRecorder wrote."),
     SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another run's bundle."),
     POINT_MAP,
     {0},
@@ -59,7 +59,7 @@ static const sc_option group_options[] = {
 
 static const sc_option group_pair_options[] = {
     SC_INPUT_OPTION("reference", SC_OPTION_REQUIRED, "REFERENCE", "A folder with one bundle for each rank."),
-    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "Another such folder."),
+    SC_INPUT_OPTION("candidate", SC_OPTION_REQUIRED, "CANDIDATE", "The other job's folder of bundles."),
     POINT_MAP,
     {0},
 };
@@ -70,7 +70,8 @@ static const sc_option group_pair_options[] = {
 
 const sc_command sc_tensors_summary_command = {
     .name = "tensors summary",
-    .summary = "Say what a tensor bundle or a checkpoint holds",
+    .group = SC_GROUP_TENSOR_TOOLS,
+    .summary = "Show what a tensor bundle or a checkpoint holds",
     .description = "Gives each tensor's shape, dtype, range, mean and spread, and names the first with a NaN or an "
                    "infinity. Reads a TensorRecorder's bundle or a safetensors checkpoint, and needs no PyTorch.",
     .example = "stepscope tensors summary model.safetensors",
@@ -81,6 +82,7 @@ const sc_command sc_tensors_summary_command = {
 
 const sc_command sc_tensors_compare_points_command = {
     .name = "tensors compare-points",
+    .group = SC_GROUP_TENSOR_TOOLS,
     .summary = "Compare two recorded points, or two checkpoints",
     .description = "Compares tensors of the same name, element by element, at two points of tensor bundles or in two "
                    "safetensors checkpoints of any size. Names the first that differs, and where. Exits with 1 unless "
@@ -93,6 +95,7 @@ const sc_command sc_tensors_compare_points_command = {
 
 const sc_command sc_tensors_compare_runs_command = {
     .name = "tensors compare-runs",
+    .group = SC_GROUP_TENSOR_TOOLS,
     .summary = "Compare the tensors of two runs, point by point",
     .description = "Pairs the points of two tensor bundles by label, and names the first point and tensor that differ. "
                    "Exits with 1 unless they match.",
@@ -104,8 +107,9 @@ const sc_command sc_tensors_compare_runs_command = {
 
 const sc_command sc_tensors_compare_point_series_command = {
     .name = "tensors compare-point-series",
+    .group = SC_GROUP_TENSOR_TOOLS,
     .summary = "Compare one point with every point of a run",
-    .description = "Holds each point of a tensor bundle against one reference point, to find the replay or step at "
+    .description = "Compares each point of a tensor bundle with one reference point, to find the replay or step at "
                    "which values start to drift. Exits with 1 unless all match.",
     .example = "stepscope tensors compare-point-series eager.tensors graph.tensors --reference-point forward",
     .options = {point_options, rule_options, sc_analysis_options},
@@ -115,7 +119,8 @@ const sc_command sc_tensors_compare_point_series_command = {
 
 const sc_command sc_tensors_group_summary_command = {
     .name = "tensors group-summary",
-    .summary = "Say what each rank's tensor bundle holds",
+    .group = SC_GROUP_TENSOR_TOOLS,
+    .summary = "Show what each rank's tensor bundle holds",
     .description = "Reads one tensor bundle for each rank, and names the first point and rank with a NaN or an "
                    "infinity. Missing and crashed ranks are warnings.",
     .example = "stepscope tensors group-summary job",
@@ -126,6 +131,7 @@ const sc_command sc_tensors_group_summary_command = {
 
 const sc_command sc_tensors_compare_run_groups_command = {
     .name = "tensors compare-run-groups",
+    .group = SC_GROUP_TENSOR_TOOLS,
     .summary = "Compare the tensors of two jobs, rank by rank",
     .description = "Does what compare-runs does for each rank of two jobs. With a missing or crashed rank the result "
                    "is at best inconclusive. Exits with 1 unless they match.",

@@ -19,15 +19,21 @@ static const sc_option diverge_options[] = {
     SC_CANDIDATE_OPTION,
     {"steps", SC_OPTION_INTEGER, "The steps to compare, from the very first.", "N", "10", .minimum = 1,
      .maximum = 10000},
-    {"seed", SC_OPTION_INTEGER, "Seeds Python, NumPy and PyTorch in both runs, unless the script seeds them itself.",
+    {"seed", SC_OPTION_INTEGER,
+     "Seed Python's random, NumPy and PyTorch in both runs with N plus the rank. A seed that the script sets overrides "
+     "it.",
      "N", "0"},
-    {"allow", SC_OPTION_STRING, "Also exit with 0 if the runs differ only by rounding.", "WHAT", .choices = "rounding"},
+    {"allow", SC_OPTION_STRING,
+     "Also exit with 0 if the runs differ only by rounding, unless the weights end up 5% apart or GradScaler skips a "
+     "step in only one run.",
+     "WHAT", .choices = "rounding"},
     {0},
 };
 
 const sc_command sc_tensors_diverge_command = {
     .name = "tensors diverge",
-    .summary = "Find the first place where two training runs compute different numbers",
+    .group = SC_GROUP_NUMBERS,
+    .summary = "Find where two training runs first compute different numbers",
     .description =
         "Runs two PyTorch training commands unchanged, with one seed, for their first steps. Compares initial "
         "weights, batches, each module's output, the loss, gradients and updated weights. Names the first "

@@ -194,7 +194,7 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
     paint_series(p, &(gauge){"throughput", "32", lately->has_samples ? say_samples : say_steps, sc_say_number},
                  lately->throughput, count);
     paint_series(p, &(gauge){"step time", "36", sc_say_seconds, sc_say_seconds}, lately->step_s, count);
-    paint_series(p, &(gauge){"device", "34", say_busy, sc_say_share, .top = 1}, lately->busy_share, count);
+    paint_series(p, &(gauge){"GPU", "34", say_busy, sc_say_share, .top = 1}, lately->busy_share, count);
     paint_series(p, &(gauge){"memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->resident_bytes, count);
     paint_series(p, &(gauge){"GPU memory", "35", sc_say_bytes, sc_say_bytes, 0.8}, lately->device_bytes, count);
     if (p->run->evidence->lead->steps.count < 2)
@@ -205,9 +205,9 @@ static void paint_gauges(painter *p, const sc_lately *lately) {
         end_line(p);
     }
     if (sc_phases_total(lately->phase_share) > 0)
-        paint_bar(p, lately->device.steps ? "host" : "phases", lately->phase_share, 0, VALUE_COLUMNS + count);
+        paint_bar(p, lately->device.steps ? "CPU" : "phases", lately->phase_share, 0, VALUE_COLUMNS + count);
     if (lately->device.steps)
-        paint_bar(p, "device", lately->device.busy, sc_phases_total(lately->device.idle), VALUE_COLUMNS + count);
+        paint_bar(p, "GPU", lately->device.busy, sc_phases_total(lately->device.idle), VALUE_COLUMNS + count);
 }
 
 static void paint_rank(painter *p, const sc_position *position, bool is_unfinished) {
@@ -274,7 +274,7 @@ static void paint_findings(painter *p, const sc_diagnosis *diagnosis) {
         bool is_measured = finding->basis == SC_BASIS_MEASURED;
         put_column(p, is_measured && finding->score >= 0.1 ? YELLOW : DIM, "finding", LABEL_COLUMNS);
         put_column(p, BOLD,
-                   !is_measured         ? "prior"
+                   !is_measured         ? "advice"
                    : finding->score > 0 ? sc_say_share(p->arena, finding->score)
                                         : "fault",
                    6);

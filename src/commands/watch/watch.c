@@ -145,7 +145,9 @@ static const sc_option options[] = {
      .minimum = 0.05,
      .maximum = 86400,
      .help = "Seconds between refreshes."},
-    {.name = "once", .type = SC_OPTION_FLAG, .help = "Print the view once and exit, as it does into a pipe."},
+    {.name = "once",
+     .type = SC_OPTION_FLAG,
+     .help = "Print the view once and exit. This is the default for a pipe, and for a run that has ended."},
     {.name = "follow",
      .type = SC_OPTION_FLAG,
      .help = "Print one plain line at each refresh, for a log, until the run ends."},
@@ -154,6 +156,7 @@ static const sc_option options[] = {
 
 const sc_command sc_watch_command = {
     .name = "watch",
+    .group = SC_GROUP_LONG_RUNS,
     .summary = "Show a recording live, in the terminal",
     .description = "Shows the throughput, step time, memory, phases, ranks, alerts and findings of a run that "
                    "`stepscope record` is recording; by default, the newest. It only reads the run's files. Press q "

@@ -196,27 +196,28 @@ static void add_limits(sc_model *model) {
             sc_format(arena, "Custom kernels take %s of the model's time, and their FLOPs are not counted.",
                       sc_say_share(arena, model->bound_share[SC_BOUND_UNSEEN]));
     if (isfinite(factor) && (factor > largest_quiet_factor || factor < 1 / largest_quiet_factor))
-        *SC_PUSH(arena, &model->limits) = sc_format(
-            arena, "The inspected steps took %s times as long as the window's, so the model's times are rough.",
-            sc_say_number(arena, factor));
+        *SC_PUSH(arena, &model->limits) = sc_format(arena,
+                                                    "The steps of the per-module breakdown took %s times as long as "
+                                                    "the measured steps, so its times are rough.",
+                                                    sc_say_number(arena, factor));
     if (model->graph.failure)
         *SC_PUSH(arena, &model->limits) =
-            sc_format(arena, "The look inside the model ended early: %s.", model->graph.failure);
+            sc_format(arena, "The per-module breakdown ended early: %s.", model->graph.failure);
 }
 
 /* Returns why there is none, or NULL. */
 static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
     sc_arena *arena = evidence->arena;
     if (!evidence->run.settings.inspects)
-        return evidence->run.is_hosted  ? "only the command `stepscope profile` looks inside the model"
-               : evidence->is_recording ? "only `profile` looks inside the model"
-                                        : "this run did not look inside the model";
+        return evidence->run.is_hosted  ? "only the command `stepscope profile` profiles the model's modules"
+               : evidence->is_recording ? "only `stepscope profile` profiles the model's modules"
+                                        : "this run has no per-module breakdown";
     const sc_evidence *from = model->evidence = sc_traced_run(evidence);
     sc_error err;
     if (sc_step_graph_load(from, from->lead, &model->graph, &err) != SC_OK)
         return sc_copy(arena, err.message);
     if (!model->graph.steps)
-        return sc_format(arena, "no step after the window was inspected (%s)",
+        return sc_format(arena, "no step was profiled by module (%s)",
                          model->graph.failure        ? model->graph.failure
                          : evidence->window_complete ? "the command did not get that far"
                                                      : "a lower --steps or --seconds would leave some");
@@ -226,12 +227,12 @@ static const char *read_graph(sc_model *model, const sc_evidence *evidence) {
     if (gil_share > most_gil_share)
         return "the model's operators cannot be timed while another thread keeps the GIL";
     if (model->on_device && !model->graph.has_device_times)
-        return "the model's operators could not be timed on the device";
+        return "the model's operators could not be timed on the GPU";
     sc_graph_find_causes(&model->graph, from->lead);
     SC_EACH_EVENT (event, &model->graph)
         if (event->pass == SC_PASS_BACKWARD || is_compiled(event))
             return NULL;
-    return "the inspected steps ran no backward pass operator by operator";
+    return "the steps profiled by module ran no backward pass operator by operator";
 }
 
 /* A device's time in `other` is all operators, and the host's is an upper bound on theirs. */

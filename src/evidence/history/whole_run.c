@@ -30,7 +30,7 @@ static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blam
         [SC_PHASE_BACKWARD] = "the backward pass",
         [SC_PHASE_OPTIMIZER] = "the optimizer",
         [SC_PHASE_COMMUNICATION] = "waiting for other ranks",
-        [SC_PHASE_HOST_SYNC] = "waiting for the device",
+        [SC_PHASE_HOST_SYNC] = "waiting for the GPU",
         [SC_PHASE_EVALUATION] = "validation",
         [SC_PHASE_CHECKPOINT] = "saving a checkpoint",
         [SC_PHASE_LOGGING] = "logging",
@@ -41,9 +41,9 @@ static const char *cause_of(const sc_evidence *evidence, sc_phase phase, sc_blam
     if (blame.call == SC_SPAN_EPOCH_EDGE + 1)
         return "starting an epoch";
     if (blame.call == SC_SPAN_EMPTY_CACHE + 1)
-        return "emptying the device's cache";
+        return "emptying the GPU's cache";
     if ((blame.traits & SC_BLAME_UNSEEN) && !blame.call && evidence->run.settings.sample_stacks)
-        return "suspended, or without a processor";
+        return "suspended, or waiting for a CPU";
     if (phase == SC_PHASE_DATA && (blame.traits & SC_BLAME_WAITING))
         return "waiting for a batch";
     return phase == SC_PHASE_OTHER && (blame.traits & SC_BLAME_WAITING) ? "a wait in the loop's own code"

@@ -223,17 +223,17 @@ static bool ran_out(const sc_evidence *evidence) {
 
 static void note_limits(sc_memory_profile *run, const sc_memory_setup_fact *setup) {
     const sc_memory_rank *rank = run->ranks.items;
-    const char *scope = "Only tensors from PyTorch's CPU allocator are counted, not those backed by NumPy, shared "
-                        "memory or a mapped file. Reserved is the process's resident memory.";
+    const char *scope = NULL;
     if (run->is_resident_memory)
         scope = sc_format(run->arena, "The figures are the process's resident memory, not tensors, because %s.",
                           setup->inexact);
     if (run->on_accelerator)
         scope = setup->has_stacks
-                    ? "On a device the peak's parts are estimates, and its lines are those at the end of an early "
-                      "forward pass."
-                    : "On this device the peak's parts are estimates, and allocating lines are unknown.";
-    *SC_PUSH(run->arena, &run->limits) = scope;
+                    ? "On a GPU, the breakdown of the peak is an estimate, and its lines are those that hold memory at "
+                      "the end of an early forward pass."
+                    : "On this device, the breakdown of the peak is an estimate, and the allocating lines are unknown.";
+    if (scope)
+        *SC_PUSH(run->arena, &run->limits) = scope;
     if (rank->process->facts.memory_latest.overflowed)
         *SC_PUSH(run->arena, &run->limits) = "Some tensors went uncounted, because there was no room to track them.";
     if (rank->steps.count && isnan(rank->after_input.allocated))

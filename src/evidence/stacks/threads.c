@@ -40,7 +40,7 @@ void sc_threads_separate_waits(const sc_evidence *evidence, const sc_rank *rank)
 
 const char *sc_threads_why_unseen(const sc_process *process) {
     const sc_text_fact *watch = &process->facts.gil_watch;
-    return watch->noted.seen ? watch->text : "this capture has no samples of other threads";
+    return watch->noted.seen ? watch->text : "this run has no stack samples of other threads";
 }
 
 /* The outermost function outside the standard library or, failing that, outside `threading`. */

@@ -35,7 +35,7 @@ const char *sc_coverage_say(sc_arena *arena, const sc_coverage *coverage) {
 
 const char *sc_coverage_advice(sc_arena *arena, const sc_coverage *coverage) {
     return isnan(coverage->look_ahead_s)
-               ? "To take in what was left out, raise --look-ahead."
-               : sc_format(arena, "To take in what was left out, start with --look-ahead %.0f.",
+               ? "To include what was left out, raise --look-ahead."
+               : sc_format(arena, "To include what was left out, start with --look-ahead %.0f.",
                            coverage->look_ahead_s);
 }

@@ -87,7 +87,7 @@ sc_traced sc_traced_load(const sc_evidence *evidence) {
     traced.lead = load_rank(evidence, from, 0, &failure);
     if (failure && evidence->window_complete)
         *SC_PUSH(evidence->arena, &traced.limits) =
-            sc_format(evidence->arena, "No operators were traced after the window: %s.", failure);
+            sc_format(evidence->arena, "No operators were traced after the measured steps: %s.", failure);
     if (sc_traced_saw_device(&traced) && evidence->ranks.count <= SC_MOST_TRACED_RANKS)
         load_other_ranks(evidence, from, &traced);
     return traced;

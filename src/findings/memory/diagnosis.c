@@ -6,6 +6,8 @@
 #include "findings/engine.h"
 #include "findings/memory/blame.h"
 
+static const double usual_library_bytes = 512.0 * 1024 * 1024;
+
 static const char *say_death(const sc_memory_diagnosis *d) {
     sc_arena *arena = d->run->arena;
     bool was_killed = d->evidence->failure->exit_code > 128;
@@ -74,10 +76,23 @@ static bool find(sc_memory_diagnosis *d) {
     sc_case_expect(&c, SC_HAS_TOUCHES, has_unused || !unused_unknown, unused_unknown);
     d->findings = sc_engine_find(&c);
     sc_engine_add_unchecked(&c, &d->limits);
-    if (shows_growth && !run->ran_out)
+    bool is_short_already = run->ran_out || d->is_over || (d->findings.count && d->findings.items->rule->is_leak);
+    if (shows_growth && !is_short_already)
         *SC_PUSH(run->arena, &d->limits) =
             "Validation, a checkpoint or a larger batch after these steps may need more; --steps looks further.";
     return shows_growth;
+}
+
+/* On the CPU the figures leave out part of the process. That matters where it may be more than Python and PyTorch
+ * themselves, where memory ran out, and where the peak passed a gate. */
+static bool may_miss_memory(const sc_memory_diagnosis *d) {
+    const sc_memory_profile *run = d->run;
+    if (!run->ranks.count || run->on_accelerator || run->is_resident_memory)
+        return false;
+    bool has_more = false;
+    SC_EACH (rank, &run->ranks)
+        has_more |= !(rank->latest.reserved - rank->latest.allocated <= usual_library_bytes);
+    return has_more || run->ran_out || (!isnan(d->most_bytes) && !d->is_over);
 }
 
 sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_memory_profile *run,
@@ -86,6 +101,10 @@ sc_memory_diagnosis sc_memory_diagnose(const sc_evidence *evidence, const sc_mem
     sc_memory_diagnosis d = {evidence, run, sc_memory_fullest_rank(run), .most_bytes = most_bytes};
     d.is_over = !isnan(most_bytes) && !(d.fullest && d.fullest->indicators[SC_MAXIMUM_PEAK] <= most_bytes);
     sc_strings_append(run->arena, &d.limits, &evidence->limits);
+    if (may_miss_memory(&d))
+        *SC_PUSH(run->arena, &d.limits) =
+            "Only tensors from PyTorch's CPU allocator are counted, not those backed by NumPy, shared memory or a "
+            "mapped file. Reserved is the process's resident memory.";
     sc_strings_append(run->arena, &d.limits, &run->limits);
     conclude(&d, run->ranks.count && find(&d));
     d.scaling = sc_memory_scale(run, bounds.capacity_bytes, d.findings.count && d.findings.items->rule->is_leak);

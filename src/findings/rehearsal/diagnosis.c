@@ -10,7 +10,7 @@
 enum { FEWEST_UPDATES = 3 };
 
 sc_strings sc_check_ids(sc_arena *arena) {
-    return sc_engine_checked(&(sc_case){arena, ~(unsigned)(SC_HAS_REHEARSAL - 1)});
+    return sc_engine_checked(&(sc_case){arena, ~(unsigned)((SC_HAS_REHEARSAL - 1) | SC_HAS_STANDSTILL)});
 }
 
 static uint32_t larger(uint32_t a, uint32_t b) {
@@ -58,7 +58,8 @@ static sc_case examine(sc_check_diagnosis *d, const sc_rehearsal *rehearsal, con
                    "no training was seen after an evaluation");
     sc_case_expect(&c, SC_HAS_EPOCHS, sc_repeats_have_epochs(lead), "no two epochs of a DataLoader could be compared");
     sc_case_expect(&c, SC_HAS_BOTH_SETS, !overlap, overlap);
-    sc_case_expect(&c, SC_HAS_REPLICAS, !replicas, replicas);
+    if (c.ranks > 1 || lead->process->facts.job.world_size > 1)
+        sc_case_expect(&c, SC_HAS_REPLICAS, !replicas, replicas);
     sc_case_expect(&c, SC_HAS_SCHEDULE, !schedules, schedules);
     sc_findings found = sc_engine_find(&c);
     SC_EACH (finding, &found) {
@@ -96,16 +97,15 @@ static void add_limits(sc_check_diagnosis *d, const sc_rehearsal *first, const s
     const sc_rehearsed *lead = first->ranks.items;
     if (again)
         *SC_PUSH(arena, &d->limits) =
-            "With short epochs the script ended before its periodic work, so it was run again with whole ones.";
+            "With shortened epochs, the script ended before its periodic work, so it was run again with whole epochs.";
     if ((again ? again : first)->evidence->run.outcome.used_time_budget && lead)
         *SC_PUSH(arena, &d->limits) =
             sc_format(arena, "The time budget of %s ran out; a larger --time-budget goes further.",
                       sc_say_seconds(arena, evidence->run.settings.time_budget_s));
     if (sc_check_skipped_compiling(evidence))
-        *SC_PUSH(arena, &d->limits) =
-            "What torch.compile was given ran eagerly, so a failure to compile would not show.";
+        *SC_PUSH(arena, &d->limits) = "Code under torch.compile ran eagerly, so a failure to compile would not show.";
     if (lead && lead->process->damaged)
-        *SC_PUSH(arena, &d->limits) = "A capture is cut short or damaged; the rest was used.";
+        *SC_PUSH(arena, &d->limits) = "A raw recording is cut short or damaged; the rest was used.";
     SC_EACH (finding, &d->ignored)
         *SC_PUSH(arena, &d->limits) = sc_format(arena, "Accepted by --ignore: %s (%s).", finding->id, finding->title);
     sc_strings_append(arena, &d->limits, &evidence->run_limits);
@@ -135,7 +135,7 @@ static void conclude(sc_arena *arena, sc_check_diagnosis *d) {
         d->next_step = first->suggestion;
     } else {
         d->tone = d->reach.has_returned && 2 * d->checked.count > all ? SC_TONE_GOOD : SC_TONE_WARNING;
-        d->verdict = sc_format(arena, "No fault%s was found by the %zu of %zu checks that had their evidence.",
+        d->verdict = sc_format(arena, "No fault%s was found by the %zu of %zu checks that could be run.",
                                d->ignored.count ? " but those accepted" : "", d->checked.count, all);
         d->next_step = say_after_clean(d, all);
     }

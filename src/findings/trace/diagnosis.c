@@ -44,8 +44,8 @@ static void add_limits(sc_trace_diagnosis *d, const sc_case *c) {
                       d->job->ranks.count, (long long)lead->world_size);
     if (has_places)
         *SC_PUSH(d->arena, &d->limits) =
-            "torch.profiler records functions, not lines: a place is where its function starts, or where it stood "
-            "when profiling began. Recording stacks also slows the host.";
+            "torch.profiler records functions, not lines: a finding's line is where its function starts, or where the "
+            "function stood when profiling began. Recording stacks also slows the CPU.";
     else if (d->findings.count && !lead->has_stacks)
         *SC_PUSH(d->arena, &d->limits) = "Findings name no code: record with `with_stack=True` for that.";
 }
@@ -59,8 +59,9 @@ static void add_baseline(sc_trace_diagnosis *d, const sc_trace_job *baseline) {
     if (!changes->is_per_step)
         *SC_PUSH(d->arena, &d->limits) =
             "Not every trace marks its steps, so whole traces are compared: they must cover the same work.";
-    *SC_PUSH(d->arena, &d->limits) =
-        "Two traces show what changed, but prove no speed-up: `stepscope compare` does that.";
+    if (changes->window_us[1] < changes->window_us[0])
+        *SC_PUSH(d->arena, &d->limits) =
+            "Two traces show what changed, but prove no speed-up: `stepscope compare` does that.";
 }
 
 const sc_trace_diagnosis *sc_trace_diagnose(sc_arena *arena, const sc_trace_job *job, const sc_trace_job *baseline) {

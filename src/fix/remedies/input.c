@@ -55,7 +55,7 @@ static bool set_option(sc_proposal *proposal, const char *option, int in_pytorch
 static bool propose_workers(sc_proposal *proposal) {
     const sc_remedy_facts *facts = &proposal->finding->facts;
     if (facts->loader.is_on_device)
-        return sc_proposal_refuse(proposal, "the data is on the device already, where workers would crash");
+        return sc_proposal_refuse(proposal, "the data is on the GPU already, where workers would crash");
     if (facts->loader.is_iterable && facts->loader.workers)
         return sc_proposal_refuse(proposal,
                                   "more workers on an IterableDataset repeat its samples, unless it shards them");
@@ -108,7 +108,7 @@ static bool propose_pin_memory(sc_proposal *proposal) {
             sc_strings_add_once(
                 proposal->arena, &proposal->notes,
                 sc_format(proposal->arena,
-                          "The copy at %s:%d still waits. Give it `non_blocking=True` if it never goes to the host.",
+                          "The copy at %s:%d still waits. Give it `non_blocking=True` if it never goes to the CPU.",
                           sc_path_name(copy->file), copy->last_line));
     return true;
 }

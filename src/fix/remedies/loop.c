@@ -73,7 +73,7 @@ static bool collects_garbage(const sc_source_call *call) {
 
 static bool propose_forced_gc(sc_proposal *proposal) {
     if (!proposal->finding->facts.is_forced_collection)
-        return sc_proposal_refuse(proposal, "Python starts these collections by itself");
+        return sc_proposal_refuse(proposal, "Python starts these garbage collections by itself");
     return remove_calls(proposal, collects_garbage, "gc.collect()");
 }
 
@@ -164,14 +164,14 @@ const sc_remedy sc_loop_remedies[] = {
         .id = "forced_gc",
         .title = "Stop forcing garbage collection",
         .findings = {"gc_pauses"},
-        .caution = "If the collection was there to free memory, watch the peak over a longer run.",
+        .caution = "If the garbage collection was there to free memory, watch the peak over a longer run.",
         .propose = propose_forced_gc,
     },
     {
         .id = "empty_cache",
         .title = "Stop emptying the allocator's cache",
         .findings = {"empty_cache_in_loop"},
-        .caution = "More device memory stays reserved when the cache is not emptied.",
+        .caution = "More GPU memory stays reserved when the cache is not emptied.",
         .propose = propose_empty_cache,
     },
     {

@@ -88,7 +88,7 @@ static void add_device_use(sc_memory_analysis *a, sc_row *row, const int64_t *us
     show_figure(row, ">used", before[0], after[0], which, SC_UNIT_BYTES);
     show_figure(row, ">residual", before[1], after[1], which, SC_UNIT_BYTES);
     if (which.has[0] || which.has[1])
-        sc_analysis_limit(a->out, "The residual is what the device uses beyond this allocator: the CUDA context, "
+        sc_analysis_limit(a->out, "The residual is what the GPU uses beyond this allocator: the CUDA context, "
                                   "libraries such as NCCL, and other processes.");
 }
 

@@ -51,7 +51,7 @@ sc_status sc_memory_check_room(const sc_memory_analysis *a, const sc_memory_run 
     if (a->rows + more <= MAX_ROWS)
         return SC_OK;
     return sc_fail(a->err, SC_ERR_INPUT,
-                   "%s: the answer would have over a million rows; compare two of its points instead",
+                   "%s: the result would have over a million rows; compare two of its points instead",
                    run->bundle->origin);
 }
 
