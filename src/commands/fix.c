@@ -34,7 +34,7 @@ static sc_status run_fix(const sc_call *call, sc_answer *answer, sc_error *err) 
                        "what the script needs yourself, then run `fix` again");
     if (sc_call_flag(call, "allow_writes"))
         return sc_fail(err, SC_ERR_USAGE,
-                       "--allow-writes switches off the overlay, through which `fix` runs its edits: leave it out");
+                       "--allow-writes turns off write protection, through which `fix` runs its edits: leave it out");
     sc_search_request request = {
         .settings = sc_comparison_settings_read(call),
         .goal = sc_equal(sc_call_text(call, "goal"), sc_goal_names[SC_GOAL_MEMORY]) ? SC_GOAL_MEMORY : SC_GOAL_SPEED,

@@ -27,7 +27,10 @@ void sc_report_memory_sample(sc_result row, int64_t step, const char *phase, con
 }
 
 static void add_samples(sc_result to, const sc_memory_rank *rank) {
-    sc_result list = sc_result_list(sc_result_if(to, rank->steps.count), "samples", "The first and the last step");
+    const char *title = sc_equal(rank->process->facts.memory_setup.device, "cpu")
+                            ? "The first and the last step (Reserved is the process's resident memory)"
+                            : "The first and the last step";
+    sc_result list = sc_result_list(sc_result_if(to, rank->steps.count), "samples", title);
     list.blank = "unknown";
     if (!isnan(rank->after_input.allocated))
         sc_report_memory_sample(sc_result_row(list, true), -1, "after_input", &rank->after_input, SC_UNIT_MIB);

@@ -83,7 +83,7 @@ static void add_loaders(sc_result config, const sc_facts *facts) {
     sc_json list = sc_json_add_array(config.json, "dataloaders");
     SC_EACH (loader, &facts->loaders) {
         pass_on(list, NULL, &loader->noted);
-        sc_result_say(config, "loader", "%s, batch size %s, workers %d%s%s", loader->dataset,
+        sc_result_say(config, "DataLoader", "%s, batch size %s, workers %d%s%s", loader->dataset,
                       loader->batch_size ? sc_say_number(list.arena, (double)loader->batch_size) : "not set",
                       loader->num_workers, loader->persistent_workers ? ", persistent" : "",
                       loader->pin_memory ? ", pinned" : "");
@@ -132,7 +132,7 @@ static void add_resources(sc_result to, const sc_evidence *evidence, double rss_
     sc_result_number(resources, "cores_logical", NULL, cores, SC_UNIT_NONE);
     sc_result_number(resources, "load_avg_1m", NULL, manifest->load_avg_1m, SC_UNIT_NONE);
     if (!isnan(used->tree_cores))
-        sc_result_say(to, "processor", "%.1f cores for the run, %.1f on the whole machine", used->tree_cores,
+        sc_result_say(to, "CPU", "%.1f cores for the run, %.1f on the whole machine", used->tree_cores,
                       used->machine_cores);
 
     sc_result_number(resources, "processes_max", NULL, used->processes, SC_UNIT_NONE);

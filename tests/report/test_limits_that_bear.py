@@ -70,7 +70,7 @@ def test_what_a_memory_profile_leaves_out():
     passed = ask("memory", "profile", "--max-peak", "1GiB", command=torch_script(TRAIN))
     assert says(passed, "CPU allocator") and says(passed, "may need more")
     over = ask("memory", "profile", "--max-peak", "1KiB", command=torch_script(TRAIN), exit_code=3)
-    last = over["rank_reports"][0]["steps"][-1]["after_optimizer"]
+    last = over["rank_reports"][0]["samples"][-1]
     assert says(over, "CPU allocator") == (last["reserved_mib"] - last["allocated_mib"] > 512)
     assert not says(over, "may need more")
 
