@@ -219,7 +219,7 @@ static void add_rank(sc_result row, const sc_evidence *evidence, const sc_rank *
         rest -= has_column(phase) ? rank->phase_share[phase] : 0;
     }
     sc_result_number(row, NULL, "the rest", fmax(0, rest), SC_UNIT_SHARE);
-    sc_result_text(row, "host", evidence->nodes > 1 ? "Host" : NULL, sc_nodes_host(evidence, rank->process->node));
+    sc_result_text(row, "host", evidence->nodes > 1 ? "Node" : NULL, sc_nodes_host(evidence, rank->process->node));
 }
 
 static double waiting_share(const sc_rank *rank) {
