@@ -63,7 +63,9 @@ format: .venv/lint.installed ## Format all code
 	@clang-format -i $(C_FILES)
 	ruff format
 
-docs: .venv/wheel ## Write docs/reference/commands.md again, from the commands' help
+docs: .venv/wheel build/unit/build.ninja ## Write the reference of commands and findings again, from their tables
+	cmake --build build/unit --target findings_page
+	build/unit/tests/findings_page --write docs/reference/findings.md
 	python scripts/commands-page > build/commands.md
 	mv build/commands.md docs/reference/commands.md
 

@@ -38,11 +38,11 @@ const sc_option sc_comparison_options[] = {
 };
 
 const sc_option sc_comparison_window_options[] = {
-    {"warmup_steps", SC_OPTION_INTEGER, "Steps before the measured window; at least 1 is used.", "N", "5"},
+    {"warmup_steps", SC_OPTION_INTEGER, "Steps to run before the measured ones; at least 1.", "N", "5"},
     {"steps", SC_OPTION_INTEGER, "The fewest steps to measure; by default 50, or down to 20 if they are slow.", "N",
      .minimum = 1},
     {"seconds", SC_OPTION_NUMBER,
-     "The shortest window, in seconds; by default 2, or less if runs start quickly. Both minimums must be met.", "T"},
+     "The fewest seconds to measure; by default 2, or less if runs start quickly. Both minimums must be met.", "T"},
     {0},
 };
 

@@ -94,7 +94,9 @@ static const sc_option profile_options[] = {
     {"py_spy", SC_OPTION_FLAG,
      "Has no effect; accepted for compatibility with train-doctor. Stacks are sampled by default, without py-spy."},
     {"profiler_steps", SC_OPTION_INTEGER,
-     "Steps to run under torch.profiler after the measured steps, to time operators and GPU kernels; by default 5, or 2 if they are slow. 0 for none.", "N", .maximum = 1000},
+     "Steps to run under torch.profiler after the measured steps, to time operators and GPU kernels; by default 5, or "
+     "2 if they are slow. 0 for none.",
+     "N", .maximum = 1000},
     {0},
 };
 

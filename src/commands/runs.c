@@ -12,10 +12,10 @@
 #include "run/job_folder.h"
 
 const sc_option sc_window_options[] = {
-    {"warmup_steps", SC_OPTION_INTEGER, "Steps before the measured window; at least 1 is used.", "N", "5"},
+    {"warmup_steps", SC_OPTION_INTEGER, "Steps to run before the measured ones; at least 1.", "N", "5"},
     {"steps", SC_OPTION_INTEGER,
      "The fewest steps to measure; by default 50, or down to 10 if they are slow and steady.", "N", .minimum = 1},
-    {"seconds", SC_OPTION_NUMBER, "The shortest window, in seconds. Both minimums must be met.", "T", "2"},
+    {"seconds", SC_OPTION_NUMBER, "The fewest seconds to measure. Both minimums must be met.", "T", "2"},
     {0},
 };
 

@@ -1,6 +1,7 @@
 """What a release wrote still opens, and gives the answers that the release gave."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +17,7 @@ SAME = "The losses are the same, bit for bit."
 UNSEEN = "The first step's numbers were not checked, because no PyTorch step was observed."
 NO_THREADS = "Not checked, because this capture has no samples of other threads: gil_contention."
 
-# Answers that were corrected or reworded since the release, as {sample: {"findings[0].title": new value}}. Give each
+# Answers that were corrected since the release, as {sample: {"findings[0].title": new value}}. Give each
 # its reason in a comment.
 CHANGED: dict[str, dict[str, Any]] = {
     # A headline says which steps it is about, and that the release did not observe the first.
@@ -29,6 +30,8 @@ CHANGED: dict[str, dict[str, Any]] = {
             for index, ratio in enumerate(["2.27x (95% interval 1.87 to 2.75", "5.32x (95% interval 4.95 to 5.72"])
         },
     },
+    # Neither of its limits bears on a leak of tensors.
+    "memory-profile-v1": {"limits": []},
     "profile-v1": {
         # Later rules lack their evidence in it.
         "limits": [
@@ -115,6 +118,17 @@ def ids(findings: list[dict[str, Any]]) -> list[str]:
     return [finding["id"] for finding in findings]
 
 
+def gist(value: Any, key: str = "") -> Any:
+    """A sentence may be reworded. Its figures, places, ids, flags and code may not change unnoticed."""
+    if isinstance(value, dict):
+        return {name: gist(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [gist(each, key) for each in value]
+    if isinstance(value, str) and (key.endswith("title") or (" " in value and value.endswith("."))):
+        return ("a sentence", *re.findall(r"`[^`]*`|--[a-z-]+|[\w.:]*[\d_][\w%]*", value))
+    return value
+
+
 def changes(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """The keys whose values or types differ, with their new values. An object may have gained keys."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -135,8 +149,8 @@ def test_every_key_keeps_its_value(name: str) -> None:
     folder = copy_of(SAMPLES / name)
     found: dict[str, Any] = {}
     for command, answer in released(name).items():
-        found.update(changes(answer, answer_of(shlex.split(command), folder)))
-    assert found == CHANGED.get(name, {})
+        found.update(changes(gist(answer), gist(answer_of(shlex.split(command), folder))))
+    assert found == gist(CHANGED.get(name, {}))
 
 
 @pytest.mark.parametrize("name", RUN_NAMES)
@@ -148,10 +162,17 @@ def test_the_reports_are_written_again(name: str) -> None:
     assert (folder / "report.html").read_text().rstrip().endswith("</html>")
     written = json.loads((folder / "report.json").read_text().replace(str(folder), "RUN"))
     expected = {**released(name)["diagnose RUN"], "report": "RUN/report.md"}
-    assert dict(changes(expected, written)) == CHANGED.get(name, {})
+    assert dict(changes(gist(expected), gist(written))) == gist(CHANGED.get(name, {}))
 
 
 def test_a_lost_key_or_a_changed_type_is_noticed() -> None:
     old = {"same": 1.0, "lost": None, "rows": [{"count": 1}], "flag": True, "list": [1]}
     new = {"same": 1, "added": 2, "rows": [{"count": 1.0}], "flag": 1, "list": [1, 2]}
     assert dict(changes(old, new)) == {"lost": "(missing)", "rows[0].count": 1.0, "flag": 1, "list": [1, 2]}
+
+
+def test_a_sentence_may_change_its_words_but_not_its_facts() -> None:
+    old = gist({"verdict": "Loading takes 56% of the time, at train.py:19.", "decision": "no clear difference"})
+    assert old == gist({"verdict": "56% goes to loading, at train.py:19.", "decision": "no clear difference"})
+    new = gist({"verdict": "Loading takes 56% of the time, at train.py:20.", "decision": "no difference"})
+    assert list(dict(changes(old, new))) == ["verdict", "decision"]

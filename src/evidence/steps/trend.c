@@ -5,13 +5,7 @@
 #include "base/clock.h"
 #include "stats/climb.h"
 
-enum {
-    FEWEST_STEPS_IN_PART = 4,
-    FEWEST_PERIODS_IN_PART = 5,
-    QUARTERS = 4,
-    FIFTHS = SC_MOST_TREND_PARTS,
-    FEWEST_READINGS = 6
-};
+enum { FEWEST_PERIODS_IN_PART = 5, QUARTERS = 4, FIFTHS = SC_MOST_TREND_PARTS, FEWEST_READINGS = 6 };
 
 static double usual_of_periods(const sc_period *periods, size_t count, sc_phase wanted) {
     sc_arena *arena = sc_arena_new();
@@ -60,7 +54,7 @@ sc_trend sc_trend_of(const sc_evidence *evidence) {
         return trend;
     }
     size_t each = evidence->measured / FIFTHS;
-    if (each < FEWEST_STEPS_IN_PART)
+    if (evidence->measured < SC_FEWEST_TREND_STEPS)
         return (sc_trend){0};
     sc_trend trend = {FIFTHS, .part_steps = (double)each, evidence->seconds,
                       steps[(FIFTHS - 1) * each].record.start_ns};

@@ -4,7 +4,7 @@
 
 #include "evidence/evidence.h"
 
-enum { SC_MOST_TREND_PARTS = 5 };
+enum { SC_MOST_TREND_PARTS = 5, SC_FEWEST_TREND_STEPS = 20 };
 
 /* The usual step in equal parts of a run. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include "findings/memory/blame.h"
 #include "stats/climb.h"
 
-enum { FEWEST_WINDOW_STEPS = 20, KIB = 1024, MIB = KIB * KIB };
+enum { KIB = 1024, MIB = KIB * KIB };
 /* For each step. Below these, a hundred thousand steps lose a few gigabytes at most, or the measure is too noisy. */
 static const double smallest_tensor_leak = 16 * KIB, smallest_host_leak = 256 * KIB;
 static const double smallest_worker_total = 8 * MIB;
@@ -235,7 +235,7 @@ static double device_growth(const sc_process *lead) {
 }
 
 static bool is_large(sc_growth grown) {
-    return grown.steps >= FEWEST_WINDOW_STEPS &&
+    return grown.steps >= SC_FEWEST_TREND_STEPS &&
            grown.bytes >= fmax(smallest_growth, fmin(grown.steps * smallest_growth_per_step, ample_growth));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "evidence/stacks/threads.h"
+#include "evidence/steps/trend.h"
 #include "findings/steps/gpus.h"
 
 static void note_short_window(const sc_case *c, sc_strings *limits) {
@@ -23,7 +24,15 @@ static void note_short_window(const sc_case *c, sc_strings *limits) {
                                             "raise --seconds to measure for longer.",
                                             sc_strings_join(arena, &unseen, ", "), last);
     double ahead = c->loader ? c->loader->num_workers * (double)c->loader->prefetch_factor : 0;
-    if (ahead > 0.25 * evidence->ranks.items[0].tally[SC_TALLY_BATCHES])
+    if (sc_evidence_ended_early(evidence)) /* which it does only if the workers keep up */
+        *SC_PUSH(arena, limits) = sc_format(
+            arena,
+            "The steps were slow and steady, so only %zu were measured, and anything that comes less often is "
+            "missed%s. Pass --steps %lld to measure more.",
+            evidence->measured,
+            evidence->measured < SC_FEWEST_TREND_STEPS ? "; step_time_drift and memory_leak were not checked" : "",
+            (long long)evidence->run.settings.steps);
+    else if (ahead > 0.25 * evidence->ranks.items[0].tally[SC_TALLY_BATCHES])
         *SC_PUSH(arena, limits) = sc_format(arena,
                                             "The workers keep up to %.0f batches ready, which can hide a slow "
                                             "DataLoader in so few steps; raise --steps.",

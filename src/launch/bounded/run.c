@@ -175,7 +175,7 @@ static sc_status start_command(sc_run *run, sc_error *err) {
 
 sc_status sc_run_start(sc_arena *arena, sc_run **out, const sc_run_spec *spec, sc_error *err) {
     if (spec->allow_writes && spec->placed.count)
-        return sc_fail(err, SC_ERR_USAGE, "an edit is tried from the overlay, which --allow-writes turns off");
+        return sc_fail(err, SC_ERR_USAGE, "an edit is tried through write protection, which --allow-writes turns off");
     sc_run *run = SC_NEW(arena, sc_run);
     sc_status status = sc_launch_prepare(&run->launch, arena, spec, err);
     if (status != SC_OK)
@@ -413,13 +413,13 @@ static void show_progress(const sc_run *run) {
     const sc_window *window = &run->launch.spec.window;
     char line[160];
     if (run->control->rehearsal_began_ns)
-        snprintf(line, sizeof line, "rehearsing: step %lld, %.0f of at most %.0f s", (long long)at.total_steps,
+        snprintf(line, sizeof line, "dry run: step %lld, %.0f of at most %.0f s", (long long)at.total_steps,
                  sc_seconds(sc_clock_ns() - run->control->rehearsal_began_ns), run->launch.spec.rehearsal.seconds);
     else if (window_is_measured(run->control))
         snprintf(line, sizeof line, "%s",
                  run->launch.spec.traced_steps || run->launch.spec.inspects ? "tracing operators" : "finishing");
     else if (looks_ahead(run->control))
-        snprintf(line, sizeof line, "looking ahead for what comes rarely: %lld steps, %.1f s", (long long)at.steps,
+        snprintf(line, sizeof line, "measuring on, to include periodic work: %lld steps, %.1f s", (long long)at.steps,
                  sc_seconds(at.active_ns));
     else if (at.steps)
         snprintf(line, sizeof line, "measuring: %lld of %s%lld steps, %.1f of %.1f s", (long long)at.steps,
