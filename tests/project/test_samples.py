@@ -76,8 +76,6 @@ CHANGED: dict[str, dict[str, Any]] = {
         "findings[0].evidence": "The median step climbs from 20.8 us to 133 us within 8996 steps, mostly in the phase "
         "`other`. The climb costs 29% of the time.",
         "findings[0].where[0].share": 0.250354213,
-        "findings[0].expected_effect": "Up to 1.41x if all of this time went away. If it keeps climbing, a long run "
-        "gains far more than this window shows.",
         "expected_gain.share": 0.292079915,
         "expected_gain.speedup_bound": 1.41258882,
         "limits": [

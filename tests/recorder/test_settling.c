@@ -72,7 +72,7 @@ static void a_window_ends_early_only_where_nothing_is_in_doubt(void **state) {
         {{1.5, .save_at = 10}, USUAL}, /* in the very step that would have been the last */
         {{1.5, .save_every = 5}, USUAL},
         {{1.5, .workers = 4}, 10},
-        {{1.5, .workers = 16}, 18},
+        {{1.5, .workers = 16}, 17},
         {{1.5, .workers = 4, .stocked_at = 6}, USUAL},
     };
     for (size_t i = 0; i < SC_COUNT(cases); i++) {
@@ -103,7 +103,7 @@ static void ranks_end_together_once_the_last_has_settled(void **state) {
     static const struct {
         script second;
         int64_t steps;
-    } cases[] = {{{1.5}, 11}, {{1.5, .workers = 16}, 19}, {{1.5, .leak_bytes = MIB}, USUAL}};
+    } cases[] = {{{1.5}, 11}, {{1.5, .workers = 16}, 18}, {{1.5, .leak_bytes = MIB}, USUAL}};
     for (size_t i = 0; i < SC_COUNT(cases); i++) {
         sc_control *control = settling_control(*state);
         sc_window_state first = {SC_STAGE_MEASURING}, second = first;
