@@ -9,6 +9,9 @@ void sc_machine_add_json(sc_json to, const char *key);
 /* Processor time used by everything on the machine since it started. */
 int64_t sc_machine_busy_ns(void);
 
+/* The cores that this process may run on, or its quota if that is less. */
+double sc_machine_usable_cores(sc_arena *arena);
+
 /* For these two, `root` holds proc and sys; it is "" outside tests. */
 
 /* What new processes can take: the least memory that the machine and our control groups leave. NaN if unknown. */

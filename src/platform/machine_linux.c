@@ -68,6 +68,13 @@ double sc_machine_quota_cores(sc_arena *arena, const char *root) {
     return least;
 }
 
+double sc_machine_usable_cores(sc_arena *arena) {
+    cpu_set_t allowed;
+    long cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+    return fmin((double)cores, sc_machine_quota_cores(arena, ""));
+}
+
 double sc_machine_free_bytes(sc_arena *arena, const char *root) {
     static const struct {
         const char *limit, *usage, *reclaimable;
@@ -125,9 +132,6 @@ void sc_machine_add_json(sc_json to, const char *key) {
     struct utsname system = {0};
     uname(&system);
     long logical = sysconf(_SC_NPROCESSORS_ONLN);
-    cpu_set_t allowed;
-    double usable = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : (double)logical;
-    usable = fmin(usable, sc_machine_quota_cores(arena, ""));
 
     sc_json_add_string(machine, "os", system.sysname);
     sc_json_add_string(machine, "platform",
@@ -136,7 +140,7 @@ void sc_machine_add_json(sc_json to, const char *key) {
     sc_json_add_string(machine, "cpu", field_of(arena, "/proc/cpuinfo", "model name"));
     sc_json_add_int(machine, "cores_physical", physical_cores(arena, logical));
     sc_json_add_int(machine, "cores_logical", logical);
-    sc_json_add_number(machine, "cores_usable", usable);
+    sc_json_add_number(machine, "cores_usable", sc_machine_usable_cores(arena));
     sc_json_add_int(machine, "ram_bytes", (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     add_gpus(machine);
 }

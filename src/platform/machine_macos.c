@@ -45,6 +45,11 @@ static const char *text_of(sc_arena *arena, const char *name) {
     return sysctlbyname(name, text, &bytes, NULL, 0) == 0 ? sc_copy(arena, text) : NULL;
 }
 
+double sc_machine_usable_cores(sc_arena *arena) {
+    (void)arena;
+    return (double)number_of("hw.logicalcpu");
+}
+
 void sc_machine_add_json(sc_json to, const char *key) {
     sc_arena *arena = to.arena;
     sc_json machine = sc_json_add_object(to, key);
@@ -60,7 +65,7 @@ void sc_machine_add_json(sc_json to, const char *key) {
     sc_json_add_string(machine, "cpu", chip);
     sc_json_add_int(machine, "cores_physical", number_of("hw.physicalcpu"));
     sc_json_add_int(machine, "cores_logical", number_of("hw.logicalcpu"));
-    sc_json_add_number(machine, "cores_usable", (double)number_of("hw.logicalcpu"));
+    sc_json_add_number(machine, "cores_usable", sc_machine_usable_cores(arena));
     sc_json_add_int(machine, "ram_bytes", number_of("hw.memsize"));
     sc_json_add_string(machine, "gpu_backend", has_apple_gpu ? "apple" : "none");
     sc_json gpus = sc_json_add_array(machine, "gpus");

@@ -1,12 +1,20 @@
 #include "trace/trace.h"
 
+#include <math.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
+#include "platform/machine.h"
 #include "stats/summary.h"
 
 enum { MOST_FILES_WITH_LIMITS = 8 };
+
+/* Each holds the events of one file, so this bounds memory on a host with many cores. */
+enum { MOST_READERS = 8 };
 
 typedef struct {
     sc_stretches busy, kernels, compute, communication;
@@ -243,36 +251,118 @@ static sc_trace sum_up(sc_arena *arena, const char *path, const sc_trace_events 
     return trace;
 }
 
-static sc_status add_file(sc_arena *arena, const char *path, bool was_named, sc_trace_job *job, sc_error *err) {
+/* One file, and what came of reading it. */
+typedef struct {
+    const char *path;
+    const char *ends_folder; /* if set, this is no file: it follows the files of that folder */
+    bool was_named, is_left_out;
+    sc_trace trace;
+    const sc_error *failure;
+} source;
+
+typedef SC_VECTOR(source) source_list;
+
+/* Sources are taken in order and none after a failure, so all that come before the first failure are read. */
+typedef struct {
+    source_list sources;
+    atomic_size_t next;
+} queue;
+
+typedef struct {
+    queue *queue;
+    sc_arena *arena; /* for its results; no other thread uses it meanwhile */
+    pthread_t thread;
+} reader;
+
+static void read_source(sc_arena *arena, source *file) {
     sc_arena *scratch = sc_arena_new();
     sc_trace_events events;
-    sc_status status = sc_trace_events_load(scratch, path, &events, err);
-    if (status == SC_OK) {
-        *SC_PUSH(arena, &job->ranks) = sum_up(arena, path, &events);
-    } else if (!was_named && events.reading.is_foreign) {
-        *SC_PUSH(arena, &job->limits) = sc_format(arena, "%s is not a trace, and was left out.", sc_path_name(path));
-        status = SC_OK;
-    }
+    sc_error err;
+    if (sc_trace_events_load(scratch, file->path, &events, &err) == SC_OK)
+        file->trace = sum_up(arena, file->path, &events);
+    else if (!file->was_named && events.reading.is_foreign)
+        file->is_left_out = true;
+    else
+        file->failure = memcpy(SC_NEW(arena, sc_error), &err, sizeof err);
     sc_arena_free(scratch);
-    return status;
 }
 
-static sc_status add_folder(sc_arena *arena, const char *folder, sc_trace_job *job, sc_error *err) {
-    size_t before = job->ranks.count;
+static void *read_sources(void *context) {
+    reader *r = context;
+    source_list *sources = &r->queue->sources;
+    for (size_t at; (at = atomic_fetch_add(&r->queue->next, 1)) < sources->count;) {
+        if (!sources->items[at].ends_folder)
+            read_source(r->arena, &sources->items[at]);
+        if (sources->items[at].failure)
+            atomic_store(&r->queue->next, sources->count);
+    }
+    return NULL;
+}
+
+static size_t readers_for(sc_arena *arena, const source_list *sources) {
+    size_t files = 0;
+    SC_EACH (file, sources) {
+        /* A pipe may never end, so it must not be opened until everything before it has been read. */
+        struct stat about;
+        if (!file->ends_folder && stat(file->path, &about) == 0 && !S_ISREG(about.st_mode))
+            return 1;
+        files += !file->ends_folder;
+    }
+    return files < 2 ? 1
+                     : (size_t)fmax(1, fmin(ceil(sc_machine_usable_cores(arena)), fmin((double)files, MOST_READERS)));
+}
+
+static void free_arena(void *arena) {
+    sc_arena_free(arena);
+}
+
+/* The calling thread reads too, so a thread that cannot be started only costs time. */
+static void read_all(sc_arena *arena, queue *files) {
+    reader others[MOST_READERS - 1];
+    size_t started = 0;
+    for (size_t wanted = readers_for(arena, &files->sources) - 1; started < wanted; started++) {
+        reader *other = &others[started];
+        *other = (reader){files, sc_arena_new()};
+        sc_arena_defer(arena, free_arena, other->arena);
+        if (sc_thread_start(&other->thread, read_sources, other) != 0)
+            break;
+    }
+    read_sources(&(reader){files, arena});
+    while (started)
+        pthread_join(others[--started].thread, NULL);
+}
+
+static void list_folder(sc_arena *arena, const char *folder, source_list *sources) {
     sc_strings names = sc_file_list(arena, folder);
     SC_EACH (name, &names) {
         const char *path = sc_path_join(arena, folder, *name);
         /* A trace that was unpacked beside its original is the same trace. */
         bool is_trace = sc_ends_with(*name, ".json.gz") ||
                         (sc_ends_with(*name, ".json") && !sc_file_exists(sc_format(arena, "%s.gz", path)));
-        if (!is_trace || **name == '.' || sc_file_is_folder(path))
-            continue;
-        sc_status status = add_file(arena, path, false, job, err);
-        if (status != SC_OK)
-            return status;
+        if (is_trace && **name != '.' && !sc_file_is_folder(path))
+            *SC_PUSH(arena, sources) = (source){.path = path};
     }
-    if (job->ranks.count == before)
-        return sc_fail(err, SC_ERR_INPUT, "%s holds no torch.profiler trace named *.json or *.json.gz", folder);
+    *SC_PUSH(arena, sources) = (source){.ends_folder = folder};
+}
+
+static sc_status gather_traces(sc_arena *arena, const source_list *sources, sc_trace_job *job, sc_error *err) {
+    size_t in_folder = 0;
+    SC_EACH (file, sources) {
+        if (file->failure)
+            return sc_fail(err, file->failure->status, "%s", file->failure->message);
+        if (file->ends_folder && !in_folder)
+            return sc_fail(err, SC_ERR_INPUT, "%s holds no torch.profiler trace named *.json or *.json.gz",
+                           file->ends_folder);
+        if (file->ends_folder) {
+            in_folder = 0;
+        } else if (file->is_left_out) {
+            *SC_PUSH(arena, &job->limits) =
+                sc_format(arena, "%s is not a trace, and was left out.", sc_path_name(file->path));
+        } else {
+            *SC_PUSH(arena, &job->ranks) = file->trace;
+            in_folder += !file->was_named;
+        }
+    }
     return SC_OK;
 }
 
@@ -298,12 +388,17 @@ sc_status sc_trace_job_load(sc_arena *arena, const sc_strings *paths, sc_trace_j
     *out = (sc_trace_job){0};
     if (!paths->count)
         return sc_fail(err, SC_ERR_USAGE, "name a trace, or a folder of traces");
+    queue files = {0};
     SC_EACH (path, paths) {
-        sc_status status =
-            sc_file_is_folder(*path) ? add_folder(arena, *path, out, err) : add_file(arena, *path, true, out, err);
-        if (status != SC_OK)
-            return status;
+        if (sc_file_is_folder(*path))
+            list_folder(arena, *path, &files.sources);
+        else
+            *SC_PUSH(arena, &files.sources) = (source){.path = *path, .was_named = true};
     }
+    read_all(arena, &files);
+    sc_status status = gather_traces(arena, &files.sources, out, err);
+    if (status != SC_OK)
+        return status;
     SC_SORT(&out->ranks, by_rank);
     gather_limits(arena, out);
     return SC_OK;

@@ -56,8 +56,8 @@ typedef struct {
     sc_strings limits;
 } sc_trace_job;
 
-/* Each path is a trace, or a folder whose *.json and *.json.gz files are. Only one file's events are in memory at a
- * time. */
+/* Each path is a trace, or a folder whose *.json and *.json.gz files are. Files are read on several threads,
+ * each with one file's events in memory. Neither the result nor the error depends on how many. */
 SC_MUST_USE sc_status sc_trace_job_load(sc_arena *arena, const sc_strings *paths, sc_trace_job *out, sc_error *err);
 
 #endif
