@@ -158,6 +158,91 @@ static void every_set_agrees_with_plain_loops(void **state) {
     }
 }
 
+static double pick(sc_random *random, const double *values, size_t count) {
+    return values[sc_random_next(random) % count];
+}
+
+/* Finite halves from a band of any width, and beside them the same, neighbours, multiples, zeros or strangers. Narrow
+ * bands make ties; wide ones make differences that float32 cannot hold. */
+static void draw_halves(sc_random *random, sc_dtype dtype, size_t count, uint16_t *a, uint16_t *b) {
+    uint64_t end = dtype == SC_DTYPE_FLOAT16 ? 0x7C00 : 0x7F80, binade = dtype == SC_DTYPE_FLOAT16 ? 0x400 : 0x80;
+    uint64_t lowest = sc_random_next(random) % 4 ? sc_random_next(random) % end : 0;
+    uint64_t band = 1 + sc_random_next(random) % (2U << sc_random_next(random) % 14);
+    uint64_t steps = 1 + sc_random_next(random) % (1U << sc_random_next(random) % 12);
+    uint64_t usual = sc_random_next(random) % 8, rarity = 1U << sc_random_next(random) % 16;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t size = (lowest + sc_random_next(random) % band) % end, sign = sc_random_next(random) & 0x8000;
+        uint64_t step = sc_random_next(random) % (steps + 1), any = sc_random_next(random);
+        uint64_t others[] = {size,
+                             (size + step) % end,
+                             size > step ? size - step : 0,
+                             (size + binade) % end,
+                             size > binade ? size - binade : 0,
+                             0,
+                             (lowest + any % band) % end | 0x8000,
+                             step | 0x8000};
+        a[i] = (uint16_t)(size ^ sign);
+        b[i] = (uint16_t)(others[sc_random_next(random) % rarity ? usual : any >> 61] ^ sign);
+    }
+    if (sc_random_next(random) % 8 == 0)
+        a[sc_random_next(random) % count] = (uint16_t)pick(random, (double[]){0, 0x8000, 1, (double)end, 0x7FFF}, 5);
+}
+
+/* At times the tolerance is one pair's error, or a hair less. */
+static sc_tolerance draw_tolerance(sc_random *random, double r, double c) {
+    double error = isfinite(c - r) ? fabs(c - r) : 1, relative = isfinite(error / r) ? fabs(error / r) : 1;
+    double hair = 1 - 0x1p-40;
+    double rtols[] = {-1, -1, 0, 0, 0x1p-7, 1e-2, 1, 1e-300, 1e300, relative, relative * hair};
+    double atols[] = {-1, -1, 0, 0, 0, 1e-40, 1e-300, 1e300, error, error * hair};
+    double rtol = pick(random, rtols, SC_COUNT(rtols));
+    return (sc_tolerance){rtol, pick(random, atols, SC_COUNT(atols))};
+}
+
+static void check_halves(sc_arena *arena, const sc_simd *simd, int rounds) {
+    enum { COUNT = 3 * SC_SIMD_BLOCK };
+    uint16_t *a = SC_NEW_ARRAY(arena, uint16_t, COUNT), *b = SC_NEW_ARRAY(arena, uint16_t, COUNT);
+    sc_random random = {2};
+    for (int round = 0; round < rounds; round++) {
+        sc_dtype dtype = round % 2 ? SC_DTYPE_FLOAT16 : SC_DTYPE_BFLOAT16;
+        draw_halves(&random, dtype, COUNT, a, b);
+        sc_tolerance tolerance = draw_tolerance(&random, (double)value_at(dtype, a, 0), (double)value_at(dtype, b, 0));
+        sc_tensor_difference quick = sc_tensor_difference_start(dtype, dtype, tolerance), plain = quick;
+        quick.simd = simd;
+        plain.simd = sc_simd_find("portable");
+        /* In short pieces, a new maximum is seldom found only because another one is near. */
+        size_t piece = (size_t)pick(&random, (double[]){16, 48, 96, COUNT}, 4);
+        for (size_t at = 0; at < COUNT; at += piece) {
+            sc_tensor_difference_add(&quick, a + at, b + at, piece);
+            sc_tensor_difference_add(&plain, a + at, b + at, piece);
+            assert_true(quick.max_abs_error == plain.max_abs_error);
+            assert_true(quick.max_relative_error == plain.max_relative_error);
+        }
+        assert_int_equal(quick.mismatch_count, plain.mismatch_count);
+        assert_int_equal(quick.first_mismatch, plain.first_mismatch);
+        assert_int_equal(quick.nonfinite_count, plain.nonfinite_count);
+        assert_int_equal(quick.nonfinite_mismatch_count, plain.nonfinite_mismatch_count);
+        assert_close(quick.mean_abs_error, plain.mean_abs_error, plain.mean_abs_error);
+        assert_close(quick.error_l2, plain.error_l2, plain.error_l2);
+        assert_close(quick.reference_l2, plain.reference_l2, plain.reference_l2);
+        assert_close(quick.candidate_l2, plain.candidate_l2, plain.candidate_l2);
+    }
+}
+
+static void halves_give_exactly_what_float64_does(void **state) {
+    for (size_t set = 0; set < SC_COUNT(set_names); set++) {
+        const sc_simd *simd = sc_simd_find(set_names[set]);
+        if (!simd || !simd->compare_halves)
+            continue;
+        check_halves(*state, simd, 2000);
+#ifdef __x86_64__
+        unsigned before = __builtin_ia32_stmxcsr();
+        __builtin_ia32_ldmxcsr(before | 0x8040); /* as torch.set_flush_denormal does */
+        check_halves(*state, simd, 500);
+        __builtin_ia32_ldmxcsr(before);
+#endif
+    }
+}
+
 static void every_set_widens_every_half(void **state) {
     enum { COUNT = 1 << 16 };
     uint16_t *halves = SC_NEW_ARRAY(*state, uint16_t, COUNT);
@@ -223,7 +308,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(every_set_agrees_with_plain_loops),      ARENA_TEST(every_set_widens_every_half),
         ARENA_TEST(spread_survives_a_large_offset),         ARENA_TEST(overflow_is_neither_a_number_nor_a_match),
-        ARENA_TEST(scalars_are_told_from_their_neighbours),
+        ARENA_TEST(scalars_are_told_from_their_neighbours), ARENA_TEST(halves_give_exactly_what_float64_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,7 +93,10 @@ static sc_simd_difference compare_block(const sc_tensor_difference *d, const voi
     sc_simd_tolerance tolerance = {d->tolerance.rtol, d->tolerance.atol, d->tolerance.equal_nan};
     sc_simd_difference block;
     if (d->reference_dtype == d->candidate_dtype && sc_simd_reads(d->reference_dtype) && count % SC_SIMD_LANES == 0) {
-        block = d->simd->compare(d->reference_dtype, reference, candidate, count, tolerance);
+        sc_dtype dtype = d->reference_dtype;
+        if (sc_dtypes[dtype].bytes != 2 || !d->simd->compare_halves ||
+            !d->simd->compare_halves(dtype, reference, candidate, count, tolerance, d->max_relative_error, &block))
+            block = d->simd->compare(dtype, reference, candidate, count, tolerance);
     } else {
         double r[SC_SIMD_BLOCK], c[SC_SIMD_BLOCK];
         sc_simd_widen(d->simd, d->reference_dtype, reference, count, 0, r);
@@ -130,8 +133,8 @@ void sc_tensor_difference_add(sc_tensor_difference *d, const void *reference, co
         d->mismatch_count += mismatches;
         d->nonfinite_count += block.nonfinite_pairs;
         d->nonfinite_mismatch_count += block.nonfinite_mismatches;
-        d->max_abs_error = fmax(d->max_abs_error, block.max_abs);
-        d->max_relative_error = fmax(d->max_relative_error, block.max_relative);
+        d->max_abs_error = block.max_abs > d->max_abs_error ? block.max_abs : d->max_abs_error;
+        d->max_relative_error = block.max_relative > d->max_relative_error ? block.max_relative : d->max_relative_error;
         d->running.sum_abs += block.sum_abs;
         d->running.error_squares += block.error_squares;
         d->running.reference_squares += block.reference_squares;

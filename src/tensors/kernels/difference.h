@@ -1,6 +1,6 @@
 /* Two tensors compared element by element, in float64 and in one pass over memory.
  *
- * Nothing here allocates, locks or fails, so it may run in a CUDA host function. It needs about 20 KB of stack. */
+ * Nothing here allocates, locks or fails, so it may run in a CUDA host function. It needs about 30 KB of stack. */
 #ifndef SC_TENSORS_KERNELS_DIFFERENCE_H
 #define SC_TENSORS_KERNELS_DIFFERENCE_H
 

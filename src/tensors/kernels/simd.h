@@ -1,7 +1,7 @@
 /* The vector loops under summary.h and difference.h, one set for each instruction set.
  *
- * Every set widens to float64 before any arithmetic. So all give the same counts and extremes, and sums that differ
- * only by their order. */
+ * Every set gives the counts and extremes that arithmetic in float64 does, and float64 sums that differ only by their
+ * order. */
 #ifndef SC_TENSORS_KERNELS_SIMD_H
 #define SC_TENSORS_KERNELS_SIMD_H
 
@@ -37,6 +37,10 @@ typedef struct {
     sc_simd_summary (*summarise)(sc_dtype dtype, const void *data, size_t count, double shift);
     sc_simd_difference (*compare)(sc_dtype dtype, const void *reference, const void *candidate, size_t count,
                                   sc_simd_tolerance tolerance);
+    /* A quicker `compare`, for float16 and bfloat16 only; may be NULL. False if it leaves the block to `compare`.
+     * `known_relative` is the largest relative error so far; `max_relative` is right only where it is above that. */
+    bool (*compare_halves)(sc_dtype dtype, const void *reference, const void *candidate, size_t count,
+                           sc_simd_tolerance tolerance, double known_relative, sc_simd_difference *out);
 } sc_simd;
 
 static inline bool sc_simd_reads(sc_dtype dtype) {
@@ -54,5 +58,7 @@ size_t sc_simd_widen(const sc_simd *simd, sc_dtype dtype, const void *data, size
 
 /* Private to the files that define and choose them. */
 extern const sc_simd sc_simd_portable, sc_simd_avx2, sc_simd_avx512;
+bool sc_simd_compare_halves(sc_dtype dtype, const void *reference, const void *candidate, size_t count,
+                            sc_simd_tolerance tolerance, double known_relative, sc_simd_difference *out);
 
 #endif

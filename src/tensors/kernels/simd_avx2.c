@@ -31,5 +31,5 @@ TARGET static inline reals smaller(reals a, reals b) {
 
 #include "tensors/kernels/simd_loops.h"
 
-const sc_simd sc_simd_avx2 = {"avx2", widen, summarise, compare};
+const sc_simd sc_simd_avx2 = {"avx2", widen, summarise, compare, sc_simd_compare_halves};
 #endif
