@@ -254,7 +254,7 @@ static sc_trace sum_up(sc_arena *arena, const char *path, const sc_trace_events 
 /* One file, and what came of reading it. */
 typedef struct {
     const char *path;
-    const char *ends_folder; /* if set, this is no file: it follows the files of that folder */
+    bool ends_folder; /* then `path` is no file, but the folder of the files before it */
     bool was_named, is_left_out;
     sc_trace trace;
     const sc_error *failure;
@@ -342,7 +342,7 @@ static void list_folder(sc_arena *arena, const char *folder, source_list *source
         if (is_trace && **name != '.' && !sc_file_is_folder(path))
             *SC_PUSH(arena, sources) = (source){.path = path};
     }
-    *SC_PUSH(arena, sources) = (source){.ends_folder = folder};
+    *SC_PUSH(arena, sources) = (source){.path = folder, .ends_folder = true};
 }
 
 static sc_status gather_traces(sc_arena *arena, const source_list *sources, sc_trace_job *job, sc_error *err) {
@@ -351,8 +351,7 @@ static sc_status gather_traces(sc_arena *arena, const source_list *sources, sc_t
         if (file->failure)
             return sc_fail(err, file->failure->status, "%s", file->failure->message);
         if (file->ends_folder && !in_folder)
-            return sc_fail(err, SC_ERR_INPUT, "%s holds no torch.profiler trace named *.json or *.json.gz",
-                           file->ends_folder);
+            return sc_fail(err, SC_ERR_INPUT, "%s holds no torch.profiler trace named *.json or *.json.gz", file->path);
         if (file->ends_folder) {
             in_folder = 0;
         } else if (file->is_left_out) {

@@ -166,7 +166,7 @@ static double pick(sc_random *random, const double *values, size_t count) {
  * bands make ties; wide ones make differences that float32 cannot hold. */
 static void draw_halves(sc_random *random, sc_dtype dtype, size_t count, uint16_t *a, uint16_t *b) {
     uint64_t end = dtype == SC_DTYPE_FLOAT16 ? 0x7C00 : 0x7F80, binade = dtype == SC_DTYPE_FLOAT16 ? 0x400 : 0x80;
-    uint64_t lowest = sc_random_next(random) % 4 ? sc_random_next(random) % end : 0;
+    uint64_t lowest = sc_random_next(random) % (sc_random_next(random) % 3 ? end : 4 * binade);
     uint64_t band = 1 + sc_random_next(random) % (2U << sc_random_next(random) % 14);
     uint64_t steps = 1 + sc_random_next(random) % (1U << sc_random_next(random) % 12);
     uint64_t usual = sc_random_next(random) % 8, rarity = 1U << sc_random_next(random) % 16;
@@ -237,9 +237,20 @@ static void halves_give_exactly_what_float64_does(void **state) {
 #ifdef __x86_64__
         unsigned before = __builtin_ia32_stmxcsr();
         __builtin_ia32_ldmxcsr(before | 0x8040); /* as torch.set_flush_denormal does */
-        check_halves(*state, simd, 500);
+        check_halves(*state, simd, 2000);
         __builtin_ia32_ldmxcsr(before);
 #endif
+    }
+}
+
+/* m / (2m + 1) grows by about a part in 2^21, which is nearly as little as a float16's relative error can. */
+static void the_least_rise_of_a_relative_error_is_seen(void **state) {
+    (void)state;
+    sc_tensor_difference found = sc_tensor_difference_start(SC_DTYPE_FLOAT16, SC_DTYPE_FLOAT16, SC_TOLERANCE_DEFAULT);
+    for (int m = 512; m < 1023; m++) {
+        uint16_t a[16] = {(uint16_t)(0x6400 + (2 * m + 1 - 1024))}, b[16] = {(uint16_t)(0x6000 + 2 * (m + 1 - 512))};
+        sc_tensor_difference_add(&found, a, b, SC_COUNT(a));
+        assert_true(found.max_relative_error == m / (2.0 * m + 1));
     }
 }
 
@@ -306,9 +317,13 @@ static void scalars_are_told_from_their_neighbours(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(every_set_agrees_with_plain_loops),      ARENA_TEST(every_set_widens_every_half),
-        ARENA_TEST(spread_survives_a_large_offset),         ARENA_TEST(overflow_is_neither_a_number_nor_a_match),
-        ARENA_TEST(scalars_are_told_from_their_neighbours), ARENA_TEST(halves_give_exactly_what_float64_does),
+        ARENA_TEST(every_set_agrees_with_plain_loops),
+        ARENA_TEST(every_set_widens_every_half),
+        ARENA_TEST(spread_survives_a_large_offset),
+        ARENA_TEST(overflow_is_neither_a_number_nor_a_match),
+        ARENA_TEST(scalars_are_told_from_their_neighbours),
+        ARENA_TEST(halves_give_exactly_what_float64_does),
+        ARENA_TEST(the_least_rise_of_a_relative_error_is_seen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
