@@ -210,7 +210,7 @@ static void check_halves(sc_arena *arena, const sc_simd *simd, int rounds) {
         quick.simd = simd;
         plain.simd = sc_simd_find("portable");
         /* In short pieces, a new maximum is seldom found only because another one is near. */
-        size_t piece = (size_t)pick(&random, (double[]){16, 48, 96, COUNT}, 4);
+        size_t piece = (size_t)pick(&random, (double[]){16, 48, 96, 128, 192, COUNT}, 6);
         for (size_t at = 0; at < COUNT; at += piece) {
             sc_tensor_difference_add(&quick, a + at, b + at, piece);
             sc_tensor_difference_add(&plain, a + at, b + at, piece);

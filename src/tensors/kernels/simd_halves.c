@@ -17,7 +17,9 @@
 
 enum { LANES = 8, WIDE_LANES = 4, STRIDE = 2 * LANES, HALF_BYTES = 2, AHEAD_BYTES = 2048 };
 
-/* The sums run so many elements behind the verdicts, so that they never wait for the buffer. */
+/* The sums run so many elements behind the verdicts, so that they never wait for the buffer, and the reference is read
+ * as many ahead. Two large tensors often lie so that their lines evict each other from AMD's first cache, and reading
+ * both at one index then takes a quarter longer. */
 enum { LAG = 64 };
 
 /* Tolerances are raised by more than float32 can round off. An error up to so many floats below is in doubt. */
@@ -68,15 +70,25 @@ LOOP double larger(double a, double b) {
     return a > b ? a : b;
 }
 
-/* Takes STRIDE pairs, and keeps them in `block`. */
-LOOP void judge(sc_dtype dtype, const char *reference, const char *candidate, size_t at, pairs *block, verdicts *v) {
-    __builtin_prefetch((const void *)((uintptr_t)reference + at * HALF_BYTES + AHEAD_BYTES));
-    __builtin_prefetch((const void *)((uintptr_t)candidate + at * HALF_BYTES + AHEAD_BYTES));
+LOOP void fetch_ahead(const char *at) {
+    __builtin_prefetch((const void *)((uintptr_t)at + AHEAD_BYTES));
+}
+
+/* Each of these three takes the STRIDE pairs from `at`. */
+LOOP void keep_reference(sc_dtype dtype, const char *reference, size_t at, pairs *block) {
+    fetch_ahead(reference + at * HALF_BYTES);
+    __m256 first = load(dtype, reference + at * HALF_BYTES, 0), second = load(dtype, reference + at * HALF_BYTES, 1);
+    _mm256_store_ps(block->reference + at, first);
+    _mm256_store_ps(block->reference + at + LANES, second);
+}
+
+LOOP void judge(sc_dtype dtype, const char *candidate, size_t at, pairs *block, verdicts *v) {
+    fetch_ahead(candidate + at * HALF_BYTES);
     __m256i room[2];
 #pragma GCC unroll 2
     for (size_t part = 0; part < 2; part++) {
-        __m256 r = load(dtype, reference + at * HALF_BYTES, part), c = load(dtype, candidate + at * HALF_BYTES, part);
-        _mm256_store_ps(block->reference + at + part * LANES, r);
+        __m256 r = _mm256_load_ps(block->reference + at + part * LANES),
+               c = load(dtype, candidate + at * HALF_BYTES, part);
         _mm256_store_ps(block->candidate + at + part * LANES, c);
         __m256 size = magnitude(r), error = magnitude(c - r);
         v->beyond_relative = _mm256_or_ps(v->beyond_relative, _mm256_fmsub_ps(size, v->relative, error));
@@ -105,14 +117,22 @@ LOOP void add_up(const pairs *block, size_t at, sums *s) {
 
 LOOP void go_through(sc_dtype dtype, const char *reference, const char *candidate, size_t count, pairs *block,
                      verdicts *v, sums *s) {
-    size_t lag = count < LAG ? count : LAG;
+    size_t lag = count < LAG ? count : LAG, first = count < 2 * lag ? count : 2 * lag;
+    for (size_t at = 0; at < first; at += STRIDE)
+        keep_reference(dtype, reference, at, block);
     for (size_t at = 0; at < lag; at += STRIDE)
-        judge(dtype, reference, candidate, at, block, v);
-    for (size_t at = lag; at < count; at += STRIDE) {
-        judge(dtype, reference, candidate, at, block, v);
+        judge(dtype, candidate, at, block, v);
+    size_t at = lag;
+    for (; at + lag < count; at += STRIDE) {
+        keep_reference(dtype, reference, at + LAG, block);
+        judge(dtype, candidate, at, block, v);
+        add_up(block, at - LAG, s);
+    }
+    for (; at < count; at += STRIDE) {
+        judge(dtype, candidate, at, block, v);
         add_up(block, at - lag, s);
     }
-    for (size_t at = count - lag; at < count; at += STRIDE)
+    for (at = count - lag; at < count; at += STRIDE)
         add_up(block, at, s);
 }
 
