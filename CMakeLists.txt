@@ -54,13 +54,17 @@ function(sources_of result)
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
-# Everything but main(), so that the executable, the extension and the unit tests link the same code.
+# Everything but main() and the recorder, so that the executable, the extension and the unit tests link the same code.
 sources_of(core_sources base stats document platform capture bundle run tensors memory trace evidence findings report
-           launch diverge compare fix agents commands recorder)
+           launch diverge compare fix agents commands)
 list(FILTER core_sources EXCLUDE REGEX "/commands/main\\.c$")
 add_library(sc_core STATIC ${core_sources})
 target_include_directories(sc_core PUBLIC src)
 target_link_libraries(sc_core PUBLIC sc_yyjson ZLIB::ZLIB Threads::Threads m $<$<PLATFORM_ID:Linux>:rt> ${CMAKE_DL_LIBS})
+
+sources_of(recorder_sources recorder)
+add_library(sc_recorder STATIC ${recorder_sources})
+target_link_libraries(sc_recorder PUBLIC sc_core)
 
 add_executable(stepscope src/commands/main.c)
 target_link_libraries(stepscope PRIVATE sc_core)
@@ -90,7 +94,16 @@ endif()
 
 sources_of(extension_sources extension)
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${extension_sources})
-target_link_libraries(_native PRIVATE sc_core)
+target_link_libraries(_native PRIVATE sc_recorder)
+
+# A training step leaves none of the hooks' code in the caches, so they cost by how many places it lies in.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT links_whole)
+set_target_properties(_native sc_recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${links_whole})
+if(NOT APPLE)
+  target_compile_options(_native PRIVATE -fno-plt)
+  target_compile_options(sc_recorder PRIVATE -fno-plt)
+endif()
 install(TARGETS _native DESTINATION stepscope)
 
 # The executable checks this, so that it never pairs up with another version's package.

@@ -70,13 +70,14 @@ docs: .venv/wheel build/unit/build.ninja ## Write the reference of commands and 
 	mv build/commands.md docs/reference/commands.md
 
 bench: bench-quick .venv/train-doctor ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
+	python bench/overhead.py --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
 	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor --neighbour
 	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
 	python bench/proof.py power
 	python bench/proof.py coverage
 
-bench-quick: .venv/test.installed .venv/wheel .venv/hta .venv/py-spy ## All but compare's. TRACE=FILE.json.gz names a real trace to read
-	python bench/overhead.py
+bench-quick: .venv/test.installed .venv/wheel .venv/hta .venv/py-spy ## All but those that take `compare`. TRACE=FILE.json.gz names a real trace to read
+	python bench/slow_steps.py
 	python bench/sampler.py
 	python bench/model.py
 	python bench/check.py

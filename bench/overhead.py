@@ -4,7 +4,8 @@ compare records the commands that it runs, so it cannot be given a bare script. 
 relay, which starts the script out of compare's sight, bare or under a tool. One step of the relay lets the script take
 some 30 ms of steps. The script's thread keeps to one core, since two cores may differ in speed; a tool has the others.
 
-The report's own estimate is from a plain recording of the same script.
+A recording samples less often as it grows, so each is timed from its ninth second on. The report's own estimate is from
+a plain recording of the same script.
 """
 
 import argparse
@@ -34,10 +35,12 @@ import os
 for _ in range(300 if steps > 100 else 10):
     step()
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-if sys.argv[1] == "alone":
-    for _ in range(200 * steps):
-        step()
-    sys.exit()
+end = time.monotonic() + 20
+while sys.argv[1] == "alone":
+    step()
+    if time.monotonic() > end:
+        sys.exit()
+time.sleep(8.5 if "STEPSCOPE_CONTROL" in os.environ else 0)
 with open("go", "rb", 0) as go, open("done", "wb", 0) as done:
     while go.read(1):
         for _ in range(steps):
@@ -98,13 +101,14 @@ class Case(NamedTuple):
     script: str
     width: int
     steps: int  # in a turn
+    seconds: float  # for each process of a pair
     baseline: tuple[str, ...] = ()
 
 
 CASES = {
-    "empty": Case(ON_CPU, 1, 200),
-    "5ms": Case(ON_CPU, 144, 6),
-    "events": Case(ON_DEVICE, 4, 10, (*RECORD, "--no-device-time", "--")),
+    "empty": Case(ON_CPU, 1, 200, 1.5),
+    "5ms": Case(ON_CPU, 144, 6, 6),
+    "events": Case(ON_DEVICE, 4, 10, 4, (*RECORD, "--no-device-time", "--")),
 }
 
 
@@ -128,8 +132,8 @@ def measure(name: str, case: Case, tools: dict[str, list[str]], pairs: int) -> N
                 shlex.join([sys.executable, "relay.py", *words, *train, "turns", *sizes])
                 for words in (case.baseline, prefix)
             )
-            options = f"--repeats {pairs} --seconds 1.5 --steps 8 --look-ahead 0 --protocol lockstep --fresh-starts"
-            options += " --no-first-step-check --allow-writes --quiet --json"
+            options = f"--repeats {pairs} --seconds {case.seconds} --steps 8 --look-ahead 0 --protocol lockstep"
+            options += " --fresh-starts --no-first-step-check --allow-writes --quiet --json"
             arms = ["--baseline", baseline, "--candidate", candidate]
             ratio = ask(["stepscope", "compare", *arms, *options.split()], folder)["ratio"]
             point, low, high = (1 / ratio[key] - 1 for key in ("point", "high", "low"))
@@ -138,7 +142,7 @@ def measure(name: str, case: Case, tools: dict[str, list[str]], pairs: int) -> N
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--pairs", type=int, default=20, help="of processes, for each figure")
+    parser.add_argument("--pairs", type=int, default=12, help="of processes, for each figure")
     parser.add_argument("--case", choices=CASES, action="append")
     parser.add_argument("--train-doctor", help="its executable")
     parser.add_argument("--no-stacks", action="store_true", help="also measure `record --no-stacks`")

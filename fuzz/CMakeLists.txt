@@ -10,7 +10,7 @@ if(STEPSCOPE_FUZZ)
 else()
   add_library(fuzz_support OBJECT support.c replay.c)
 endif()
-target_link_libraries(fuzz_support PUBLIC sc_core)
+target_link_libraries(fuzz_support PUBLIC sc_recorder)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${targets})

@@ -8,7 +8,7 @@ file(GLOB tests CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(unit_support STATIC ${support})
 target_include_directories(unit_support PUBLIC support)
-target_link_libraries(unit_support PUBLIC sc_core ${CMOCKA})
+target_link_libraries(unit_support PUBLIC sc_recorder ${CMOCKA})
 target_compile_definitions(unit_support PUBLIC SC_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 
 foreach(source ${tests})

@@ -87,7 +87,7 @@ typedef enum {
     SC_TALLY_COMPILED_CALLS,
     SC_TALLY_EVALUATIONS, /* passes, not batches */
     SC_TALLY_EPOCH_ENDS,
-    SC_TALLY_HOOKS, /* calls that the recorder timed, from which its cost is estimated */
+    SC_TALLY_HOOKS, /* calls that the recorder timed */
     SC_TALLY_COUNT
 } sc_tally;
 

@@ -282,7 +282,9 @@ static void discount_shared_pages(sc_evidence *evidence) {
 }
 
 static void estimate_own_cost(sc_evidence *evidence) {
-    double cost_ns = evidence->lead->facts.hook_cost.ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
+    const sc_hook_cost_fact *hooks = &evidence->lead->facts.hook_cost;
+    double cost_ns =
+        hooks->step_ns * (double)evidence->measured + hooks->ns * evidence->ranks.items[0].tally[SC_TALLY_HOOKS];
     SC_EACH (sample, &evidence->lead->samples)
         cost_ns += sample->running_s + sample->waiting_s + sample->gil_s > 0 ? sample->record.cost_ns : 0;
     SC_EACH (step, &evidence->lead->device_steps)

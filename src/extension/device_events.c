@@ -1,5 +1,7 @@
 #include "extension/device_events.h"
 
+#include "extension/signals.h"
+
 static PyObject *events;
 
 void sc_device_events_use(PyObject *device_events, bool reading_waits) {
@@ -11,8 +13,10 @@ int sc_device_events_look(bool records, bool follows, bool reads, double *elapse
     if (sc_recorder_is_capturing())
         return -1;
     PyObject *const truths[] = {Py_False, Py_True};
+    sc_signals_pause_meter(true);
     PyObject *list =
         sc_glue_ask_method(events, "look", PyTuple_Pack(3, truths[records], truths[follows], truths[reads]));
+    sc_signals_pause_meter(false);
     int count = list && PyList_Check(list) && (size_t)PyList_Size(list) <= most ? (int)PyList_Size(list) : -1;
     for (int i = 0; i < count; i++)
         elapsed_ms[i] = PyFloat_AsDouble(PyList_GetItem(list, i));

@@ -5,25 +5,50 @@
 struct sc_names sc_names;
 struct sc_glue sc_glue;
 
+/* Making a guard costs more than using it, so the last one is kept for the next. */
+static sc_guard spare_guard;
+
+static sc_guard enter_guard(void) {
+    sc_guard guard = spare_guard;
+    spare_guard = (sc_guard){0};
+    if (!guard.enter) {
+        PyObject *made = PyObject_CallNoArgs(sc_glue.disable_torch_function);
+        guard = (sc_guard){sc_py_attribute(made, sc_names.__enter__), sc_py_attribute(made, sc_names.__exit__)};
+        Py_XDECREF(made);
+    }
+    if (guard.enter && guard.exit) {
+        Py_XDECREF(PyObject_CallNoArgs(guard.enter));
+        return guard;
+    }
+    Py_XDECREF(guard.enter);
+    Py_XDECREF(guard.exit);
+    return (sc_guard){0};
+}
+
+static void exit_guard(sc_guard guard) {
+    Py_XDECREF(PyObject_CallNoArgs(guard.exit));
+    Py_XDECREF(spare_guard.enter);
+    Py_XDECREF(spare_guard.exit);
+    spare_guard = guard;
+}
+
 sc_unseen sc_unseen_begin(void) {
     sc_unseen unseen = {sc_py_put_aside()};
     sc_signals_hold();
     if (sc_glue.set_eval_frame && sc_glue.has_used_dynamo)
         unseen.evaluator = PyObject_CallFunctionObjArgs(sc_glue.set_eval_frame, Py_None, NULL);
-    if (sc_glue.disable_torch_function && !PyErr_Occurred() &&
-        (unseen.torch_function_guard = PyObject_CallNoArgs(sc_glue.disable_torch_function)))
-        Py_XDECREF(sc_py_call_method(unseen.torch_function_guard, sc_names.__enter__));
+    if (sc_glue.disable_torch_function && !PyErr_Occurred())
+        unseen.guard = enter_guard();
     PyErr_Clear();
     return unseen;
 }
 
 void sc_unseen_end(const sc_unseen *unseen) {
     PyErr_Clear();
-    if (unseen->torch_function_guard)
-        Py_XDECREF(sc_py_call_method(unseen->torch_function_guard, sc_names.__exit__));
+    if (unseen->guard.exit)
+        exit_guard(unseen->guard);
     if (unseen->evaluator && unseen->evaluator != Py_None)
         Py_XDECREF(PyObject_CallFunctionObjArgs(sc_glue.set_eval_frame, unseen->evaluator, NULL));
-    Py_XDECREF(unseen->torch_function_guard);
     Py_XDECREF(unseen->evaluator);
     sc_signals_release();
     sc_py_put_back(unseen->raised);

@@ -14,7 +14,7 @@
     X(is_meta) X(item) X(nbytes) X(non_blocking) X(num_graphs) X(optimizer) X(require_backward_grad_sync) X(shape) X(training) \
     X(_sequence_nr) X(attention_mask) X(batch_first) X(input_ids) X(next_functions) X(env_num) X(num_envs) X(query) X(stride) \
     X(__torch_dispatch__) X(storage_offset) X(untyped_storage) X(variable) X(is_floating_point) X(sum) \
-    X(_stepscope_origin)
+    X(_stepscope_origin) X(_is_view)
 /* clang-format on */
 
 /* Opens a function that Python calls, and lists it in a method table. */
@@ -31,7 +31,7 @@ extern struct sc_names {
 /* What the Python glue hands over: stepscope._recorder's own object, and parts of torch once that is imported. */
 extern struct sc_glue {
     PyObject *session;
-    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame;
+    PyObject *tensor_type, *bool_dtype, *float_dtype, *is_grad_enabled, *set_eval_frame;
     PyObject *disable_torch_function, *count_dispatch_modes, *count_nodes, *autograd_task;
     PyObject *method_type, *partial_type;
     bool has_used_dynamo;
@@ -68,11 +68,17 @@ static inline void sc_py_put_back(sc_py_raised raised) {
     PyErr_Restore(raised.type, raised.value, raised.traceback);
 }
 
+/* A torch._C.DisableTorchFunction, as its two bound methods. */
+typedef struct {
+    PyObject *enter, *exit;
+} sc_guard;
+
 /* Between these two the recorder may look at the script's objects, and the script does not notice: dynamo compiles
  * nothing, `__torch_function__` is not called, signal handlers wait, and an exception that is on its way is kept. */
 typedef struct {
     sc_py_raised raised;
-    PyObject *evaluator, *torch_function_guard;
+    PyObject *evaluator;
+    sc_guard guard;
 } sc_unseen;
 
 sc_unseen sc_unseen_begin(void);

@@ -69,7 +69,8 @@ static PyObject *attribute_of_module(const char *module_name, const char *name) 
 
 SC_BINDING(start) {
     static const sc_language python = {
-        on_moment, trace, sc_device_events_look, sc_device_events_utilisation, current_frame, without_gil, reserves};
+        on_moment,   trace,    sc_device_events_look, sc_device_events_utilisation, current_frame,
+        without_gil, reserves, sc_signals_meter};
     PyObject *path, *about, *session;
     if (!PyArg_ParseTuple(args, "O&O!O", PyUnicode_FSConverter, &path, &PyDict_Type, &about, &session))
         return NULL;
@@ -134,6 +135,10 @@ SC_BINDING(spare_wakeup_fd) {
     Py_RETURN_NONE;
 }
 
+SC_BINDING(hook_cost_ns) {
+    return PyFloat_FromDouble(sc_recorder_hook_cost_ns());
+}
+
 SC_BINDING(metrics) {
     sc_curve_point points[SC_MOST_CURVES];
     size_t count = sc_curves_take(&sc_output_curves, points);
@@ -156,13 +161,14 @@ SC_BINDING(fault) {
 }
 
 SC_BINDING(use_torch) {
-    PyObject *tensor_type, *bool_dtype, *is_grad_enabled, *set_eval_frame, *disable_torch_function, *count_modes,
-        *count_nodes, *autograd_task;
-    if (!PyArg_ParseTuple(args, "O!OOOOOOO", &PyType_Type, &tensor_type, &bool_dtype, &is_grad_enabled, &set_eval_frame,
-                          &disable_torch_function, &count_modes, &count_nodes, &autograd_task))
+    PyObject *tensor_type, *bool_dtype, *float_dtype, *is_grad_enabled, *set_eval_frame, *disable_torch_function,
+        *count_modes, *count_nodes, *autograd_task;
+    if (!PyArg_ParseTuple(args, "O!OOOOOOOO", &PyType_Type, &tensor_type, &bool_dtype, &float_dtype, &is_grad_enabled,
+                          &set_eval_frame, &disable_torch_function, &count_modes, &count_nodes, &autograd_task))
         return NULL;
     sc_glue.tensor_type = Py_NewRef(tensor_type);
     sc_glue.bool_dtype = Py_NewRef(bool_dtype);
+    sc_glue.float_dtype = Py_NewRef(float_dtype);
     sc_glue.is_grad_enabled = Py_NewRef(is_grad_enabled);
     sc_glue.set_eval_frame = set_eval_frame == Py_None ? NULL : Py_NewRef(set_eval_frame);
     sc_glue.disable_torch_function = Py_NewRef(disable_torch_function);
@@ -345,6 +351,7 @@ static PyMethodDef methods[] = {
     SC_METHOD(stop, METH_NOARGS),
     SC_METHOD(swap_handler, METH_VARARGS),
     SC_METHOD(spare_wakeup_fd, METH_NOARGS),
+    SC_METHOD(hook_cost_ns, METH_NOARGS),
     SC_METHOD(metrics, METH_NOARGS),
     SC_METHOD(fault, METH_VARARGS),
     SC_METHOD(use_torch, METH_VARARGS),

@@ -16,7 +16,8 @@
  * running, and the handler keeps as many of those as make about 250 a second.
  *
  * Ticks carry the phase in which they were counted. Inside the model, where stacks are deep and say least, only every
- * second or fourth tick takes a stack, and the others join it. The reader scales them to the thread's clocks. */
+ * second or fourth tick takes a stack, and the others join it. The reader scales them to the thread's clocks.
+ * A recording thins its running ticks further: see recorder/thinning.h. */
 #include "extension/sampler.h"
 
 #include <errno.h>
@@ -33,6 +34,7 @@
 #include "extension/stacks.h"
 #include "platform/imports.h"
 #include "platform/threads.h"
+#include "recorder/thinning.h"
 
 enum {
     CHORES_PERIOD_NS = 100000000,
@@ -56,7 +58,10 @@ static struct {
     bool has_watcher;
     atomic_bool has_timer;
     sc_cpu_timer timer;
-    atomic_uint keep_one_in, kernel_ticks;
+    bool is_timer_paused;
+    atomic_uint keep_one_in, kernel_ticks, device_ticks;
+    atomic_uint weight;               /* of a running tick */
+    _Atomic int64_t sampled_until_ns; /* where the weight is above 1 */
     atomic_bool active, stopping;
 
     _Atomic sc_thread_id thread;
@@ -118,6 +123,20 @@ void sc_sampler_spare_wakeup_fd(void) {
 
 /* ---- Samples ---- */
 
+static bool is_stack_due(sc_phase phase) {
+    return sampler.running[phase] >= ticks_for_a_stack[phase] * sampler.weight;
+}
+
+/* A device's timeline needs its turns at the full rate, but no stacks. */
+static void tick_for_device(sc_phase phase) {
+    if (!sc_recorder_times_device() || ++sampler.device_ticks < ticks_for_a_stack[phase])
+        return;
+    int saved_errno = errno;
+    sampler.device_ticks = 0;
+    interrupt(FROM_HANDLER);
+    errno = saved_errno;
+}
+
 static void on_tick(int signal_number, siginfo_t *info, void *context) {
     (void)signal_number, (void)context;
     if (info->si_code != SI_TIMER || sampler.stopping || sc_output_is_busy())
@@ -125,7 +144,13 @@ static void on_tick(int signal_number, siginfo_t *info, void *context) {
     if (++sampler.kernel_ticks % sampler.keep_one_in)
         return;
     sc_phase phase = sc_recorder_phase();
-    if (++sampler.running[phase] < ticks_for_a_stack[phase])
+    unsigned weight = sampler.weight;
+    if (weight > 1)
+        tick_for_device(phase);
+    if (weight > 1 && sc_clock_ns() >= sampler.sampled_until_ns)
+        return;
+    sampler.running[phase] += weight;
+    if (!is_stack_due(phase))
         return;
     int saved_errno = errno;
     int64_t began_ns = sc_clock_ns();
@@ -157,8 +182,7 @@ static void write_ticks(uint32_t frame, unsigned phases, int64_t began_ns) {
             continue;
         unsigned blocked = atomic_exchange(&sampler.blocked[record.phase], 0);
         unsigned waiting = atomic_exchange(&sampler.waiting[record.phase], 0) + blocked;
-        bool is_due = sampler.running[record.phase] >= ticks_for_a_stack[record.phase];
-        unsigned running = is_due ? atomic_exchange(&sampler.running[record.phase], 0) : 0;
+        unsigned running = is_stack_due(record.phase) ? atomic_exchange(&sampler.running[record.phase], 0) : 0;
         record.running_ticks = running < UINT16_MAX ? running : UINT16_MAX;
         record.waiting_ticks = waiting < UINT16_MAX ? waiting : UINT16_MAX;
         record.gil_ticks = blocked < UINT16_MAX ? blocked : UINT16_MAX;
@@ -213,9 +237,18 @@ static void set_timer(bool wanted) {
     pthread_mutex_lock(&timer_lock);
     if (sampler.has_timer)
         sc_cpu_timer_stop(&sampler.timer);
+    sampler.is_timer_paused = false;
     sampler.keep_one_in = sc_cpu_timer_rings_in(SC_RUNNING_TICK_NS);
     sampler.has_timer =
         wanted && signal_is_ours() && sc_cpu_timer_start(&sampler.timer, sampler.thread, sampler.cpu_clock, SIGURG);
+    pthread_mutex_unlock(&timer_lock);
+}
+
+static void pause_timer(bool is_paused) {
+    pthread_mutex_lock(&timer_lock);
+    if (sampler.has_timer && sampler.is_timer_paused != is_paused)
+        sc_cpu_timer_pause(&sampler.timer, is_paused);
+    sampler.is_timer_paused = is_paused;
     pthread_mutex_unlock(&timer_lock);
 }
 
@@ -232,6 +265,7 @@ typedef struct {
     sc_thread_id timed_thread;
     uint64_t chores;
     int64_t glanced_ns;
+    sc_thinning thinning;
     int64_t next_look_ns, next_chores_ns;
     int64_t still_at_cpu_ns; /* the thread's CPU clock when last_frame was taken from it asleep; else 0 */
 } watcher_state;
@@ -323,6 +357,14 @@ static void glance(watcher_state *watcher) {
     sample_with_lock(watcher, 0);
 }
 
+/* A signal costs the thread more than all that its handler does, so the timer rests between the sampled looks. */
+static void thin(watcher_state *watcher, int64_t now_ns) {
+    bool is_sampled = sc_thinning_look(&watcher->thinning, now_ns);
+    sampler.sampled_until_ns = is_sampled ? watcher->next_look_ns : 0;
+    sampler.weight = watcher->thinning.weight;
+    pause_timer(!is_sampled && !sc_recorder_times_device());
+}
+
 static void note_gil_watch(void) {
     sc_json fact = sc_output_new_fact("gil_watch");
     sc_json_add_string(fact, "why", why_gil_is_unseen);
@@ -360,6 +402,8 @@ static void *watch(void *unused) {
             /* A look that came late was held up by the GIL, and so by running code: taking it now would be biased. */
             bool on_time = now_ns - watcher.next_look_ns < SC_WAITING_TICK_NS;
             watcher.next_look_ns = (on_time ? watcher.next_look_ns : now_ns) + SC_WAITING_TICK_NS;
+            if (control->recording)
+                thin(&watcher, now_ns);
             if (on_time && !sc_output_is_busy())
                 look_for_waiting(&watcher);
         }
@@ -390,6 +434,7 @@ static void start_watcher(void) {
     pthread_mutex_init(&timer_lock, NULL);
     sc_holders_reset();
     sampler.process = getpid();
+    sampler.weight = 1;
     sc_semaphore_init(&sampler.wake);
     aim_at_this_thread();
     sampler.has_watcher = sc_thread_start(&sampler.watcher, watch, NULL) == 0;

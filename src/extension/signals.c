@@ -5,12 +5,14 @@
 #include "extension/signals.h"
 
 #include <signal.h>
-#include <stdbool.h>
 #include <string.h>
+
+#include "base/clock.h"
 
 static _Thread_local struct {
     int holds;
-    bool any_due;
+    bool any_due, is_metered;
+    int64_t held_ns; /* while they are held, less the clock's reading then */
 } thread;
 
 static PyObject *due[NSIG];
@@ -39,12 +41,29 @@ static int run_due(void *unused) {
 }
 
 void sc_signals_hold(void) {
-    thread.holds++;
+    if (!thread.holds++ && thread.is_metered)
+        thread.held_ns -= sc_clock_ns();
 }
 
 void sc_signals_release(void) {
-    if (!--thread.holds && thread.any_due)
+    if (--thread.holds)
+        return;
+    if (thread.is_metered)
+        thread.held_ns += sc_clock_ns();
+    if (thread.any_due)
         Py_AddPendingCall(run_due, NULL); /* if the queue is full, it holds such a call already, or the next will */
+}
+
+int64_t sc_signals_meter(bool on) {
+    int64_t open_ns = thread.holds ? sc_clock_ns() : 0, held_ns = thread.is_metered ? thread.held_ns + open_ns : 0;
+    thread.is_metered = on;
+    thread.held_ns = -open_ns;
+    return held_ns;
+}
+
+void sc_signals_pause_meter(bool is_paused) {
+    if (thread.is_metered)
+        thread.held_ns += is_paused ? sc_clock_ns() : -sc_clock_ns();
 }
 
 static PyObject *call_guarded(PyObject *handler, PyObject *args) {
@@ -81,5 +100,5 @@ PyObject *sc_signals_shield(PyObject *function) {
 
 void sc_signals_forked(void) {
     memset(due, 0, sizeof due);
-    thread.any_due = false;
+    thread.any_due = thread.is_metered = false;
 }

@@ -5,10 +5,16 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdbool.h>
 
 /* These nest, and count for the calling thread. */
 void sc_signals_hold(void);
 void sc_signals_release(void);
+
+/* Handlers are held for as long as the recorder's code runs, so the time for which they are is what that code costs.
+ * The first is an sc_language's `meter`. The second leaves out a stretch whose cost is counted elsewhere. */
+int64_t sc_signals_meter(bool on);
+void sc_signals_pause_meter(bool is_paused);
 
 /* What to register with Python in place of `handler`, and the way back. Both give new references. */
 PyObject *sc_signals_guard(PyObject *handler);

@@ -24,7 +24,7 @@ typedef struct {
     sc_thread_id thread;
     int signal_number;
     void (*handler)(int, siginfo_t *, void *);
-    atomic_bool stopping;
+    atomic_bool stopping, is_paused;
 } sc_cpu_timer;
 #else
 #include <semaphore.h>
@@ -71,6 +71,7 @@ void sc_semaphore_wait(sc_semaphore *semaphore, int64_t deadline_ns);
  * such timer, another thread calls the handler. */
 bool sc_cpu_timer_start(sc_cpu_timer *timer, sc_thread_id thread, sc_thread_clock clock, int signal_number);
 unsigned sc_cpu_timer_rings_in(int64_t period_ns);
+void sc_cpu_timer_pause(sc_cpu_timer *timer, bool is_paused);
 void sc_cpu_timer_stop(sc_cpu_timer *timer);
 
 #endif

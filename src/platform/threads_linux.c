@@ -110,8 +110,13 @@ bool sc_cpu_timer_start(sc_cpu_timer *timer, sc_thread_id thread, sc_thread_cloc
     event._sigev_un._tid = thread;
     if (timer_create(clock, &event, timer) != 0)
         return false;
-    timer_settime(*timer, 0, &(struct itimerspec){{0, ALWAYS_DUE_NS}, {0, ALWAYS_DUE_NS}}, NULL);
+    sc_cpu_timer_pause(timer, false);
     return true;
+}
+
+void sc_cpu_timer_pause(sc_cpu_timer *timer, bool is_paused) {
+    struct timespec due = {0, is_paused ? 0 : ALWAYS_DUE_NS};
+    timer_settime(*timer, 0, &(struct itimerspec){due, due}, NULL);
 }
 
 unsigned sc_cpu_timer_rings_in(int64_t period_ns) {

@@ -87,7 +87,7 @@ static void *tick(void *argument) {
     sc_cpu_timer *timer = argument;
     sc_thread_become_watcher("stepscope timer");
     for (thread_basic_info_data_t info; !timer->stopping && read_thread(timer->thread, &info); sc_clock_sleep(TICK_NS))
-        if (info.run_state == TH_STATE_RUNNING)
+        if (info.run_state == TH_STATE_RUNNING && !timer->is_paused)
             timer->handler(timer->signal_number, &(siginfo_t){.si_code = SI_TIMER}, NULL);
     return NULL;
 }
@@ -103,6 +103,10 @@ bool sc_cpu_timer_start(sc_cpu_timer *timer, sc_thread_id thread, sc_thread_cloc
 
 unsigned sc_cpu_timer_rings_in(int64_t period_ns) {
     return period_ns > TICK_NS ? (unsigned)(period_ns / TICK_NS) : 1;
+}
+
+void sc_cpu_timer_pause(sc_cpu_timer *timer, bool is_paused) {
+    timer->is_paused = is_paused;
 }
 
 void sc_cpu_timer_stop(sc_cpu_timer *timer) {

@@ -29,6 +29,8 @@ typedef struct {
     uint32_t (*current_frame)(void);
     void (*without_lock)(void (*work)(sc_control *), sc_control *control);
     sc_reserves (*reserves)(void); /* its memory is only the device's */
+    /* Whether to add up this thread's time inside the hooks from now on. Returns the sum so far, and clears it. */
+    int64_t (*meter)(bool on);
 } sc_language;
 
 typedef enum { SC_EVENT_SPAN_BEGINS, SC_EVENT_SPAN_ENDED, SC_EVENT_STEP_ENDED } sc_event;

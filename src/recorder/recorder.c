@@ -118,6 +118,15 @@ void sc_recorder_time_device(bool reading_waits) {
     const sc_control *control = sc_output_control;
     if (control && control->times_device && !trainer->device.language)
         sc_device_marks_start(&trainer->device, trainer->language, ledger, reading_waits);
+    trainer->times_device = trainer->device.language;
+}
+
+bool sc_recorder_times_device(void) {
+    return trainer->times_device;
+}
+
+double sc_recorder_hook_cost_ns(void) {
+    return sc_hook_cost_ns(&trainer->hook_cost);
 }
 
 static sc_span enter(sc_span_kind kind, int64_t now_ns) {

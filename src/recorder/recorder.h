@@ -112,6 +112,12 @@ void sc_recorder_set_device_memory(int64_t reserved_bytes, int64_t free_bytes);
 /* From the next step on, the language's `look_at_device` is used. See device_marks.h. */
 void sc_recorder_time_device(bool reading_waits);
 
+/* Whether that has begun. Safe in a signal handler. */
+bool sc_recorder_times_device(void);
+
+/* For a step, lately; 0 if that is not known yet. */
+double sc_recorder_hook_cost_ns(void);
+
 /* The script may run any code of ours at this point. It is called some hundred times a second. */
 void sc_recorder_tick(void);
 

@@ -116,6 +116,8 @@ static void closed(void *context, const sc_step_record *step, const sc_step_work
     sc_window_count(&trainer->window, control, step);
     if (sc_settling_wants_reserves(&trainer->window.so_far, control))
         read_reserves(trainer);
+    if (trainer->window.stage == SC_STAGE_MEASURING)
+        sc_hook_cost_step(&trainer->hook_cost, trainer->language);
     sc_device_marks_close(&trainer->device, trainer->boundary_is_edge && !control->recording);
     sc_trainer_tell_listener(trainer, SC_EVENT_STEP_ENDED, SC_SPAN_COUNT);
 

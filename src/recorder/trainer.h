@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "recorder/device_marks.h"
+#include "recorder/hook_cost.h"
 #include "recorder/language.h"
 #include "recorder/output.h"
 #include "recorder/steps/loop.h"
@@ -27,6 +28,8 @@ typedef struct {
     sc_loop loop;
     sc_window_state window;
     sc_device_marks device;
+    _Atomic bool times_device; /* for the sampler */
+    sc_hook_cost hook_cost;
     uint32_t short_spans[SC_SPAN_COUNT];
     int64_t clocks_at_ns, upkeep_at_ns;
 } sc_trainer;

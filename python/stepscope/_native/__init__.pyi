@@ -15,11 +15,13 @@ def swap_handler(set_handler: object, number: int, handler: object, /) -> object
     """Registers a Python handler, and leaves the signal's native action as it is."""
 
 def spare_wakeup_fd() -> None: ...
+def hook_cost_ns() -> float: ...
 def metrics() -> dict[str, float]: ...
 def fault(why: str, /) -> None: ...
 def use_torch(
     tensor: type,
     bool_dtype: object,
+    float_dtype: object,
     is_grad_enabled: object,
     set_eval_frame: object,
     disable_torch_function: object,

@@ -48,6 +48,7 @@ class PyTorch:
         _native.use_torch(
             torch.Tensor,
             torch.bool,
+            torch.float32,
             torch.is_grad_enabled,
             getattr(eval_frame, "set_eval_frame", None),
             core.DisableTorchFunction,

@@ -8,7 +8,6 @@ import gc
 import importlib
 import os
 import sys
-import time
 
 import stepscope
 from stepscope import _native, _origin
@@ -219,19 +218,8 @@ class Session:
         self._read_losses()
         if self.torch is not None:
             self.torch.note_memory()
+        self.notes.set("hook_cost", {"step_ns": _native.hook_cost_ns()})
         self.notes.flush()
-
-    def _note_hook_cost(self) -> None:
-        def hook() -> None:
-            time.monotonic_ns()
-
-        calls = 200
-        _native.hook(hook, "log")
-        began_ns = time.monotonic_ns()
-        for _ in range(calls):
-            hook()
-            time.monotonic_ns()
-        self.notes.set("hook_cost", {"ns": (time.monotonic_ns() - began_ns) / calls})
 
     def on_window_start(self, _steps: int) -> None:
         if self.torch is not None:
@@ -242,7 +230,6 @@ class Session:
                 device_events.start(self.torch.devices, self.notes, may_wait=self._recording is None)
         self._has_begun_window = True
         _native.show_forwards(False)
-        self._note_hook_cost()
         self._note_state()
         if monitor := _monitor():  # last, since what is done at an edge of the window belongs to no step
             monitor.cross_window(False)

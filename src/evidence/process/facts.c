@@ -150,7 +150,8 @@ static const sc_field device_memory_fields[] = {
     {0},
 };
 static const sc_field unhooked_fields[] = {{SC_FIELD(sc_unhooked_fact, parts)}, {0}};
-static const sc_field hook_cost_fields[] = {{SC_FIELD(sc_hook_cost_fact, ns), SC_OR(0)}, {0}};
+static const sc_field hook_cost_fields[] = {
+    {SC_FIELD(sc_hook_cost_fact, ns), SC_OR(0)}, {SC_FIELD(sc_hook_cost_fact, step_ns), SC_OR(0)}, {0}};
 static const sc_field trace_fields[] = {
     {SC_FIELD(sc_trace_fact, name)},
     {SC_FIELD(sc_trace_fact, failure)},

@@ -212,7 +212,8 @@ typedef struct {
 
 typedef struct {
     sc_fact noted;
-    double ns; /* of one call; or 0 */
+    double step_ns; /* of all the hooks in a step; or 0 */
+    double ns;      /* of one call, which is what earlier recorders gave; or 0 */
 } sc_hook_cost_fact;
 
 typedef struct {

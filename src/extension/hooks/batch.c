@@ -18,8 +18,14 @@ typedef struct walker {
 static bool walk(walker *w, PyObject *item, int depth);
 
 static bool walk_items(walker *w, PyObject *iterable, int depth) {
-    PyObject *iterator = iterable ? PyObject_GetIter(iterable) : NULL, *item;
     bool done = false;
+    if (iterable && PyTuple_CheckExact(iterable)) { /* a call's arguments, on every step */
+        for (Py_ssize_t i = 0; !done && i < MAX_ITEMS && i < PyTuple_Size(iterable); i++)
+            done = walk(w, PyTuple_GetItem(iterable, i), depth + 1);
+        PyErr_Clear();
+        return done;
+    }
+    PyObject *iterator = iterable ? PyObject_GetIter(iterable) : NULL, *item;
     for (int n = 0; iterator && !done && n < MAX_ITEMS && (item = PyIter_Next(iterator)); n++) {
         done = walk(w, item, depth + 1);
         Py_DECREF(item);

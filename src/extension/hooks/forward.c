@@ -5,7 +5,7 @@
 enum { CALLS_SHOWN_PER_FORWARD = 4 };
 
 static PyObject *ddp_reference;
-static bool showing_forwards, last_forward_synchronises;
+static bool showing_forwards, has_made_several_passes, last_forward_synchronises;
 static unsigned calls_shown;
 
 void sc_hooks_show_forwards(bool on) {
@@ -22,11 +22,26 @@ bool sc_hooks_last_forward_synchronises(void) {
     return last_forward_synchronises;
 }
 
+/* Autograd's nodes only tell several passes apart, so they are counted once a script has shown that it makes several.
+ * The pass before the first second one is then taken to have made all earlier nodes. */
+static int64_t count_nodes(void) {
+    return showing_forwards || has_made_several_passes ? sc_py_take_int(PyObject_CallNoArgs(sc_glue.count_nodes)) : 0;
+}
+
+static void begin_pass(sc_pass *pass) {
+    sc_passes *passes = sc_recorder_passes();
+    bool is_first_second = pass->input.samples && passes->count && !has_made_several_passes;
+    has_made_several_passes |= is_first_second;
+    pass->first_node = count_nodes();
+    if (is_first_second && !passes->items[passes->count - 1].end_node)
+        sc_passes_end(passes, pass->first_node);
+}
+
 static void show_input(const sc_intercepted *call, PyObject *module, sc_pass *pass, bool shows) {
     PyObject *args = sc_intercepted_args(call, module != NULL), *kwargs = args ? sc_intercepted_kwargs(call) : NULL;
     if (kwargs && pass) {
         pass->input = sc_batch_measure_input(args, kwargs, !module, sc_recorder_passes()->count);
-        pass->first_node = sc_py_take_int(PyObject_CallNoArgs(sc_glue.count_nodes));
+        begin_pass(pass);
     }
     if (kwargs && shows) {
         calls_shown = 0;
@@ -79,7 +94,7 @@ static PyObject *time_forward(const sc_intercepted *call, PyObject *module) {
         show_layout(call);
     PyObject *result = sc_intercepted_pass(call);
     if (pass.input.samples && result)
-        sc_passes_end(sc_recorder_passes(), sc_py_take_int(PyObject_CallNoArgs(sc_glue.count_nodes)));
+        sc_passes_end(sc_recorder_passes(), count_nodes());
     sc_recorder_end_forward(&span);
     return result;
 }

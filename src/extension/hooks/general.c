@@ -57,8 +57,10 @@ static PyObject *compile_frame(const sc_intercepted *call) {
 
 static PyObject *switch_evaluator(const sc_intercepted *call) {
     PyObject *result = sc_intercepted_pass(call);
-    sc_glue.has_used_dynamo = true;
-    sc_entry_follow_evaluator();
+    /* Every optimizer's step switches it off and back, which is from None to None unless something is compiled. */
+    sc_glue.has_used_dynamo |= result != Py_None || sc_intercepted_argument(call, 0) != Py_None;
+    if (sc_glue.has_used_dynamo)
+        sc_entry_follow_evaluator();
     return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "extension/hooks/hooks.h"
+#include "extension/hooks/scalar.h"
 
 enum { NODES_FOR_LOSS = 64, NODES_PER_PASS = 32 };
 
@@ -18,6 +19,10 @@ static bool is_plain_host_tensor(PyObject *loss) {
 
 static void record_loss(PyObject *loss, uint32_t flags) {
     sc_loss_record record = {.at_ns = sc_clock_ns(), .flags = flags};
+    if (sc_scalar_read(loss, &record.value)) {
+        sc_output_write(SC_RECORD_LOSS, &record, sizeof record, NULL, 0);
+        return;
+    }
     bool on_host = is_plain_host_tensor(loss);
     PyObject *number = on_host ? sc_py_call_method(loss, sc_names.item) : Py_NewRef(loss);
     if (number && (PyFloat_Check(number) || PyLong_Check(number))) {
