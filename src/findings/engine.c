@@ -91,8 +91,8 @@ static void rank(entries *found) {
     for (size_t round = 0; round < found->count; round++) {
         SC_EACH (specific, found) {
             SC_EACH (general, found) {
-                if (sc_engine_overlap(&specific->finding, &general->finding) <=
-                    least_explained * general->finding.score)
+                if (general->finding.rule->is_own_cause || sc_engine_overlap(&specific->finding, &general->finding) <=
+                                                               least_explained * general->finding.score)
                     continue;
                 specific->rank_by = fmax(specific->rank_by, general->rank_by);
                 specific->depth = specific->depth > general->depth ? specific->depth : general->depth + 1;

@@ -102,6 +102,7 @@ typedef struct sc_rule {
     sc_risk risk;
     const char *risk_note;
     const char *explains;    /* the ids of more general findings that may cover the same time, separated by spaces */
+    bool is_own_cause;       /* others may cover some of its time, but that does not rank them before it */
     bool each_rank;          /* it is checked on each, and the highest score is reported */
     bool stays_as_prior;     /* it matters even where it costs no time */
     bool from_outside;       /* phases and stacks are enough, so it is checked under `attach` too */

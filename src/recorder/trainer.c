@@ -94,6 +94,12 @@ static void at_boundary(void *context, const sc_step_record *step, bool is_tenta
     const sc_control *control = sc_output_control;
     if (sc_trainer_marks_device(trainer))
         sc_device_marks_boundary(&trainer->device);
+    sc_step_record with_phases; /* which a step otherwise gets only when it is closed */
+    if (control && sc_settling_is_in_reach(&trainer->window.so_far, control)) {
+        with_phases = sc_loop_tail(&trainer->loop);
+        with_phases.samples = step->samples;
+        step = &with_phases;
+    }
     trainer->boundary_is_edge = control && !is_tentative && sc_window_is_edge(&trainer->window, control, step);
     if (trainer->boundary_is_edge && !control->recording) {
         sc_trainer_tell_language(trainer, SC_MOMENT_SYNCHRONISE);
@@ -114,7 +120,7 @@ static void closed(void *context, const sc_step_record *step, const sc_step_work
     bool has_work = work->values || work->environment_ns || work->acting_ns;
     sc_output_write(SC_RECORD_STEP, step, sizeof *step, work, has_work ? sizeof *work : 0);
     sc_window_count(&trainer->window, control, step);
-    if (sc_settling_wants_reserves(&trainer->window.so_far, control))
+    if (sc_settling_is_in_reach(&trainer->window.so_far, control))
         read_reserves(trainer);
     if (trainer->window.stage == SC_STAGE_MEASURING)
         sc_hook_cost_step(&trainer->hook_cost, trainer->language);

@@ -27,7 +27,7 @@ static bool take_step(sc_window_state *window, sc_control *control, const script
     int64_t number = window->so_far.steps + 1;
     double pace = 1 + s->noise * normal(random) + s->drift * (double)number;
     bool saves = number == s->save_at || (s->save_every && number % s->save_every == 0);
-    sc_step_record step = {.tally[SC_TALLY_BATCHES] = 1};
+    sc_step_record step = {.tally[SC_TALLY_BATCHES] = s->workers > 0};
     step.phase_ns[SC_PHASE_FORWARD] = sc_nanoseconds(s->forward * pace);
     step.phase_ns[SC_PHASE_DATA] = sc_nanoseconds(s->data * pace + s->data_noise * uniform(random));
     step.phase_ns[SC_PHASE_CHECKPOINT] = sc_nanoseconds(2 * saves);
@@ -36,7 +36,7 @@ static bool take_step(sc_window_state *window, sc_control *control, const script
     bool is_last = sc_window_is_edge(window, control, &step);
     sc_window_count(window, control, &step);
     sc_reserves reserves = {(int64_t)1000 * MIB + number * s->leak_bytes, s->workers, number == s->stocked_at};
-    if (sc_settling_wants_reserves(&window->so_far, control))
+    if (sc_settling_is_in_reach(&window->so_far, control))
         sc_settling_add_reserves(&window->settling, &window->so_far, &reserves);
     return is_last;
 }

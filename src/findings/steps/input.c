@@ -368,6 +368,7 @@ const sc_rule sc_input_rules[] = {
      .fix = "Pass `persistent_workers=True`, and build the DataLoader once, outside the loop over epochs."},
     {"padding_waste", SC_HAS_LOADER, check_padding, "data compute", SC_RISK_LOW,
      "Varying shapes can make a compiled model compile again, and change a loss that does not mask padding.",
+     .is_own_cause = true,
      .trigger = "At least 25% of the token positions lie beyond their batch's longest sequence, or 60% are padding. "
                 "The score assumes that the forward and backward passes cost in proportion to the number of positions.",
      .fix = "Pad each batch only to its longest sequence, and batch sequences of similar length together."},

@@ -23,7 +23,7 @@ void sc_settling_add_step(sc_settling *settling, const sc_look_ahead *so_far, co
     settling->batches += step->tally[SC_TALLY_BATCHES];
 }
 
-bool sc_settling_wants_reserves(const sc_look_ahead *so_far, const sc_control *control) {
+bool sc_settling_is_in_reach(const sc_look_ahead *so_far, const sc_control *control) {
     return control->settles && so_far->steps && so_far->steps < control->window_steps &&
            so_far->active_ns / so_far->steps >= least_ns / control->window_steps;
 }
@@ -61,7 +61,7 @@ int64_t sc_settling_enough_steps(const sc_settling *settling, const sc_look_ahea
         2 * settling->memory_bytes.count < FEWEST_STEPS)
         return 0;
     /* Workers that cannot keep up are all busy once each has been handed a batch. */
-    if (settling->has_lived_on_stock || settling->batches <= settling->workers)
+    if (settling->has_lived_on_stock || (settling->workers && settling->batches <= settling->workers))
         return 0;
     double usual_steps = (double)control->window_steps;
     if (sc_look_ahead_awaits(so_far) || !is_known_closely(settling) || climbs(settling, usual_steps))

@@ -27,8 +27,9 @@ typedef struct {
 /* `so_far` includes `step`. */
 void sc_settling_add_step(sc_settling *settling, const sc_look_ahead *so_far, const sc_step_record *step);
 
-/* Only steps that are slow enough to end the window early pay for a reading. */
-bool sc_settling_wants_reserves(const sc_look_ahead *so_far, const sc_control *control);
+/* Whether the steps are slow enough to end the window early. Only then are reserves worth reading. */
+bool sc_settling_is_in_reach(const sc_look_ahead *so_far, const sc_control *control);
+
 void sc_settling_add_reserves(sc_settling *settling, const sc_look_ahead *so_far, const sc_reserves *reserves);
 
 /* The fewest steps, from `margin` more on, after which the window may end; 0 if it is not settled. */
