@@ -39,7 +39,7 @@ const sc_command sc_trace_command = {
     .name = "trace",
     .summary = "Read torch.profiler traces, and say why the GPU was idle",
     .description = "Gives GPU busy and idle time, compute, communication and their overlap for each rank and step, "
-                   "the top kernels, operators and module types, and ranked findings: input, host syncs, launch "
+                   "the top kernels, operators and module types, and ranked findings: input, GPU syncs, launch "
                    "overhead or another rank. It runs nothing and writes nothing, and needs neither Python nor a GPU.",
     .example = "stepscope trace traces/ --baseline old-traces/",
     .options = {trace_options},

@@ -155,7 +155,7 @@ def test_bad_requests_are_refused(monkeypatch, tmp_path_factory):
     assert "nothing to compare" in refusal("--against", "HEAD")
     assert "nowhere is no revision" in refusal("--against", "nowhere")
     assert "absent.patch" in refusal("--patch", "absent.patch")
-    assert "overlay" in refusal("--against", "HEAD", "--allow-writes")
+    assert "write protection" in refusal("--against", "HEAD", "--allow-writes")
     for options in ([], ["--against", "HEAD", "--patch", "x"], ["--against", "HEAD", "--baseline", "true"]):
         assert "one of --against and --patch" in refusal(*options)
     Path("link").symlink_to("app")

@@ -11,6 +11,7 @@ import pytest
 from support import ROOT, run, torch_script
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def blocks(page, language):
@@ -115,7 +116,27 @@ echo "# changed" >> train.py
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.stem)
+def test_the_tutorial_leads_from_a_slow_script_to_a_proven_patch():
+    Path("train.py").write_text(blocks(TUTORIAL, "py")[0])
+    said = "".join(subprocess.check_output(["bash", "-c", line], text=True) for line in commands(TUTORIAL))
+    shown = "".join(blocks(TUTORIAL, "text"))
+    for promise in (
+        "[unfused_attention]",
+        "at: train.py:38  gc.collect()",
+        "writes to model.pt went to a temporary copy",
+        "Proven faster",
+        "decision: reject",
+        "first-step check: different",
+    ):
+        assert promise in shown and promise in said, said
+    patched = Path("train.py").read_text()
+    assert "scaled_dot_product_attention" in patched and "gc.collect" not in patched and not Path("model.pt").exists()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:sh|python)") and page != TUTORIAL], ids=lambda page: page.stem
+)
 def test_commands_and_code_run(page, monkeypatch):
     monkeypatch.setenv("HOME", os.getcwd())
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))

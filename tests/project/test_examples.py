@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import ask
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -28,3 +29,17 @@ def test_from_slow_to_proven_faster(tmp_path, name, finding, loss_status):
     assert finding in [found["id"] for found in profile["findings"]]
     assert comparison["decision"] == "keep" and comparison["loss_check"]["status"] == loss_status
     assert sorted(os.listdir(folder)) == sorted(os.listdir(EXAMPLES / name))
+
+
+@pytest.mark.full
+def test_the_readmes_model_has_padding_as_its_first_finding():
+    """Its attention covers a quarter of the same time, and must not be ranked before it for that."""
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    fetch = (
+        f"import transformers as t; t.AutoModel.from_pretrained({name!r}); t.AutoTokenizer.from_pretrained({name!r})"
+    )
+    if subprocess.run([sys.executable, "-c", fetch], capture_output=True).returncode:
+        pytest.skip(f"{name} cannot be downloaded")
+    answer = ask("profile", "--steps", 10, command=[sys.executable, shutil.copy(EXAMPLES / "finetune_bert.py", ".")])
+    first, second = answer["findings"][:2]
+    assert (first["id"], first["where"][0]["line"], second["id"]) == ("padding_waste", 18, "unfused_attention")
