@@ -3,6 +3,8 @@
 compare records the commands that it runs, so it cannot be given a bare script. Each of its commands is therefore a
 relay, which starts the script out of compare's sight, bare or under a tool. One step of the relay lets the script take
 some 30 ms of steps. The script's thread keeps to one core, since two cores may differ in speed; a tool has the others.
+Thawing a side wakes all of a tool's processes, as a real run never does, so the relay leaves them 1 ms before a step.
+That makes a figure too small by a thirtieth of itself.
 
 A recording samples less often as it grows, so each is timed from its ninth second on. The report's own estimate is from
 a plain recording of the same script.
@@ -19,7 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 RELAY = """
-import os, subprocess, sys, tempfile, stepscope
+import os, subprocess, sys, tempfile, time, stepscope
 folder = tempfile.mkdtemp(dir=".")
 os.mkfifo(f"{folder}/go")
 os.mkfifo(f"{folder}/done")
@@ -29,6 +31,9 @@ os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 with open(f"{folder}/go", "wb", 0) as go, open(f"{folder}/done", "rb", 0) as done:
     while go.write(b".") and done.read(1):
         stepscope.step(samples=1)
+        end = time.perf_counter() + 0.001
+        while time.perf_counter() < end:
+            os.sched_yield()
 """
 TURNS = """
 import os
