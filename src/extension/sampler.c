@@ -60,8 +60,9 @@ static struct {
     sc_cpu_timer timer;
     bool is_timer_paused;
     atomic_uint keep_one_in, kernel_ticks, device_ticks;
-    atomic_uint weight;               /* of a running tick */
-    _Atomic int64_t sampled_until_ns; /* where the weight is above 1 */
+    atomic_uint weight;       /* by which running ticks are thinned */
+    atomic_uint drawn_weight; /* what one counts until `drawn_until_ns`; after that, 1 */
+    _Atomic int64_t drawn_until_ns;
     atomic_bool active, stopping;
 
     _Atomic sc_thread_id thread;
@@ -144,13 +145,12 @@ static void on_tick(int signal_number, siginfo_t *info, void *context) {
     if (++sampler.kernel_ticks % sampler.keep_one_in)
         return;
     sc_phase phase = sc_recorder_phase();
-    unsigned weight = sampler.weight;
-    if (weight > 1)
+    bool is_thinned = sampler.weight > 1;
+    if (is_thinned)
         tick_for_device(phase);
-    if (weight > 1 && sc_clock_ns() >= sampler.sampled_until_ns)
-        return;
+    unsigned weight = is_thinned && sc_clock_ns() < sampler.drawn_until_ns ? sampler.drawn_weight : 1;
     sampler.running[phase] += weight;
-    if (!is_stack_due(phase))
+    if (!weight || !is_stack_due(phase))
         return;
     int saved_errno = errno;
     int64_t began_ns = sc_clock_ns();
@@ -270,8 +270,14 @@ typedef struct {
     int64_t still_at_cpu_ns; /* the thread's CPU clock when last_frame was taken from it asleep; else 0 */
 } watcher_state;
 
-static void sample_with_lock(watcher_state *watcher, int64_t asleep_at_cpu_ns) {
+/* A native call may keep the GIL for many looks. None is drawn meanwhile, so all of its ticks must be counted. */
+static void take_lock(watcher_state *watcher) {
+    pause_timer(false);
     PyEval_RestoreThread(watcher->python);
+}
+
+static void sample_with_lock(watcher_state *watcher, int64_t asleep_at_cpu_ns) {
+    take_lock(watcher);
     watcher->still_at_cpu_ns = take_sample() ? asleep_at_cpu_ns : 0;
     PyEval_SaveThread();
 }
@@ -305,7 +311,7 @@ static void look_beside(watcher_state *watcher, PyThreadState *holder, bool is_r
         return;
     /* The looks that are missed meanwhile would have seen the same, if the thread has not run. */
     int64_t began_ns = sc_clock_ns(), cpu_ns = sc_thread_cpu_ns(sampler.cpu_clock);
-    PyEval_RestoreThread(watcher->python);
+    take_lock(watcher);
     int64_t still_ns = sc_clock_ns() - began_ns - (sc_thread_cpu_ns(sampler.cpu_clock) - cpu_ns);
     unsigned missed = is_blocked && still_ns > 0 ? (unsigned)(still_ns / SC_WAITING_TICK_NS) : 0;
     if (missed) {
@@ -359,10 +365,10 @@ static void glance(watcher_state *watcher) {
 
 /* A signal costs the thread more than all that its handler does, so the timer rests between the sampled looks. */
 static void thin(watcher_state *watcher, int64_t now_ns) {
-    bool is_sampled = sc_thinning_look(&watcher->thinning, now_ns);
-    sampler.sampled_until_ns = is_sampled ? watcher->next_look_ns : 0;
+    sampler.drawn_weight = sc_thinning_look(&watcher->thinning, now_ns);
+    sampler.drawn_until_ns = watcher->next_look_ns;
     sampler.weight = watcher->thinning.weight;
-    pause_timer(!is_sampled && !sc_recorder_times_device());
+    pause_timer(!sampler.drawn_weight && !sc_recorder_times_device());
 }
 
 static void note_gil_watch(void) {

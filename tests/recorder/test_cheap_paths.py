@@ -47,12 +47,13 @@ def test_a_second_pass_that_begins_late_is_told_from_the_one_that_trains():
 SPLIT = """
 # Text that is given to exec is not the script's, so its time goes to the caller's line.
 exec("def spin(seconds):\\n end = time.thread_time() + seconds\\n while time.thread_time() < end: pass")
-spent, end = [0, 0, 0], time.monotonic() + 30
+spent, end = [0, 0, 0, 0], time.monotonic() + 40
 while time.monotonic() < end:
     marks = [time.monotonic()]
-    time.sleep(0.003); marks.append(time.monotonic())
-    spin(0.002); marks.append(time.monotonic())
-    spin(0.005); marks.append(time.monotonic())
+    time.sleep(0.01); marks.append(time.monotonic())
+    spin(0.01); marks.append(time.monotonic())
+    sum(range(2_000_000)); marks.append(time.monotonic())  # it keeps the GIL
+    spin(0.03); marks.append(time.monotonic())
     spent = [each + after - before for each, before, after in zip(spent, marks, marks[1:])]
     stepscope.step()
 open("truth.json", "w").write(str([each / sum(spent) for each in spent]))
@@ -63,5 +64,5 @@ open("truth.json", "w").write(str([each / sum(spent) for each in spent]))
 def test_a_thinned_recording_splits_its_time_as_the_script_did():
     assert run("record", "--", *script(SPLIT, prelude=STEPS)).returncode == 0
     shares = {line["source"].split(";")[0]: line["share"] for line in ask("diagnose")["lines"]}
-    seen = [shares[source] for source in ("time.sleep(0.003)", "spin(0.002)", "spin(0.005)")]
+    seen = [shares[source] for source in ("time.sleep(0.01)", "spin(0.01)", "sum(range(2_000_000))", "spin(0.03)")]
     assert seen == pytest.approx(json.loads(Path("truth.json").read_text()), abs=0.05)
