@@ -14,13 +14,6 @@ static const char first_mark[] =
     "<!-- Generated from the rule tables by `make docs`. Edit the rules, not this part. -->\n";
 static const char last_mark[] = "<!-- End of the generated part. -->\n";
 
-extern const sc_rule sc_stuck_rules[], sc_thread_rules[], sc_input_rules[], sc_rollout_rules[], sc_wait_rules[],
-    sc_loop_rules[], sc_model_rules[], sc_launch_rules[], sc_setting_rules[], sc_rank_rules[], sc_line_rules[],
-    sc_loss_rules[], sc_leak_rules[], sc_peak_rules[], sc_flow_rules[], sc_attention_rules[], sc_update_rules[],
-    sc_kernel_rules[], sc_trace_rules[], sc_operator_rules[], sc_loss_graph_rules[], sc_gradient_rules[],
-    sc_parameter_rules[], sc_schedule_rules[], sc_origin_rules[], sc_replica_rules[], sc_mode_rules[],
-    sc_repeat_rules[], sc_overlap_rules[];
-
 typedef struct {
     const char *title;
     const sc_rule *families[MOST_FAMILIES];
