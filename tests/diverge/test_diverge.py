@@ -30,7 +30,7 @@ PLANTED = [
     ("plain", "one_weight", 3, "first", "forward", "bug", "changes its weights"),
     ("plain", "wider", 1, "head", "initial", "bug", "(4, 32) in the baseline and (5, 32)"),
     ("plain", "norm+adam", 1, "block.norm", "initial", "bug", "only the candidate has"),
-    ("plain", "init", 1, "head", "initial", "bug", "initialisation"),
+    ("plain", "init", 1, "head", "initial", "bug", "initialization"),
     ("plain", "seed", 1, "first", "initial", "randomness", "another seed"),
     ("dropout", "dropout+stream", 1, "drop", "forward", "randomness", "different states"),
     ("functional_dropout", "functional_dropout+stream", 1, "drop", "forward", "randomness", "different states"),

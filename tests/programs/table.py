@@ -84,7 +84,7 @@ def main(names):
         row = list(cells(name))
         wrong = [column.lower() for column, (_, is_right) in zip(COLUMNS[1:-1], row, strict=True) if not is_right]
         verdict = f"**wrong**: {'; '.join(wrong)}" if wrong else "right"
-        link = f"[{name}](../tests/programs/{name}.py)"
+        link = f"[{name}](../../tests/programs/{name}.py)"
         print(f"| {' | '.join([link, *(text for text, _ in row), verdict])} |", flush=True)
         any_wrong |= bool(wrong)
     return any_wrong

@@ -36,10 +36,11 @@ def learn(model, optimizer, x, y):
 
 
 def tiny_gpt2():
-    """A language model and its data, with nothing to download."""
+    """A language model and its data, with nothing to download. GPT-2's own GELU is unfused, which would be a fault."""
     from transformers import GPT2Config, GPT2LMHeadModel
 
     config = GPT2Config(vocab_size=256, n_positions=64, n_embd=128, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)
+    config.activation_function = "gelu_pytorch_tanh"
     return GPT2LMHeadModel(config), [{"input_ids": row, "labels": row} for row in torch.randint(256, (4096, 64))]
 
 
