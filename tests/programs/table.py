@@ -72,7 +72,10 @@ def cells(name):
     source = place["source"] or "none"
     yield f"`{found['id']}`", found["id"] == PROGRAMS[name]
     yield f"`{source.removesuffix('# cause').strip(' ,')[:48].strip()}`", source.endswith("# cause")
-    yield pair(found["score"], own["bottleneck"] / own["seconds"], SHARE_TOLERANCE, ".0%")
+    # A finding leaves out waits for the GIL. The timer includes those that fell in the bottleneck: none, some or all.
+    share, waited = own["bottleneck"] / own["seconds"], sum(it["blocking_share"] for it in answer["threads"] or ())
+    is_right = share - waited - SHARE_TOLERANCE <= found["score"] <= share + SHARE_TOLERANCE
+    yield f"{found['score']:.0%} / {share:.0%}", is_right
 
 
 def main(names):
