@@ -69,25 +69,21 @@ docs: .venv/wheel build/unit/build.ninja ## Write the reference of commands and 
 	python scripts/commands-page > build/commands.md
 	mv build/commands.md docs/reference/commands.md
 
-bench: bench-quick .venv/train-doctor ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
-	python bench/overhead.py --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
-	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor --neighbour
-	python bench/proof.py width --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
-	python bench/proof.py power
-	python bench/proof.py coverage
+TRAIN_DOCTOR = --train-doctor $(CURDIR)/.venv/train-doctor/bin/train-doctor
+QUICK_FIGURES = slow_steps.py sampler.py model.py check.py record.py "attach.py --py-spy .venv/py-spy/bin/py-spy" \
+	monitor.py allocations.py snapshot.py tensors.py "trace.py --hta-python .venv/hta/bin/python $(TRACE)"
+COMPARED_FIGURES = "overhead.py $(TRAIN_DOCTOR)" "proof.py width $(TRAIN_DOCTOR) --neighbour" \
+	"proof.py width $(TRAIN_DOCTOR)" "proof.py power" "proof.py coverage"
+BENCH_NEEDS = .venv/test.installed .venv/wheel .venv/hta .venv/py-spy
+# A script that misses its target fails the run, but does not keep the later ones from being measured.
+measure = @failed=; for words in $(1); do echo "python bench/$$words"; \
+	python bench/$$words || failed="$$failed $${words%% *}"; done; echo "Missed or failed:$${failed:- none}"; test -z "$$failed"
 
-bench-quick: .venv/test.installed .venv/wheel .venv/hta .venv/py-spy ## All but those that take `compare`. TRACE=FILE.json.gz names a real trace to read
-	python bench/slow_steps.py
-	python bench/sampler.py
-	python bench/model.py
-	python bench/check.py
-	python bench/record.py
-	python bench/attach.py --py-spy .venv/py-spy/bin/py-spy
-	python bench/monitor.py
-	python bench/allocations.py
-	python bench/snapshot.py
-	python bench/tensors.py
-	python bench/trace.py --hta-python .venv/hta/bin/python $(TRACE)
+bench: $(BENCH_NEEDS) .venv/train-doctor ## Every figure in docs/performance.md, beside its peer; about two hours on an idle machine
+	$(call measure,$(QUICK_FIGURES) $(COMPARED_FIGURES))
+
+bench-quick: $(BENCH_NEEDS) ## All but those that take `compare`. TRACE=FILE.json.gz names a real trace to read
+	$(call measure,$(QUICK_FIGURES))
 
 clean: ## Remove everything that these targets made
 	rm -rf .venv build dist
