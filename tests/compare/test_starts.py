@@ -35,7 +35,10 @@ print(json.dumps(dict(
         name=open("/proc/self/comm").read(), leads_session=os.getsid(0) == os.getpid(), random=random.random(),
         temporary=os.path.isdir(heavy.folder), files=sorted(os.listdir()),
     ),
-    was_forked=heavy.pid != os.getpid(), hash=hash("text"), address=id(bytearray(100_000).__iter__()),
+    was_forked=heavy.pid != os.getpid(), hash=hash("text"),
+    # Any one size may be shifted alike by chance, so each heap is tried with many.
+    python_heap=list(map(id, [bytes(size) for size in range(16, 480, 16)])),
+    c_heap=list(map(id, [bytes(1 << bits) for bits in range(10, 17)])),
 )))
 """
 
@@ -106,7 +109,8 @@ def test_a_fork_passes_for_a_fresh_start():
         assert facts[arm][0]["same"] == fresh["same"] and facts[arm][0]["hash"] == fresh["hash"]
         assert not fresh["was_forked"] and all(each["was_forked"] for each in facts[arm])
         assert len({each["same"]["random"] for each in facts[arm]}) == 4
-        assert len({each["address"] for each in facts[arm]}) > 2
+        for heap in ("python_heap", "c_heap"):
+            assert len({tuple(each[heap]) for each in facts[arm]}) == 4, heap
         assert answer["time_to_first_step_s"][arm] > 0.26
     hashes = [[each["hash"] for each in arm] for arm in facts.values()]
     assert hashes[0] == hashes[1] and len(set(hashes[0])) > 1
