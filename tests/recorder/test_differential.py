@@ -3,10 +3,15 @@
 import re
 
 import pytest
-from differential import check
+from differential import check, plain
 from support import CUDA_PYTHON
 
 each_device = pytest.mark.parametrize("device", ["cpu", "queued"])
+
+
+@pytest.mark.parametrize("stamp", ["W101 01:59:15.146073788", "W1231 23:59:15.1", "W0101 01:59:18.710000 17590"])
+def test_log_lines_compare_equal_on_any_date(stamp):
+    assert plain(f"[{stamp} group.hpp:1006] Warning") == "[ group.hpp:1006] Warning"
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("queued", marks=pytest.mark.full)])

@@ -12,8 +12,11 @@ SCRIPTS = ROOT / "tests" / "unchanged"
 
 
 def plain(stderr):
-    """Without the colours that a terminal gets, and the time and process id in PyTorch's log lines."""
-    return re.sub(r"\x1b\[[\d;]*m|W\d{4} [\d:.]+( \d+)?", "", stderr)
+    """Without the colours that a terminal gets, and the time and process id in PyTorch's log lines.
+
+    Its C++ side writes the month without a leading zero.
+    """
+    return re.sub(r"\x1b\[[\d;]*m|W\d{3,4} [\d:.]+( \d+)?", "", stderr)
 
 
 def check(names, device, steps, python=sys.executable, exit_code=0):
@@ -25,7 +28,8 @@ def check(names, device, steps, python=sys.executable, exit_code=0):
 
     recorded = run("record", "--quiet", "--", *command)
     assert recorded.stdout.splitlines() == alone.stdout.splitlines()
-    assert plain(recorded.stderr) == plain(alone.stderr) and recorded.returncode == exit_code
+    assert plain(recorded.stderr) == plain(alone.stderr)
+    assert recorded.returncode == exit_code
     (report,) = Path(".stepscope/runs").glob("*-record/report.json")
 
     profiled = profile(command, "--warmup-steps", 4, "--steps", 10_000, exit_code=int(exit_code != 0))
