@@ -7,8 +7,6 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 FOLDERS := $(wildcard src tests bench fuzz)
 C_FILES := $(shell find $(FOLDERS) -name '*.[ch]')
 PRODUCT := pyproject.toml CMakeLists.txt $(shell find cmake src python -not -path '*/__pycache__*')
-# A neighbour slows the host of their simulated device, and so changes the truth that they check.
-TIMED_ALONE := tests/project/test_hardware_checks.py tests/recorder/test_device_frameworks.py
 CONFIGURE = cmake -S . -G Ninja -DSTEPSCOPE_WERROR=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" --log-level=WARNING
 
 .PHONY: help demo test test-full checks test-gpu programs unit lint cross format docs bench bench-quick clean
@@ -28,8 +26,8 @@ test-full: test .venv/full.installed .venv/oracle .venv/cuda .venv/deepspeed .ve
 	@for program in chromium fish zsh; do scripts/need-package $$program "command -v $$program"; done
 	@for package in iproute2 munge slurm-client slurmctld slurmd; do \
 		scripts/need-package $$package "[ $$(id -u) != 0 ] || dpkg -s $$package | grep 'ok installed'"; done
-	python -m pytest -q -n $(JOBS) --dist worksteal -m full $(addprefix --ignore ,$(TIMED_ALONE))
-	python -m pytest -q -m full $(TIMED_ALONE)
+	python -m pytest -q -n $(JOBS) --dist worksteal -m "full and not alone"
+	python -m pytest -q -m "full and alone"
 	scripts/test-aarch64
 
 checks: .venv/checks.installed .venv/wheel ## Pack the checks for a machine with a GPU, as build/stepscope-checks.pyz

@@ -116,6 +116,7 @@ echo "# changed" >> train.py
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_the_tutorial_leads_from_a_slow_script_to_a_proven_patch():
     Path("train.py").write_text(blocks(TUTORIAL, "py")[0])
     said = "".join(subprocess.check_output(["bash", "-c", line], text=True) for line in commands(TUTORIAL))

@@ -32,6 +32,7 @@ def test_from_slow_to_proven_faster(tmp_path, name, finding, loss_status):
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_the_readmes_model_has_padding_as_its_first_finding():
     """Its attention covers a quarter of the same time, and must not be ranked before it for that."""
     name = "sentence-transformers/all-MiniLM-L6-v2"

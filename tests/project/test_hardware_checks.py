@@ -16,6 +16,8 @@ import pytest
 from replay import answer_of, copy_of
 from support import ROOT, is_running, wait_until
 
+pytestmark = pytest.mark.alone  # a neighbour slows the host of the simulated device
+
 # What CI has time for.
 SOME = ["pytorch_parts", "pinned_batches", "backward_hooks", "compare_sees", "read_in_the_loop"]
 

@@ -3,7 +3,7 @@
 import pytest
 from support import ROOT, ask, finding, run, torch_script
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 PROMISE = 0.08
 
 SHARED = f"""
